@@ -9,7 +9,7 @@ from django.utils import timezone
 from jobs.models import Chore, Heartbeat
 from notifykit.core import redis
 from notifykit.core.fields import Fields
-from notifykit.core.outages import DATABASE_AWAY
+from notifykit.core.outages import is_outage
 
 SILENT_FOR = timedelta(seconds=15)
 
@@ -28,7 +28,9 @@ def check_health() -> Fields:
         with transaction.atomic():  # A full disk or a read-only replica still answers a read.
             Chore.objects.update_or_create(name="health check", defaults={"due_at": timezone.now()})
         database, workers = True, live_workers().count()
-    except DATABASE_AWAY:
+    except Exception as error:
+        if not is_outage(error):
+            raise
         database, workers = False, 0
     broker = is_broker_up()
     return {

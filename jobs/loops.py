@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from django.db import connection
 
-from notifykit.core.outages import DATABASE_AWAY, note_outage
+from notifykit.core.outages import is_outage, note_outage
 
 RETRY_SECONDS = 0.25
 BREATH_SECONDS = 0.01
@@ -31,7 +31,7 @@ class Loop(threading.Thread):
                 pause = BREATH_SECONDS if self.step() else self.pause
             except Exception as error:
                 recover(error)
-                pause = RETRY_SECONDS if isinstance(error, DATABASE_AWAY) else self.pause
+                pause = RETRY_SECONDS if is_outage(error) else self.pause
             if pause:
                 self.stopping.wait(pause)
         connection.close()
@@ -42,7 +42,9 @@ def persistently(step: Callable[[], Value]) -> Value:
     while True:
         try:
             return step()
-        except DATABASE_AWAY as error:
+        except Exception as error:
+            if not is_outage(error):
+                raise
             recover(error)
             time.sleep(RETRY_SECONDS)
 
@@ -57,7 +59,7 @@ def run_once(step: Callable[[], object]) -> None:
 
 
 def recover(error: Exception) -> None:
-    if isinstance(error, DATABASE_AWAY):
+    if is_outage(error):
         note_outage(error)
     else:
         logger.error("Unexpected error in the %s thread", threading.current_thread().name, exc_info=error)

@@ -21,7 +21,7 @@ from jobs.redaction import without_text
 from jobs.sending import Result
 from jobs.tickets import ring
 from notifykit.core.fields import storable
-from notifykit.core.outages import DATABASE_AWAY
+from notifykit.core.outages import is_outage
 from notifykit.core.sql import insert, update
 from tenants.tenants import cached_tenant
 
@@ -34,9 +34,9 @@ def record(results: Sequence[Result]) -> None:
     """Raises only when the database is away. One result that cannot be stored does not hold up the others."""
     try:
         record_together(results)
-    except DATABASE_AWAY:
-        raise
-    except Exception:
+    except Exception as error:
+        if is_outage(error):
+            raise
         first = results[0]
         ids = {"job_id": first.claim.job.id, "tenant_id": first.claim.job.tenant_id}
         if len(results) > 1:

@@ -11,7 +11,7 @@ from jobs.models import Job
 from jobs.outcomes import Rejected, Report
 from jobs.turns import Claim
 from notifykit.core.logs import bare_traceback
-from notifykit.core.outages import DATABASE_AWAY
+from notifykit.core.outages import is_outage
 from tenants.tenants import cached_tenant
 
 ERASED = Rejected("erased", "Its recipient was erased as it was about to be sent")
@@ -40,9 +40,9 @@ def prepare(claims: Sequence[Claim]) -> Sequence[Prepared | Result]:
     """Make one lane's claims ready to send. Raises only when the database is away."""
     try:
         return prepare_together(claims)
-    except DATABASE_AWAY:
-        raise
     except Exception as error:
+        if is_outage(error):
+            raise
         if len(claims) == 1:
             return [Result(claims[0], crashed(claims[0].job, error))]
         return [one for claim in claims for one in prepare([claim])]

@@ -6,7 +6,7 @@ from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from dashboard.metrics.families import Installation
-from notifykit.core.outages import DATABASE_AWAY, note_outage
+from notifykit.core.outages import is_outage, note_outage
 
 
 @never_cache
@@ -19,7 +19,9 @@ def metrics(request: HttpRequest) -> HttpResponse:
         return refusal(401, "Send NOTIFYKIT_METRICS_TOKEN as a bearer token.", {"WWW-Authenticate": "Bearer"})
     try:
         return HttpResponse(generate_latest(Installation()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
-    except DATABASE_AWAY as error:
+    except Exception as error:
+        if not is_outage(error):
+            raise
         note_outage(error)
         return refusal(503, "The database is unavailable.")
 

@@ -16,7 +16,7 @@ from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
 from notifykit.core.errors import Invalid, MethodNotAllowed, Refusal, Unavailable
-from notifykit.core.outages import DATABASE_AWAY, note_outage
+from notifykit.core.outages import is_outage, note_outage
 from notifykit.core.parsing import RawJson
 
 logger = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ def handle_exception(error: Exception, context: Mapping[str, Any]) -> HttpRespon
             return error_response(Invalid(str(error.detail)))
         case SuspiciousOperation():
             return error_response(Invalid(str(error)))
-        case _ if isinstance(error, DATABASE_AWAY):
+        case _ if is_outage(error):
             note_outage(error)
             return error_response(Unavailable("The database is unavailable. Try again shortly.", retryAfter=2))
         case _:

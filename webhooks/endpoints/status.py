@@ -18,7 +18,7 @@ from jobs.models import Job, JobEvent, Recipient
 from jobs.outcomes import Call
 from notifykit.core.fields import Fields
 from notifykit.core.logs import bare_traceback
-from notifykit.core.outages import DATABASE_AWAY
+from notifykit.core.outages import is_outage
 from notifykit.core.sql import load, marks
 from tenants.tenants import PLATFORM_ID, cached_tenant
 from webhooks.endpoints.events import notification_for, payload_of
@@ -58,9 +58,9 @@ def report(changes: Sequence[Change]) -> None:
         if wanted := [change for change in by_tenant[endpoint.tenant_id] if change.name in endpoint.event_types]:
             try:
                 tell(endpoint, wanted)
-            except DATABASE_AWAY:
-                raise
             except Exception as error:  # Losing the change itself would send its job again.
+                if is_outage(error):
+                    raise
                 extra = {"tenant_id": endpoint.tenant_id, "trace": bare_traceback(error)}
                 logger.error("Status events for %s were lost to %s", endpoint, type(error).__name__, extra=extra)
 
