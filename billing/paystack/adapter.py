@@ -2,7 +2,6 @@ import hashlib
 import hmac
 from collections.abc import Mapping, Sequence
 from typing import Any
-from urllib.parse import quote
 from uuid import uuid4
 
 from django.conf import settings
@@ -11,7 +10,7 @@ from django.utils import timezone
 from billing.calls import GatewayFailed, reading, web_url, word_at
 from billing.models import Customer, PaymentEvent, Subscription
 from billing.paystack.reports import fetch_reports, product_of
-from billing.paystack.service import CURRENCY, LABEL, RENEWING, ask, mode, rows_of
+from billing.paystack.service import CURRENCY, LABEL, RENEWING, ask, mode, rows_of, subscription_path
 from billing.protocol import Gateway, Report
 from notifykit.core.envelope import iso_time
 from tenants.models import Tenant
@@ -121,7 +120,7 @@ class Paystack(Gateway):
 def path_of(subscription: Subscription) -> str:
     if not subscription.code:
         raise GatewayFailed(f"{LABEL} is still setting up this subscription. Try again in a minute.")
-    return f"/subscription/{quote(subscription.code, safe='')}"
+    return subscription_path(subscription.code)
 
 
 def look_up(subscription: Subscription) -> Any:

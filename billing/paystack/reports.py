@@ -9,7 +9,16 @@ from django.utils import timezone
 
 from billing.calls import NotListed, moment, word_at
 from billing.models import Customer, Payment, PaymentEvent, Subscription
-from billing.paystack.service import CURRENCY, LABEL, RENEWING, disputed_since, rows_of
+from billing.paystack.service import (
+    CURRENCY,
+    LABEL,
+    RENEWING,
+    ask,
+    disputed_since,
+    rows_of,
+    subscription_path,
+    verified,
+)
 from billing.protocol import Report
 
 CLOSE_ENOUGH = timedelta(minutes=10)
@@ -22,14 +31,14 @@ WAS_PAID = ("success", "reversal-pending", "reversed")
 def fetch_reports(customer: Customer, subscriptions: Sequence[Subscription]) -> list[Report]:
     remotes = {row["subscription_code"]: row for row in rows_of(customer, "/subscription")}
     charges = [row for row in rows_of(customer, "/transaction") if row["status"] in WAS_PAID]
-    charges.sort(key=paid_at)
+    charges = sorted(with_plans(charges, subscriptions), key=paid_at)
     firsts = {own: row for own in subscriptions for row in charges if row["reference"] == own.checkout}
     codes = link(subscriptions, firsts, remotes)
     for own in subscriptions:
         lost = (own.code and own.code not in remotes) or (own.checkout and own.period_start and own not in firsts)
         if lost and own.state != Subscription.State.ENDED:
             raise NotListed(f"{LABEL} does not list {own.code or own.checkout}. Is the key of another account?")
-    linked = {own: remotes[code] for own, code in codes.items() if code in remotes}
+    linked = {own: with_invoice(own, remotes[code]) for own, code in codes.items() if code in remotes}
     paid = {own: [row] for own, row in firsts.items()}
     for row in charges:
         if row not in firsts.values() and (renewed := renewed_by(row, linked)):
@@ -37,6 +46,25 @@ def fetch_reports(customer: Customer, subscriptions: Sequence[Subscription]) -> 
     found = [own for own in subscriptions if own in linked or (own in paid and not own.code)]
     disputed = disputed_since(paid_at(charges[0]).date() - timedelta(days=1)) if paid else set()
     return [report(own, linked.get(own), paid.get(own, []), disputed) for own in found]
+
+
+def with_plans(charges: list[Any], subscriptions: Sequence[Subscription]) -> list[Any]:
+    """Add the plan to each charge that may be a new payment. That takes a call each, so the others stay without."""
+    recorded = set(Payment.objects.filter(subscription__in=subscriptions).values_list("reference", flat=True))
+    completed = []
+    for charge in charges:
+        if charge["reference"] not in recorded and any(pays_for(own, charge) for own in subscriptions):
+            completed.append(charge | {"plan": product_of(verified(charge["reference"]))})
+        else:
+            completed.append(charge)
+    return completed
+
+
+def with_invoice(own: Subscription, remote: Any) -> Any:
+    """Return the subscription with its latest invoice, which the list of subscriptions may leave out."""
+    if "most_recent_invoice" in remote or own.state == Subscription.State.ENDED:
+        return remote
+    return ask("GET", subscription_path(remote["subscription_code"]))["data"]
 
 
 def link(

@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from datetime import date
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from django.conf import settings
 
@@ -31,6 +31,15 @@ def rows_of(customer: Customer, path: str) -> list[Any]:
     """Paystack's documents spell the filters in two ways, so both are sent and each row is checked."""
     rows = listed(path, {"customer": customer.number, "customer_code": customer.code})
     return [row for row in rows if word_at(row, "customer", "customer_code") == customer.code]
+
+
+def verified(reference: str) -> Any:
+    """Return a transaction with its plan, which is always empty in the list of transactions."""
+    return ask("GET", f"/transaction/verify/{quote(reference, safe='')}")["data"]
+
+
+def subscription_path(code: str) -> str:
+    return f"/subscription/{quote(code, safe='')}"
 
 
 def disputed_since(day: date) -> set[str]:

@@ -58,7 +58,7 @@ def test_a_signed_paystack_charge_that_does_not_check_out_grants_nothing(shop, p
     assert shop.status == ("free", "free")
 
 
-@pytest.mark.parametrize("change", [{"amount": 507_500}, {"plan": "PLN_indie"}, {"plan": {}}, {"metadata": ""}])
+@pytest.mark.parametrize("change", [{"amount": 507_500}, {"plan": {}}, {"metadata": ""}])
 def test_fees_and_loose_shapes_do_not_spoil_a_paystack_charge(shop, paystack, change):
     shop.buy(paystack, **change)
 

@@ -34,6 +34,7 @@ class FakePaystack(FakeGateway):
         ("GET", r"/plan/(\w+)", "get_plan"),
         ("POST", "/transaction/initialize", "initialize"),
         ("GET", "/transaction", "list_charges"),
+        ("GET", r"/transaction/verify/([\w.=-]+)", "verify"),
         ("GET", "/subscription", "list_subscriptions"),
         ("POST", "/subscription", "create_subscription"),
         ("POST", "/subscription/disable", "disable"),
@@ -164,10 +165,23 @@ class FakePaystack(FakeGateway):
         return ok(rows[start : start + PAGE], meta={"total": len(rows), "pageCount": -(-len(rows) // PAGE)})
 
     def list_charges(self, given):
-        return self.page_of(self.charges, given)
+        """The list never shows a plan, and it has the checkouts that nobody has paid too."""
+        unpaid = {"id": 0, "domain": self.domain, "status": "abandoned", "paid_at": None, "currency": "NGN"}
+        abandoned = [
+            unpaid | {"reference": reference, "amount": one["amount"], "customer": self.customer(one["email"])}
+            for reference, one in self.checkouts.items()
+        ]
+        return self.page_of([row | {"plan": {}} for row in self.charges + abandoned], given)
+
+    def verify(self, given, reference):
+        if not (row := find(self.charges, reference=reference)):
+            return error(400, "transaction_not_found")
+        return ok(row | {"plan": row["plan"].get("plan_code"), "plan_object": row["plan"]})
 
     def list_subscriptions(self, given):
-        return self.page_of(self.subscriptions, given)
+        """As in Paystack's own example, the list leaves the invoice out."""
+        rows = [{name: row[name] for name in row if name != "most_recent_invoice"} for row in self.subscriptions]
+        return self.page_of(rows, given)
 
     def get_subscription(self, given, code):
         row = find(self.subscriptions, subscription_code=code)
@@ -183,7 +197,7 @@ class FakePaystack(FakeGateway):
         if find(self.billing(), customer=customer, plan={"plan_code": given["plan"]}):
             return error(400, "duplicate_subscription")
         self.subscribe(customer, given["plan"], datetime.fromisoformat(given["start_date"]))
-        return ok(self.subscriptions[-1])
+        return ok(self.subscriptions[-1] | {"customer": customer["id"], "plan": 1})  # Only their ids.
 
     def disable(self, given):
         if not (row := find(self.billing(), subscription_code=given["code"], email_token=given["token"])):
