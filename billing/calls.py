@@ -37,6 +37,7 @@ def call(label: str, method: str, url: str, headers: Mapping[str, str], payload:
             guarded=False,  # The address is the operator's choice, not a tenant's.
             max_bytes=MAX_REPLY_BYTES,
             timeout=TIMEOUT_SECONDS,
+            repeatable=method in http.IDEMPOTENT_METHODS,
         )
     except (http.ConnectFailed, http.ReplyLost) as error:
         raise GatewayFailed(f"{label} could not be reached. Try again in a few minutes. ({error})") from None

@@ -1,11 +1,13 @@
-"""Outbound HTTP: one request, one reply, one deadline. No redirects, cookies, proxies, retries or decompression."""
+"""Outbound HTTP: one request, one reply, one deadline. No redirects, cookies, proxies or decompression."""
 
 import re
 import ssl
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+from functools import partial
 
 from django.conf import settings
 
@@ -16,8 +18,18 @@ from notifykit.core.replies import Reply, ReplyReader
 from notifykit.core.sockets import Deadline, Socket, explain, open_socket, start_tls
 from notifykit.core.targets import BadUrl, Origin, Target, parse_url
 
-__all__ = ["BadCertificate", "Blocked", "ConnectFailed", "Reply", "ReplyLost", "request", "retry_after"]
+__all__ = [
+    "IDEMPOTENT_METHODS",
+    "BadCertificate",
+    "Blocked",
+    "ConnectFailed",
+    "Reply",
+    "ReplyLost",
+    "request",
+    "retry_after",
+]
 
+IDEMPOTENT_METHODS = ("GET", "PUT", "DELETE")
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 HEADER_VALUE = re.compile(r"[\t -~]*")
 USUAL_HEADERS = {"User-Agent": f"NotifyKit/{__version__}", "Accept-Encoding": "identity"}
@@ -38,6 +50,10 @@ class ReplyLost(Exception):
     """The request may have been accepted."""
 
 
+class HungUp(ReplyLost):
+    """The server closed the connection without one byte of a reply."""
+
+
 def request(
     method: str,
     url: str,
@@ -47,27 +63,51 @@ def request(
     guarded: bool = True,
     max_bytes: int = 1024 * 1024,
     timeout: float | None = None,
+    repeatable: bool = False,
 ) -> Reply:
-    """Raises `Blocked`, `ConnectFailed` or `ReplyLost`, whose messages name no more of the request than its host."""
+    """Send a request and return the reply.
+
+    A server may close a kept connection just as we send on it. A `repeatable` request is then sent once more, on a new
+    connection. The server may get both copies, so this is not for a message that must not arrive twice unrecorded.
+
+    Raises `Blocked`, `ConnectFailed` or `ReplyLost`, whose messages name no more of the request than its host.
+    """
     deadline = Deadline(settings.SEND_TIMEOUT_SECONDS if timeout is None else timeout)
     try:
         target = parse_url(url)
     except BadUrl as error:
         raise ConnectFailed(f"The URL {error}") from None
     message = head(method, target, headers, len(body)) + body
-    key = (target.origin, guarded)
-    sock = idle.take(key) or connect(target.origin, deadline, guarded=guarded)
-    sock.deadline = deadline
+    origin = target.origin
+    send = partial(exchange, message=message, origin=origin, guarded=guarded, max_bytes=max_bytes)
+    if not (kept := idle.take((origin, guarded))):
+        return send(connect(origin, deadline, guarded=guarded))
+    kept.deadline = deadline
+    try:
+        return send(kept)
+    except HungUp as lost:
+        if not repeatable:
+            raise
+        try:
+            sock = connect(origin, deadline, guarded=guarded)
+        except (Blocked, ConnectFailed):
+            raise lost from None  # Those two would say that nothing was sent.
+    return replace(send(sock), repeated=True)
+
+
+def exchange(sock: Socket, *, message: bytes, origin: Origin, guarded: bool, max_bytes: int) -> Reply:
+    """Write the message and read its reply, then keep the connection or close it."""
     reader = ReplyReader(max_bytes)
     written = False
     try:
         written = write(sock, message)
         return reader.read(sock)
     except OSError as error:
-        raise ReplyLost(f"No reply from {target.origin.host_header}: {explain(error)}") from None
+        failure = ReplyLost if reader.received or isinstance(error, TimeoutError) else HungUp
+        raise failure(f"No reply from {origin.host_header}: {explain(error)}") from None
     finally:
         if written and reader.reusable:
-            idle.keep(key, sock)
+            idle.keep((origin, guarded), sock)
         else:
             sock.close()
 

@@ -17,6 +17,7 @@ class Reply:
     status: int
     headers: dict[str, str] = field(repr=False)
     body: bytes = field(repr=False)
+    repeated: bool = False  # It answers a second copy of the request, and the first may have been carried out.
 
 
 class ReplyReader:
@@ -29,6 +30,7 @@ class ReplyReader:
         self.status = 0
         self.headers: dict[str, str] = {}
         self.body = bytearray()
+        self.received = 0
         self.complete = False
         self.reusable = False
 
@@ -49,13 +51,12 @@ class ReplyReader:
         return Reply(self.status, self.headers, bytes(self.body[: self.max_bytes]))
 
     def feed(self, sock: Socket) -> None:
-        received = 0
         while not self.complete and len(self.body) <= self.max_bytes:
-            if received - len(self.body) > MAX_FRAMING_BYTES + self.max_bytes:
+            if self.received - len(self.body) > MAX_FRAMING_BYTES + self.max_bytes:
                 raise ConnectionError("the reply's headers are too long")
             if not (chunk := sock.recv(CHUNK_BYTES)):
                 raise ConnectionError("the connection was closed")
-            received += len(chunk)
+            self.received += len(chunk)
             try:
                 self.parser.feed_data(chunk)
             except (HttpParserError, HttpParserUpgrade):
