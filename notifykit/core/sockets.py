@@ -115,6 +115,10 @@ def connect(address: Address, port: int, deadline: Deadline, timeout: float) -> 
 def tls_context() -> ssl.SSLContext:
     """Trusts the system's authorities, or those in SSL_CERT_FILE."""
     context = ssl.create_default_context()
+    # Python 3.13 turned both flags on. The first rejects an authority from a plain `openssl req -x509`, for its lack of
+    # a key usage. The second lets an intermediate in the bundle be trusted without its root.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     context.sslsocket_class = TlsSocket
     return context
 

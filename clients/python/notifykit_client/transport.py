@@ -23,6 +23,14 @@ class Reply(NamedTuple):
     replayed: bool
 
 
+def tls_context() -> ssl.SSLContext:
+    """Return a context that verifies alike on every Python. By default, 3.13 rejects a plain `openssl req -x509` CA."""
+    context = ssl.create_default_context()
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
+
+
 class Transport:
     def __init__(self, url: str, key: str, *, timeout: float, retries: int) -> None:
         self.key, self.timeout, self.retries = key.strip(), timeout, retries
@@ -33,7 +41,7 @@ class Transport:
             raise ValueError("The URL must be like https://notify.example.com, with no login or query")
         self.host, self.port = parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
         self.root = parts.path.rstrip("/").removesuffix("/api/v1") + "/api/v1/"
-        self.tls = ssl.create_default_context() if parts.scheme == "https" else None
+        self.tls = tls_context() if parts.scheme == "https" else None
 
     def call(
         self,
