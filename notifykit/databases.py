@@ -33,6 +33,9 @@ def postgresql(url: str, *, lease_seconds: float) -> dict[str, Any]:
     # An unencoded @ or / in the password spills the rest of it into parts that error messages quote.
     if not given.get("dbname") or "@" in f"{given.get('host')}{given['dbname']}":
         raise ValueError("must look like postgres://user:password@host:5432/database, with the password URL-encoded")
+    # Python would look such a name up by IDNA 2003, under which it may be another host. A path is a socket's folder.
+    if not all(host.isascii() or host.startswith("/") for host in str(given.get("host")).split(",")):
+        raise ValueError("must have an ASCII host; write an international name in punycode")
 
     # A frozen process must not keep its row locks for longer than it keeps its jobs.
     idle_ms = round(max(lease_seconds, 10) * 1000)

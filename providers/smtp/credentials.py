@@ -11,9 +11,9 @@ from rest_framework.exceptions import ValidationError
 from notifykit.core.addresses import literal
 from notifykit.core.errors import Invalid
 from notifykit.core.fields import Choice, Fields, Line, Schema, Whole
+from notifykit.core.targets import BadUrl, ascii_host
 
 USUAL_PORTS = {"starttls": 587, "tls": 465, "none": 25}
-HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?")
 MASK = "********"
 
 
@@ -27,9 +27,8 @@ class SmtpFields(Schema):
     def validate_host(self, host: str) -> str:
         if ":" in host and (address := literal(host)):
             return str(address)
-        with suppress(UnicodeError):
-            if HOST.fullmatch(name := host.lower().encode("idna").decode()):
-                return name
+        with suppress(BadUrl):
+            return ascii_host(host)
         raise ValidationError("must be a host name or an IP address, without a scheme or a port")
 
     def validate(self, attrs: Fields) -> Fields:

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from notifykit_client.errors import ApiError, NoReply, Unreachable
 
 KEY = re.compile(r"nh_(test_)?[0-9a-f]{64}")
+MISREAD_IN_HOSTS = set("ßς\u200c\u200d")  # The standard library follows IDNA 2003, which replaces or drops these.
 JSON = "application/json"
 MAX_REQUEST_BYTES = 20 * 2**20
 LONGEST_WAIT = 60  # The rate limit's window. A longer Retry-After is the caller's to wait out.
@@ -39,6 +40,8 @@ class Transport:
         parts = urlsplit(url.strip())
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
             raise ValueError("The URL must be like https://notify.example.com, with no login or query")
+        if set(parts.hostname) & MISREAD_IN_HOSTS:
+            raise ValueError("Write the URL's host in punycode (xn--): Python would take it for another name")
         self.host, self.port = parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
         self.root = parts.path.rstrip("/").removesuffix("/api/v1") + "/api/v1/"
         self.tls = tls_context() if parts.scheme == "https" else None
