@@ -1,14 +1,15 @@
 """The Celery app. Its messages are tickets that are safe to lose, so it never waits for the broker or insists."""
 
-import ssl
 from typing import Any
 
 from celery import Celery
 from django.conf import settings
 
+from notifykit import redis_urls
+
 
 def configuration() -> dict[str, Any]:
-    url = settings.REDIS_URL or "memory://localhost"
+    url = redis_urls.broker_url(settings.REDIS_URL) if settings.REDIS_URL else "memory://localhost"
     return {
         # Named apart, because a CELERY_BROKER_URL that was meant for another program overrides `broker_url`.
         "broker_read_url": url,
@@ -17,8 +18,7 @@ def configuration() -> dict[str, Any]:
         "broker_connection_retry_on_startup": True,
         "broker_connection_timeout": settings.REDIS_TIMEOUT_SECONDS,
         "broker_transport_options": redis_options() if settings.REDIS_URL else {"polling_interval": 0.007},
-        # Celery's default accepts any certificate.
-        "broker_use_ssl": url.startswith("rediss://") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
+        "broker_use_ssl": redis_urls.tls_options(settings.REDIS_URL) or False,
         "task_ignore_result": True,
         "task_publish_retry": False,
         "worker_enable_remote_control": False,
@@ -35,6 +35,7 @@ def redis_options() -> dict[str, Any]:
         "max_retries": 0,
         "socket_connect_timeout": settings.REDIS_TIMEOUT_SECONDS,
         "socket_timeout": settings.REDIS_TIMEOUT_SECONDS,
+        **redis_urls.transport_options(settings.REDIS_URL),
     }
 
 

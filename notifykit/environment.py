@@ -155,12 +155,12 @@ def products(text: str) -> dict[str, str]:
 
 
 def http_url(text: str) -> str:
-    _split_url(text, "https", "http")
+    split_url(text, "https", "http")
     return text
 
 
 def public_url(text: str) -> str:
-    url = _split_url(text, "https", "http")
+    url = split_url(text, "https", "http")
     if url.path.strip("/") or url.query or url.fragment or "@" in url.netloc or not url.netloc.isascii():
         raise ValueError("must be only a scheme, an ASCII host and perhaps a port, such as https://notify.example.com")
     return f"{url.scheme}://{url.netloc.lower()}"
@@ -171,14 +171,7 @@ def host_of(url: str) -> str:
     return split_domain_port(urlsplit(url).netloc)[0]
 
 
-def redis_url(text: str) -> str:
-    database = _split_url(text, "redis", "rediss").path.strip("/")
-    if database and not database.isdecimal():
-        raise ValueError("must end in a database number or in nothing, such as redis://localhost:6379/0")
-    return text
-
-
-def _split_url(text: str, *schemes: str) -> SplitResult:
+def split_url(text: str, *schemes: str) -> SplitResult:
     try:
         url = urlsplit(text)
         if url.scheme in schemes and url.hostname and url.port != 0 and len(text.split()) == 1:

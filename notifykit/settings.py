@@ -7,7 +7,7 @@ from typing import Any
 
 import django_stubs_ext
 
-from notifykit import databases, environment
+from notifykit import databases, environment, redis_urls
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[Job] run.
 
@@ -55,7 +55,7 @@ GITHUB_CLIENT_ID, GITHUB_CLIENT_SECRET = env.read_together(
 )
 GITHUB_ENTERPRISE_URL = env.read("NOTIFYKIT_GITHUB_URL", environment.public_url, "")
 
-REDIS_URL = env.read("REDIS_URL", environment.redis_url, "")
+REDIS_URL = env.read("REDIS_URL", redis_urls.checked, "")
 DATABASES = {
     "default": env.read(
         "DATABASE_URL",

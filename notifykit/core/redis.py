@@ -13,6 +13,8 @@ from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from notifykit.redis_urls import tls_options
+
 REST_SECONDS = 2
 
 Result = TypeVar("Result")
@@ -23,7 +25,9 @@ failed_at = float("-inf")
 @cache
 def connect(url: str) -> Redis:
     timeout = settings.REDIS_TIMEOUT_SECONDS
-    return Redis.from_url(url, socket_timeout=timeout, socket_connect_timeout=timeout, retry=Retry(NoBackoff(), 0))
+    return Redis.from_url(
+        url, socket_timeout=timeout, socket_connect_timeout=timeout, retry=Retry(NoBackoff(), 0), **tls_options(url)
+    )
 
 
 def client() -> Redis:

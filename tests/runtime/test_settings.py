@@ -41,6 +41,9 @@ def test_the_defaults_are_safe(load, tmp_path):
         ("DATABASE_URL", "postgres://user:hunter2%zz@db/notifykit"),
         ("DATABASE_URL", "postgres://user:a@hunter2@db/notifykit"),
         ("DATABASE_URL", "postgres://user:hunter2/x@db/notifykit"),
+        ("DATABASE_URL", "postgres://user:hunter2@straße.example/notifykit"),
+        ("REDIS_URL", "redis://:hunter2@straße.example"),
+        ("REDIS_URL", "redis://user:123?hunter2=x@localhost"),
         ("REDIS_URL", "localhost:6379"),
         ("REDIS_URL", "redis://:hunter2@localhost:port"),
         ("REDIS_URL", "redis://:hunter2@localhost/cache"),
@@ -62,6 +65,36 @@ def test_the_defaults_are_safe(load, tmp_path):
 def test_a_bad_value_is_refused_by_name_without_showing_a_secret(load, name, value):
     with pytest.raises(BadSetting, match=f"^{name} must") as refused:
         load(**{name: value})
+
+    assert "hunter2" not in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "option"),
+    [
+        ("redis", "protocol=3"),
+        ("redis", "decode_responses=true"),
+        ("redis", "helth_check_interval=10"),
+        ("redis", "health_check_interval=hunter2"),
+        ("redis", "socket_timeout=0"),
+        ("redis", "socket_connect_timeout=nan"),
+        ("redis", "max_connections=-1"),
+        ("redis", "db=-1"),
+        ("redis", "client_name=two+words"),
+        ("redis", "ssl_cert_reqs=required"),
+        ("rediss", "ssl_cert_reqs=CERT_NONE"),
+        ("rediss", "ssl_ca_certs=missing.pem"),
+        ("rediss", "ssl_exclude_verify_flags=hunter2"),
+        ("rediss", "ssl_ca_data=hunter2"),
+        ("rediss", "ssl_ciphers=hunter2"),
+        ("rediss", "ssl_keyfile=."),
+        ("rediss", "ssl_min_version=12"),
+        ("rediss", "ssl_validate_ocsp=true"),
+    ],
+)
+def test_a_redis_option_that_cannot_work_is_refused_by_name(load, scheme, option):
+    with pytest.raises(BadSetting, match=f"^REDIS_URL .*{option.partition('=')[0]}.*$") as refused:
+        load(REDIS_URL=f"{scheme}://:hunter2@localhost/0?{option}")
 
     assert "hunter2" not in str(refused.value)
 
