@@ -23,8 +23,14 @@ def main(tenant_id: str, count: int) -> None:
     def add(hours_ago: float, count: int, state: State, **changes: object) -> None:
         at = now - timedelta(hours=hours_ago)
         job = Job(tenant_id=tenant_id, channel="email", destination="providers", priority=Priority.values[0], size=0)
-        times = {"created_at": at, "due_at": at, "started_at": at, "finished_at": at + timedelta(seconds=1)}
-        copy(job, {**times, "state": state.value, **changes}, first_id_at(at).hex[:20], max(1, count))
+        usual: dict[str, object] = {
+            "created_at": at,
+            "due_at": at,
+            "started_at": at,
+            "finished_at": at + timedelta(seconds=1),
+        }
+        usual["window_key"] = changes.get("destination", job.destination)
+        copy(job, {**usual, "state": state.value, **changes}, first_id_at(at).hex[:20], max(1, count))
 
     with transaction.atomic():
         # The rare ones are the oldest, so a search has to pass all the others.

@@ -31,7 +31,7 @@ def main(tenant_id: str, kind: str, count: int) -> None:
     sender = Sender(Tenant.objects.get(id=tenant_id))
     first, *_ = enqueue(sender, [validate(sender, "webhook", WEBHOOK)] * READY)
     job = Job.objects.get(id=first.job_id)
-    Window.objects.create(tenant=sender.tenant, channel=job.channel, destination=job.destination, size=SLOTS)
+    Window.objects.create(tenant=sender.tenant, channel=job.channel, key=job.destination, size=SLOTS)
     pause(sender.tenant, campaign="paused")
     costs: dict[str, dict[str, float]] = {"accept": {}, "claim": {}}
 

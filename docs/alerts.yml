@@ -50,6 +50,24 @@ groups:
         annotations:
           summary: "{{ $labels.provider }} refuses a tenant's key or sender."
 
+      - alert: NotifyKitProviderDown
+        expr: max(notifykit_providers_down) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} providers have taken no email for an hour. Their mail waits or fails over."
+
+      - alert: NotifyKitEndpointDown
+        expr: max(notifykit_endpoints_down) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} endpoints have taken no event for an hour. Their owners have been told."
+
+      - alert: NotifyKitPaused
+        expr: max(notifykit_paused_seconds) > 900
+        labels: {severity: critical}
+        annotations:
+          summary: "Everything has been paused for {{ $value | humanizeDuration }}. Run `notifykit resume` to send."
+
       - alert: NotifyKitRedisDown
         expr: min(notifykit_broker_up) == 0
         for: 5m

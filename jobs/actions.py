@@ -1,21 +1,29 @@
-"""What a tenant or the operator can do to jobs: retry, cancel, fail and dismiss."""
+"""What a tenant or the operator can do to jobs: retry, send now, cancel, fail and dismiss."""
 
 from collections.abc import Callable, Collection
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from jobs import ordering
+from jobs import ordering, recipients
 from jobs.models import PENDING, Content, Job, State
 from jobs.outcomes import Failure
 from jobs.tickets import ring
 from jobs.transitions import EXPIRED, UNKNOWN_OUTCOME, end, hold
+from jobs.waiting import holding_windows_of
 from notifykit.core.batches import batches_of_ids
 from notifykit.core.errors import Conflict, NotFound
 
 RETRYABLE = Q(Exists(Content.objects.filter(job=OuterRef("id"))), state=State.FAILED)
+UNTRIED = {
+    **dict.fromkeys(["attempts", "waits", "lost_leases"], 0),
+    **dict.fromkeys(["finished_at", "failing_since", "failed_at"], None),
+    **dict.fromkeys(["error_code", "error_message"], ""),
+    "dismissed": False,
+    "window_key": F("destination"),
+}
 
 
 def retry_job(job: Job) -> None:
@@ -24,6 +32,25 @@ def retry_job(job: Job) -> None:
     if job.state == State.FAILED and not Content.objects.filter(job=job).exists():
         raise Conflict("This job's content has been erased, so it cannot be sent again", code="erased")
     raise NotFound(f"There is no failed job with this id; it is {job.status}")
+
+
+@transaction.atomic
+def send_now(job: Job) -> None:
+    """End a pending job's schedule or back-off. It still waits for a pause, its ordering key and a Retry-After."""
+    if not (pending := hold([job], Q(state__in=PENDING))):
+        job.refresh_from_db()
+        raise Conflict(f"Only a pending job can be sent now, and this one is {job.status}", code="not_pending")
+    job, now = pending[0], timezone.now()
+    window = holding_windows_of([job]).get(job.id)
+    if job.state == State.READY and not (window and window.closed):
+        return  # A new time would send it to the back of the line.
+    # Becoming ready now makes it a new job, and so the next probe of a destination that is down.
+    Job.objects.filter(id=job.id).update(
+        state=State.BEHIND if job.state == State.BEHIND else State.READY,
+        due_at=now,
+        send_at=job.send_at and min(job.send_at, now),
+    )
+    ring([job.lane])
 
 
 def cancel_job(job: Job) -> None:
@@ -39,7 +66,8 @@ def dismiss_job(job: Job) -> None:
 
 def safe_to_retry(jobs: QuerySet[Job]) -> QuerySet[Job]:
     """Leaves out those that are no longer wanted, and those that must not risk a duplicate."""
-    return jobs.filter(RETRYABLE).exclude(error_code__in=(EXPIRED, UNKNOWN_OUTCOME))
+    partly_expired = Q(error_code=recipients.PARTLY_DELIVERED, expires_at__isnull=False, expires_at__lte=timezone.now())
+    return jobs.filter(RETRYABLE).exclude(error_code__in=(EXPIRED, UNKNOWN_OUTCOME)).exclude(partly_expired)
 
 
 def in_batches(action: Callable[[Collection[UUID]], int], jobs: QuerySet[Job]) -> int:
@@ -53,10 +81,10 @@ def retry(job_ids: Collection[UUID]) -> int:
     for job in jobs:
         job.state = State.READY
     ordering.line_up(jobs)
-    afresh = {"attempts": 0, "lost_leases": 0, "finished_at": None, "error_code": "", "error_message": ""}
+    recipients.reset_for_retry([job.id for job in jobs])
     for position in {job.position for job in jobs}:
         Job.objects.filter(id__in=[job.id for job in jobs if job.position == position]).update(
-            state=State.BEHIND if position else State.READY, position=position, due_at=now, dismissed=False, **afresh
+            state=State.BEHIND if position else State.READY, position=position, due_at=now, **UNTRIED
         )
     Job.objects.filter(id__in=[job.id for job in jobs if job.expires_at and job.expires_at <= now]).update(
         expires_at=None

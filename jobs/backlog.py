@@ -12,15 +12,16 @@ from functools import cache
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from jobs.channels import CHANNELS
 from jobs.lanes import PLATFORM_QUEUE, Lane, queue_for
-from jobs.models import Job, Pause, Window
+from jobs.models import Job, Pause, Window, destination_in
 from jobs.options import Priority
 from jobs.pauses import Pauses, is_paused
 from jobs.streams import INDEX
+from jobs.windows import holding
 
 # Each stream is counted up to FULL_COUNT jobs until BUDGET have been counted in all, and then up to BRIEF_COUNT.
 FULL_COUNT = 10_000
@@ -53,13 +54,13 @@ def backlog_by_lane() -> dict[Lane, Backlog]:
     """Only the lanes that have ready jobs."""
     now, pauses = timezone.now(), pauses_by_tenant()
     windows = holding_windows() | Window.objects.filter(off_since__isnull=False)
-    held = set(windows.values_list("tenant", "channel", "destination"))
+    held = set(windows.values_list("tenant", "channel", "key"))
     lanes: dict[Lane, Backlog] = defaultdict(Backlog)
     for job, count, capped in ready_streams():
-        where = job.channel, job.campaign, job.destination
+        where = job.channel, job.campaign, destination_in(job.window_key)
         if job.suspended or is_paused(pauses[None], *where) or is_paused(pauses[job.tenant_id], *where):
             lanes[job.lane] += Backlog(paused=count, capped=capped)
-        elif (job.tenant_id, job.channel, job.destination) in held:
+        elif (job.tenant_id, job.channel, job.window_key) in held:
             lanes[job.lane] += Backlog(held=count, capped=capped)
         else:
             lanes[job.lane] += Backlog(waiting=count, oldest_wait=now - job.due_at, capped=capped)
@@ -79,7 +80,7 @@ def all_queues() -> list[str]:
 
 
 def holding_windows() -> QuerySet[Window]:
-    return Window.objects.filter(Q(closed=True) | Q(held_until__gt=timezone.now()))
+    return Window.objects.filter(holding(timezone.now()))
 
 
 def pauses_by_tenant() -> dict[UUID | None, Pauses]:
@@ -109,7 +110,7 @@ def walk_sql() -> str:
         return f"(SELECT {what} FROM jobs_job WHERE state = 'ready'{same}{also} ORDER BY {order} LIMIT {limit})"
 
     def next_with_another(column: str) -> str:
-        within_the_lane = f" AND seen + 1 < {MAX_STREAMS}" if column in ("campaign", "destination") else ""
+        within_the_lane = f" AND seen + 1 < {MAX_STREAMS}" if column in ("campaign", "window_key") else ""
         return ready("id", sharing=INDEX.index(column), also=f" AND {column} > job.{column}{within_the_lane}")
 
     def count(limit: int) -> str:

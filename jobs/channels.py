@@ -22,7 +22,8 @@ class Message:
     """A validated request. Only its channel knows what the parts mean.
 
     The engine keeps a window for each `destination`, and finds jobs by their `recipients`. It encrypts the `private`
-    part, which only the tenant sees again, and the `secret` part, which nobody does.
+    part, which only the tenant sees again, and the `secret` part, which nobody does. `path` names the part of the
+    destination that can fail while the rest works, such as a URL's path. Only a hash of it is stored.
     """
 
     destination: str
@@ -30,12 +31,17 @@ class Message:
     private: bytes = b""
     secret: bytes = b""
     recipients: tuple[str, ...] = ()
+    path: str = ""
     job_id: UUID | None = None  # Chosen by the channel, for a message that has to name its own job.
 
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
-    """A claimed job, as its channel sees it."""
+    """A claimed job, as its channel sees it.
+
+    `owed` has the recipients who are still to get it, or is None for all. `send_id` is for a provider's idempotency
+    key: it is the job's id until a provider reports that it did not send what it had accepted.
+    """
 
     job_id: UUID
     destination: str
@@ -45,6 +51,8 @@ class Delivery:
     test: bool
     at_most_once: bool
     tried_before: bool
+    send_id: UUID
+    owed: frozenset[str] | None = None
 
 
 Parcel = TypeVar("Parcel")

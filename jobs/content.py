@@ -1,7 +1,7 @@
 """A job's content at rest. Its private and secret parts are encrypted, and so is all of the platform's own mail."""
 
 from collections.abc import Callable, Collection
-from uuid import UUID
+from uuid import UUID, uuid5
 
 from jobs.channels import CHANNELS, Delivery, Message
 from jobs.models import Content, DeliveryLog, InboxMessage, Job
@@ -32,7 +32,7 @@ def seal(job: Job, message: Message) -> Content:
     )
 
 
-def delivery_of(job: Job, content: Content) -> Delivery:
+def delivery_of(job: Job, content: Content, *, owed: frozenset[str] | None = None, unsent_copies: int = 0) -> Delivery:
     ids = job.tenant_id, job.id
     return Delivery(
         job_id=job.id,
@@ -43,6 +43,8 @@ def delivery_of(job: Job, content: Content) -> Delivery:
         test=job.test,
         at_most_once=job.at_most_once,
         tried_before=job.started_at is not None,
+        send_id=uuid5(job.id, str(unsent_copies)) if unsent_copies else job.id,
+        owed=owed,
     )
 
 

@@ -1,37 +1,106 @@
+"""Events about a job's message, and what they prove: that it went out, or that it did not after all."""
+
 import hashlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Count, Q
 
-from jobs import listeners, transitions
-from jobs.models import PENDING, Job, JobEvent, State
-from jobs.outcomes import Event
+from jobs import listeners, recipients, transitions
+from jobs.models import PENDING, DeliveryLog, Job, JobEvent, State
+from jobs.outcomes import FAILURE_EVENTS, Event, Failure
 from jobs.redaction import erased_among
 from notifykit.core.fields import storable
+from notifykit.core.sql import load, marks
+
+PROOF = Q(from_provider=True) & ~Q(type__in=FAILURE_EVENTS)
 
 
 @transaction.atomic
 def receive_events(events: Sequence[tuple[Job, Event]]) -> list[JobEvent]:
-    """Store what the far side reports later. Proof that a job did go out completes it, even after it has failed."""
+    """Store what the far side reports later, and change each job's ending to match. Return the events that are new.
+
+    A job that is being sent is left to its worker, which looks at the events before it records anything.
+    """
     jobs = {job.id: job for job in transitions.hold({job for job, _ in events}, Q())}
     new = store_events((jobs[job.id], event) for job, event in events if job.id in jobs)
-    # One that is being sent is left to its worker, which looks for proof before it records a failure.
-    proved = {event.job for event in new if event.proves_sent}
-    transitions.end(completed=[job for job in proved if job.state in (*PENDING, State.FAILED)])
+    failures = [event for event in new if event.type == "failed" and event.job.state in (State.COMPLETED, State.FAILED)]
+    revise_endings(failures)
+    unfinished = {event.job for event in new if event.from_provider and event.job.state in (*PENDING, State.FAILED)}
+    proved = proved_sent(unfinished)
+    unsent = unsent_among(proved)
+    transitions.end(completed=[job for job in proved if job not in unsent], failed=unsent)
     return new
 
 
-def proved_sent(jobs: Collection[Job]) -> set[UUID]:
-    if not jobs:
-        return set()
-    return set(JobEvent.objects.filter(job__in=jobs, proves_sent=True).values_list("job", flat=True))
+def proved_sent(jobs: Collection[Job]) -> dict[Job, str]:
+    """Return the jobs that an event shows to have gone out, each with the id of that copy of its message.
+
+    A copy whose acceptance is in the log, or that was not sent after all, has been accounted for and proves nothing.
+    """
+    by_id = {job.id: job for job in jobs}
+    if not (proofs := list(JobEvent.objects.filter(PROOF, job__in=by_id).values_list("job", "message_id"))):
+        return {}
+    known = set(DeliveryLog.objects.filter(job__in=by_id, accepted=True).values_list("job", "message_id"))
+    known |= set(JobEvent.objects.filter(job__in=by_id).exclude(unsent="").values_list("job", "message_id"))
+    known |= {(job_id, "") for job_id, _ in known}  # An event with no id could be about any copy.
+    return {by_id[job_id]: copy for job_id, copy in proofs if (job_id, copy) not in known}
+
+
+def unsent_among(copies: Mapping[Job, str]) -> dict[Job, Failure]:
+    """Return those of these accepted jobs that an event, which came first, shows not to have been sent after all."""
+    by_id = {job.id: job for job, copy in copies.items() if copy}
+    if not by_id:
+        return {}
+    sql = f"SELECT * FROM jobs_jobevent WHERE job_id IN {marks(by_id)} AND type = 'failed' AND message_id <> ''"
+    return apply_failures({job: copies[job] for job in by_id.values()}, load(JobEvent, sql, *by_id))
+
+
+def apply_failures(copies: Mapping[Job, str | None], events: Sequence[JobEvent]) -> dict[Job, Failure]:
+    by_job = defaultdict(list)
+    for event in events:
+        by_job[event.job_id].append(event)
+    rows = recipients.rows_of(by_job.keys()) if by_job else {}
+    jobs = [job for job in copies if job.id in rows]
+    failures = {job: recipients.apply_failures(job, copies[job], by_job[job.id], rows[job.id]) for job in jobs}
+    return {job: failure for job, failure in failures.items() if failure}
+
+
+def revise_endings(events: Sequence[JobEvent]) -> None:
+    """Apply new `failed` events to jobs that have ended. Mail that was accepted and then not sent fails."""
+    if not events:
+        return
+    jobs = {event.job for event in events}
+    last_copy = copies_that_completed([job for job in jobs if job.state == State.COMPLETED])
+    for event in events:
+        if event.job in last_copy:  # Where either has no id, the event is taken to be about that copy.
+            last_copy[event.job] = last_copy[event.job] or event.message_id
+            event.message_id = event.message_id or last_copy[event.job]
+    failures = apply_failures({job: last_copy.get(job) for job in jobs}, events)
+    transitions.revise({job: failure for job, failure in failures.items() if job.state == State.FAILED})
+    transitions.end(failed={job: failure for job, failure in failures.items() if job.state == State.COMPLETED})
+
+
+def copies_that_completed(jobs: Collection[Job]) -> dict[Job, str]:
+    """Return the id of the message that each job's last call was given, or else of the one that an event proved."""
+    proofs = JobEvent.objects.filter(PROOF, job__in=jobs).order_by("id")
+    copies = dict(proofs.values_list("job", "message_id"))
+    accepted = DeliveryLog.objects.filter(job__in=jobs).order_by("id").values_list("job", "accepted", "message_id")
+    last_calls = {job_id: message_id if was_accepted else None for job_id, was_accepted, message_id in accepted}
+    copies |= {job_id: message_id for job_id, message_id in last_calls.items() if message_id is not None}
+    return {job: copies.get(job.id, "") for job in jobs}
+
+
+def count_unsent_copies(job_ids: Collection[UUID]) -> dict[UUID, int]:
+    unsent = JobEvent.objects.filter(job__in=job_ids).exclude(unsent="").order_by()
+    return dict(unsent.values_list("job").annotate(Count("message_id", distinct=True)))
 
 
 def store_events(events: Iterable[tuple[Job, Event]]) -> list[JobEvent]:
-    """Store those that are new, and give them. The caller's transaction holds their jobs' rows."""
+    """Store those that are new, and return them. The caller's transaction holds their jobs' rows."""
     rows = {
         (job.id, key): row_for(job, event, key) for job, event in without_erased(events) if (key := digest(event.key))
     }
@@ -40,19 +109,20 @@ def store_events(events: Iterable[tuple[Job, Event]]) -> list[JobEvent]:
     job_ids, keys = zip(*rows, strict=True)
     known = set(JobEvent.objects.filter(job_id__in=job_ids, key__in=keys).values_list("job_id", "key"))
     new = JobEvent.objects.bulk_create([row for identity, row in rows.items() if identity not in known])
+    recipients.apply_events(new)
     for listener in listeners.on_events:
         listener(new)
     return new
 
 
 def without_erased(events: Iterable[tuple[Job, Event]]) -> Iterator[tuple[Job, Event]]:
-    """Of an erased recipient, only the proof that the job went out is kept."""
+    """Of an erased recipient, only what a provider reported is kept, without their address."""
     events = list(events)
     erased = erased_among((job.id, event.recipient) for job, event in events if job.redacted)
     for job, event in events:
         if (job.id, event.recipient) not in erased:
             yield job, replace(event, detail="") if job.redacted else event
-        elif event.proves_sent:
+        elif event.from_provider:
             yield job, replace(event, recipient="", detail="")
 
 
@@ -67,6 +137,8 @@ def row_for(job: Job, event: Event, key: str) -> JobEvent:
         type=event.type,
         recipient=storable(event.recipient, 320),
         detail=storable(event.detail, 500),
-        proves_sent=event.proves_sent,
+        from_provider=event.from_provider,
+        message_id=storable(event.message_id, 200),
+        unsent=event.unsent or "",
         occurred_at=event.occurred_at,
     )

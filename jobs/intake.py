@@ -5,12 +5,13 @@ from datetime import datetime
 
 from django.db import transaction
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 
 from jobs import listeners, ordering
 from jobs.channels import Sender
 from jobs.content import seal
 from jobs.idempotency import Receipt, RequestKey, take_field_keys, take_request_key
-from jobs.models import Campaign, Job, Recipient, State
+from jobs.models import PATH_LENGTH, Campaign, Job, Recipient, RetryRule, State
 from jobs.options import DEFAULT_ATTEMPTS, Priority
 from jobs.tickets import ring
 from jobs.validation import Notification
@@ -57,6 +58,8 @@ def new_job(sender: Sender, notification: Notification, now: datetime) -> Job:
     options, message = notification.options, notification.message
     job_id = message.job_id or new_id()
     due_at = max(now, options.get("sendAt", now))
+    destination = INBOX if sender.test else message.destination
+    usual_rule = RetryRule.EVERY_TRY if "maxAttempts" in options else RetryRule.OWN_FAULTS
     return Job(
         id=job_id,
         tenant_id=sender.tenant.id,
@@ -64,9 +67,12 @@ def new_job(sender: Sender, notification: Notification, now: datetime) -> Job:
         channel=notification.channel,
         priority=priority_for(sender, options.get("priority", Priority.NORMAL)),
         campaign=options.get("campaign", ""),
-        destination=INBOX if sender.test else message.destination,
+        destination=destination,
+        window_key=destination,
+        path=hashed(message.path) if message.path and not sender.test else "",
         size=len(message.body),
         max_attempts=options.get("maxAttempts", DEFAULT_ATTEMPTS),
+        retry_rule=(notification.retry_rule or usual_rule).value,
         at_most_once=options.get("atMostOnce", False),
         send_at=options.get("sendAt"),
         expires_at=options.get("expiresAt"),
@@ -77,6 +83,11 @@ def new_job(sender: Sender, notification: Notification, now: datetime) -> Job:
         silent=notification.silent,
         tallied=notification.counted and not sender.test and sender.tenant.limits.jobs_per_month is None,
     )
+
+
+def hashed(path: str) -> str:
+    """A URL's path is often a secret, so the hash is keyed."""
+    return salted_hmac("jobs.path", path, algorithm="sha256").hexdigest()[:PATH_LENGTH]
 
 
 def priority_for(sender: Sender, asked: int) -> int:

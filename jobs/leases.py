@@ -9,7 +9,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from jobs import transitions
-from jobs.events import proved_sent
+from jobs.events import proved_sent, unsent_among
 from jobs.models import DeliveryLog, Job, State
 from jobs.outcomes import Call, Failure, Unknown
 from jobs.recording import log_of
@@ -49,10 +49,10 @@ def take_back() -> None:
         jobs = transitions.hold(found, run_out)
         calls = [(job, Call(LOST)) for job in jobs]
         DeliveryLog.objects.bulk_create([log_of(job, call) for job, call in calls])
-        failed: dict[Job, Failure] = {}
         proved = proved_sent(jobs)
+        failed: dict[Job, Failure] = unsent_among(proved)
         for job in jobs:
-            if job.id in proved:
+            if job in proved:
                 continue
             if job.at_most_once:
                 failed[job] = transitions.left_unknown(LOST)
@@ -60,5 +60,5 @@ def take_back() -> None:
                 failed[job] = Failure(LOST.code, f"{MAX_LOST_LEASES} workers stopped answering while sending this")
             else:
                 transitions.release(job, LOST, state=State.READY, lost_leases=job.lost_leases + 1)
-        transitions.end(completed=[job for job in jobs if job.id in proved], failed=failed, calls=calls)
+        transitions.end(completed=[job for job in proved if job not in failed], failed=failed, calls=calls)
         ring(job.lane for job in jobs)

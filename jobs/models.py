@@ -4,12 +4,21 @@ from django.utils import timezone
 
 from jobs.lanes import Lane
 from jobs.options import DEFAULT_ATTEMPTS, Priority
+from jobs.outcomes import RecipientStatus, Unsent
 from notifykit.core.ids import new_id
 from tenants.models import Tenant
 
 DESTINATION_LENGTH = 300
 # Between an ordering key and its scope. No key that a tenant gives can hold it.
 SCOPE_MARK = "\x1f"
+# Between a destination and a path, in the key of a path's own window. No destination holds it.
+PATH_MARK = "#"
+PATH_LENGTH = 8
+WINDOW_KEY_LENGTH = DESTINATION_LENGTH + len(PATH_MARK) + PATH_LENGTH
+
+
+def destination_in(window_key: str) -> str:
+    return window_key.partition(PATH_MARK)[0]
 
 
 class State(models.TextChoices):
@@ -21,6 +30,14 @@ class State(models.TextChoices):
     COMPLETED = "completed"
     FAILED = "failed"
     CANCELLED = "cancelled"
+
+
+class RetryRule(models.TextChoices):
+    """What limits a job's tries."""
+
+    OWN_FAULTS = "own_faults", "Failures that may be its own spend attempts"
+    EVERY_TRY = "every_try", "Every failure but a slow-down spends an attempt"
+    TIME = "time", "It is tried until its time is up, however many attempts that takes"
 
 
 PENDING = (State.SCHEDULED, State.BEHIND, State.BACKOFF, State.READY)
@@ -37,6 +54,7 @@ STATUS_BY_STATE: dict[str, str] = {state: status for status, states in STATES_BY
 HEAD = Q(ordering_key__isnull=False, position__isnull=True, finished_at__isnull=True)
 MAY_EXPIRE = Q(expires_at__isnull=False, finished_at__isnull=True)
 IN_A_CAMPAIGN = Q(campaign__gt="")
+AWAITS_RECOVERY = Q(state=State.BACKOFF, awaits_recovery=True)
 
 
 class Job(models.Model):
@@ -49,9 +67,14 @@ class Job(models.Model):
     priority = models.SmallIntegerField(choices=Priority)
     campaign = models.CharField(max_length=100, default="")
     destination = models.CharField(max_length=DESTINATION_LENGTH)
+    path = models.CharField(max_length=PATH_LENGTH, default="", help_text="A keyed hash of `Message.path`.")
+    window_key = models.CharField(
+        max_length=WINDOW_KEY_LENGTH, help_text="Its destination, or its path's own window while that is in trouble."
+    )
     size = models.IntegerField(help_text="Of its content, in bytes.")
 
     max_attempts = models.SmallIntegerField(default=DEFAULT_ATTEMPTS)
+    retry_rule = models.CharField(max_length=10, choices=RetryRule, default=RetryRule.OWN_FAULTS.value)
     at_most_once = models.BooleanField(default=False)
     send_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
@@ -63,7 +86,11 @@ class Job(models.Model):
     lease = models.UUIDField(null=True)
     lease_until = models.DateTimeField(null=True)
     attempts = models.SmallIntegerField(default=0)
+    waits = models.IntegerField(default=0, help_text="Tries in a row that had one error and spent no attempt.")
     lost_leases = models.SmallIntegerField(default=0)
+    failing_since = models.DateTimeField(null=True, help_text="When it began to wait for trouble to end.")
+    failed_at = models.DateTimeField(null=True, help_text="When its last try failed.")
+    awaits_recovery = models.BooleanField(default=False, help_text="Its back-off ends when its destination recovers.")
     error_code = models.CharField(max_length=50, default="")
     error_message = models.TextField(default="")
 
@@ -82,10 +109,11 @@ class Job(models.Model):
             models.Index(name="job_history", fields=("tenant", "test", "id", "state", "channel")),
             models.Index(
                 name="job_ready",
-                fields=("channel", "priority", "tenant", "campaign", "destination", "due_at", "id"),
+                fields=("channel", "priority", "tenant", "campaign", "window_key", "due_at", "id"),
                 condition=Q(state=State.READY),
             ),
-            models.Index(name="job_sending", fields=("tenant", "destination"), condition=Q(state=State.SENDING)),
+            models.Index(name="job_sending", fields=("tenant", "window_key"), condition=Q(state=State.SENDING)),
+            models.Index(name="job_awaits_recovery", fields=("tenant", "destination"), condition=AWAITS_RECOVERY),
             models.Index(name="job_scheduled", fields=("due_at",), condition=Q(state=State.SCHEDULED)),
             models.Index(name="job_backoff", fields=("due_at",), condition=Q(state=State.BACKOFF)),
             models.Index(name="job_failed", fields=("tenant", "test", "id"), condition=Q(state=State.FAILED)),
@@ -121,6 +149,11 @@ class Job(models.Model):
     def lane(self) -> Lane:
         return Lane(self.tenant_id, self.channel, self.priority)
 
+    @property
+    def path_key(self) -> str:
+        """The key of its path's own window, or of its destination's if it has no path."""
+        return f"{self.destination}{PATH_MARK}{self.path}" if self.path else self.destination
+
 
 class DeadLetter(Job):
     class Meta:
@@ -143,6 +176,11 @@ class Content(models.Model):
 class Recipient(models.Model):
     job = models.ForeignKey(Job, models.CASCADE, related_name="recipients")
     key = models.CharField(max_length=320)
+    status = models.CharField(max_length=10, choices=RecipientStatus, default="", db_default="")
+    detail = models.TextField(default="", db_default="")
+    message_id = models.CharField(
+        max_length=200, default="", db_default="", help_text="Of its copy, if others in the job need another."
+    )
 
     class Meta:
         indexes = (models.Index(name="recipient_key", fields=("key", "job")),)
@@ -181,7 +219,9 @@ class JobEvent(models.Model):
     type = models.CharField(max_length=20)
     recipient = models.CharField(max_length=320)
     detail = models.TextField(default="")
-    proves_sent = models.BooleanField(default=False)
+    from_provider = models.BooleanField(default=False)
+    message_id = models.CharField(max_length=200, default="")
+    unsent = models.CharField(max_length=10, choices=Unsent, default="")
     occurred_at = models.DateTimeField()
 
     class Meta:
@@ -239,29 +279,55 @@ class Campaign(models.Model):
         return self.name
 
 
-class Window(models.Model):
-    """How many jobs a tenant may have in flight to one destination."""
+class Downtime(models.Model):
+    """How long something that we send to has been failing."""
+
+    down_since = models.DateTimeField(null=True, help_text="Its first failure since anything got through.")
+    failed_at = models.DateTimeField(null=True, help_text="Its latest failure.")
+    reported_down_since = models.DateTimeField(null=True, help_text="The outage that its owners were told of.")
+
+    class Meta:
+        abstract = True
+
+
+class Window(Downtime):
+    """How many jobs a tenant may have in flight to one destination, and how often it may start one.
+
+    A path that fails gets a window of its own, so that the destination's other paths go on.
+    """
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, db_index=False)
     channel = models.CharField(max_length=20)
-    destination = models.CharField(max_length=DESTINATION_LENGTH)
+    key = models.CharField(max_length=WINDOW_KEY_LENGTH, help_text="A destination, or `Job.path_key`.")
     size = models.SmallIntegerField()
     failing_jobs = models.JSONField(
         default=list, help_text="The different jobs that have failed since one got through."
     )
+    failing_paths = models.JSONField(default=list, help_text="The different paths that have.")
+    diverted_paths = models.JSONField(default=list, help_text="The paths whose jobs belong in windows of their own.")
     closed = models.BooleanField(default=False)
     held_until = models.DateTimeField(null=True)
     asked_until = models.DateTimeField(null=True, help_text="The end of the hold that the destination asked for.")
-    down_since = models.DateTimeField(null=True)
+    rate = models.FloatField(null=True, help_text="Sends a second, while the destination limits them.")
+    refused_rate = models.FloatField(null=True, help_text="The rate at which it last asked us to slow down.")
     off_since = models.DateTimeField(null=True, help_text="While it is switched off, not even a probe goes.")
+    last_error_code = models.CharField(max_length=50, default="")
     last_error = models.TextField(default="")
     changed_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
-        constraints = (models.UniqueConstraint(name="one_window", fields=("tenant", "channel", "destination")),)
+        constraints = (models.UniqueConstraint(name="one_window", fields=("tenant", "channel", "key")),)
 
     def __str__(self) -> str:
-        return self.destination
+        return self.key
+
+    @property
+    def destination(self) -> str:
+        return destination_in(self.key)
+
+    @property
+    def path(self) -> str:
+        return self.key.partition(PATH_MARK)[2]
 
 
 class Pause(models.Model):
@@ -284,6 +350,20 @@ class Pause(models.Model):
     def __str__(self) -> str:
         parts = (self.channel, self.campaign, self.destination)
         return ", ".join([str(self.tenant or "Every tenant"), *filter(None, parts)])
+
+
+class PastPause(models.Model):
+    """A pause or a suspension that has been lifted. The time that it lasted is not counted against the jobs it held."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, null=True)
+    channel = models.CharField(max_length=20, default="")
+    campaign = models.CharField(max_length=100, default="")
+    destination = models.CharField(max_length=DESTINATION_LENGTH, default="")
+    created_at = models.DateTimeField()
+    lifted_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"Paused from {self.created_at} to {self.lifted_at}"
 
 
 class Heartbeat(models.Model):

@@ -59,7 +59,11 @@ class Options(Schema):
         required=False, help_text="A name for jobs that are counted, paused and cancelled together."
     )
     maxAttempts = Whole(
-        min_value=1, max_value=15, required=False, help_text="How often it is tried before it fails: 3 unless you say."
+        min_value=1,
+        max_value=15,
+        required=False,
+        help_text="It fails after this many tries, even in an outage. Without it, a job has 3 attempts for failures "
+        "that may be its own, and waits out the rest.",
     )
     atMostOnce = Flag(
         required=False, help_text="If an attempt may have got through, fail instead of risking a duplicate."

@@ -1,9 +1,19 @@
-"""What can come of a send. A channel reports it, and the engine decides what happens to the job."""
+"""What can come of a send. A channel says whose fault a failure is, and the engine decides what that costs the job."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
+from enum import Enum, auto
 
+from django.db import models
 from django.utils import timezone
+
+
+class Scope(Enum):
+    """Which other jobs a failure says something about."""
+
+    DESTINATION = auto()
+    PATH = auto()  # Only those with the same `Message.path`.
+    PATH_OR_MORE = auto()  # The same, until different paths fail in a row. Then it is the whole destination.
 
 
 @dataclass(frozen=True)
@@ -13,42 +23,79 @@ class Accepted:
 
 @dataclass(frozen=True)
 class Failure:
-    """`code` is for programs and `reason` for people. Neither may hold a secret."""
+    """`code` is for programs and `reason` for people. Neither may hold a secret.
+
+    `maybe_sent` says that the far side may have accepted the message, so another try could be a duplicate.
+    """
 
     code: str
     reason: str
+    _: KW_ONLY
+    scope: Scope = Scope.DESTINATION
+    maybe_sent: bool = False
 
 
 @dataclass(frozen=True)
 class Rejected(Failure):
-    """The message is at fault. It fails now, and the destination counts as well."""
+    """The message is at fault, and nobody would take it. The job fails now."""
+
+
+@dataclass(frozen=True)
+class Declined(Failure):
+    """This provider will not take this message, but another may. With no other, the job fails now."""
+
+
+@dataclass(frozen=True)
+class SenderFault(Declined):
+    """This provider takes nothing from this sender."""
 
 
 @dataclass(frozen=True)
 class AccountFault(Failure):
-    """The tenant's account at the destination is at fault. The job fails now, and it counts against the window."""
+    """The tenant's key or login is refused. The job fails now, until so many have that it counts as an outage."""
 
 
 @dataclass(frozen=True)
-class TryLater(Failure):
-    """Not accepted. `after` holds the whole destination for that many seconds."""
+class Unknown(Failure):
+    """No reply came. It always spends an attempt, because the message may have arrived."""
+
+    maybe_sent: bool = field(default=True, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Temporary(Failure):
+    """A later try may succeed. `after` is how many seconds the far side asked us to wait."""
 
     after: float | None = None
 
 
 @dataclass(frozen=True)
-class Throttled(Failure):
-    """Not accepted, through nobody's fault. It spends no attempt, and holds the destination for `after` seconds."""
-
-    after: float
+class TryLater(Temporary):
+    """The message may be at fault. It spends an attempt, until so many jobs have failed that it counts as an outage."""
 
 
 @dataclass(frozen=True)
-class Unknown(Failure):
-    """It may have been accepted, so another try could be a duplicate."""
+class Deferred(Temporary):
+    """Some recipients cannot take it yet. The job waits alone, and spends no attempt."""
 
 
-Outcome = Accepted | Rejected | AccountFault | TryLater | Throttled | Unknown
+@dataclass(frozen=True)
+class Outage(Temporary):
+    """The far side is down. Its jobs wait, and spend no attempts.
+
+    `saw_message` says that the message could have caused the reply, so a job that keeps getting it while others
+    succeed does spend attempts.
+    """
+
+    saw_message: bool = field(default=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Throttled(Temporary):
+    """The far side wants less traffic. Its jobs slow down, and spend no attempts."""
+
+
+Outcome = Accepted | Failure
 
 
 @dataclass(frozen=True)
@@ -62,11 +109,41 @@ class Call:
     at: datetime = field(default_factory=timezone.now)
 
 
+class RecipientStatus(models.TextChoices):
+    """In the order in which one replaces another, because events arrive in any order."""
+
+    OWED = "", "As its job: owed the message until that completes"
+    SENT = "sent"
+    FAILED = "failed"
+    SUPPRESSED = "suppressed"
+    DELIVERED = "delivered"
+    BOUNCED = "bounced"
+    COMPLAINED = "complained"
+
+
+@dataclass(frozen=True)
+class RecipientOutcome:
+    key: str
+    status: RecipientStatus
+    detail: str = ""
+
+
+class Unsent(models.TextChoices):
+    """Why a provider that accepted a message did not send it."""
+
+    ERROR = "error", "A retry may succeed"
+    SUPPRESSED = "suppressed", "The provider suppresses the address"
+
+
+FAILURE_EVENTS = ("failed", "bounced")
+
+
 @dataclass(frozen=True)
 class Event:
     """Something that happened to a message for one recipient. Events with the same `key` are stored once a job.
 
-    One that `proves_sent` could only have happened after the far side accepted the message.
+    One that is `from_provider` proves that the provider took the message, unless it is one of `FAILURE_EVENTS`.
+    `message_id` says which copy of the message it is about, as in `Accepted`.
     """
 
     type: str
@@ -74,13 +151,19 @@ class Event:
     key: str
     detail: str = ""
     occurred_at: datetime = field(default_factory=timezone.now)
-    proves_sent: bool = False
+    from_provider: bool = False
+    message_id: str = ""
+    unsent: Unsent | None = None
 
 
 @dataclass(frozen=True)
 class Report:
-    """One attempt: its outcome, and the calls that led to it."""
+    """One attempt: its outcome, and the calls that led to it.
+
+    `recipients` names those for whom the attempt went differently from the job as a whole.
+    """
 
     outcome: Outcome
     calls: tuple[Call, ...] = ()
     events: tuple[Event, ...] = ()
+    recipients: tuple[RecipientOutcome, ...] = ()

@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 from jobs import statements
 from jobs.channels import CHANNELS
 from jobs.lanes import Lane
-from jobs.models import Pause
+from jobs.models import PastPause, Pause
 from jobs.options import Priority
 from jobs.streams import ready_lanes
 from jobs.tickets import ring
@@ -73,9 +73,16 @@ def resume_own(pause: Pause) -> None:
     resume(pause)
 
 
+def note_suspension_lifted(tenant: Tenant) -> None:
+    """Nothing says when a suspension began, so the jobs that it held get their whole time again."""
+    PastPause.objects.create(tenant=tenant, created_at=tenant.created_at)
+
+
 @transaction.atomic
 def resume(pause: Pause) -> None:
-    Pause.objects.filter(id=pause.id).delete()
+    if Pause.objects.filter(id=pause.id).delete()[0]:
+        scope = {"channel": pause.channel, "campaign": pause.campaign, "destination": pause.destination}
+        PastPause.objects.create(tenant_id=pause.tenant_id, created_at=pause.created_at, **scope)
     kinds = [(channel, priority) for channel in CHANNELS for priority in Priority.values]
     if pause.tenant_id:
         ring(Lane(pause.tenant_id, *kind) for kind in kinds)

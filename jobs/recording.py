@@ -2,30 +2,32 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from datetime import datetime
 from uuid import UUID
 
 from django.db import transaction
 from django.utils import timezone
 
-from jobs import ordering, statements, transitions, windows
+from jobs import blame, ordering, recipients, statements, transitions
+from jobs.blame import Blame
 from jobs.channels import CHANNELS
 from jobs.content import inbox_copy
-from jobs.events import proved_sent, store_events
-from jobs.models import DeliveryLog, Job, State, Window
-from jobs.outcomes import Accepted, AccountFault, Call, Failure, Rejected, Report, Throttled, Unknown
+from jobs.events import proved_sent, revise_endings, store_events, unsent_among
+from jobs.models import DeliveryLog, Job, State
+from jobs.outcomes import Accepted, Call, Failure, Report
 from jobs.redaction import without_text
+from jobs.retries import retry_or_fail
 from jobs.sending import Result
-from jobs.tickets import ring
 from notifykit.core.fields import storable
 from notifykit.core.outages import is_outage
-from notifykit.core.sql import insert, update
+from notifykit.core.sql import insert
 from tenants.tenants import cached_tenant
 
 MAX_EXCERPT_LENGTH = 1000
+FIRST_LINES_KEPT = 20
+LAST_LINES_KEPT = 80
 
 logger = logging.getLogger(__name__)
 
@@ -59,17 +61,24 @@ def record_together(results: Sequence[Result]) -> None:
 
     calls = [(job, call) for job, result in ours.items() for call in calls_in(result.report)]
     insert([log_of(job, call) for job, call in calls])
+    trim_logs([job.id for job in ours if job.failing_since])
     rehearsed = [(job, one) for job, one in ours.items() if job.test and isinstance(one.report.outcome, Accepted)]
     insert([inbox_copy(job, result.delivery) for job, result in rehearsed if result.delivery])
-    move_on(ours, calls)
-    store_events((job, event) for job, result in ours.items() for event in result.report.events)
+    recipients.save_outcomes((job, one) for job, result in ours.items() for one in result.report.recipients)
 
-    by_channel: dict[tuple[UUID, str], list[Result]] = defaultdict(list)
-    for result in results:
-        if ours.get(result.claim.job) is result:
-            by_channel[result.claim.job.tenant_id, result.claim.job.channel].append(result)
-    for (tenant_id, channel), group in sorted(by_channel.items()):
-        update_windows(tenant_id, channel, group)
+    # Turns step over a locked window, so the usual work, completing jobs, is done before any is locked.
+    failures = complete_accepted(ours, calls)
+    now, groups = timezone.now(), by_tenant_and_channel(ours.values())
+    blames: dict[UUID, Blame] = {}
+    for (tenant_id, channel), group in groups:
+        blames |= blame.assign(tenant_id, channel, group, now)
+    endings = {job: retry_or_fail(job, failure, blames.get(job.id, Blame()), now) for job, failure in failures.items()}
+    if failed := {job: failure for job, failure in endings.items() if failure}:
+        transitions.end(failed=failed)
+
+    events = store_events((job, event) for job, result in ours.items() for event in result.report.events)
+    revise_endings([event for event in events if event.type == "failed" and event.job.state == State.COMPLETED])
+    for (tenant_id, channel), group in groups:
         sent = [(one.parcel, one.report) for one in group if one.parcel is not None and not one.claim.job.test]
         if sent and (tenant := cached_tenant(tenant_id)):
             CHANNELS[channel].record(tenant, sent)
@@ -81,52 +90,38 @@ def redacted(result: Result) -> Result:
     return replace(result, report=without_text(result.report), delivery=None)
 
 
-def move_on(results: dict[Job, Result], calls: Sequence[tuple[Job, Call]]) -> None:
-    completed: list[Job] = []
-    failed: dict[Job, Failure] = {}
-    proved = proved_sent([job for job, result in results.items() if not isinstance(result.report.outcome, Accepted)])
-    for job, result in results.items():
-        outcome = Accepted() if job.id in proved else result.report.outcome
-        job.attempts += not isinstance(outcome, Throttled)
-        match outcome:
-            case Accepted():
-                completed.append(job)
-            case Throttled():
-                transitions.release(job, outcome, state=State.READY)
-                ring([job.lane])
-            case Unknown() if job.at_most_once:
-                failed[job] = transitions.left_unknown(outcome)
-            case Rejected() | AccountFault():
-                failed[job] = outcome
-            case _ if job.attempts >= job.max_attempts:
-                failed[job] = outcome
-            case _:
-                transitions.back_off(job, outcome)
-    transitions.end(completed=completed, failed=failed, calls=calls)
+def complete_accepted(results: Mapping[Job, Result], calls: Sequence[tuple[Job, Call]]) -> dict[Job, Failure]:
+    """End the jobs that were accepted, or that an event proves were. Return the failures of the rest."""
+    outcomes = {job: result.report.outcome for job, result in results.items()}
+    failures = {job: outcome for job, outcome in outcomes.items() if isinstance(outcome, Failure)}
+    accepted = {job: outcome.message_id for job, outcome in outcomes.items() if isinstance(outcome, Accepted)}
+    accepted |= proved_sent(failures)
+    for job in accepted:
+        job.attempts += 1
+    unsent = unsent_among(accepted)
+    transitions.end(completed=[job for job in accepted if job not in unsent], failed=unsent, calls=calls)
+    return {job: failure for job, failure in failures.items() if job not in accepted}
 
 
-def update_windows(tenant_id: UUID, channel: str, results: Sequence[Result]) -> None:
-    now, names = timezone.now(), {result.claim.job.destination for result in results}
-    for window in statements.lock_windows(tenant_id, channel, names):
-        before = dict(vars(window))
-        for result in results:
-            claim, report = result.claim, result.report
-            # A job that was turned down without a call says nothing of its destination, and neither does a rehearsal.
-            if claim.job.destination == window.destination and (
-                report.calls or not isinstance(report.outcome, Rejected)
-            ):
-                outcome = Accepted() if claim.job.test else report.outcome
-                windows.learn(window, claim.job.id, outcome, crowded=claim.crowded, now=now)
-        if changed := {name for name, value in vars(window).items() if value != before[name]}:
-            save_window(window, changed, now)
+def by_tenant_and_channel(results: Iterable[Result]) -> list[tuple[tuple[UUID, str], list[Result]]]:
+    """Return the groups in one order, in which every worker takes their locks."""
+    groups = defaultdict(list)
+    for result in results:
+        groups[result.claim.job.tenant_id, result.claim.job.channel].append(result)
+    return sorted(groups.items())
 
 
-def save_window(window: Window, changed: set[str], now: datetime) -> None:
-    if changed == {"size"}:  # The usual case.
-        update(Window, [window.id], size=window.size, changed_at=now)
-    else:
-        window.changed_at = now
-        window.save()
+def trim_logs(job_ids: Sequence[UUID]) -> None:
+    """Drop the middle of logs that a long outage has filled, but keep each acceptance and the first doubt."""
+    lines = defaultdict(list)
+    for line in DeliveryLog.objects.filter(job__in=job_ids).values_list("id", "job", "accepted", "unknown", named=True):
+        lines[line.job].append(line)
+    surplus = []
+    for log in lines.values():
+        first_doubt = next((line for line in log if line.unknown), None)
+        middle = log[FIRST_LINES_KEPT:-LAST_LINES_KEPT]
+        surplus += [line.id for line in middle if not line.accepted and line is not first_doubt]
+    DeliveryLog.objects.filter(id__in=surplus).delete()
 
 
 def calls_in(report: Report) -> Sequence[Call]:
@@ -135,14 +130,14 @@ def calls_in(report: Report) -> Sequence[Call]:
 
 def log_of(job: Job, call: Call) -> DeliveryLog:
     outcome = call.outcome
-    if isinstance(outcome, Unknown):
+    if isinstance(outcome, Failure) and outcome.maybe_sent:
         reason = f"{outcome.reason.rstrip('.')}. If it did arrive, a later try is a duplicate."
         outcome = replace(outcome, reason=reason)
     return DeliveryLog(
         job_id=job.id,
         attempt=job.attempts + 1,
         accepted=isinstance(outcome, Accepted),
-        unknown=isinstance(outcome, Unknown),
+        unknown=isinstance(outcome, Failure) and outcome.maybe_sent,
         provider=call.provider,
         message_id=storable(outcome.message_id, 200) if isinstance(outcome, Accepted) else "",
         status_code=call.status_code,

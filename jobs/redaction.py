@@ -15,11 +15,12 @@ def redact(job_ids: Collection[UUID], recipient: str) -> None:
     Job.objects.filter(id__in=job_ids).update(redacted=True)
     Job.objects.filter(id__in=job_ids).exclude(error_message="").update(error_message=REASON)
     Recipient.objects.filter(job__in=job_ids, key=recipient).delete()
+    Recipient.objects.filter(job__in=job_ids).update(detail="")
     InboxMessage.objects.filter(job__in=job_ids).delete()
     logs, events = DeliveryLog.objects.filter(job__in=job_ids), JobEvent.objects.filter(job__in=job_ids)
     logs.update(excerpt="")
     logs.exclude(error_message="").update(error_message=REASON)
-    events.filter(recipient=recipient, proves_sent=False).delete()
+    events.filter(recipient=recipient, from_provider=False).delete()
     events.filter(recipient=recipient).update(recipient="")
     events.update(detail="")
 

@@ -7,8 +7,8 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from jobs import content
-from jobs.models import Alert, Heartbeat, IdempotencyKey, InboxMessage, Job, State
+from jobs import content, time_limit
+from jobs.models import Alert, Heartbeat, IdempotencyKey, InboxMessage, Job, PastPause, State
 from notifykit.core.batches import BATCH, batches_of_ids, delete_in_batches
 from notifykit.core.ids import first_id_at
 from tenants.keys import forget_cached
@@ -17,6 +17,7 @@ from tenants.models import Tenant
 MAX_CONTENT_DAYS = 3650
 IDEMPOTENCY_KEYS_LAST = timedelta(days=14)
 INBOX_LASTS = timedelta(days=7)
+PAST_PAUSES_LAST = timedelta(days=30)
 
 DONE_WITH = Q(state__in=(State.COMPLETED, State.CANCELLED)) | Q(state=State.FAILED, dismissed=True)
 
@@ -61,6 +62,8 @@ def purge_leftovers() -> Iterator[None]:
         IdempotencyKey.objects.filter(created_at__lt=now - IDEMPOTENCY_KEYS_LAST),
         InboxMessage.objects.filter(created_at__lt=now - INBOX_LASTS),
         Alert.objects.filter(created_at__lt=now - timedelta(days=7)),
+        # A job that has waited since before a pause ended can have been paused again for most of the time since.
+        PastPause.objects.filter(lifted_at__lt=now - time_limit.limit() - PAST_PAUSES_LAST),
         Heartbeat.objects.filter(seen_at__lt=now - timedelta(hours=1)),
     ):
         yield from delete_in_batches(rows)

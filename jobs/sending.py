@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from jobs import statements
 from jobs.channels import CHANNELS, Delivery
 from jobs.content import delivery_of
+from jobs.events import count_unsent_copies
 from jobs.models import Job
 from jobs.outcomes import Rejected, Report
+from jobs.recipients import owed_by_job
 from jobs.turns import Claim
 from notifykit.core.logs import bare_traceback
 from notifykit.core.outages import is_outage
@@ -56,7 +58,13 @@ def prepare_together(claims: Sequence[Claim]) -> Sequence[Prepared | Result]:
     if erased := [claim for claim in claims if claim.job.id not in contents]:
         rest = [claim for claim in claims if claim not in erased]
         return [*(Result(claim, Report(ERASED)) for claim in erased), *(prepare(rest) if rest else ())]
-    deliveries = [delivery_of(claim.job, contents[claim.job.id]) for claim in claims]
+    tried = [claim.job.id for claim in claims if claim.job.started_at]
+    owed = owed_by_job(tried)
+    unsent = count_unsent_copies(owed.keys())
+    deliveries = [
+        delivery_of(job, contents[job.id], owed=owed.get(job.id), unsent_copies=unsent.get(job.id, 0))
+        for job in (claim.job for claim in claims)
+    ]
     parcels = CHANNELS[lane.channel].prepare(tenant, deliveries)
     return [
         Prepared(claim, parcel, delivery) for claim, parcel, delivery in zip(claims, parcels, deliveries, strict=True)

@@ -36,7 +36,7 @@ class Place:
     blocked: bool = False  # It is due again as soon as a send of its tenant and channel ends.
     reserve_is_no_use: bool = False  # Nothing has changed since a turn looked at all of its streams.
     rotation: Rotation = field(default_factory=Rotation)
-    in_flight: Counter[str] = field(default_factory=Counter)  # By destination.
+    in_flight: Counter[str] = field(default_factory=Counter)  # By window.
 
     @property
     def is_idle(self) -> bool:
@@ -185,7 +185,7 @@ class Slots:
         self.claims ^= {claim}
         add(self.by_tenant, job.tenant_id, step)
         add(self.bytes_by_tenant, job.tenant_id, step * job.size)
-        add(self.places[job.lane].in_flight, job.destination, step)
+        add(self.places[job.lane].in_flight, job.window_key, step)
         if reserved:
             self.reserved ^= {claim}
             add(self.reserved_by_channel, (job.tenant_id, job.channel), step)

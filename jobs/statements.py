@@ -5,7 +5,7 @@ from datetime import datetime
 from uuid import UUID
 
 from jobs.lanes import Lane
-from jobs.models import Content, Job, Window
+from jobs.models import PATH_MARK, Content, Job, Window
 from notifykit.core.sql import execute, fetch, load, locking, marks
 
 SKIP_LOCKED = "FOR UPDATE SKIP LOCKED"
@@ -16,42 +16,54 @@ def pauses(tenant_id: UUID) -> list[tuple[str, ...]]:
     return fetch(sql, tenant_id)
 
 
-def lock_unheld_windows(lane: Lane, destinations: Collection[str], now: datetime) -> list[Window]:
-    sql = f"""
-        SELECT * FROM jobs_window WHERE tenant_id = %s AND channel = %s AND destination IN {marks(destinations)}
-        AND off_since IS NULL AND (held_until IS NULL OR held_until <= %s) {locking(SKIP_LOCKED)}
+def lock_unheld_windows(lane: Lane, keys: Collection[str], now: datetime) -> list[Window]:
+    unheld = f"AND off_since IS NULL AND (held_until IS NULL OR held_until <= %s) {locking(SKIP_LOCKED)}"
+    return windows_of(lane.tenant_id, lane.channel, keys, unheld, now)
+
+
+def lock_windows(tenant_id: UUID, channel: str, keys: Collection[str]) -> list[Window]:
+    return windows_of(tenant_id, channel, keys, f"ORDER BY id {locking('FOR UPDATE')}")
+
+
+def windows_of(tenant_id: UUID, channel: str, keys: Collection[str], more: str = "", *params: object) -> list[Window]:
+    sql = f"SELECT * FROM jobs_window WHERE tenant_id = %s AND channel = %s AND key IN {marks(keys)} {more}"
+    return load(Window, sql, tenant_id, channel, *keys, *params)
+
+
+def lock_windows_with_new_jobs(lane: Lane, campaign: str, keys: Collection[str]) -> list[Window]:
+    """Of these windows, those whose stream has a job that became ready after their latest failure."""
+    more = f"""
+        AND EXISTS (
+            SELECT 1 FROM jobs_job job WHERE state = 'ready' AND job.tenant_id = %s AND job.channel = %s
+            AND priority = %s AND campaign = %s AND window_key = jobs_window.key AND due_at > jobs_window.failed_at
+        ) {locking(SKIP_LOCKED)}
     """
-    return load(Window, sql, lane.tenant_id, lane.channel, *destinations, now)
+    return windows_of(lane.tenant_id, lane.channel, keys, more, *lane, campaign)
 
 
-def windows_of(lane: Lane, destinations: Collection[str]) -> list[Window]:
-    sql = f"SELECT * FROM jobs_window WHERE tenant_id = %s AND channel = %s AND destination IN {marks(destinations)}"
-    return load(Window, sql, lane.tenant_id, lane.channel, *destinations)
-
-
-def lock_windows(tenant_id: UUID, channel: str, destinations: Collection[str]) -> list[Window]:
+def count_in_flight(lane: Lane, keys: Collection[str]) -> dict[str, int]:
     sql = f"""
-        SELECT * FROM jobs_window WHERE tenant_id = %s AND channel = %s AND destination IN {marks(destinations)}
-        ORDER BY id {locking("FOR UPDATE")}
+        SELECT window_key, COUNT(*) FROM jobs_job WHERE state = 'sending' AND tenant_id = %s AND channel = %s
+        AND window_key IN {marks(keys)} GROUP BY window_key
     """
-    return load(Window, sql, tenant_id, channel, *destinations)
+    return dict(fetch(sql, lane.tenant_id, lane.channel, *keys))
 
 
-def count_in_flight(lane: Lane, destinations: Collection[str]) -> dict[str, int]:
-    sql = f"""
-        SELECT destination, COUNT(*) FROM jobs_job WHERE state = 'sending' AND tenant_id = %s AND channel = %s
-        AND destination IN {marks(destinations)} GROUP BY destination
-    """
-    return dict(fetch(sql, lane.tenant_id, lane.channel, *destinations))
-
-
-def lock_oldest_ready(lane: Lane, campaign: str, destination: str, now: datetime, count: int) -> list[Job]:
+def lock_ready(lane: Lane, campaign: str, key: str, now: datetime, count: int, *, newest: bool = False) -> list[Job]:
+    """The oldest of a stream's jobs, or the newest."""
     sql = f"""
         SELECT * FROM jobs_job WHERE state = 'ready' AND tenant_id = %s AND channel = %s AND priority = %s
-        AND campaign = %s AND destination = %s AND (expires_at IS NULL OR expires_at > %s)
-        ORDER BY due_at, id LIMIT %s {locking(SKIP_LOCKED)}
+        AND campaign = %s AND window_key = %s AND (expires_at IS NULL OR expires_at > %s)
+        ORDER BY {"due_at DESC, id DESC" if newest else "due_at, id"} LIMIT %s {locking(SKIP_LOCKED)}
     """
-    return load(Job, sql, *lane, campaign, destination, now, count)
+    return load(Job, sql, *lane, campaign, key, now, count)
+
+
+def divert(job_ids: Collection[UUID]) -> None:
+    """Move these jobs to their paths' own windows."""
+    execute(
+        f"UPDATE jobs_job SET window_key = destination || %s || path WHERE id IN {marks(job_ids)}", PATH_MARK, *job_ids
+    )
 
 
 def lease(job_ids: Collection[UUID], token: UUID, now: datetime, until: datetime) -> None:

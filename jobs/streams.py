@@ -1,4 +1,4 @@
-"""Find the lanes, campaigns and destinations that have ready jobs, by hopping along the ready index.
+"""Find the lanes, campaigns and windows that have ready jobs, by hopping along the ready index.
 
 Each hop skips all the jobs that share a value, so a stream of a million costs as much as a stream of one. Neither
 database does that for SELECT DISTINCT.
@@ -12,7 +12,7 @@ from uuid import UUID
 from jobs.lanes import Lane
 from notifykit.core.sql import fetch
 
-INDEX = ("channel", "priority", "tenant_id", "campaign", "destination")
+INDEX = ("channel", "priority", "tenant_id", "campaign", "window_key")
 PAGE = 50
 
 
@@ -25,7 +25,7 @@ def ready_campaigns(lane: Lane, *, after: str | None) -> Iterator[list[str]]:
     return pages_of_values(prefix_of(lane), after)
 
 
-def ready_destinations(lane: Lane, campaign: str, *, after: str | None) -> Iterator[list[str]]:
+def ready_windows(lane: Lane, campaign: str, *, after: str | None) -> Iterator[list[str]]:
     return pages_of_values([*prefix_of(lane), campaign], after)
 
 

@@ -1,15 +1,14 @@
 """The changes that time makes to jobs. Every worker sweeps, any number of times, without the broker."""
 
-from collections.abc import Collection
-
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from jobs import transitions
-from jobs.models import MAY_EXPIRE, PENDING, Job, State
+from jobs.models import MAY_EXPIRE, PENDING, Job, State, Window
 from jobs.outcomes import Failure
 from jobs.tickets import ring
+from jobs.waiting import holding_windows_of
 from notifykit.core.batches import BATCH
 
 
@@ -36,15 +35,18 @@ def make_due(state: State) -> int:
 
 def expire_overdue() -> int:
     overdue = MAY_EXPIRE & Q(expires_at__lte=timezone.now(), state__in=PENDING)
-    if jobs := from_both_ends(Job.objects.filter(overdue), "expires_at"):
-        expire(jobs, overdue, "It was not delivered before its expiresAt")
-    return len(jobs)
+    if found := from_both_ends(Job.objects.filter(overdue), "expires_at"):
+        with transaction.atomic():
+            jobs = transitions.hold(found, overdue)
+            holding = holding_windows_of(jobs)
+            transitions.end(failed={job: expiry_of(job, holding.get(job.id)) for job in jobs})
+    return len(found)
 
 
-@transaction.atomic
-def expire(jobs: Collection[Job], still: Q, reason: str) -> None:
-    def failure(job: Job) -> Failure:
-        last = f" Its last try: {job.error_message}" if job.error_message else ""
-        return Failure(transitions.EXPIRED, f"{reason}.{last}")
-
-    transitions.end(failed={job: failure(job) for job in transitions.hold(jobs, still)})
+def expiry_of(job: Job, window: Window | None) -> Failure:
+    reason = "It was not delivered before its expiresAt."
+    if job.error_message:
+        reason += f" Its last try: {job.error_message}"
+    elif window and window.last_error:
+        reason += f" The last error at its destination: {window.last_error}"
+    return Failure(transitions.EXPIRED, reason)

@@ -6,7 +6,7 @@ locking any row that a channel's `record` writes, and take no job or ordering ke
 
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from jobs import windows
@@ -18,7 +18,7 @@ from jobs.tickets import ring
 
 def lock(tenant_id: UUID, channel: str, destination: str) -> QuerySet[Window]:
     windows.create(tenant_id, channel, [destination])
-    window = Window.objects.filter(tenant_id=tenant_id, channel=channel, destination=destination)
+    window = Window.objects.filter(tenant_id=tenant_id, channel=channel, key=destination)
     window.update(changed_at=timezone.now())
     return window
 
@@ -28,15 +28,16 @@ def switch_off(tenant_id: UUID, channel: str, destination: str) -> None:
 
 
 def switch_on(tenant_id: UUID, channel: str, destination: str) -> None:
-    """It starts afresh, whatever was learned of it before."""
+    """Forget what was learned of it, except an outage that its owners know of, which only a success ends."""
     lock(tenant_id, channel, destination).update(
         off_since=None,
         size=windows.FIRST_SIZE,
         failing_jobs=[],
         closed=False,
         held_until=None,
-        asked_until=None,
-        down_since=None,
+        down_since=F("reported_down_since"),
+        last_error_code="",
         last_error="",
+        **windows.NO_LIMIT,
     )
     ring(Lane(tenant_id, channel, priority) for priority in Priority.values)

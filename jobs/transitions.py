@@ -1,28 +1,24 @@
 """The changes of state that more than one part of the engine makes. The caller holds a transaction and the jobs."""
 
-import random
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from datetime import timedelta
 
-from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
-from jobs import content, listeners, ordering
+from jobs import content, listeners, ordering, recipients
 from jobs.alerts import alert_failures
 from jobs.models import Content, Job, State
-from jobs.options import Priority
 from jobs.outcomes import Call, Failure
 from notifykit.core.fields import storable
 from notifykit.core.sql import update
 from tenants.tenants import cached_tenant
 
-MAX_BACKOFF_SECONDS = 6 * 3600
 MAX_REASON_LENGTH = 1000
 
 EXPIRED = "expired"
 UNKNOWN_OUTCOME = "unknown_outcome"
+NO_FAILURE = Failure("", "")
 
 
 def hold(jobs: Collection[Job], still: Q) -> list[Job]:
@@ -38,13 +34,16 @@ def end(
     failed: Mapping[Job, Failure] | None = None,
     calls: Sequence[tuple[Job, Call]] = (),
 ) -> None:
-    """Write each job's ending, with its `attempts` as they are in memory, and do all that follows from it."""
+    """Write each job's ending, with its `attempts` as they are in memory, and do all that follows from it.
+
+    A failed job that reached some of its recipients is partly delivered, or complete if it owes the rest nothing.
+    """
     groups: dict[tuple[State, int, Failure], list[Job]] = defaultdict(list)
     for state, jobs in (State.COMPLETED, completed), (State.CANCELLED, cancelled):
         for job in jobs:
-            groups[state, job.attempts, Failure("", "")].append(job)
-    for job, failure in (failed or {}).items():
-        groups[State.FAILED, job.attempts, failure].append(job)
+            groups[state, job.attempts, NO_FAILURE].append(job)
+    for job, failure in recipients.for_the_whole_job(failed or {}, except_for=UNKNOWN_OUTCOME).items():
+        groups[State.FAILED if failure else State.COMPLETED, job.attempts, failure or NO_FAILURE].append(job)
 
     ended = [job for group in groups.values() for job in group]
     if ended:
@@ -75,10 +74,11 @@ def is_erased_at_once(job: Job) -> bool:
     return tenant is not None and (tenant.is_platform or (job.erasable and tenant.content_days == 0))
 
 
-def back_off(job: Job, failure: Failure) -> None:
-    wait = settings.RETRY_BASE_SECONDS * 4 ** (job.attempts - 1) / (8 if job.priority == Priority.CRITICAL else 1)
-    wait = min(wait * random.uniform(1, 1.2), MAX_BACKOFF_SECONDS)
-    release(job, failure, state=State.BACKOFF, due_at=timezone.now() + timedelta(seconds=wait))
+def revise(failed: Mapping[Job, Failure]) -> None:
+    """Change the error of jobs that have already failed."""
+    for job, failure in recipients.for_the_whole_job(failed, except_for=UNKNOWN_OUTCOME).items():
+        if failure and job.error_code != UNKNOWN_OUTCOME:
+            Job.objects.filter(id=job.id).update(**error_fields(failure))
 
 
 def release(job: Job, failure: Failure, **change: object) -> None:

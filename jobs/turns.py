@@ -12,13 +12,15 @@ from django.utils import timezone
 
 from jobs import statements, streams, windows
 from jobs.lanes import Lane
-from jobs.models import Job, Window
+from jobs.models import Job, Window, destination_in
 from jobs.pauses import is_paused, pauses_on
+from notifykit.core.batches import BATCH
+from notifykit.core.sql import update
 
 MAX_BYTES = 16 * 2**20
 MAX_SPLIT = 8
 MAX_FRUITLESS = 50
-PROBE_CANDIDATES = 100
+PROBE_CANDIDATES = 20
 LOCKED_WAIT = timedelta(milliseconds=25)
 
 
@@ -33,10 +35,10 @@ class Claim:
 
 @dataclass
 class Rotation:
-    """Where a lane's last turn stopped, among its campaigns and among the destinations of each."""
+    """Where a lane's last turn stopped, among its campaigns and among the windows of each."""
 
     campaign: str | None = None
-    destinations: dict[str, str] = field(default_factory=dict)
+    windows: dict[str, str] = field(default_factory=dict)
 
 
 class Turn:
@@ -54,6 +56,7 @@ class Turn:
         self.held_until: datetime | None = None
         self.bytes = 0
         self.windows: dict[str, Window | None] = {}
+        self.resting: set[str] = set()  # Closed windows whose next probe is not due.
         self.in_flight: dict[str, int] = {}
 
     def take(self) -> "Turn":
@@ -83,7 +86,7 @@ class Turn:
                     self.more = self.cut_short = True
                     self.rotation.campaign = served[-1]
                     return
-                if self.go_round_destinations(campaign, ways=min(len(campaigns) - index, MAX_SPLIT)):
+                if self.go_round_windows(campaign, ways=min(len(campaigns) - index, MAX_SPLIT)):
                     served.append(campaign)
                 elif served and (fruitless := fruitless + 1) >= MAX_FRUITLESS:
                     # Thousands may share a window that is now full. Go on from here when a send ends.
@@ -93,10 +96,10 @@ class Turn:
         if served:  # The one that went first had the larger half of every odd split, so it goes last next time.
             self.rotation.campaign = served[0]
 
-    def go_round_destinations(self, campaign: str, *, ways: int) -> int:
+    def go_round_windows(self, campaign: str, *, ways: int) -> int:
         """Claim one campaign's part of the free slots and of each window: one of `ways` parts."""
         part = left = ceil(self.free / ways)
-        for page in streams.ready_destinations(self.lane, campaign, after=self.rotation.destinations.get(campaign)):
+        for page in streams.ready_windows(self.lane, campaign, after=self.rotation.windows.get(campaign)):
             open_windows = self.open_windows(campaign, page)
             for index, window in enumerate(open_windows):
                 if not left or not self.free:
@@ -105,39 +108,50 @@ class Turn:
                 share = ceil(left / min(len(open_windows) - index, MAX_SPLIT))
                 if claimed := self.claim(campaign, window, min(share, ceil(self.room(window) / ways))):
                     left -= claimed
-                    self.rotation.destinations[campaign] = window.destination
+                    self.rotation.windows[campaign] = window.key
         return part - left
 
-    def open_windows(self, campaign: str, destinations: list[str]) -> list[Window]:
-        unpaused = [name for name in destinations if not is_paused(self.pauses, self.lane.channel, campaign, name)]
-        wanted = [name for name in unpaused if name not in self.avoid]
-        self.held |= len(unpaused) < len(destinations)
+    def open_windows(self, campaign: str, keys: list[str]) -> list[Window]:
+        unpaused = [key for key in keys if not is_paused(self.pauses, self.lane.channel, campaign, destination_in(key))]
+        wanted = [key for key in unpaused if key not in self.avoid]
+        self.held |= len(unpaused) < len(keys)
         self.more |= len(wanted) < len(unpaused)
-        if new := {name for name in wanted if name not in self.windows}:
+        if new := {key for key in wanted if key not in self.windows}:
             self.lock_windows(new)
-        locked = [window for name in wanted if (window := self.windows[name])]
+        if resting := self.resting.intersection(wanted):
+            # A new job is the likeliest to get through, so it need not wait for the next probe.
+            found = statements.lock_windows_with_new_jobs(self.lane, campaign, resting)
+            self.add_windows([window for window in found if windows.may_probe_early(window, self.now)])
+        locked = [window for key in wanted if (window := self.windows[key])]
         with_room = [window for window in locked if self.room(window)]
         self.blocked |= len(with_room) < len(locked)
         return with_room
 
-    def lock_windows(self, destinations: set[str]) -> None:
-        locked = statements.lock_unheld_windows(self.lane, destinations, self.now)
-        if missed := destinations - {window.destination for window in locked}:
+    def lock_windows(self, keys: set[str]) -> None:
+        locked = statements.lock_unheld_windows(self.lane, keys, self.now)
+        if missed := keys - {window.key for window in locked}:
             locked += self.lock_new_windows(missed)
-        self.windows |= dict.fromkeys(destinations) | {window.destination: window for window in locked}
-        if locked:  # A statement of its own, after the locks, so that it sees what their last holder claimed.
-            self.in_flight |= statements.count_in_flight(self.lane, [window.destination for window in locked])
+        self.windows |= dict.fromkeys(keys)
+        self.add_windows(locked)
+
+    def add_windows(self, locked: list[Window]) -> None:
+        if keys := {window.key for window in locked}:
+            self.windows |= {window.key: window for window in locked}
+            self.resting -= keys
+            # A statement of its own, after the locks, so that it sees what their last holder claimed.
+            self.in_flight |= statements.count_in_flight(self.lane, keys)
 
     def lock_new_windows(self, missed: set[str]) -> list[Window]:
-        """Each of these destinations is held, or its window is locked by another worker, or it has none yet."""
-        held = statements.windows_of(self.lane, missed)
+        """Each of these windows is held, or is locked by another worker, or does not exist yet."""
+        held = statements.windows_of(self.lane.tenant_id, self.lane.channel, missed)
         for window in held:
             if window.off_since:
                 self.held = True
             else:
                 until = window.held_until
                 self.step_over(until if until and until > self.now else self.now + LOCKED_WAIT)
-        if not (new := missed - {window.destination for window in held}):
+        self.resting |= {window.key for window in held if windows.may_probe_early(window, self.now)}
+        if not (new := missed - {window.key for window in held}):
             return []
         windows.create(self.lane.tenant_id, self.lane.channel, new)
         locked = statements.lock_unheld_windows(self.lane, new, self.now)
@@ -148,18 +162,13 @@ class Turn:
         self.held, self.held_until = True, min(until, self.held_until or until)
 
     def room(self, window: Window) -> int:
-        return max(0, (1 if window.closed else window.size) - self.in_flight.get(window.destination, 0))
+        return windows.room(window, self.in_flight.get(window.key, 0), self.now)
 
     def claim(self, campaign: str, window: Window, count: int) -> int:
-        wanted = PROBE_CANDIDATES if window.closed else count
-        found = statements.lock_oldest_ready(self.lane, campaign, window.destination, self.now, wanted)
-        if found and window.closed:
-            found = [min(found, key=lambda job: job.attempts)]
-            windows.schedule_probe(window, self.now)
-            window.save()
+        found = self.find_probe(campaign, window) if window.closed else self.find_oldest(campaign, window, count)
         self.more |= len(found) == count
 
-        before = self.in_flight.get(window.destination, 0)
+        before = self.in_flight.get(window.key, 0)
         crowded = 2 * (before + len(found)) >= window.size
         claimed = 0
         for job in found:
@@ -169,5 +178,31 @@ class Turn:
             self.bytes += job.size
             claimed += 1
         self.more |= claimed < len(found)
-        self.in_flight[window.destination] = before + claimed
+        self.in_flight[window.key] = before + claimed
+        if claimed and window.rate:
+            windows.pace(window, claimed, window.rate, self.now)
+            update(Window, [window.id], held_until=window.held_until)
         return claimed
+
+    def find_oldest(self, campaign: str, window: Window, count: int) -> list[Job]:
+        found = statements.lock_ready(self.lane, campaign, window.key, self.now, count)
+        if all(job.path not in window.diverted_paths for job in found):
+            return found
+        # Many more are likely to follow, and the jobs behind them should not wait for a turn each.
+        return self.undiverted(window, statements.lock_ready(self.lane, campaign, window.key, self.now, BATCH))[:count]
+
+    def find_probe(self, campaign: str, window: Window) -> list[Job]:
+        """Choose the job that is likeliest to get through: one that is new or untried, or else the next in line."""
+        newest = statements.lock_ready(self.lane, campaign, window.key, self.now, PROBE_CANDIDATES, newest=True)
+        candidates = self.undiverted(window, newest)
+        untried = [job for job in candidates if job.started_at is None]
+        new = [job for job in candidates if window.failed_at and job.due_at > window.failed_at]
+        preferred = [job for job in new if job in untried] or new or untried
+        return preferred[:1] or self.find_oldest(campaign, window, 1)
+
+    def undiverted(self, window: Window, jobs: list[Job]) -> list[Job]:
+        """Move the jobs whose paths have windows of their own, and return the rest."""
+        if strays := [job.id for job in jobs if job.path in window.diverted_paths]:
+            statements.divert(strays)
+            self.more = True
+        return [job for job in jobs if job.path not in window.diverted_paths]

@@ -10,6 +10,7 @@ urlpatterns = [
     path("notifications/jobs/retry", jobs.RetryJobsView.as_view()),
     path("notifications/jobs/<job_id>", jobs.JobView.as_view()),
     path("notifications/jobs/<job_id>/retry", jobs.RetryJobView.as_view()),
+    path("notifications/jobs/<job_id>/send-now", jobs.SendNowView.as_view()),
     path("notifications/jobs/<job_id>/cancel", jobs.CancelJobView.as_view()),
     path("notifications/jobs/<job_id>/dismiss", jobs.DismissJobView.as_view()),
     path("pauses", controls.PauseListView.as_view()),

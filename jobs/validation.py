@@ -6,19 +6,24 @@ from functools import cache
 from rest_framework import serializers
 
 from jobs.channels import CHANNELS, Message, Sender
+from jobs.models import RetryRule
 from notifykit.core.errors import Invalid, Refusal
 from notifykit.core.fields import Fields, Schema, validated
 
 
 @dataclass(frozen=True, slots=True)
 class Notification:
-    """`options` holds the fields of `jobs.options.Options`. One that is not `counted` uses no quota."""
+    """`options` holds the fields of `jobs.options.Options`. One that is not `counted` uses no quota.
+
+    `retry_rule` is for a `maxAttempts` that is ours, and not the caller's.
+    """
 
     channel: str
     message: Message
     options: Fields
     counted: bool = True
     silent: bool = False
+    retry_rule: RetryRule | None = None
 
 
 class Batch(Schema):

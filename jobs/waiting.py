@@ -5,18 +5,22 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
+from django.db.models import Q
 from django.utils import timezone
 
 from jobs.models import PENDING, Job, State, Window
 from jobs.pauses import Pauses, is_paused, pauses_on
-from jobs.windows import holds_jobs
+from jobs.windows import holding
 
 REASONS = ("turn", "scheduled", "retry", "ordering", "paused", "destination_down", "destination_off")
 
 
 class Waiting(NamedTuple):
+    """`detail` is the last error at a destination that is down."""
+
     reason: str
     until: datetime | None = None
+    detail: str = ""
 
 
 def why_waiting(jobs: Sequence[Job]) -> dict[UUID, Waiting]:
@@ -24,10 +28,20 @@ def why_waiting(jobs: Sequence[Job]) -> dict[UUID, Waiting]:
     pending = [job for job in jobs if job.state in PENDING]
     if not pending:
         return {}
-    pauses = pauses_on(pending[0].tenant_id)
-    rows = Window.objects.filter(tenant=pending[0].tenant_id, destination__in={job.destination for job in pending})
-    windows = {(window.channel, window.destination): window for window in rows}
-    return {job.id: reason_for(job, pauses, windows.get((job.channel, job.destination))) for job in pending}
+    pauses, windows = pauses_on(pending[0].tenant_id), holding_windows_of(pending)
+    return {job.id: reason_for(job, pauses, windows.get(job.id)) for job in pending}
+
+
+def holding_windows_of(jobs: Sequence[Job]) -> dict[UUID, Window]:
+    """Return the window that holds each of these jobs, for those that are held or switched off."""
+    rows = Window.objects.filter(
+        holding(timezone.now()) | Q(off_since__isnull=False),
+        tenant__in={job.tenant_id for job in jobs},
+        key__in={key for job in jobs for key in (job.path_key, job.window_key)},
+    )
+    windows = {(window.tenant_id, window.channel, window.key): window for window in rows}
+    places = ((job, (job.tenant_id, job.channel, key)) for job in jobs for key in (job.window_key, job.path_key))
+    return {job.id: windows[place] for job, place in places if place in windows}
 
 
 def reason_for(job: Job, pauses: Pauses, window: Window | None) -> Waiting:
@@ -40,7 +54,7 @@ def reason_for(job: Job, pauses: Pauses, window: Window | None) -> Waiting:
         return Waiting("destination_off")
     if job.state == State.BEHIND:
         return Waiting("ordering")
-    held_until = window.held_until if window and holds_jobs(window, now) else None
+    next_try = max(now, window.held_until or now) if window else now
     if job.state == State.BACKOFF and job.due_at > now:
-        return Waiting("retry", max(job.due_at, held_until or now))
-    return Waiting("destination_down", max(held_until, now)) if held_until else Waiting("turn")
+        return Waiting("retry", max(job.due_at, next_try))
+    return Waiting("destination_down", next_try, window.last_error) if window else Waiting("turn")

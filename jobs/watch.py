@@ -1,23 +1,28 @@
-"""Tell the operator when a backlog grows old or no worker is alive, and when that is over."""
+"""Tell the operator when a backlog grows old, everything stays paused or no worker is alive, and when that is over."""
 
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
+from django.db.models import Min
+from django.utils import timezone
 
 from jobs import chores, listeners
 from jobs.alerts import post_alerts, report_all_clear, report_trouble
 from jobs.backlog import backlog_by_lane, backlog_by_queue
 from jobs.health import SILENT_FOR, live_workers
 from jobs.loops import Loop, run_once
+from jobs.models import Pause
 
 LONG_WAIT = timedelta(minutes=5)
 BACKLOG_STEADY_FOR = timedelta(minutes=1)
 WORKERS_STEADY_FOR = timedelta(seconds=3)
+LONG_PAUSE = timedelta(minutes=15)
 NO_WORKER = "no worker"
+PAUSED = "everything paused"
 
 
 def watch_backlog() -> None:
@@ -29,6 +34,23 @@ def watch_backlog() -> None:
         else:
             text = f"All clear: {queue} is keeping up again."
             report_all_clear(f"backlog {queue}", text, quiet_for=BACKLOG_STEADY_FOR)
+
+
+def paused_since() -> datetime | None:
+    """Return when everything was paused, if it is."""
+    everything = Pause.objects.filter(tenant=None, channel="", campaign="", destination="")
+    since: datetime | None = everything.aggregate(since=Min("created_at"))["since"]
+    return since
+
+
+def watch_pauses() -> None:
+    if not (since := paused_since()):
+        report_all_clear(PAUSED, "All clear: sending is no longer paused.")
+    elif timezone.now() - since > LONG_PAUSE:
+        minutes = LONG_PAUSE.seconds // 60
+        report_trouble(
+            PAUSED, f"Everything has been paused for over {minutes} minutes. Run `notifykit resume` to send."
+        )
 
 
 class WorkerWatch:

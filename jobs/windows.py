@@ -1,74 +1,170 @@
-"""Windows: slow start, the cap on concurrency and the circuit breaker, in one mechanism."""
+"""Windows: slow start, the cap on concurrency, the circuit breaker and the rate limit, in one mechanism.
 
-from collections.abc import Collection
+The functions that take a window change it in memory. Their caller holds its row, and saves it.
+"""
+
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from uuid import UUID
 
+from django.db.models import Q
 from django.utils import timezone
 
-from jobs.models import Window
-from jobs.outcomes import Accepted, Outcome, Rejected, Throttled, TryLater
+from jobs import backoff
+from jobs.models import PATH_MARK, Window
+from jobs.outcomes import Failure
+from notifykit.core.batches import delete_in_batches
 from notifykit.core.fields import storable
 
 FIRST_SIZE = 4
 MAX_SIZE = 128
 FAILURES_TO_CLOSE = 5
-FIRST_PROBE = timedelta(seconds=2)
-LAST_PROBE = timedelta(seconds=50)
-MAX_HOLD_SECONDS = 3600
+IDLE = timedelta(days=30)
+PATH_IDLE = timedelta(days=1)  # Some tenants use a new path for every job.
+
+# Sends a second. A step is added for each success, so a rate grows by that share of itself every second.
+FIRST_RATE = 2.0
+MIN_RATE = 0.2
+MAX_RATE = 500  # Past this, the limit has gone.
+QUICK_STEP = 1.0
+CAREFUL_STEP = 0.02
+RATE_CUT = 0.8
+CATCH_UP = timedelta(seconds=0.1)  # A turn that comes late may start the sends that it missed in this long.
+PACED_FOR = timedelta(seconds=1)  # Between one paced send falling due and its turn, the rest are still held.
+
+NO_LIMIT = {"asked_until": None, "rate": None, "refused_rate": None}
 
 
-def create(tenant_id: UUID, channel: str, destinations: Collection[str]) -> None:
-    new = [
-        Window(tenant_id=tenant_id, channel=channel, destination=name, size=FIRST_SIZE) for name in sorted(destinations)
-    ]
-    Window.objects.bulk_create(new, ignore_conflicts=True)
+def create(tenant_id: UUID, channel: str, keys: Collection[str]) -> None:
+    Window.objects.bulk_create([new(tenant_id, channel, key) for key in sorted(keys)], ignore_conflicts=True)
+
+
+def new(tenant_id: UUID, channel: str, key: str) -> Window:
+    return Window(tenant_id=tenant_id, channel=channel, key=key, size=FIRST_SIZE)
 
 
 def lift_holds(tenant_id: UUID, channel: str) -> None:
-    """The tenant has changed its set-up, so its destinations are worth a try now."""
+    """Let the tenant's destinations be tried now, because it has changed its set-up."""
     now = timezone.now()
-    held = Window.objects.filter(tenant_id=tenant_id, channel=channel, held_until__gt=now)
-    held.update(held_until=now, asked_until=None)
+    Window.objects.filter(tenant_id=tenant_id, channel=channel, held_until__gt=now).update(held_until=now, **NO_LIMIT)
+
+
+def forget_idle_windows() -> Iterator[None]:
+    """Delete the windows that have long been unused. One that is needed again is made again, small."""
+    now = timezone.now()
+    for kind, idle in (Q(), IDLE), (Q(key__contains=PATH_MARK), PATH_IDLE):
+        unheld = Q(held_until=None) | Q(held_until__lt=now - idle)
+        yield from delete_in_batches(Window.objects.filter(kind, unheld, changed_at__lt=now - idle, off_since=None))
 
 
 def holds_jobs(window: Window, now: datetime) -> bool:
-    return window.closed or (window.held_until is not None and window.held_until > now)
+    since = now - PACED_FOR if window.rate else now
+    return window.closed or (window.held_until is not None and window.held_until > since)
 
 
-def schedule_probe(window: Window, now: datetime) -> None:
-    """The longer a destination has been down, the longer the wait."""
-    down_for = now - (window.down_since or now)
-    hold_until(window, now + min(max(down_for / 2, FIRST_PROBE), LAST_PROBE), now)
+def holding(now: datetime) -> Q:
+    """As `holds_jobs`, for a query."""
+    return Q(closed=True) | Q(held_until__gt=now) | Q(rate__isnull=False, held_until__gt=now - PACED_FOR)
 
 
-def hold_until(window: Window, until: datetime, now: datetime) -> None:
-    window.held_until = max(until, window.held_until or until)
-    window.down_since = window.down_since or now
+def is_troubled(window: Window, now: datetime) -> bool:
+    return window.refused_rate is not None or holds_jobs(window, now)
 
 
-def learn(window: Window, job_id: UUID, outcome: Outcome, *, crowded: bool, now: datetime) -> None:
-    """Change a window, in memory, by one outcome. It grows only while it is `crowded`, so it is never idly wide."""
-    if isinstance(outcome, Accepted | Rejected):
-        if window.closed:
-            window.closed, window.held_until, window.size = False, window.asked_until, FIRST_SIZE
-        elif crowded:
-            window.size = min(window.size + 1, MAX_SIZE)
-        window.failing_jobs = []
-        if not holds_jobs(window, now):  # A send that was already in flight does not lift a Retry-After.
-            window.down_since, window.last_error = None, ""
-        return
+def is_asked_to_wait(window: Window, now: datetime) -> bool:
+    return window.asked_until is not None and window.asked_until > now
 
-    window.last_error = storable(outcome.reason, 500)
-    if isinstance(outcome, TryLater | Throttled) and outcome.after is not None:
-        until = now + timedelta(seconds=min(outcome.after, MAX_HOLD_SECONDS))
-        window.asked_until = max(until, window.asked_until or until)
-        hold_until(window, until, now)
-    if isinstance(outcome, Throttled):
-        window.size = max(1, window.size // 2)
-    elif job_id.hex not in window.failing_jobs and not window.closed:  # One bad payload says nothing of the rest.
-        window.size = max(1, window.size // 2)
+
+def many_have_failed(window: Window) -> bool:
+    return len(window.failing_jobs) >= FAILURES_TO_CLOSE
+
+
+def room(window: Window, in_flight: int, now: datetime) -> int:
+    """Return how many more sends may start."""
+    if window.closed:
+        return 0 if in_flight else 1
+    free = max(0, window.size - in_flight)
+    if window.rate is None:
+        return free
+    late = min(now - (window.held_until or now), CATCH_UP).total_seconds()
+    return 0 if late < 0 else min(free, 1 + int(late * window.rate))
+
+
+def pace(window: Window, sends: int, rate: float, now: datetime) -> None:
+    """Hold a rate-limited window for the time that these sends take at its rate."""
+    window.held_until = max(window.held_until or now, now - CATCH_UP) + timedelta(seconds=sends / rate)
+
+
+def may_probe_early(window: Window, now: datetime) -> bool:
+    """Return whether a job that has just become ready may try a closed window before its next probe is due."""
+    rested = window.failed_at is not None and now >= window.failed_at + backoff.scaled(backoff.FIRST_PROBE)
+    return window.closed and rested and not window.off_since and not is_asked_to_wait(window, now)
+
+
+def note_success(window: Window, *, crowded: bool, now: datetime) -> None:
+    """Open the window. It grows only while it is `crowded`, so it is never idly wide."""
+    if window.closed:
+        reopen(window)
+    elif crowded:
+        window.size = min(window.size + 1, MAX_SIZE)
+    window.failing_jobs, window.failing_paths, window.down_since = [], [], None
+    if window.refused_rate is not None:
+        speed_up(window, window.refused_rate, now)
+    if not is_troubled(window, now):
+        window.last_error_code = window.last_error = ""
+
+
+def reopen(window: Window) -> None:
+    # A send that was already in flight does not lift a Retry-After.
+    window.closed, window.held_until, window.size, window.failing_jobs = False, window.asked_until, FIRST_SIZE, []
+
+
+def speed_up(window: Window, refused_rate: float, now: datetime) -> None:
+    """Approach the rate that was refused carefully. Well past it, the limit has changed, so look for it quickly."""
+    if window.rate is None:
+        window.rate = FIRST_RATE
+    elif window.rate > MAX_RATE:
+        window.rate = window.refused_rate = None
+    elif not is_asked_to_wait(window, now):
+        window.rate += QUICK_STEP if window.rate * RATE_CUT > refused_rate else CAREFUL_STEP
+
+
+def note_failure(window: Window, failure: Failure, now: datetime) -> None:
+    window.last_error_code, window.last_error = storable(failure.code, 50), storable(failure.reason, 500)
+    window.down_since, window.failed_at = window.down_since or now, now
+
+
+def count_failure(window: Window, job_id: UUID) -> None:
+    """Count each job once: one bad payload says nothing of the rest."""
+    if job_id.hex not in window.failing_jobs and not many_have_failed(window):
         window.failing_jobs = [*window.failing_jobs, job_id.hex]
-        if len(window.failing_jobs) >= FAILURES_TO_CLOSE:
-            window.closed = True
-            schedule_probe(window, now)
+
+
+def shrink(window: Window) -> None:
+    window.size = max(1, window.size // 2)
+
+
+def close(window: Window, now: datetime) -> None:
+    """Hold every job but one probe at a time."""
+    window.closed = True
+    hold_until(window, now + backoff.before_probe(now - (window.down_since or now)))
+
+
+def cut_rate(window: Window, now: datetime) -> None:
+    """Lower the rate once for each run of refusals. If nothing at all is taken, it is the hold that grows."""
+    if window.rate is None:
+        window.refused_rate = 0  # The limit is not known yet, and pacing begins with the next success.
+    elif window.down_since is None and not is_asked_to_wait(window, now):
+        window.refused_rate, window.rate = window.rate, max(window.rate * RATE_CUT, MIN_RATE)
+
+
+def wait_as_asked(window: Window, seconds: float | None, now: datetime) -> None:
+    """Obey a request to slow down, which may not say for how long."""
+    wait = backoff.before_probe(now - (window.down_since or now), at_least=backoff.SLOW_DOWN)
+    until = now + (backoff.as_asked(seconds) if seconds else wait)
+    window.asked_until = max(until, window.asked_until or until)
+    hold_until(window, until)
+
+
+def hold_until(window: Window, until: datetime) -> None:
+    window.held_until = max(until, window.held_until or until)

@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 ENCRYPTION_KEY_BYTES = 32
 MIN_SECRET_KEY_LENGTH = 32
+MAX_HOURS = 365 * 24
 MAX_SECONDS = 86_400
 PLANS_FOR_SALE = ("indie", "startup")
 LOCAL_NAMES = ("localhost", "127.0.0.1", "[::1]")
@@ -100,6 +101,15 @@ def seconds(text: str) -> float:
     except ValueError:
         pass
     raise ValueError(f"must be a number of seconds above 0 and up to {MAX_SECONDS}, such as 30 or 0.5")
+
+
+def hours(text: str) -> float:
+    try:
+        if 0 < float(text) <= MAX_HOURS:
+            return float(text)
+    except ValueError:
+        pass
+    raise ValueError(f"must be a number of hours above 0 and up to {MAX_HOURS}, such as 72 or 0.5")
 
 
 def networks(text: str) -> list[IPv4Network | IPv6Network]:

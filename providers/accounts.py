@@ -21,7 +21,9 @@ from tenants.models import Tenant
 CHECKED = ("credentials", "masked", "manages_domains", "registers_events", "changed_at")
 
 
-def add_provider(tenant: Tenant, provider_type: str, given: Mapping[str, object]) -> Provider:
+def add_provider(
+    tenant: Tenant, provider_type: str, given: Mapping[str, object], *, marketing: bool = True
+) -> Provider:
     check_plan(tenant)
     if provider_type not in ADAPTERS:
         raise Invalid(f"must be one of {', '.join(ADAPTERS)}", field="type")
@@ -29,7 +31,7 @@ def add_provider(tenant: Tenant, provider_type: str, given: Mapping[str, object]
     taken = Conflict(f"{provider_type} is already set up. Change it with PATCH /api/v1/providers/{provider_type}")
     if tenant.providers.filter(type=provider_type).exists():
         raise taken
-    provider = Provider(tenant=tenant, type=provider_type)
+    provider = Provider(tenant=tenant, type=provider_type, marketing=marketing)
     check_and_set(provider, credentials)
     provider.position = tenant.providers.aggregate(last=Max("position", default=0))["last"] + 1
     try:
@@ -64,6 +66,15 @@ def change_provider(tenant: Tenant, provider_type: str, changes: Mapping[str, ob
 def remove_provider(tenant: Tenant, provider_type: str) -> None:
     with changing_domains(tenant.id):
         find_provider(tenant, provider_type).delete()
+    lift_holds(tenant.id, "email")
+
+
+def set_marketing(tenant: Tenant, provider_type: str, *, allowed: bool) -> Provider:
+    """Let a provider take marketing mail, or keep that off it. The provider is not called, so it may be down."""
+    with transaction.atomic():
+        tenant.providers.filter(id=find_provider(tenant, provider_type).id).update(marketing=allowed)
+    lift_holds(tenant.id, "email")
+    return find_provider(tenant, provider_type)
 
 
 @transaction.atomic

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 from uuid import UUID
 
-from jobs.outcomes import Report
+from jobs import backoff
+from jobs.outcomes import Report, Throttled, Unsent
 from notifykit.core.errors import Invalid
 from notifykit.core.fields import Fields, Schema
 from providers.emails import Email
@@ -15,8 +16,21 @@ from providers.emails import Email
 BAD_KEY = "provider_refused"  # AccountFault: no email gets out until the tenant mends its account.
 QUOTA_SPENT = "quota_spent"  # Throttled, for long.
 RATE_LIMITED = "rate_limited"  # Throttled, for a moment.
-SENDER_REFUSED = "domain_unverified"  # AccountFault, for this sender only.
+SENDER_REFUSED = "domain_unverified"  # SenderFault.
+POLICY_REFUSED = "policy_refused"  # Declined.
 STILL_SENDING = "still_sending"  # Unknown, and an earlier try is at this provider, so no other may be asked.
+
+
+def quota_spent(reason: str, seconds: float | None = None) -> Throttled:
+    return Throttled(QUOTA_SPENT, reason, seconds or backoff.scaled(backoff.QUOTA).total_seconds())
+
+
+class SendIds(NamedTuple):
+    """`send` is for an idempotency key, as `Delivery.send_id`. `provider` is the id of the account, if it is stored."""
+
+    job: UUID
+    send: UUID
+    provider: int | None = None
 
 
 class CredentialsRefused(Invalid):
@@ -44,6 +58,10 @@ class Adapter(Protocol):
     def idempotent(self) -> bool:
         """Whether sending one job twice makes one email."""
 
+    @property
+    def has_envelope(self) -> bool:
+        """Whether it can send to `Email.envelope` alone. If not, it is given an email that names nobody else."""
+
     def check(self, credentials: Fields) -> Abilities:
         """Try them with the provider, without sending, and raise a `Refusal` that says what is wrong."""
 
@@ -53,7 +71,7 @@ class Adapter(Protocol):
     def mask(self, credentials: Fields) -> Fields:
         """What may be shown, and stored unencrypted."""
 
-    def send(self, credentials: Fields, email: Email, *, job_id: UUID, tried_before: bool) -> Report:
+    def send(self, credentials: Fields, email: Email, ids: SendIds) -> Report:
         """Make one call, within the deadline. Whatever the provider does is an outcome, never an exception."""
 
 
@@ -95,6 +113,7 @@ class ProviderEvent:
     """`type` is one of `EVENT_TYPES`. `key` is the same when the provider repeats it.
 
     `job_id` is from our metadata, and `message_id` is as in `Accepted`. `suppress` is a reason for a suppression.
+    `unsent` is set on a `failed` event that says that the message never left the provider.
     """
 
     type: str
@@ -105,6 +124,7 @@ class ProviderEvent:
     message_id: str = ""
     detail: str = ""
     suppress: str = ""
+    unsent: Unsent | None = None
 
 
 EVENT_TYPES = (

@@ -1,5 +1,6 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from rest_framework import serializers
@@ -7,10 +8,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from notifykit.core.errors import Invalid
-from notifykit.core.fields import Choice, Fields, Moment, Schema, validated
+from notifykit.core.fields import Choice, Fields, Flag, Moment, Schema, validated
 from notifykit.core.openapi.calls import Page, Variants, documented, shown_as
 from notifykit.core.pagination import PageQuery, page_of
-from providers.accounts import add_provider, change_provider, order_providers, remove_provider
+from providers.accounts import add_provider, change_provider, order_providers, remove_provider, set_marketing
 from providers.adapters import ADAPTERS
 from providers.events.api import EventSetupSerializer
 from providers.events.registering import event_setup
@@ -22,12 +23,17 @@ from tenants.api import TenantAPIView
 from tenants.models import Tenant
 
 
-def credential_schemas() -> dict[str, type[Schema]]:
-    return {provider_type: adapter.schema for provider_type, adapter in ADAPTERS.items()}
+class SettingFields(Schema):
+    marketing = Flag(required=False, help_text="`false` keeps marketing mail off it, unless the mail names it.")
 
 
-NEW_PROVIDER = Variants("Provider", credential_schemas)
-PROVIDER_CHANGE = Variants("Change", credential_schemas, partial=True)
+@cache
+def provider_schemas() -> dict[str, type[Schema]]:
+    return {name: type(one.schema.__name__, (one.schema, SettingFields), {}) for name, one in ADAPTERS.items()}
+
+
+NEW_PROVIDER = Variants("Provider", provider_schemas)
+PROVIDER_CHANGE = Variants("Change", provider_schemas, partial=True)
 
 
 class TypeFields(Schema):
@@ -55,6 +61,7 @@ class ProviderSerializer(serializers.Serializer[Any]):
     status = serializers.SerializerMethodField()
     heldUntil = serializers.SerializerMethodField()
     problems = serializers.SerializerMethodField()
+    marketing = serializers.BooleanField()
     managesDomains = serializers.BooleanField(source="manages_domains")
     events = serializers.SerializerMethodField()
     createdAt = Moment(source="created_at")
@@ -97,7 +104,9 @@ class ProvidersView(TenantAPIView):
         """One of each type. The credentials are tried with the provider before they are stored."""
         given = object_in(request)
         provider_type = validated(TypeFields, {"type": given.pop("type", None)})["type"]
-        return Response(ProviderSerializer(add_provider(self.tenant, provider_type, given)).data, status=201)
+        settings = take_settings(given)
+        provider = add_provider(self.tenant, provider_type, given, **settings)
+        return Response(ProviderSerializer(provider).data, status=201)
 
 
 class ProviderView(TenantAPIView):
@@ -107,7 +116,12 @@ class ProviderView(TenantAPIView):
         given = object_in(request)
         if str(given.pop("type", None) or provider_type).upper() != provider_type.upper():
             raise Invalid("cannot be changed", field="type")
-        return Response(ProviderSerializer(change_provider(self.tenant, provider_type, given)).data)
+        settings = take_settings(given)
+        if given or not settings:
+            provider = change_provider(self.tenant, provider_type, given)
+        if settings:
+            provider = set_marketing(self.tenant, provider_type, allowed=settings["marketing"])
+        return Response(ProviderSerializer(provider).data)
 
     @documented("Remove a provider", gives=RemovedProviderSerializer)
     def delete(self, request: Request, provider_type: str) -> Response:
@@ -143,6 +157,11 @@ def provider_list(tenant: Tenant, request: Request) -> Response:
         return ProviderSerializer(providers, many=True).data
 
     return Response(page_of(tenant.providers.all(), validated(PageQuery, request.query_params), show))
+
+
+def take_settings(given: Fields) -> Fields:
+    """Remove and return the fields that are not credentials."""
+    return validated(SettingFields, {"marketing": given.pop("marketing", None)})
 
 
 def object_in(request: Request) -> Fields:

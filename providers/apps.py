@@ -13,6 +13,7 @@ class ProvidersConfig(AppConfig):
         from providers.credentials import owner_of
         from providers.domains.background import check_due_domains
         from providers.events.registering import register_outstanding
+        from providers.health import report_outages
         from providers.models import HashKey, Provider
         from providers.postmark.adapter import Postmark
         from providers.resend.adapter import Resend
@@ -28,4 +29,5 @@ class ProvidersConfig(AppConfig):
         register_adapter("RESEND", Resend())
         register_adapter("POSTMARK", Postmark())
         register_adapter("SMTP", Smtp())
+        chores.register(report_outages, every=15)
         chores.register(register_outstanding, every=300)

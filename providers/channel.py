@@ -3,7 +3,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from jobs.channels import Delivery, Message, Sender
-from jobs.outcomes import AccountFault, Call, Rejected, Report
+from jobs.outcomes import Call, Event, RecipientOutcome, RecipientStatus, Rejected, Report, SenderFault
 from notifykit.core.fields import Fields
 from notifykit.core.parsing import RawJson
 from providers.adapters import SENDER_REFUSED
@@ -11,7 +11,7 @@ from providers.destinations import destination_named
 from providers.drafts import Completer, whole_email
 from providers.emails import Email
 from providers.failover import Parcel, send_through
-from providers.health import is_demoted, learn, take_probe
+from providers.health import healthy_first, learn
 from providers.intake import EmailFields, Intake
 from providers.mailboxes import Mailbox
 from providers.models import Provider, Suppression
@@ -56,7 +56,7 @@ class EmailChannel:
             for provider in parcel.providers:
                 calls[provider] += [(call, domain) for call in report.calls if call.provider == provider.type]
             for provider in parcel.unverified:
-                refusal = AccountFault(SENDER_REFUSED, f"{domain} is not verified there, so failover cannot use it")
+                refusal = SenderFault(SENDER_REFUSED, f"{domain} is not verified there, so failover cannot use it")
                 calls[provider] += [] if domain in provider.problems else [(Call(refusal), domain)]
         for provider in sorted(calls, key=lambda provider: provider.id):
             if calls[provider]:
@@ -111,21 +111,31 @@ class EmailChannel:
 def parcel_for(
     delivery: Delivery, email: Email, routes: Routes, reasons: Mapping[str, str], completer: Completer
 ) -> Parcel:
-    email, skipped = without_suppressed(email, reasons)
-    named = routes.named(email.pinned) if email.recipients and not delivery.test else []
-    if email.marketing and email.shared:
-        named = named[:1]
-    usable = [provider for provider in named if routes.takes(provider, email.sender.domain)]
-    in_order = sorted(usable, key=lambda provider: is_demoted(provider) and not take_probe(provider))
-    unusable = {provider: routes.awaited(provider, email.sender.domain) for provider in named if provider not in usable}
-    unverified = [provider for provider, wait in unusable.items() if wait is None]
+    email, skipped = without_suppressed(replace(email, only_to=delivery.owed), reasons)
+    if delivery.test or not email.envelope:
+        return Parcel(delivery, email, skipped, completer.complete)
+    allowed, domain = routes.for_email(email.pinned, marketing=bool(email.marketing)), email.sender.domain
+    usable = [provider for provider in allowed if routes.takes(provider, domain)]
+    unusable = {provider: routes.awaited(provider, domain) for provider in allowed if provider not in usable}
     return Parcel(
-        delivery, email, in_order, unverified, [wait for wait in unusable.values() if wait], skipped, completer.complete
+        delivery,
+        email,
+        skipped,
+        completer.complete,
+        providers=healthy_first(usable),
+        unverified=[provider for provider, wait in unusable.items() if wait is None],
+        waits=[wait for wait in unusable.values() if wait],
+        restricted=len(usable) < len(routes.named(email.pinned)),
     )
 
 
 def unless_suppressed(parcel: Parcel, send: Callable[[Parcel], Report]) -> Report:
-    if not parcel.email.recipients:
-        return Report(Rejected("suppressed", "Every recipient is on the suppression list"), events=parcel.skipped)
-    report = send(replace(parcel, email=parcel.complete(parcel.email)))
-    return replace(report, events=parcel.skipped + report.events)
+    if parcel.email.envelope:
+        report = send(replace(parcel, email=parcel.complete(parcel.email)))
+    elif parcel.skipped:
+        report = Report(Rejected("suppressed", "Every recipient is on the suppression list"))
+    else:
+        report = Report(Rejected("recipient_refused", "No recipient is left who has not refused it"))
+    events = tuple(Event("failed", key, f"suppressed/{key}", why) for key, why in parcel.skipped.items())
+    suppressed = tuple(RecipientOutcome(key, RecipientStatus.SUPPRESSED, why) for key, why in parcel.skipped.items())
+    return replace(report, events=events + report.events, recipients=suppressed + report.recipients)

@@ -44,7 +44,8 @@ class Marketing(NamedTuple):
 class Email:
     """No address is repeated across `to`, `cc` and `bcc`. `as_strings` names the fields not given as lists.
 
-    A `shared` one goes through the platform's providers, as its tenant's plan said when it was accepted.
+    A `shared` one goes through the platform's providers, as its tenant's plan said when it was accepted. `only_to`
+    is never stored: it narrows one send to the recipients who are still owed the email.
     """
 
     sender: Mailbox
@@ -62,10 +63,21 @@ class Email:
     as_strings: tuple[str, ...] = ()
     draft: Draft | None = None
     marketing: Marketing | None = None
+    only_to: frozenset[str] | None = None
 
     @property
     def recipients(self) -> tuple[Mailbox, ...]:
         return self.to + self.cc + self.bcc
+
+    @property
+    def envelope(self) -> tuple[Mailbox, ...]:
+        """The recipients of this send."""
+        return tuple(one for one in self.recipients if self.only_to is None or one.key in self.only_to)
+
+    @property
+    def path(self) -> str:
+        """What decides which providers take it, so that mail which fewer of them take waits apart from the rest."""
+        return f"{'marketing' if self.marketing else 'transactional'}/{self.sender.domain}"
 
     @property
     def job_id(self) -> UUID | None:

@@ -1,48 +1,103 @@
 """One attempt at an email: a pass over its providers, in order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from jobs import backoff
 from jobs.channels import Delivery
-from jobs.outcomes import Accepted, Call, Event, Outcome, Rejected, Report, Throttled, TryLater, Unknown
-from providers.adapters import ADAPTERS, RATE_LIMITED, SENDER_REFUSED, STILL_SENDING
+from jobs.outcomes import (
+    Accepted,
+    AccountFault,
+    Call,
+    Declined,
+    Deferred,
+    Event,
+    Failure,
+    Outage,
+    RecipientOutcome,
+    RecipientStatus,
+    Rejected,
+    Report,
+    Scope,
+    Throttled,
+    TryLater,
+    Unknown,
+)
+from providers.adapters import ADAPTERS, QUOTA_SPENT, RATE_LIMITED, SENDER_REFUSED, STILL_SENDING, SendIds
 from providers.credentials import for_use, unseal
 from providers.emails import Email
 from providers.health import seconds_held
 from providers.models import Provider
+from providers.suppressions.skipping import without_recipients
 
 
 @dataclass(frozen=True, slots=True)
 class Parcel:
-    """The credentials of `providers` are still encrypted. Those in `unverified` do not know the sender's domain.
+    """`skipped` says why each suppressed recipient is left out, and `complete` makes `email` whole.
 
-    `waits` stand for the providers that have yet to say whether they do. `complete` makes `email` whole.
+    The credentials of `providers` are still encrypted. Those in `unverified` do not know the sender's domain, and
+    `waits` stand for those that have yet to say whether they do. A `restricted` email may use fewer providers than
+    others with its destination.
     """
 
     delivery: Delivery
     email: Email
-    providers: Sequence[Provider]
-    unverified: Sequence[Provider]
-    waits: Sequence[Outcome]
-    skipped: tuple[Event, ...]
+    skipped: Mapping[str, str]
     complete: Callable[[Email], Email]
+    providers: Sequence[Provider] = ()
+    unverified: Sequence[Provider] = ()
+    waits: Sequence[Failure] = ()
+    restricted: bool = False
 
 
 def send_through(parcel: Parcel) -> Report:
     if not parcel.providers and not parcel.waits:
         return Report(nowhere_to_send(parcel))
+    email = parcel.email
     calls: list[Call] = []
-    outcomes: list[Outcome] = []
-    bounces: list[Event] = []
+    failures: list[Failure] = []
+    events: list[Event] = []
+    recipients: list[RecipientOutcome] = []
     for provider in parcel.providers:
-        report = ask(provider, parcel)
+        report = ask(provider, email, parcel.delivery)
         calls += [replace(call, provider=provider.type) for call in report.calls]
-        outcomes.append(report.outcome)
-        if ends_the_pass(report.outcome, parcel.delivery):
-            return replace(report, calls=tuple(calls))
-        # Whoever only "failed" here may yet be reached by another provider or attempt. A bounce stays true.
-        bounces += [event for event in report.events if event.type == "bounced"]
-    return Report(combined([*outcomes, *parcel.waits]), tuple(calls), tuple(bounces))
+        if isinstance(report.outcome, Accepted) or ends_the_pass(report.outcome, report, parcel.delivery):
+            return Report(report.outcome, tuple(calls), (*events, *report.events), (*recipients, *report.recipients))
+        failures.append(report.outcome)
+        if not (took_some(report) or is_last_word(parcel, failures)):
+            report = without_refusals(report)
+        events += report.events
+        recipients += report.recipients
+        settled = {one.key for one in report.recipients if one.status}
+        email = replace(email, only_to=frozenset(one.key for one in email.envelope) - settled)
+    failure = combined([*failures, *parcel.waits])
+    if parcel.restricted or any(isinstance(one, Declined) for one in failures):
+        failure = replace(failure, scope=Scope.PATH)  # Other mail may have a provider that works.
+    return Report(failure, tuple(calls), tuple(events), tuple(recipients))
+
+
+def ends_the_pass(failure: Failure, report: Report, delivery: Delivery) -> bool:
+    if failure.maybe_sent:
+        return delivery.at_most_once or failure.code == STILL_SENDING
+    return isinstance(failure, Rejected) or (isinstance(failure, Deferred) and took_some(report))
+
+
+def took_some(report: Report) -> bool:
+    return any(isinstance(call.outcome, Accepted) for call in report.calls)
+
+
+def is_last_word(parcel: Parcel, failures: Sequence[Failure]) -> bool:
+    asked_all = len(failures) == len(parcel.providers) and not parcel.waits
+    return asked_all and all(isinstance(failure, Declined) for failure in failures)
+
+
+def without_refusals(report: Report) -> Report:
+    """Whoever only "failed" here may yet be reached by another provider or attempt. A bounce stays true."""
+    return replace(
+        report,
+        events=tuple(event for event in report.events if event.type != "failed"),
+        recipients=tuple(one for one in report.recipients if one.status != RecipientStatus.FAILED),
+    )
 
 
 def nowhere_to_send(parcel: Parcel) -> Rejected:
@@ -51,46 +106,71 @@ def nowhere_to_send(parcel: Parcel) -> Rejected:
         return Rejected(SENDER_REFUSED, f"{reason} Verify it, then retry this job.")
     if parcel.email.shared:
         return Rejected("no_provider", "The platform has no email provider any more. Ask the operator.")
+    if parcel.restricted:
+        return Rejected("no_provider", "No provider takes marketing mail. Turn that on for one, then retry this job.")
     missing = f"{' or '.join(parcel.email.pinned) or 'email'} provider"
     return Rejected(
         "no_provider", f"No {missing} is set up any more. Add one with POST /api/v1/providers, then retry this job."
     )
 
 
-def ask(provider: Provider, parcel: Parcel) -> Report:
+def ask(provider: Provider, email: Email, delivery: Delivery) -> Report:
     if wait := seconds_held(provider):
+        problem = provider.problems.get("account", {})
+        if problem.get("code") == QUOTA_SPENT:
+            return Report(Throttled(QUOTA_SPENT, problem["message"], wait))
         return Report(Throttled(RATE_LIMITED, f"{provider.get_type_display()} has asked us to wait", wait))
-    adapter, delivery = ADAPTERS[provider.type], parcel.delivery
+    adapter = ADAPTERS[provider.type]
+    if email.only_to is not None and not adapter.has_envelope:
+        email = without_recipients(email, {one.key for one in email.recipients} - email.only_to)
 
     def send() -> Report:
         credentials = for_use(provider, unseal(provider))
-        return adapter.send(credentials, parcel.email, job_id=delivery.job_id, tried_before=delivery.tried_before)
+        return adapter.send(credentials, email, SendIds(delivery.job_id, delivery.send_id, provider.id))
 
     first = send()
-    if not (adapter.idempotent and isinstance(first.outcome, Unknown)):
+    if not (adapter.idempotent and is_in_doubt(first)):
         return first
     second = send()
     # Anything but a verdict on the email leaves the first call's doubt standing.
-    outcome = second.outcome if isinstance(second.outcome, Accepted | Rejected | Unknown) else first.outcome
-    return Report(outcome, first.calls + second.calls, second.events)
+    decides = isinstance(second.outcome, Accepted | Rejected) or is_in_doubt(second)
+    return replace(second, outcome=second.outcome if decides else first.outcome, calls=first.calls + second.calls)
 
 
-def ends_the_pass(outcome: Outcome, delivery: Delivery) -> bool:
-    if isinstance(outcome, Unknown):
-        return delivery.at_most_once or outcome.code == STILL_SENDING
-    return isinstance(outcome, Accepted | Rejected)
+def is_in_doubt(report: Report) -> bool:
+    return isinstance(report.outcome, Failure) and report.outcome.maybe_sent
 
 
-def combined(outcomes: Sequence[Outcome]) -> Outcome:
-    """The outcome of a pass in which no provider took the email, and none found fault with it."""
-    if unknown := [outcome for outcome in outcomes if isinstance(outcome, Unknown)]:
-        return unknown[0]
-    waits = [outcome for outcome in outcomes if isinstance(outcome, TryLater | Throttled)]
-    if not waits:
-        return outcomes[0]
-    # The destination is held no longer than until its first provider is ready again.
-    soonest = min(waits, key=lambda outcome: outcome.after or 0)
-    # A broken fallback must not make an email spend attempts while a working provider only asks us to slow down.
-    if all(isinstance(outcome, Throttled) for outcome in waits):
-        return soonest
-    return TryLater(soonest.code, soonest.reason, soonest.after)
+def combined(failures: Sequence[Failure]) -> Failure:
+    """Return the outcome of a pass in which no provider took the email, and none found fault with it."""
+    chosen = min(failures, key=urgency)
+    troubles = [one for one in failures if isinstance(one, Outage | TryLater | Throttled)]
+    if isinstance(chosen, Outage | TryLater) and len(troubles) > 1:
+        # The destination is held no longer than until its first provider is ready again.
+        after = min(one.after or 0 for one in troubles) or None
+        if all(isinstance(one, TryLater) for one in troubles):
+            chosen = replace(chosen, after=after)
+        else:
+            chosen = Outage(chosen.code, chosen.reason, after, saw_message=any(map(may_be_its_own, troubles)))
+    return replace(chosen, maybe_sent=any(failure.maybe_sent for failure in failures))
+
+
+def may_be_its_own(failure: Failure) -> bool:
+    return isinstance(failure, TryLater) or (isinstance(failure, Outage) and failure.saw_message)
+
+
+def urgency(failure: Failure) -> tuple[int, float]:
+    """Rank failures: a lost reply must be paid for, and after it comes whichever may deliver the email soonest."""
+    match failure:
+        case Unknown():
+            return 0, 0
+        case Deferred():
+            return 1, 0
+        case Throttled():
+            return 2 if (failure.after or 0) <= backoff.LAST_PROBE else 4, failure.after or 0
+        case Outage() | TryLater():
+            return 3, 0
+        case AccountFault():
+            return 5, 0
+        case _:
+            return 6, 0

@@ -1,14 +1,15 @@
 """What sends show of a provider: whether it keeps failing, when it takes mail, and what its tenant must mend."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.utils import timezone
 
+from jobs import backoff, downtime, time_limit
 from jobs.alerts import alert
-from jobs.outcomes import Accepted, AccountFault, Call, Rejected, Throttled
-from jobs.windows import MAX_HOLD_SECONDS
+from jobs.outcomes import Accepted, AccountFault, Call, Declined, Deferred, Failure, Rejected, SenderFault, Throttled
 from notifykit.core.fields import storable
 from providers.adapters import BAD_KEY, QUOTA_SPENT, SENDER_REFUSED
 from providers.models import Provider
@@ -19,8 +20,9 @@ PROBE_EVERY = timedelta(seconds=30)
 TELL_AGAIN = timedelta(days=1)
 MAX_PROBLEMS = 20
 ACCOUNT_PROBLEMS = {BAD_KEY, QUOTA_SPENT, "bad_certificate", "blocked_address"}
+SENDER_PROBLEM = "sender_refused"  # A problem's code, where the provider does not say that the domain is the cause.
 # What a tenant's change of credentials puts right.
-FRESH: dict[str, object] = {"failures": 0, "probe_at": None, "held_until": None, "problems": {}}
+FRESH: dict[str, object] = {"failures": 0, "probe_at": None, "held_until": None, "down_since": None, "problems": {}}
 
 
 def is_demoted(provider: Provider) -> bool:
@@ -35,6 +37,21 @@ def status_of(provider: Provider) -> str:
     return "needs_attention" if provider.problems else "failing" if is_demoted(provider) else "ok"
 
 
+def healthy_first(providers: Sequence[Provider]) -> list[Provider]:
+    """Move providers that keep failing to the end of the list.
+
+    Now and then one email tries a failing provider in its usual position, to see whether it has recovered. Claiming
+    that trial writes to the database.
+    """
+    healthy, failing = [], []
+    for provider in providers:
+        if is_demoted(provider) and not take_probe(provider):
+            failing.append(provider)
+        else:
+            healthy.append(provider)
+    return healthy + failing
+
+
 def take_probe(provider: Provider) -> bool:
     """True for one caller each time that a demoted provider is due to be tried in its usual place."""
     now = timezone.now()
@@ -47,7 +64,7 @@ def take_probe(provider: Provider) -> bool:
 
 def learn(provider: Provider, calls: Sequence[tuple[Call, str]]) -> None:
     """`provider` is as it was before these calls, each of which comes with the domain that its email was from."""
-    if is_untroubled(provider) and all(isinstance(call.outcome, Accepted | Rejected) for call, _ in calls):
+    if is_untroubled(provider) and all(says_nothing_is_wrong(call) for call, _ in calls):
         return
     # Calls made with credentials that have since been replaced say nothing of the new ones.
     current = (
@@ -61,32 +78,47 @@ def learn(provider: Provider, calls: Sequence[tuple[Call, str]]) -> None:
     for subject, problem in current.problems.items():
         if problem != before.get(subject):
             tell(current, subject, now)
-    current.save(update_fields=[*FRESH, "told"])
+    current.save(update_fields=[*FRESH, "failed_at", "told"])
 
 
 def is_untroubled(provider: Provider) -> bool:
-    return not provider.failures and not provider.problems
+    return not (provider.failures or provider.problems or provider.down_since)
+
+
+def says_nothing_is_wrong(call: Call) -> bool:
+    outcome = call.outcome
+    return isinstance(outcome, Accepted | Rejected | Deferred | Declined) and not isinstance(outcome, SenderFault)
 
 
 def learn_from(provider: Provider, call: Call, domain: str, now: datetime) -> None:
-    outcome = call.outcome
-    if isinstance(outcome, Accepted):
-        provider.failures = 0
-        for subject in "account", domain:
-            provider.problems.pop(subject, None)
-        return
-    if outcome.code in ACCOUNT_PROBLEMS or outcome.code == SENDER_REFUSED:
-        problem = {"code": outcome.code, "message": storable(outcome.reason, 500), "since": now.isoformat()}
-        subject = domain if outcome.code == SENDER_REFUSED else "account"
-        has_room = subject == "account" or len(provider.problems) < MAX_PROBLEMS
-        if has_room and provider.problems.get(subject, {}).get("code") != outcome.code:
-            provider.problems[subject] = problem
-    if isinstance(outcome, Throttled):
-        until = call.at + timedelta(seconds=min(outcome.after, MAX_HOLD_SECONDS))
-        provider.held_until = max(until, provider.held_until or until)
-    elif not isinstance(outcome, Rejected | AccountFault) or outcome.code in ACCOUNT_PROBLEMS:
-        provider.failures = min(provider.failures + 1, FAILURES_TO_DEMOTE)
-        provider.probe_at = now + PROBE_EVERY
+    match outcome := call.outcome:
+        case Accepted():
+            provider.failures, provider.down_since = 0, None
+            for subject in "account", domain:
+                provider.problems.pop(subject, None)
+            return
+        case SenderFault():
+            code = SENDER_REFUSED if outcome.code == SENDER_REFUSED else SENDER_PROBLEM
+            note_problem(provider, domain, replace(outcome, code=code), now)
+        case Rejected() | Declined() | Deferred():
+            pass
+        case Throttled():
+            until = call.at + (backoff.as_asked(outcome.after) if outcome.after else backoff.scaled(backoff.SLOW_DOWN))
+            provider.held_until = max(until, provider.held_until or until)
+        case _:
+            provider.failures = min(provider.failures + 1, FAILURES_TO_DEMOTE)
+            provider.probe_at = now + PROBE_EVERY
+            if not isinstance(outcome, AccountFault):  # Owners hear of that at once.
+                provider.down_since, provider.failed_at = provider.down_since or now, now
+    if outcome.code in ACCOUNT_PROBLEMS:
+        note_problem(provider, "account", outcome, now)
+
+
+def note_problem(provider: Provider, subject: str, failure: Failure, now: datetime) -> None:
+    has_room = subject == "account" or len(provider.problems) < MAX_PROBLEMS
+    if has_room and provider.problems.get(subject, {}).get("code") != failure.code:
+        message = storable(failure.reason, 500)
+        provider.problems[subject] = {"code": failure.code, "message": message, "since": now.isoformat()}
 
 
 def tell(provider: Provider, subject: str, now: datetime) -> None:
@@ -97,4 +129,25 @@ def tell(provider: Provider, subject: str, now: datetime) -> None:
         return
     provider.told[news] = now.isoformat()
     alert(f"{name} cannot send for {provider.tenant} ({problem['code']}): {problem['message']}")
-    notify_owners(provider.tenant, "providers/problem_email.txt", {"provider": name, "problem": problem})
+    context = {
+        "provider": name,
+        "problem": problem,
+        "is_sender": subject != "account",
+        "limit": time_limit.limit_in_words(),
+    }
+    notify_owners(provider.tenant, "providers/problem_email.txt", context)
+
+
+@transaction.atomic
+def report_outages() -> None:
+    """Tell owners and the operator of each provider that has been down for an hour, and again when it recovers."""
+    down, recovered = downtime.take_news(Provider.objects.defer("credentials"))
+    for provider in recovered:
+        name = provider.get_type_display()
+        alert(f"All clear: {name} is taking email from {provider.tenant} again.")
+        notify_owners(provider.tenant, "providers/recovered_email.txt", {"provider": name})
+    for provider in down:
+        name = provider.get_type_display()
+        alert(f"{name} has been down for an hour for {provider.tenant}.")
+        context = {"provider": name, "since": provider.down_since, "limit": time_limit.limit_in_words()}
+        notify_owners(provider.tenant, "providers/down_email.txt", context)

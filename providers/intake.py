@@ -36,6 +36,7 @@ from tenants.tenants import PLATFORM_ID
 MAX_EMAIL_BYTES = 10 * 2**20
 TEST_SENDER = Mailbox("", "noreply@notifykit.example")
 NO_PROVIDER = "No email provider is set up. Add one with POST /api/v1/providers"
+NO_MARKETING_PROVIDER = "is turned off at every provider. Turn it on with PATCH /api/v1/providers/:type"
 
 
 class EmailFields(Options):
@@ -109,7 +110,7 @@ class Intake:
             raise TooLarge(f"the email is larger than {MAX_EMAIL_BYTES // 2**20} MB", field=field)
         destination = PLATFORM_PROVIDERS if self.shared else destination_of(pinned)
         recipients = tuple(to.key for to in email.recipients)
-        return Message(destination, email.to_bytes(), recipients=recipients, job_id=email.job_id)
+        return Message(destination, email.to_bytes(), recipients=recipients, path=email.path, job_id=email.job_id)
 
     def pinned(self, fields: Fields) -> tuple[str, ...]:
         pinned = tuple(fields[name] for name in ("provider", "fallback") if name in fields)
@@ -120,9 +121,6 @@ class Intake:
             raise Invalid("needs provider too", field="fallback")
         if len(set(pinned)) < len(pinned):
             raise Invalid("must differ from provider", field="fallback")
-        if fields.get("marketing") and not (pinned or self.shared or self.test):
-            # As a destination of its own, its trouble does not hold the mail that can fail over.
-            return tuple(provider.type for provider in self.routes.named(())[:1])
         return pinned
 
     def sender_for(self, fields: Fields, pinned: tuple[str, ...]) -> Mailbox:
@@ -137,10 +135,13 @@ class Intake:
                 "is required until you verify a domain, or set a sender with PUT /api/v1/sender", field="from"
             )
         sender = self.without_em(sender)
-        if not any(self.routes.admits(provider, sender.domain) for provider in self.routes.named(pinned)):
-            where = " or ".join(provider.type for provider in self.routes.named(pinned))
+        if not (providers := self.routes.for_email(pinned, marketing=fields.get("marketing", False))):
+            raise Invalid(NO_MARKETING_PROVIDER, field="marketing", code="no_provider")
+        if not any(self.routes.admits(provider, sender.domain) for provider in providers):
+            where = " or ".join(provider.type for provider in providers)
             raise Forbidden(
-                f"{sender.domain} is not verified at {where}. Add it with POST /api/v1/domains, then verify it",
+                f"{sender.domain} is not verified at {where}. Publish its records, then verify it with "
+                f"POST /api/v1/domains/{sender.domain}/verify",
                 field="from",
                 code=SENDER_REFUSED,
             )

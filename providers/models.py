@@ -1,13 +1,13 @@
 from django.db import models
 from django.utils import timezone
 
-from jobs.models import InboxMessage
+from jobs.models import Downtime, InboxMessage
 from tenants.models import Tenant
 
 HASHED = "erased:"
 
 
-class Provider(models.Model):
+class Provider(Downtime):
     """A tenant's account at a service that sends email."""
 
     class Type(models.TextChoices):
@@ -21,6 +21,7 @@ class Provider(models.Model):
     position = models.PositiveIntegerField(help_text="The lowest is tried first.")
     credentials = models.BinaryField(help_text="Encrypted JSON.")
     masked = models.JSONField(help_text="What may be shown of the credentials, so that showing them decrypts nothing.")
+    marketing = models.BooleanField(default=True, help_text="It takes marketing mail that names no provider.")
     manages_domains = models.BooleanField(default=False)
     registers_events = models.BooleanField(default=False)
     events_url = models.TextField(blank=True, help_text="Where we have told the provider to post its events.")

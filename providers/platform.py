@@ -1,12 +1,14 @@
 """The platform's own mail. Django's mail API makes a job of each message, for the platform tenant."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from django.core.mail import EmailMessage
 from django.core.mail.backends.base import BaseEmailBackend
 
 from jobs.channels import Sender
 from jobs.intake import enqueue
+from jobs.models import RetryRule
 from jobs.validation import validate
 from notifykit.core.fields import Fields
 from providers.routes import Routes
@@ -15,6 +17,7 @@ from tenants.models import Tenant
 from tenants.tenants import PLATFORM_ID, platform
 
 MAX_ATTEMPTS = 8
+EXPIRES_AT = "X-NotifyKit-Expires-At"  # A header for mail that is of no use after a time. It is not sent.
 
 
 def missing_for_platform_mail() -> str | None:
@@ -34,7 +37,8 @@ class EmailBackend(BaseEmailBackend):
         if not email_messages:
             return 0
         sender = Sender(platform(), test=missing_for_platform_mail() is not None)
-        return len(enqueue(sender, [validate(sender, "email", fields_of(message)) for message in email_messages]))
+        notifications = [validate(sender, "email", fields_of(message)) for message in email_messages]
+        return len(enqueue(sender, [replace(one, retry_rule=RetryRule.OWN_FAULTS) for one in notifications]))
 
 
 def fields_of(message: EmailMessage) -> Fields:
@@ -49,4 +53,5 @@ def fields_of(message: EmailMessage) -> Fields:
         "text": parts.get("text/plain"),
         "html": parts.get("text/html"),
         "maxAttempts": MAX_ATTEMPTS,
+        "expiresAt": message.extra_headers.get(EXPIRES_AT),
     }

@@ -13,7 +13,7 @@ EVENTS = {
 
 
 def rehearse(email: Email, *, tried_before: bool) -> Report:
-    recipients = {one.key: untagged(one.key) for one in email.recipients}
+    recipients = {one.key: untagged(one.key) for one in email.envelope}
     outcome = outcome_for(set(recipients.values()), tried_before=tried_before)
     events = [
         Event(kind, recipient, key=f"{kind}/{recipient}", detail=detail)

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from uuid import UUID
 
-from jobs.outcomes import Throttled, TryLater
+from jobs.outcomes import Outage, Throttled
 from providers.models import Provider, Registration
 
 DOMAIN_UNCHECKED = "domain_unchecked"
-FIRST_CHECK_SECONDS = 2
 
 
 class Routes:
@@ -29,24 +28,27 @@ class Routes:
     def named(self, pinned: Sequence[str]) -> list[Provider]:
         return [one for name in pinned for one in self.providers if one.type == name] if pinned else self.providers
 
+    def for_email(self, pinned: Sequence[str], *, marketing: bool) -> list[Provider]:
+        """Return the providers that an email may use. A campaign outlasts the ones that it names."""
+        if (named := self.named(pinned)) and pinned:
+            return named
+        return [provider for provider in self.providers if provider.marketing] if marketing else named
+
     def takes(self, provider: Provider, domain: str) -> bool:
-        """Where we cannot manage domains, the provider's own check stands in."""
-        if not provider.manages_domains:
-            return True
-        registration = self.registrations.get((provider.id, domain))
-        return registration is not None and registration.verified
+        """The provider judges a domain that is not registered there by us: it may know the sender in another way."""
+        registration = self.registrations.get((provider.id, domain)) if provider.manages_domains else None
+        return registration is None or registration.verified
 
     def admits(self, provider: Provider, domain: str) -> bool:
         """For new mail. A change of key must not turn it away in the moment before the domain's first check."""
         return self.takes(provider, domain) or isinstance(self.awaited(provider, domain), Throttled)
 
-    def awaited(self, provider: Provider, domain: str) -> Throttled | TryLater | None:
+    def awaited(self, provider: Provider, domain: str) -> Throttled | Outage | None:
         """Why to wait, if the provider has yet to say whether the domain is verified."""
         registration = self.registrations.get((provider.id, domain))
         if registration is None or registration.remote_id:
             return None
         reason = f"{provider.get_type_display()} has yet to say whether {domain} is verified"
         if registration.checked_at is None:
-            return Throttled(DOMAIN_UNCHECKED, reason, FIRST_CHECK_SECONDS)
-        # A check that failed may go on failing, so this wait spends attempts.
-        return TryLater(DOMAIN_UNCHECKED, f"{reason}. {registration.problem}") if registration.problem else None
+            return Throttled(DOMAIN_UNCHECKED, reason)
+        return Outage(DOMAIN_UNCHECKED, f"{reason}. {registration.problem}") if registration.problem else None

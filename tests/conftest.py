@@ -13,6 +13,7 @@ pytest_plugins = [
     "tests.support.deployment",
     "tests.support.nameserver",
     "tests.support.payments",
+    "tests.support.simulation",
     "tests.support.smtp",
     "tests.support.vendors",
 ]
@@ -127,6 +128,38 @@ def worker(clean_slate, receivers, settings):
     for receiver in receivers:
         receiver.release()  # Stopping waits for the sends in flight.
     runner.stop()
+
+
+@pytest.fixture
+def notices(tenant):
+    """Gives the tenant an owner, and returns a function for the emails that the platform has written to owners."""
+    from jobs.content import delivery_of
+    from jobs.models import Content, InboxMessage
+    from providers.emails import Email
+    from tenants.models import Member, User
+    from tenants.tenants import PLATFORM_ID
+
+    Member.objects.create(tenant=tenant, user=User.objects.create_user("owner@shop.example"), role="owner")
+
+    def notices():
+        waiting = {one.pk: delivery_of(one.job, one).body for one in Content.objects.filter(job__tenant=PLATFORM_ID)}
+        sent = {one.pk: bytes(one.body) for one in InboxMessage.objects.filter(tenant=PLATFORM_ID)}
+        return [Email.from_bytes(body) for _, body in sorted((waiting | sent).items())]
+
+    return notices
+
+
+@pytest.fixture
+def send_batch():
+    """Sends one webhook for each set of fields, or whatever their `type` says, and returns the jobs' ids."""
+
+    def send_batch(api, items):
+        notifications = [item if "type" in item else {"type": "webhook", "payload": {}, **item} for item in items]
+        reply = api.post("/notifications/batch", {"notifications": notifications})
+        assert reply.status_code == 202, reply
+        return [job["jobId"] for job in reply.data["jobs"]]
+
+    return send_batch
 
 
 @pytest.fixture

@@ -9,13 +9,14 @@ class WebhooksConfig(AppConfig):
         from jobs.channels import register
         from notifykit.core.rotation import register_column
         from webhooks.channel import WebhookChannel
-        from webhooks.endpoints import status
+        from webhooks.endpoints import outages, status
         from webhooks.models import Endpoint, EndpointSecret, SigningSecret
         from webhooks.secrets import delete_expired_secrets, owner
 
         register(WebhookChannel())
         listeners.on_results.append(status.report_endings)
         listeners.on_events.append(status.report_events)
+        chores.register(outages.report_outages, every=15)
         chores.register(delete_expired_secrets, every=600)
         register_column(SigningSecret.objects.select_related("tenant"), "sealed", lambda row: owner(row.tenant))
         register_column(Endpoint.objects.all(), "sealed_url", lambda row: row.owner("url"))

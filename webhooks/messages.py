@@ -29,6 +29,7 @@ def to_message(fields: Fields) -> Message:
     return Message(
         destination=str(target.origin),
         body=f"{head}\n{payload}".encode(),
+        path=target.path.partition("?")[0],
         private=target.url.encode(),
         secret=json.dumps(list(headers.values())).encode() if headers else b"",
     )

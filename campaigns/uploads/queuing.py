@@ -90,7 +90,7 @@ def notification_of(upload: Upload, destination: str, staged: bytes) -> Notifica
     if draft and upload.send_at and upload.send_at > datetime.fromisoformat(draft.now):
         draft = draft._replace(now=upload.send_at.astimezone(UTC).isoformat())
     body = replace(email, marketing=marketing, draft=draft).to_bytes()
-    message = Message(destination, body, recipients=(email.to[0].key,), job_id=job_id)
+    message = Message(destination, body, recipients=(email.to[0].key,), path=email.path, job_id=job_id)
     return Notification("email", message, options | ({"sendAt": upload.send_at} if upload.send_at else {}))
 
 

@@ -1,6 +1,7 @@
 """Who may sign up: anyone while sign-up is open, and otherwise the address that an invitation names."""
 
 import logging
+from datetime import timedelta
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
@@ -8,10 +9,12 @@ from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from allauth.socialaccount.models import SocialLogin
 from django.conf import settings
 from django.core.exceptions import ValidationError
+from django.core.mail import EmailMessage
 from django.http import HttpRequest
+from django.utils import timezone
 
 from notifykit.core.errors import Invalid
-from providers.platform import missing_for_platform_mail
+from providers.platform import EXPIRES_AT, missing_for_platform_mail
 from tenants.invitations import find_invitation
 from tenants.models import User
 
@@ -44,6 +47,15 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         if user.email == invited_email(request) and missing_for_platform_mail():
             self.stash_verified_email(request, user.email)
         return user
+
+    def render_mail(
+        self, template_prefix: str, email: str, context: dict[str, Any], headers: dict[str, str] | None = None
+    ) -> EmailMessage:
+        if "code" in context:  # Other mail waits out an outage, but a late code would only confuse.
+            expires_at = timezone.now() + timedelta(seconds=settings.SIGN_IN_CODE_SECONDS)
+            headers = {**(headers or {}), EXPIRES_AT: expires_at.isoformat()}
+        message: EmailMessage = super().render_mail(template_prefix, email, context, headers)
+        return message
 
     def send_mail(self, template_prefix: str, email: str, context: dict[str, Any]) -> None:
         try:

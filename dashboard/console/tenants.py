@@ -14,6 +14,7 @@ from dashboard.console.pausing import pause_whole, resume_whole, whole_pauses
 from dashboard.console.plans import give_plan
 from dashboard.models import QuotaWarning
 from dashboard.templatetags.ui import badge, moment
+from jobs.pauses import note_suspension_lifted
 from jobs.usage import usage_of
 from tenants.admin import MemberInline, changes_in
 from tenants.keys import forget_cached
@@ -48,6 +49,8 @@ class TenantAdmin(admin.ModelAdmin[Tenant]):
 
     def save_model(self, request: HttpRequest, obj: Tenant, form: Any, change: bool) -> None:
         obj.save(update_fields=[name for name in form.changed_data if name != "plan"])
+        if "suspended" in form.changed_data and not obj.suspended:
+            note_suspension_lifted(obj)
         if "plan" in form.changed_data:
             give_plan(request, obj, obj.plan)
         transaction.on_commit(forget_cached)
@@ -108,6 +111,8 @@ class TenantAdmin(admin.ModelAdmin[Tenant]):
 
 def set_suspended(tenant: Tenant, suspended: bool) -> None:
     Tenant.objects.filter(id=tenant.id).update(suspended=suspended)
+    if tenant.suspended and not suspended:
+        note_suspension_lifted(tenant)
 
 
 def clear_usage(tenant: Tenant) -> None:

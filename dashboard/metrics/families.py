@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import accumulate, product
 
 from django.db.models import Sum
+from django.utils import timezone
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -13,8 +14,12 @@ from dashboard.stats.bands import BOUNDS
 from dashboard.stats.tallies import CALL_MEASURES
 from jobs.backlog import all_queues, backlog_by_lane, backlog_by_queue
 from jobs.channels import CHANNELS
+from jobs.downtime import long_down
 from jobs.health import is_broker_up, live_workers
 from jobs.options import Priority
+from jobs.watch import paused_since
+from providers.models import Provider
+from webhooks.endpoints.outages import endpoint_windows
 
 Measure = Tally.Measure
 LANE = ("channel", "priority")
@@ -34,6 +39,7 @@ class Installation(Collector):
         yield provider_outcomes(by_provider)
         yield from backlogs()
         yield from workers()
+        yield from outages()
         yield GaugeMetricFamily("notifykit_broker_up", "0 while Redis is set and does not answer.", is_broker_up())
 
 
@@ -58,7 +64,9 @@ def provider_outcomes(counts: Counter[tuple[str, str, str]]) -> Metric:
     labels = ("channel", "provider", "outcome")
     family = CounterMetricFamily("notifykit_provider_outcomes", "What came of each try of a far side.", labels=labels)
     # Every outcome of a known provider is listed, because Prometheus sees no increase in a series that starts at 1.
-    for (channel, provider), measure in product(sorted({key[:2] for key in counts}), CALL_MEASURES.values()):
+    for (channel, provider), measure in product(
+        sorted({key[:2] for key in counts}), dict.fromkeys(CALL_MEASURES.values())
+    ):
         values = [channel, provider.lower() or "none", measure.removeprefix("call_")]
         family.add_metric(values, counts[channel, provider, measure])
     return family
@@ -76,6 +84,15 @@ def backlogs() -> Iterator[Metric]:
         capped.add_metric([queue], backlog.capped)
         oldest.add_metric([queue], max(0, backlog.oldest_wait.total_seconds()))
     yield from (jobs, capped, oldest)
+
+
+def outages() -> Iterator[Metric]:
+    providers = Provider.objects.filter(long_down()).count()
+    yield GaugeMetricFamily("notifykit_providers_down", "Providers that have been down for an hour.", providers)
+    endpoints = endpoint_windows().filter(long_down()).count()
+    yield GaugeMetricFamily("notifykit_endpoints_down", "Endpoints that have been down for an hour.", endpoints)
+    paused = max(0, (timezone.now() - since).total_seconds()) if (since := paused_since()) else 0
+    yield GaugeMetricFamily("notifykit_paused_seconds", "For how long everything has been paused, or 0.", paused)
 
 
 def workers() -> Iterator[Metric]:

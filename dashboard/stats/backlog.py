@@ -34,7 +34,7 @@ def waiting_jobs() -> list[QuerySet[Job]]:
     """One query for each partial index."""
     ready = Job.objects.filter(state=State.READY, channel__in=list(CHANNELS), priority__in=Priority.values)
     return [
-        ready.exclude(destination=INBOX),
+        ready.exclude(window_key=INBOX),
         Job.objects.filter(state=State.BACKOFF, test=False),
         Job.objects.filter(position__isnull=False, test=False).exclude(send_at__gt=timezone.now()),
     ]

@@ -12,7 +12,20 @@ from dashboard.models import EVERYONE, Tally
 from dashboard.stats.bands import band_of
 from dashboard.stats.spans import COARSER, KEPT_FOR, LONG_AGO, MOMENT, start_of
 from jobs.models import Job, JobEvent, State
-from jobs.outcomes import Accepted, AccountFault, Call, Rejected, Throttled, TryLater, Unknown
+from jobs.outcomes import (
+    Accepted,
+    AccountFault,
+    Call,
+    Declined,
+    Deferred,
+    Failure,
+    Outage,
+    Rejected,
+    SenderFault,
+    Throttled,
+    TryLater,
+    Unknown,
+)
 from notifykit.core.batches import BATCH
 from notifykit.core.sql import execute
 
@@ -21,7 +34,11 @@ CALL_MEASURES = {
     Accepted: Tally.Measure.CALL_ACCEPTED,
     Rejected: Tally.Measure.CALL_REJECTED,
     AccountFault: Tally.Measure.CALL_ACCOUNT_FAULT,
+    SenderFault: Tally.Measure.CALL_ACCOUNT_FAULT,
+    Declined: Tally.Measure.CALL_ACCOUNT_FAULT,
     TryLater: Tally.Measure.CALL_TRY_LATER,
+    Deferred: Tally.Measure.CALL_TRY_LATER,
+    Outage: Tally.Measure.CALL_TRY_LATER,
     Throttled: Tally.Measure.CALL_THROTTLED,
     Unknown: Tally.Measure.CALL_UNKNOWN,
 }
@@ -57,8 +74,13 @@ def count_results(ended: Sequence[Job], calls: Sequence[tuple[Job, Call]]) -> No
         counts.update(key(owner, job, job.state, band) for owner in (job.tenant_id, EVERYONE))
     for job, call in calls:
         if not job.test:
-            counts[key(EVERYONE, job, CALL_MEASURES[type(call.outcome)], provider=call.provider)] += 1
+            counts[key(EVERYONE, job, measure_of(call), provider=call.provider)] += 1
     add(counts)
+
+
+def measure_of(call: Call) -> str:
+    in_doubt = isinstance(call.outcome, Failure) and call.outcome.maybe_sent
+    return CALL_MEASURES[Unknown if in_doubt else type(call.outcome)]
 
 
 def count_events(events: Sequence[JobEvent]) -> None:

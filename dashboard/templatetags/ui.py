@@ -13,7 +13,7 @@ from django.utils.html import format_html
 register = template.Library()
 
 TONES = {
-    **dict.fromkeys(("completed", "delivered", "verified", "ok", "active"), "good"),
+    **dict.fromkeys(("completed", "sent", "delivered", "verified", "ok", "active"), "good"),
     **dict.fromkeys(("pending", "deferred", "paused", "failing"), "warn"),
     **dict.fromkeys(("failed", "bounced", "complained", "needs_attention"), "bad"),
     **dict.fromkeys(("processing", "opened", "clicked"), "info"),

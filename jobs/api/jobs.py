@@ -2,7 +2,7 @@ from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.actions import cancel_job, dismiss_job, in_batches, retry, retry_job, safe_to_retry
+from jobs.actions import cancel_job, dismiss_job, in_batches, retry, retry_job, safe_to_retry, send_now
 from jobs.api import replies
 from jobs.api.shapes import JobSummary, show_inbox, show_job, show_jobs
 from jobs.channels import CHANNELS, Sender
@@ -79,6 +79,15 @@ class RetryJobsView(JobAPIView):
         filters = validated(BulkRetry, request.data)
         jobs = safe_to_retry(search_jobs(self.sender, filters))
         return Response({"count": jobs.count() if filters.get("dryRun") else in_batches(retry, jobs)})
+
+
+class SendNowView(JobAPIView):
+    @documented("Send a job now", takes=Schema, gives=replies.ChangedJob, errors=[409])
+    def post(self, request: Request, job_id: str) -> Response:
+        """Ends a pending job's schedule or back-off. It does not lift a pause. 409 for any other job."""
+        validated(Schema, request.data)
+        send_now(job := find_job(self.sender, job_id))
+        return Response({"jobId": job.id, "status": "pending", "message": "The job no longer waits for its time"})
 
 
 class CancelJobView(JobAPIView):

@@ -8,6 +8,7 @@ from rest_framework import serializers
 from jobs.content import describe, describe_inbox_message
 from jobs.idempotency import Receipt
 from jobs.models import STATES_BY_STATUS, DeliveryLog, InboxMessage, Job, State
+from jobs.recipients import SHOWN_STATUSES, recipient_statuses
 from jobs.waiting import REASONS, why_waiting
 from notifykit.core.fields import Fields, Moment
 from notifykit.core.ids import time_of
@@ -40,6 +41,13 @@ def show_receipt(receipt: Receipt) -> Fields:
 class WaitingShape(Shape):
     reason = serializers.ChoiceField(REASONS)
     until = Moment(allow_null=True)
+    detail = serializers.CharField(required=False, help_text="For `destination_down`: the last error there.")
+
+
+class RecipientShape(Shape):
+    address = serializers.CharField()
+    status = serializers.ChoiceField(SHOWN_STATUSES)
+    detail = TextOrNull()
 
 
 class LogShape(Shape):
@@ -89,13 +97,20 @@ class JobSummary(Shape):
 
     @shown_as(WaitingShape(allow_null=True))
     def get_waiting(self, job: Job) -> Fields | None:
-        waiting = self.context["waiting"].get(job.id)
-        return waiting and WaitingShape(waiting).data
+        if not (waiting := self.context["waiting"].get(job.id)):
+            return None
+        detail = {"detail": waiting.detail} if waiting.detail else {}
+        return WaitingShape({"reason": waiting.reason, "until": waiting.until, **detail}).data
 
 
 class JobShape(JobSummary):
     deliveryLogs = LogShape(source="logs", many=True)
     events = EventShape(many=True)
+    recipients = serializers.SerializerMethodField()
+
+    @shown_as(RecipientShape(many=True))
+    def get_recipients(self, job: Job) -> Any:
+        return RecipientShape(recipient_statuses(job), many=True).data
 
 
 def show_jobs(jobs: Sequence[Job]) -> Any:

@@ -4,7 +4,6 @@ import re
 import ssl
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from functools import partial
@@ -35,7 +34,7 @@ HEADER_VALUE = re.compile(r"[\t -~]*")
 USUAL_HEADERS = {"User-Agent": f"NotifyKit/{__version__}", "Accept-Encoding": "identity"}
 SECONDS = re.compile(r"[0-9]{1,20}(\.[0-9]+)?")
 
-idle = IdleConnections()
+idle = IdleConnections[Socket]()
 
 
 class ConnectFailed(Exception):
@@ -92,7 +91,7 @@ def request(
             sock = connect(origin, deadline, guarded=guarded)
         except (Blocked, ConnectFailed):
             raise lost from None  # Those two would say that nothing was sent.
-    return replace(send(sock), repeated=True)
+    return send(sock)
 
 
 def exchange(sock: Socket, *, message: bytes, origin: Origin, guarded: bool, max_bytes: int) -> Reply:

@@ -4,37 +4,50 @@ import select
 import threading
 import time
 from collections.abc import Hashable
-
-from notifykit.core.sockets import Socket
+from typing import Generic, Protocol, TypeVar
 
 # Below the shortest common server timeout (2 s). A request that crosses the server's close is a possible duplicate.
 IDLE_SECONDS = 1.5
 MAX_IDLE = 256
 
 
-class IdleConnections:
-    def __init__(self) -> None:
+class Closable(Protocol):
+    def fileno(self) -> int: ...
+
+    def close(self) -> None: ...
+
+
+Connection = TypeVar("Connection", bound=Closable)
+
+
+class IdleConnections(Generic[Connection]):
+    def __init__(self, seconds: float = IDLE_SECONDS) -> None:
+        self.seconds = seconds
         self.lock = threading.Lock()
-        self.by_key: dict[Hashable, list[Socket]] = {}
-        self.by_age: dict[Socket, tuple[Hashable, float]] = {}
+        self.by_key: dict[Hashable, list[Connection]] = {}
+        self.by_age: dict[Connection, tuple[Hashable, float]] = {}
         self.reaping = False
 
-    def take(self, key: Hashable) -> Socket | None:
+    def take(self, key: Hashable) -> Connection | None:
         """The newest, so that those which a burst left behind grow old and are closed."""
         while True:
             with self.lock:
                 if key not in self.by_key:
                     return None
-                sock = self.by_key[key][-1]
-                expiry = self.remove(sock)
-            if time.monotonic() < expiry and is_quiet(sock):
-                return sock
-            sock.close()
+                connection = self.by_key[key][-1]
+                expiry = self.remove(connection)
+            if time.monotonic() < expiry and is_quiet(connection):
+                return connection
+            connection.close()
 
-    def keep(self, key: Hashable, sock: Socket) -> None:
+    def count(self, key: Hashable) -> int:
         with self.lock:
-            self.by_key.setdefault(key, []).append(sock)
-            self.by_age[sock] = (key, time.monotonic() + IDLE_SECONDS)
+            return len(self.by_key.get(key, ()))
+
+    def keep(self, key: Hashable, connection: Connection) -> None:
+        with self.lock:
+            self.by_key.setdefault(key, []).append(connection)
+            self.by_age[connection] = (key, time.monotonic() + self.seconds)
             if len(self.by_age) > MAX_IDLE:
                 self.close(next(iter(self.by_age)))
             if not self.reaping:
@@ -46,26 +59,26 @@ class IdleConnections:
             time.sleep(IDLE_SECONDS)
             with self.lock:
                 now = time.monotonic()
-                for sock in [sock for sock, (_, expiry) in self.by_age.items() if expiry <= now]:
-                    self.close(sock)
+                for connection in [connection for connection, (_, expiry) in self.by_age.items() if expiry <= now]:
+                    self.close(connection)
                 if not self.by_age:
                     self.reaping = False
                     return
 
-    def close(self, sock: Socket) -> None:
-        self.remove(sock)
-        sock.close()
+    def close(self, connection: Connection) -> None:
+        self.remove(connection)
+        connection.close()
 
-    def remove(self, sock: Socket) -> float:
-        key, expiry = self.by_age.pop(sock)
-        self.by_key[key].remove(sock)
+    def remove(self, connection: Connection) -> float:
+        key, expiry = self.by_age.pop(connection)
+        self.by_key[key].remove(connection)
         if not self.by_key[key]:
             del self.by_key[key]
         return expiry
 
 
-def is_quiet(sock: Socket) -> bool:
+def is_quiet(connection: Closable) -> bool:
     """An idle connection with something to read has been closed, or is out of step."""
     poller = select.poll()
-    poller.register(sock, select.POLLIN)
+    poller.register(connection, select.POLLIN)
     return not poller.poll(0)

@@ -17,7 +17,6 @@ class Reply:
     status: int
     headers: dict[str, str] = field(repr=False)
     body: bytes = field(repr=False)
-    repeated: bool = False  # It answers a second copy of the request, and the first may have been carried out.
 
 
 class ReplyReader:

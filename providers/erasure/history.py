@@ -43,6 +43,7 @@ def mentions_of(person: Person) -> Iterator[list[UUID]]:
     for rows, job, columns in (
         (Job.objects.filter(tenant=tenant_id), "id", ("error_message", "ordering_key")),
         (DeliveryLog.objects.filter(job__tenant=tenant_id), "job", ("error_message", "excerpt")),
+        (Recipient.objects.filter(job__tenant=tenant_id), "job", ("detail",)),
         (JobEvent.objects.filter(job__tenant=tenant_id), "job", ("recipient", "detail")),
     ):
         for column in columns:

@@ -56,12 +56,7 @@ def in_our_terms(provider: Provider, event: ProviderEvent) -> ProviderEvent:
 @transaction.atomic
 def store(matched: Sequence[tuple[Job, ProviderEvent]]) -> None:
     """Only an event that is new suppresses, so a replay cannot undo a tenant's removal of the address."""
-    stored = receive_events(
-        [
-            (job, Event(event.type, event.recipient, event.key, event.detail, event.occurred_at, proves_sent=True))
-            for job, event in matched
-        ]
-    )
+    stored = receive_events([(job, as_job_event(event)) for job, event in matched])
     new = {(row.job_id, row.key) for row in stored}
     lists: dict[UUID, list[tuple[UUID, str, str]]] = defaultdict(list)
     for job, event in matched:
@@ -69,3 +64,16 @@ def store(matched: Sequence[tuple[Job, ProviderEvent]]) -> None:
             lists[job.tenant_id].append((job.id, event.recipient, event.suppress))
     for tenant_id in sorted(lists):
         suppress_reported(tenant_id, lists[tenant_id])
+
+
+def as_job_event(event: ProviderEvent) -> Event:
+    return Event(
+        event.type,
+        event.recipient,
+        event.key,
+        event.detail,
+        event.occurred_at,
+        from_provider=True,
+        message_id=event.message_id,
+        unsent=event.unsent,
+    )

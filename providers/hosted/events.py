@@ -9,6 +9,7 @@ from uuid import UUID
 
 from django.utils import timezone
 
+from jobs.outcomes import Unsent
 from notifykit.core.errors import Invalid
 from notifykit.core.fields import storable
 from providers.adapters import ProviderEvent
@@ -22,12 +23,19 @@ Shape = TypeVar("Shape")
 class Meaning(NamedTuple):
     type: str
     suppress: str = ""
+    unsent: Unsent | None = None
 
 
 FAILED = Meaning("failed")
+NOT_SENT = Meaning("failed", unsent=Unsent.ERROR)
 HARD_BOUNCE = Meaning("bounced", "hard_bounce")
 COMPLAINT = Meaning("complained", "complaint")
 UNSUBSCRIBE = Meaning("unsubscribed", "unsubscribe")
+
+
+def dropped(suppress: str) -> Meaning:
+    """The provider sent nothing, because the address is on its own suppression list."""
+    return Meaning("failed", suppress, Unsent.SUPPRESSED)
 
 
 def header(headers: Mapping[str, str], name: str) -> str:
@@ -63,6 +71,7 @@ def events_for(
         message_id=storable(message_id, 200),
         detail=storable(detail, MAX_TEXT),
         suppress=meaning.suppress,
+        unsent=meaning.unsent,
     )
     return [event]
 

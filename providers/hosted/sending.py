@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Mapping
 
-from jobs.outcomes import AccountFault, Call, Outcome, Report, Throttled, TryLater, Unknown
+from jobs.outcomes import AccountFault, Call, Declined, Outage, Outcome, Report, Throttled, TryLater, Unknown
 from notifykit.core import http
 from notifykit.core.fields import Fields
-from providers.adapters import BAD_KEY, QUOTA_SPENT, RATE_LIMITED
+from providers.adapters import BAD_KEY, POLICY_REFUSED, RATE_LIMITED, quota_spent
 from providers.hosted.service import Answer, Service, scrubbed
 
 JOB_ID = "delivery_id"
-POLICY_REFUSED = "policy_refused"  # AccountFault: this provider will not take this email, but another may.
 INVALID_EMAIL = "invalid_email"
-HOUR = 3600.0
 
 
 def post(
@@ -26,7 +24,7 @@ def post(
     try:
         answer = service.exchange(credentials, "POST", path, payload, headers or {})
     except http.ConnectFailed as error:
-        outcome = TryLater("unreachable", str(error))
+        outcome = Outage("unreachable", str(error))
     except http.ReplyLost as error:
         outcome = Unknown("no_reply", str(error))
     else:
@@ -37,34 +35,47 @@ def post(
 
 
 def by_status(answer: Answer) -> Outcome:
-    """For a reply whose body says nothing that we know."""
+    """For a reply whose body says nothing that we know. After any 5xx but 503, the email may have been taken."""
     match answer.status:
         case 429:
             return rate_limited(answer, http.retry_after(answer.reply))
-        case 408 | 503:
+        case 502:
+            return Outage("provider_error", answer.reason, saw_message=True, maybe_sent=True)
+        case 503:
+            return unavailable(answer)
+        case 408 | 409 | 425:
             return TryLater("unavailable", answer.reason)
         case 413:
-            return AccountFault("too_large", answer.reason)
+            return Declined("too_large", answer.reason)
         case 401 | 402 | 403 | 404 | 405 | 406 | 415 | 451:
             return AccountFault(BAD_KEY, answer.reason)
         case status if status >= 500:
-            return Unknown("provider_error", answer.reason)
+            return provider_error(answer)
         case status if status >= 400:
-            return AccountFault(POLICY_REFUSED, answer.reason)
+            return Declined(POLICY_REFUSED, answer.reason)
         case status if status >= 300:
-            return TryLater("redirected", answer.reason)
+            return Outage("redirected", answer.reason)
         case _:
             return Unknown("unreadable_reply", f"{answer.reason}, but did not say that it took the email")
 
 
+def unavailable(answer: Answer) -> Outage:
+    after = http.retry_after(answer.reply)
+    return Outage("unavailable", answer.reason, after, saw_message=not after)
+
+
+def provider_error(answer: Answer) -> TryLater:
+    return TryLater("provider_error", answer.reason, maybe_sent=True)
+
+
 def rate_limited(answer: Answer, seconds: float | None) -> Throttled:
-    return Throttled(RATE_LIMITED, answer.reason, min(seconds, HOUR) if seconds and seconds > 0 else 1)
+    return Throttled(RATE_LIMITED, answer.reason, seconds if seconds and seconds > 0 else None)
 
 
-def quota_spent(answer: Answer) -> Throttled:
+def out_of_quota(answer: Answer) -> Throttled:
     seconds = http.retry_after(answer.reply) or 0
     # A short wait is the rate limit's, which says nothing of when the quota comes back.
-    return Throttled(QUOTA_SPENT, answer.reason, min(seconds, 24 * HOUR) if seconds > 60 else HOUR)
+    return quota_spent(answer.reason, seconds if seconds > 60 else None)
 
 
 def number_in(answer: Answer, header: str) -> int:

@@ -63,18 +63,14 @@ class Service:
     def exchange(
         self, credentials: Fields, method: str, path: str, payload: object, headers: Mapping[str, str]
     ) -> Answer:
-        has_key = "Idempotency-Key" in headers
         reply = http.request(
             method,
             getattr(settings, self.url_setting) + path,
             headers={**JSON, **self.authorize(credentials), **headers},
             body=b"" if payload is None else json.dumps(payload, ensure_ascii=False).encode(),
             guarded=False,  # The address is the operator's choice, not a tenant's.
-            repeatable=has_key or method in http.IDEMPOTENT_METHODS,
+            repeatable=method in http.IDEMPOTENT_METHODS,  # Failover repeats an idempotent send, and logs that.
         )
-        if has_key and reply.repeated and reply.status >= 300:
-            # The first copy may have been accepted. Taken for a refusal, this would send the email by another provider.
-            raise http.ReplyLost(f"No reply from {self.name}, which then answered {reply.status} to a repeat")
         try:
             data = json.loads(reply.body)
         except (ValueError, RecursionError):

@@ -28,6 +28,7 @@ class PostmarkFields(Schema):
 class Postmark:
     schema = PostmarkFields
     idempotent = False
+    has_envelope = False
     check_change = staticmethod(check_change)
     send = staticmethod(sending.send)
     find_domain = staticmethod(domains.find_domain)

@@ -7,7 +7,17 @@ from collections.abc import Mapping
 
 from notifykit.core.fields import Fields
 from providers.adapters import ProviderEvent
-from providers.hosted.events import COMPLAINT, FAILED, HARD_BOUNCE, UNSUBSCRIBE, Meaning, events_for, header, parse
+from providers.hosted.events import (
+    COMPLAINT,
+    FAILED,
+    HARD_BOUNCE,
+    NOT_SENT,
+    UNSUBSCRIBE,
+    Meaning,
+    events_for,
+    header,
+    parse,
+)
 from providers.hosted.service import text_at, value_at
 from providers.postmark.service import BROADCAST, SERVER, TRANSACTIONAL
 
@@ -28,9 +38,9 @@ BOUNCES = {
     "SpamNotification": FAILED,
     "VirusNotification": FAILED,
     "Blocked": FAILED,
-    "SMTPApiError": FAILED,
+    "SMTPApiError": NOT_SENT,
     "DMARCPolicy": FAILED,
-    "TemplateRenderingFailed": FAILED,
+    "TemplateRenderingFailed": NOT_SENT,
     "SpamComplaint": COMPLAINT,
     "Unsubscribe": UNSUBSCRIBE,
     "ManuallyDeactivated": UNSUBSCRIBE,

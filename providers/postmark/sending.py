@@ -2,11 +2,22 @@ import re
 from dataclasses import replace
 from uuid import UUID, uuid5
 
-from jobs.outcomes import Accepted, AccountFault, Event, Outcome, Rejected, Report, TryLater, Unknown
+from jobs.outcomes import (
+    Accepted,
+    AccountFault,
+    Declined,
+    Event,
+    Outcome,
+    RecipientOutcome,
+    RecipientStatus,
+    Rejected,
+    Report,
+    SenderFault,
+)
 from notifykit.core.fields import Fields, storable
-from providers.adapters import BAD_KEY, SENDER_REFUSED
+from providers.adapters import BAD_KEY, POLICY_REFUSED, SENDER_REFUSED, SendIds
 from providers.emails import Attachment, Email
-from providers.hosted.sending import INVALID_EMAIL, JOB_ID, POLICY_REFUSED, by_status, post, quota_spent
+from providers.hosted.sending import INVALID_EMAIL, JOB_ID, by_status, out_of_quota, post, provider_error, unavailable
 from providers.hosted.service import Answer, text_at, value_at
 from providers.postmark.service import BROADCAST, SERVER, errors_in
 
@@ -15,12 +26,13 @@ OWN_RULES = re.compile(r"\b(limit|exceed|maximum|too (many|long|large)|metadata|
 QUOTED = re.compile(r"'[^']*@[^']*'")
 
 
-def send(credentials: Fields, email: Email, *, job_id: UUID, tried_before: bool) -> Report:
-    report, answer = post(SERVER, credentials, "/email", to_payload(email, job_id), outcome_of)
+def send(credentials: Fields, email: Email, ids: SendIds) -> Report:
+    report, answer = post(SERVER, credentials, "/email", to_payload(email, ids.job), outcome_of)
     detail = "Postmark has this address as inactive, after a bounce, a complaint or a manual suppression"
     dropped = inactive(email, report.outcome, answer) if answer else []
-    events = (Event("failed", address, str(uuid5(job_id, f"failed/{address}")), detail) for address in dropped)
-    return replace(report, events=tuple(events))
+    events = (Event("failed", address, str(uuid5(ids.job, f"failed/{address}")), detail) for address in dropped)
+    suppressed = (RecipientOutcome(address, RecipientStatus.SUPPRESSED, detail) for address in dropped)
+    return replace(report, events=tuple(events), recipients=tuple(suppressed))
 
 
 def to_payload(email: Email, job_id: UUID) -> Fields:
@@ -62,21 +74,21 @@ def by_code(error: object, answer: Answer) -> Outcome:
     message = text_at(error, "Message")
     match value_at(error, "ErrorCode"):
         case 100:
-            return TryLater("unavailable", answer.reason)
+            return unavailable(answer)
         case 101:
-            return Unknown("provider_error", answer.reason)
+            return provider_error(answer)
         case 300 if not OWN_RULES.search(QUOTED.sub("", message)):
             return Rejected(INVALID_EMAIL, answer.reason)
         case 400 | 401:
-            return AccountFault(SENDER_REFUSED, answer.reason)
+            return SenderFault(SENDER_REFUSED, answer.reason)
         case 405 if "credits" in message.lower():
-            return quota_spent(answer)
+            return out_of_quota(answer)
         case 406:
             return Rejected(ALL_INACTIVE, answer.reason)  # Failing over would dodge a suppression.
-        case 10 | 405 | 412 | 413 | 422 | 1235 | 1236 | 1480:
+        case 10 | 405 | 413 | 422 | 1480:
             return AccountFault(BAD_KEY, answer.reason)
-        case _:
-            return AccountFault(POLICY_REFUSED, answer.reason)
+        case _:  # Such as 412, 1235 and 1236, which are about some recipients or one stream. Other mail still goes.
+            return Declined(POLICY_REFUSED, answer.reason)
 
 
 def inactive(email: Email, outcome: Outcome, answer: Answer) -> list[str]:

@@ -24,6 +24,7 @@ class ResendFields(Schema):
 class Resend:
     schema = ResendFields
     idempotent = True
+    has_envelope = False
     mask = staticmethod(mask)
     check_change = staticmethod(check_change)
     send = staticmethod(sending.send)

@@ -5,6 +5,8 @@ from providers.adapters import DnsRecord, ProviderUnreachable, RemoteDomain
 from providers.resend.service import RESEND
 
 MAX_PAGES = 50
+# A verified domain is "temporary_failure" while Resend looks again for a record that it missed. It still sends.
+CAN_SEND = {"verified", "temporary_failure"}
 RECORD_STATES = {"verified": True, "failed": False}
 
 
@@ -65,7 +67,8 @@ def remote(domain: Fields) -> RemoteDomain:
     ]
     # A domain is "partially" verified when it can send but not receive, or the other way round.
     sending = {record.get("status") for record in domain["records"] if record.get("record") in ("DKIM", "SPF")}
-    verified = domain["status"] == "verified" or (domain["status"].startswith("partially") and sending == {"verified"})
+    partly = domain["status"].startswith("partially") and bool(sending) and sending <= CAN_SEND
+    verified = domain["status"] in CAN_SEND or partly
     return RemoteDomain(str(domain["id"]), verified, records)
 
 

@@ -3,7 +3,17 @@ from json import JSONDecodeError
 
 from notifykit.core.fields import Fields
 from providers.adapters import ProviderEvent
-from providers.hosted.events import COMPLAINT, FAILED, HARD_BOUNCE, Meaning, events_for, header, parse
+from providers.hosted.events import (
+    COMPLAINT,
+    FAILED,
+    HARD_BOUNCE,
+    NOT_SENT,
+    Meaning,
+    dropped,
+    events_for,
+    header,
+    parse,
+)
 from providers.hosted.service import list_at, text_at, value_at
 from providers.resend.service import RESEND
 
@@ -12,8 +22,8 @@ MEANINGS = {
     "email.delivered": Meaning("delivered"),
     "email.delivery_delayed": Meaning("deferred"),
     "email.bounced": FAILED,
-    "email.suppressed": FAILED,
-    "email.failed": FAILED,
+    "email.suppressed": dropped(""),
+    "email.failed": NOT_SENT,
     "email.complained": COMPLAINT,
     "email.opened": Meaning("opened"),
     "email.clicked": Meaning("clicked"),
@@ -60,7 +70,8 @@ def parse_events(headers: Mapping[str, str], body: bytes) -> list[ProviderEvent]
     recipients = [to for to in list_at(data, "to") if isinstance(to, str)][:MAX_RECIPIENTS] or [text_at(data, "to")]
     meaning = meaning_of(text_at(item, "type"), data)
     if meaning and len(recipients) > 1:
-        meaning = Meaning(meaning.type)  # It does not say which of them it is about, so none is suppressed.
+        # It does not say which of them it is about, so none is suppressed. Only `email.failed` is about them all.
+        meaning = meaning if meaning == NOT_SENT else Meaning(meaning.type)
     return [
         event
         for recipient in recipients
@@ -80,5 +91,5 @@ def meaning_of(name: str, data: object) -> Meaning | None:
     if name == "email.bounced" and text_at(data, "bounce", "type").lower() == "permanent":
         return HARD_BOUNCE
     if name == "email.suppressed":
-        return Meaning("failed", DROPS.get(text_at(data, "suppressed", "reason"), ""))
+        return dropped(DROPS.get(text_at(data, "suppressed", "reason"), ""))
     return MEANINGS.get(name)

@@ -3,12 +3,12 @@ import re
 from pathlib import PurePosixPath
 from uuid import UUID
 
-from jobs.outcomes import Accepted, AccountFault, Outcome, Rejected, Report, TryLater, Unknown
+from jobs.outcomes import Accepted, AccountFault, Outcome, Rejected, Report, SenderFault, TryLater, Unknown
 from notifykit.core.fields import Fields, storable
 from notifykit.core.http import retry_after
-from providers.adapters import BAD_KEY, SENDER_REFUSED, STILL_SENDING
+from providers.adapters import BAD_KEY, SENDER_REFUSED, STILL_SENDING, SendIds
 from providers.emails import Attachment, Email
-from providers.hosted.sending import INVALID_EMAIL, JOB_ID, by_status, number_in, post, quota_spent, rate_limited
+from providers.hosted.sending import INVALID_EMAIL, JOB_ID, by_status, number_in, out_of_quota, post, rate_limited
 from providers.hosted.service import Answer
 from providers.resend.service import RESEND
 
@@ -23,9 +23,9 @@ BAD_EMAIL = {
 OWN_RULES = re.compile(r"\btags?\b|testing email|non-ascii")
 
 
-def send(credentials: Fields, email: Email, *, job_id: UUID, tried_before: bool) -> Report:
-    headers = {"Idempotency-Key": str(job_id)}
-    return post(RESEND, credentials, "/emails", to_payload(email, job_id), outcome_of, headers)[0]
+def send(credentials: Fields, email: Email, ids: SendIds) -> Report:
+    headers = {"Idempotency-Key": str(ids.send)}
+    return post(RESEND, credentials, "/emails", to_payload(email, ids.job), outcome_of, headers)[0]
 
 
 def to_payload(email: Email, job_id: UUID) -> Fields:
@@ -68,7 +68,7 @@ def outcome_of(answer: Answer) -> Outcome:
         case 400 | 422, name if name in BAD_EMAIL and not OWN_RULES.search(message):
             return Rejected(INVALID_EMAIL, answer.reason)
         case 403, "validation_error" if "domain" in message or "testing emails" in message:
-            return AccountFault(SENDER_REFUSED, answer.reason)
+            return SenderFault(SENDER_REFUSED, answer.reason)
         case 409, "concurrent_idempotent_requests" | "invalid_idempotent_request":
             return Unknown(STILL_SENDING, answer.reason)
         case 409, "resource_locked":
@@ -76,7 +76,7 @@ def outcome_of(answer: Answer) -> Outcome:
         case 409, _:
             return Unknown("provider_error", answer.reason)
         case 429, "daily_quota_exceeded" | "monthly_quota_exceeded":
-            return quota_spent(answer)
+            return out_of_quota(answer)
         case 429, _:
             return rate_limited(answer, retry_after(answer.reply) or number_in(answer, "ratelimit-reset"))
         case _:

@@ -28,6 +28,7 @@ class SendGridFields(Schema):
 class SendGrid:
     schema = SendGridFields
     idempotent = False
+    has_envelope = False
     mask = staticmethod(mask)
     check_change = staticmethod(check_change)
     send = staticmethod(sending.send)

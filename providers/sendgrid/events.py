@@ -7,7 +7,18 @@ from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 
 from notifykit.core.fields import Fields
 from providers.adapters import ProviderEvent
-from providers.hosted.events import COMPLAINT, FAILED, HARD_BOUNCE, UNSUBSCRIBE, Meaning, events_for, header, parse
+from providers.hosted.events import (
+    COMPLAINT,
+    FAILED,
+    HARD_BOUNCE,
+    NOT_SENT,
+    UNSUBSCRIBE,
+    Meaning,
+    dropped,
+    events_for,
+    header,
+    parse,
+)
 from providers.hosted.service import MISSHAPEN, text_at, value_at
 from providers.sendgrid.service import SENDGRID
 
@@ -90,6 +101,7 @@ def meaning_of(item: object) -> Meaning | None:
         case "bounce":
             return HARD_BOUNCE if text_at(item, "type").lower() == "bounce" else FAILED
         case "dropped":
-            return Meaning("failed", DROPS.get(text_at(item, "reason").lower(), ""))
+            suppress = DROPS.get(text_at(item, "reason").lower())
+            return dropped(suppress) if suppress else NOT_SENT
         case name:
             return MEANINGS.get(name)

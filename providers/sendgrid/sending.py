@@ -3,12 +3,12 @@
 import time
 from uuid import UUID
 
-from jobs.outcomes import Accepted, AccountFault, Outcome, Rejected, Report
+from jobs.outcomes import Accepted, Outcome, Rejected, Report, SenderFault
 from notifykit.core.fields import Fields, storable
 from notifykit.core.http import retry_after
-from providers.adapters import SENDER_REFUSED
+from providers.adapters import SENDER_REFUSED, SendIds
 from providers.emails import Attachment, Email
-from providers.hosted.sending import INVALID_EMAIL, JOB_ID, by_status, number_in, post, quota_spent, rate_limited
+from providers.hosted.sending import INVALID_EMAIL, JOB_ID, by_status, number_in, out_of_quota, post, rate_limited
 from providers.hosted.service import Answer, list_at, text_at
 from providers.mailboxes import Mailbox
 from providers.sendgrid.service import SENDGRID
@@ -17,8 +17,8 @@ from providers.sendgrid.service import SENDGRID
 OWN_RULES = ("asm", "template_id", "ip_pool_name", "custom_args", "attachments", "headers")
 
 
-def send(credentials: Fields, email: Email, *, job_id: UUID, tried_before: bool) -> Report:
-    return post(SENDGRID, credentials, "/v3/mail/send", to_payload(email, job_id), outcome_of)[0]
+def send(credentials: Fields, email: Email, ids: SendIds) -> Report:
+    return post(SENDGRID, credentials, "/v3/mail/send", to_payload(email, ids.job), outcome_of)[0]
 
 
 def to_payload(email: Email, job_id: UUID) -> Fields:
@@ -55,9 +55,9 @@ def outcome_of(answer: Answer) -> Outcome:
         case 400 if message and not breaks_own_rule(answer):
             return Rejected(INVALID_EMAIL, answer.reason)
         case 401 | 403 if "credits exceeded" in message:
-            return quota_spent(answer)
+            return out_of_quota(answer)
         case 403 if "sender identity" in message:
-            return AccountFault(SENDER_REFUSED, answer.reason)
+            return SenderFault(SENDER_REFUSED, answer.reason)
         case 429 if reset := number_in(answer, "x-ratelimit-reset"):
             return rate_limited(answer, retry_after(answer.reply) or reset - time.time())
         case _:

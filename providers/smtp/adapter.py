@@ -1,32 +1,46 @@
-"""Send through a tenant's SMTP server. What a reply or a broken connection means depends on the stage."""
+"""Send through a tenant's SMTP server, and keep track of which recipients it took."""
 
 import ssl
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Hashable
 from uuid import UUID, uuid5
 
-from django.utils import timezone
+from django.conf import settings
 
-from jobs.outcomes import Accepted, AccountFault, Call, Event, Outcome, Rejected, Report, TryLater, Unknown
+from jobs.outcomes import (
+    Accepted,
+    AccountFault,
+    Call,
+    Declined,
+    Deferred,
+    Event,
+    Failure,
+    Outage,
+    RecipientOutcome,
+    RecipientStatus,
+    Rejected,
+    Report,
+    SenderFault,
+    Throttled,
+    Unknown,
+)
 from notifykit.core.addresses import Blocked, check_literal
 from notifykit.core.errors import Invalid
 from notifykit.core.fields import Fields
-from notifykit.core.sockets import explain
-from providers.adapters import BAD_KEY, Abilities, CredentialsRefused, ProviderUnreachable
+from notifykit.core.sockets import Deadline, explain
+from providers.adapters import RATE_LIMITED, Abilities, CredentialsRefused, ProviderUnreachable, SendIds
 from providers.emails import Email
+from providers.mailboxes import Mailbox
 from providers.smtp.credentials import Server, SmtpFields, check_change, mask
 from providers.smtp.mime import message_id, to_mime
-from providers.smtp.session import Refused, Reply, Session, Unsuitable
-
-CLOSING = 421
-NO_SUCH_MAILBOX = "5.1.1"
-# RFC 3463: the address or its mailbox is at fault. Any other refusal may be this server's own policy.
-BAD_RECIPIENT = {NO_SUCH_MAILBOX, "5.1.2", "5.1.3", "5.1.6", "5.1.10", "5.2.1", "5.2.2"}
+from providers.smtp.pool import Busy, pool
+from providers.smtp.replies import failure_of, is_hard_bounce, is_transaction_full, is_worn_out
+from providers.smtp.session import CLOSING, Refused, Reply, Session, Stage, Unsuitable
 
 
 class Smtp:
     schema = SmtpFields
     idempotent = False
+    has_envelope = True
     mask = staticmethod(mask)
     check_change = staticmethod(check_change)
 
@@ -35,92 +49,130 @@ class Smtp:
         try:
             if server.guarded:
                 check_literal(server.host, plain=server.security == "none")
-            with Session(server) as session:
-                session.begin()
+            Session.open(server, Deadline(settings.SEND_TIMEOUT_SECONDS)).close()
         except Blocked as error:
             raise Invalid(str(error), field="host") from None
         except (Refused, Unsuitable, OSError) as error:
             failure = failure_of(error, server)
-            if isinstance(failure, AccountFault):
+            if isinstance(failure, AccountFault) or isinstance(error, ssl.SSLCertVerificationError):
                 raise CredentialsRefused(failure.reason) from None
             hint = ". Check host, port and security." if isinstance(error, OSError) else ""
             raise ProviderUnreachable(failure.reason + hint) from None
         return Abilities()
 
-    def send(self, credentials: Fields, email: Email, *, job_id: UUID, tried_before: bool) -> Report:
-        server, message = Server(**credentials), to_mime(email, job_id)
-        handed_over = False
+    def send(self, credentials: Fields, email: Email, ids: SendIds) -> Report:
+        transfer = Transfer(Server(**credentials), email, ids.job, owner=ids.provider)
         try:
-            with Session(server) as session:
-                session.begin()
-                refusals = offer(session, email, size=len(message))
-                events = events_of(refusals, job_id)
-                deferred = [(address, reply) for address, reply in refusals.items() if not reply.permanent]
-                nobody = len(refusals) == len(email.recipients)
-                # A deferral gets one retry of the whole email. After that, it must not keep the others waiting.
-                if deferred and (nobody or not tried_before):
-                    raise Refused(*deferred[0])
-                if nobody:
-                    return refused_by_all(refusals, server, events)
-                session.write_message(message)
-                handed_over = True
-                reply = session.expect("the message", session.read())
-                return report(Accepted(message_id(email, job_id)), reply, events)
-        except (Refused, Unsuitable, Blocked, OSError) as error:
-            if handed_over and isinstance(error, OSError):
-                reason = f"{server} was sent the whole message, but did not confirm it: {explain(error)}"
-                return report(Unknown("no_reply", reason), None, events)
-            return report(failure_of(error, server), error.reply if isinstance(error, Refused) else None)
+            transfer.run(Deadline(settings.SEND_TIMEOUT_SECONDS))
+        except (Refused, Unsuitable, Busy, Blocked, OSError) as error:
+            return transfer.report(error)
+        return transfer.report()
 
 
-def offer(session: Session, email: Email, *, size: int) -> dict[str, Reply]:
-    """Name the sender and the recipients, and give the replies for those recipients that were refused."""
-    declared = f" SIZE={size}" if "SIZE" in session.extensions else ""
-    session.expect(f"mail from {email.sender.address}", session.ask(f"MAIL FROM:<{email.sender.address}>{declared}"))
-    refusals = {}
-    for recipient in email.recipients:
-        reply = session.ask(f"RCPT TO:<{recipient.address}>")
-        if reply.code == CLOSING:
-            raise Refused(recipient.key, reply)
-        if not reply.ok:
-            refusals[recipient.key] = reply
-    return refusals
+class Transfer:
+    """One email on its way to a server, in as many transactions and over as many connections as that takes."""
+
+    def __init__(self, server: Server, email: Email, job_id: UUID, *, owner: Hashable) -> None:
+        self.server, self.email, self.job_id, self.account = server, email, job_id, (owner, server)
+        self.message = to_mime(email, job_id)
+        self.left = list(email.envelope)
+        self.sent: list[Mailbox] = []
+        self.refusals: list[tuple[Refused, Failure]] = []
+        self.calls: list[Call] = []
+        self.awaiting_reply = False  # The server has the whole message, and may have accepted it.
+
+    def run(self, deadline: Deadline) -> None:
+        prefer_new = False
+        while self.left:
+            session = pool.take(self.account, deadline, prefer_new=prefer_new)
+            reusable, reused = False, session.used
+            try:
+                self.transact(session)
+                reusable, prefer_new = True, False
+            except (Refused, OSError) as error:
+                worn_out = is_worn_out(error) if isinstance(error, Refused) else not self.awaiting_reply
+                if not (reused and worn_out):
+                    reusable = isinstance(error, Refused) and not worn_out
+                    raise
+                prefer_new = True
+            finally:
+                pool.give_back(self.account, session, reusable=reusable)
+
+    def transact(self, session: Session) -> None:
+        """Send the message to as many of the recipients that are left as the server takes at once."""
+        reused = session.used
+        session.name_sender(self.email.sender.address, size=len(self.message))
+        if not (accepted := self.name_recipients(session, reused=reused)):
+            return
+        session.write_message(self.message)
+        self.awaiting_reply = True
+        reply = session.read()
+        self.awaiting_reply = False
+        session.expect(Stage.MESSAGE, "the message", reply)
+        self.calls.append(call_of(Accepted(message_id(self.email, self.job_id)), reply))
+        self.sent += accepted
+        self.left = [recipient for recipient in self.left if recipient not in accepted]
+
+    def name_recipients(self, session: Session, *, reused: bool) -> list[Mailbox]:
+        """Return those that the server accepts. One that it refuses for a reason of their own is not named again."""
+        accepted: list[Mailbox] = []
+        for recipient in list(self.left):
+            reply = session.ask(f"RCPT TO:<{recipient.address}>")
+            if reply.ok:
+                accepted.append(recipient)
+                continue
+            refused = Refused(Stage.RCPT, recipient.key, reply)
+            failure = failure_of(refused, self.server, self.email.sender.key)
+            theirs = isinstance(failure, Rejected | Declined | Deferred) and not isinstance(failure, SenderFault)
+            if reply.code == CLOSING or (not accepted and (not theirs or (reused and is_worn_out(refused)))):
+                raise refused
+            if accepted and (not theirs or is_transaction_full(reply) or is_worn_out(refused)):
+                break
+            self.refusals.append((refused, failure))
+            self.left.remove(recipient)
+        return accepted
+
+    def report(self, error: Exception | None = None) -> Report:
+        if last := self.call_for(error) if error else self.call_for_refusals():
+            self.calls.append(last)
+        sent = [RecipientOutcome(recipient.key, RecipientStatus.SENT) for recipient in self.sent]
+        refused = [RecipientOutcome(one.what, status_after(one, why), one.reply.text) for one, why in self.refusals]
+        events = [self.event_for(one) for one in refused if one.status]
+        return Report(self.calls[-1].outcome, tuple(self.calls), tuple(events), (*(sent if last else ()), *refused))
+
+    def call_for(self, error: Exception) -> Call:
+        if self.awaiting_reply and isinstance(error, OSError):
+            reason = f"{self.server} was sent the whole message, but did not confirm it: {explain(error)}"
+            return Call(Unknown("no_reply", reason))
+        if isinstance(error, Busy):
+            return Call(Throttled(RATE_LIMITED, f"{self.server} {error}"))
+        failure = failure_of(error, self.server, self.email.sender.key)
+        if not isinstance(error, Refused):
+            return Call(failure)
+        if isinstance(failure, Outage) and error.reply.code == CLOSING and pool.others_work(self.account):
+            failure = Throttled(RATE_LIMITED, failure.reason)
+        return call_of(failure, error.reply)
+
+    def call_for_refusals(self) -> Call | None:
+        """Return the refusal that decides the outcome, or None if the email is accepted."""
+        for kind in (Deferred,) if self.sent else (Deferred, Declined, Rejected):
+            for refused, failure in self.refusals:
+                if isinstance(failure, kind):
+                    return call_of(failure, refused.reply)
+        return None
+
+    def event_for(self, refused: RecipientOutcome) -> Event:
+        key = uuid5(self.job_id, f"{refused.status.value}/{refused.key}")
+        return Event(refused.status.value, refused.key, key=str(key), detail=refused.detail)
 
 
-def refused_by_all(refusals: Mapping[str, Reply], server: Server, events: tuple[Event, ...]) -> Report:
-    for address, reply in refusals.items():
-        if reply.status not in BAD_RECIPIENT:
-            return report(failure_of(Refused(address, reply), server), reply, events)
-    address, reply = next(iter(refusals.items()))
-    return report(Rejected("recipient_refused", f"{server} {Refused(address, reply)}"), reply, events)
+def status_after(refused: Refused, failure: Failure) -> RecipientStatus:
+    if isinstance(failure, Deferred):
+        return RecipientStatus.OWED
+    return (
+        RecipientStatus.BOUNCED if isinstance(failure, Rejected) and is_hard_bounce(refused) else RecipientStatus.FAILED
+    )
 
 
-def events_of(refusals: Mapping[str, Reply], job_id: UUID) -> tuple[Event, ...]:
-    def event(address: str, reply: Reply) -> Event:
-        kind = "bounced" if reply.permanent and reply.status == NO_SUCH_MAILBOX else "failed"
-        return Event(kind, address, key=str(uuid5(job_id, f"{kind}/{address}")), detail=reply.text)
-
-    return tuple(event(address, reply) for address, reply in refusals.items())
-
-
-def failure_of(error: Exception, server: Server) -> AccountFault | TryLater:
-    """For trouble that leaves no doubt that the server did not take the message."""
-    match error:
-        case Blocked():
-            return AccountFault("blocked_address", str(error))
-        case Refused() if not error.reply.permanent:
-            return TryLater("deferred", f"{server} {error}")
-        case ssl.SSLCertVerificationError():
-            return AccountFault("bad_certificate", f"Could not trust {server}: {explain(error)}")
-        case OSError():
-            return TryLater("unreachable", f"Could not reach {server}: {explain(error)}")
-        case Refused() if error.about_the_email:
-            return AccountFault("policy_refused", f"{server} {error}")
-        case _:
-            return AccountFault(BAD_KEY, f"{server} {error}")
-
-
-def report(outcome: Outcome, reply: Reply | None, events: tuple[Event, ...] = ()) -> Report:
-    call = Call(outcome, status_code=reply.code, excerpt=reply.text) if reply else Call(outcome)
-    # The refusals are news of this call, so a timeline shows them after it.
-    return Report(outcome, (call,), tuple(replace(event, occurred_at=timezone.now()) for event in events))
+def call_of(outcome: Accepted | Failure, reply: Reply) -> Call:
+    return Call(outcome, status_code=reply.code, excerpt=reply.text)

@@ -1,21 +1,23 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from jobs.outcomes import Event
 from providers.emails import Email
 from providers.mailboxes import Mailbox
 from providers.models import Suppression
 
 
-def without_suppressed(email: Email, reasons: Mapping[str, str]) -> tuple[Email, tuple[Event, ...]]:
-    """The email as it may be sent, perhaps to nobody, and an event for each recipient that is left out."""
-    skipped = {
-        one.key: reasons[one.key]
+def without_suppressed(email: Email, reasons: Mapping[str, str]) -> tuple[Email, dict[str, str]]:
+    """Return the email as it may be sent, perhaps to nobody, and why each recipient of this send is left out."""
+    suppressed = {
+        one.key
         for one in email.recipients
         if one.key in reasons and (email.marketing or reasons[one.key] != Suppression.Reason.UNSUBSCRIBE)
     }
-    events = tuple(Event("failed", key, f"suppressed/{key}", f"Suppressed: {why}") for key, why in skipped.items())
-    return without_recipients(email, skipped.keys()) if skipped else email, events
+    if not suppressed:
+        return email, {}
+    wanted = [one.key for one in email.envelope]
+    allowed = replace(without_recipients(email, suppressed), only_to=frozenset(wanted) - suppressed)
+    return allowed, {key: f"Suppressed: {reasons[key]}" for key in wanted if key in suppressed}
 
 
 def without_recipients(email: Email, skipped: Collection[str]) -> Email:

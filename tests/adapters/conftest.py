@@ -2,7 +2,7 @@ from uuid import uuid4
 
 import pytest
 
-from providers.adapters import ADAPTERS
+from providers.adapters import ADAPTERS, SendIds
 from providers.emails import Email
 from providers.mailboxes import Mailbox
 
@@ -26,6 +26,6 @@ def send(credentials):
         usual = {"sender": Mailbox("", "billing@shop.example"), "to": (Mailbox("", "ada@example.com"),)}
         email = Email(**usual | {"subject": "Hi", "text": "Hello"} | fields)
         given = credentials(fake) | ({"apiKey": key} if key else {})
-        return ADAPTERS[fake.type].send(given, email, job_id=job_id or uuid4(), tried_before=False)
+        return ADAPTERS[fake.type].send(given, email, SendIds(job_id := job_id or uuid4(), job_id))
 
     return send

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from jobs.outcomes import Accepted, AccountFault, Rejected, Throttled, TryLater, Unknown
+from jobs.outcomes import Accepted, AccountFault, Declined, Outage, Rejected, SenderFault, Throttled, TryLater, Unknown
 from tests.support.vendors.base import answer
 from tests.support.vendors.postmark import error as postmark_error
 from tests.support.vendors.resend import error as resend_error
@@ -13,10 +13,11 @@ from tests.support.vendors.sendgrid import error as sendgrid_error
 pytestmark = pytest.mark.only_on("embedded")
 
 INVALID, INACTIVE = (Rejected, "invalid_email"), (Rejected, "recipient_refused")
-ACCOUNT, SENDER = (AccountFault, "provider_refused"), (AccountFault, "domain_unverified")
-POLICY, LARGE = (AccountFault, "policy_refused"), (AccountFault, "too_large")
+ACCOUNT, SENDER = (AccountFault, "provider_refused"), (SenderFault, "domain_unverified")
+POLICY, LARGE = (Declined, "policy_refused"), (Declined, "too_large")
 QUOTA, RATE = (Throttled, "quota_spent"), (Throttled, "rate_limited")
-LATER, MAYBE, SENDING = (TryLater, "unavailable"), (Unknown, "provider_error"), (Unknown, "still_sending")
+DOWN, LATER = (Outage, "unavailable"), (TryLater, "unavailable")
+MAYBE, SENDING = (TryLater, "provider_error"), (Unknown, "still_sending")
 
 SENDGRID = [
     (INVALID, 400, "Does not contain a valid address.", "personalizations.0.to.0.email"),
@@ -31,7 +32,7 @@ SENDGRID = [
     (LARGE, 413, "Too large"),
     (RATE, 429, "too many requests"),
     (MAYBE, 500, "Internal error"),
-    (LATER, 503, "Unavailable"),
+    (DOWN, 503, "Unavailable"),
 ]
 RESEND = [
     *((ACCOUNT, status, "validation_error", "API key is invalid") for status in (400, 401)),
@@ -53,22 +54,22 @@ RESEND = [
     *((QUOTA, 429, f"{period}_quota_exceeded") for period in ("daily", "monthly")),
     (ACCOUNT, 451, "security_error"),
     *((MAYBE, 500, name) for name in ("application_error", "internal_server_error")),
-    (LATER, 503, "service_unavailable"),
+    (DOWN, 503, "service_unavailable"),
 ]
 POSTMARK = [
     (ACCOUNT, 401, 10),
     (INVALID, 422, 300, "Invalid 'To' address: 'limit@example'."),
     (POLICY, 422, 300, "Exceeded the maximum number of recipients."),
     *((SENDER, 422, code) for code in (400, 401)),
-    *((POLICY, 422, code) for code in (402, 403, 409, 410, 411)),
-    *((ACCOUNT, 422, code) for code in (405, 412, 413, 422, 1235, 1236, 1480)),
+    *((POLICY, 422, code) for code in (402, 403, 409, 410, 411, 412, 1235, 1236)),
+    *((ACCOUNT, 422, code) for code in (405, 413, 422, 1480)),
     (QUOTA, 422, 405, "You have run out of credits."),
     *((INACTIVE, status, 406) for status in (200, 422)),
     (LARGE, 413, 0),
     *((ACCOUNT, status, 0) for status in (404, 415)),
     (RATE, 429, 0),
     (MAYBE, 500, 101),
-    (LATER, 503, 100),
+    (DOWN, 503, 100),
 ]
 
 

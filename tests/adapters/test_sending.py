@@ -3,7 +3,7 @@ from uuid import uuid4
 
 import pytest
 
-from jobs.outcomes import Accepted, AccountFault, Rejected, Throttled, TryLater, Unknown
+from jobs.outcomes import Accepted, AccountFault, Declined, Outage, Rejected, SenderFault, Throttled, TryLater, Unknown
 from providers.emails import Attachment
 from providers.mailboxes import Mailbox
 from tests.support.receiver import Reply
@@ -34,31 +34,33 @@ def test_no_request_carries_another_tenants_key(vendor, send):
     assert sorted((email.key, email.subject) for email in vendor.received) == sorted(zip(keys, keys, strict=True))
 
 
-def test_trouble_with_the_account_has_the_same_code_everywhere(vendor, send):
+def test_trouble_with_the_account_has_the_same_code_everywhere(vendor, send, settings):
+    settings.RETRY_BASE_SECONDS = 120
     outcomes = [send(vendor, sender=Mailbox("", "a@other.example")).outcome]
     for trouble in (vendor.spend_quota, lambda: vendor.limit_rate(0), vendor.revoke_keys):
         trouble()
         outcomes.append(send(vendor).outcome)
 
     assert [(type(outcome), outcome.code) for outcome in outcomes] == [
-        (AccountFault, "domain_unverified"),
+        (SenderFault, "domain_unverified"),
         (Throttled, "quota_spent"),
         (Throttled, "rate_limited"),
         (AccountFault, "provider_refused"),
     ]
     assert outcomes[1].after == 3600
-    assert 0 < outcomes[2].after <= 1
+    assert 0 < (outcomes[2].after or 1) <= 1  # Postmark names no wait.
 
 
 def test_a_reply_that_is_not_the_providers_own_is_classed_by_its_status(vendor, send):
     bodies = [b"", b"<html>Oops</html>", b"\x1f\x8b\x00\xff\xfe", b"null", b"[1]", b"[" * 5000]
     bodies.append(b'{"errors": [1], "id": 1, "name": [], "message": {}, "MessageID": 1, "Errors": 1}')
-    classes = {200: Unknown, 302: TryLater, 400: AccountFault, 418: AccountFault, 422: AccountFault, 429: Throttled}
-    for status, expected in (classes | {500: Unknown, 502: Unknown, 503: TryLater, 504: Unknown}).items():
+    classes = {200: Unknown, 302: Outage, 400: Declined, 418: Declined, 422: Declined, 429: Throttled}
+    for status, expected in (classes | {408: TryLater, 500: TryLater, 502: Outage, 503: Outage, 504: TryLater}).items():
         for body in bodies:
             vendor.reply_with(Reply(status, body=body))
             report = send(vendor)
             assert (type(report.outcome), report.calls[0].status_code) == (expected, status), body
+            assert report.outcome.maybe_sent == (status in (200, 500, 502, 504))
             assert "\0" not in report.calls[0].excerpt
 
 
@@ -69,7 +71,7 @@ def test_a_lost_or_late_reply_is_unknown_and_a_refused_connection_is_not(vendor,
     vendor.hang()
     assert isinstance(send(vendor).outcome, Unknown)
     vendor.server.close()
-    assert isinstance(send(vendor).outcome, TryLater)
+    assert isinstance(send(vendor).outcome, Outage)
 
 
 def test_a_key_that_the_provider_repeats_is_masked(vendor, send):

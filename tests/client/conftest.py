@@ -10,7 +10,7 @@ from tests.support.receiver import Reply
 
 @pytest.fixture(scope="package")
 def server(request, tmp_path_factory):
-    return new_deployment(request, tmp_path_factory.mktemp("client")).up()
+    return new_deployment(request, tmp_path_factory.mktemp("client"), NOTIFYKIT_HOLD_HOURS=0.0005).up()
 
 
 @pytest.fixture(scope="package")

@@ -34,16 +34,17 @@ def test_a_spooled_event_is_held_while_its_endpoint_is_off(live, receiver, campa
 
 
 def test_a_failed_test_event_is_replayed_with_the_new_secret(live, receiver, campaign, wait_until):
-    receiver.reply_with(404, 200)
+    receiver.reply_with(404)
     start, endpoint = datetime.now(UTC), live.endpoints.add(receiver.url, ["*"], consumer=campaign)
     job_id = live.endpoints.send_test(endpoint.id)
     wait_until(lambda: live.jobs.get(job_id).status == "failed")
 
+    receiver.reply_with(200)
     secret = live.endpoints.rotate_secret(endpoint.id, immediately=True)
     assert live.endpoints.replay(endpoint.id, since=start) == 1
 
     wait_until(lambda: live.jobs.get(job_id).status == "completed")
-    verify_webhook(receiver.received[1].body, receiver.received[1].headers, secret)
+    verify_webhook(receiver.received[-1].body, receiver.received[-1].headers, secret)
     assert list(live.endpoints.list(consumer=campaign)) == [live.endpoints.get(endpoint.id)]
     live.endpoints.remove(endpoint.id)
     assert list(live.endpoints.list(consumer=campaign)) == []

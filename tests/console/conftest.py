@@ -38,6 +38,6 @@ def add_jobs(tenant):
         then = timezone.now() - timedelta(seconds=waited)
         usual = {"tenant": tenant, "channel": "webhook", "priority": 5, "destination": "https://a.example:443"}
         row = usual | {"state": "ready", "size": 1, "due_at": then, "created_at": then} | fields
-        return Job.objects.bulk_create(Job(**row) for _ in range(count))
+        return Job.objects.bulk_create(Job(**row, window_key=row["destination"]) for _ in range(count))
 
     return add_jobs

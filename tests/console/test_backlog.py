@@ -32,8 +32,8 @@ def test_paused_and_held_jobs_are_counted_apart_and_leave_the_oldest_wait_alone(
     add_jobs(1, waited=2 * 3600, destination="recovered")
     add_jobs(7, state="scheduled")
     Pause.objects.create(tenant=tenant, campaign="spring")
-    Window.objects.create(tenant=tenant, channel="webhook", destination="down", size=1, closed=True)
-    Window.objects.create(tenant=tenant, channel="webhook", destination="recovered", size=1, held_until=timezone.now())
+    Window.objects.create(tenant=tenant, channel="webhook", key="down", size=1, closed=True)
+    Window.objects.create(tenant=tenant, channel="webhook", key="recovered", size=1, held_until=timezone.now())
 
     [(lane, found)] = backlog_by_lane().items()
 

@@ -77,7 +77,7 @@ def test_more_tenants_in_trouble_take_no_more_queries(operator, make_tenant, add
         tenant = make_tenant(name, "free")
         add_jobs(tenant=tenant)
         add_jobs(tenant=tenant, state="failed", error_code=name)
-        Window.objects.create(tenant=tenant, destination=name, size=1, closed=True, down_since=timezone.now())
+        Window.objects.create(tenant=tenant, key=name, size=1, closed=True, down_since=timezone.now())
         with CaptureQueriesContext(connection) as queries:
             assert name in operator.get(path).text
         return len(queries)

@@ -143,11 +143,11 @@ def send_into_the_race(api, worker, vendor, then=None):
     return api.job(job_id), sum(request.body == dropped[0].body for request in vendor.server.received)
 
 
-def test_a_send_with_an_idempotency_key_is_repeated_and_leaves_no_doubt(api, worker, resend):
+def test_a_send_with_an_idempotency_key_is_repeated_at_once(api, worker, resend):
     job, posts = send_into_the_race(api, worker, resend)
 
     assert (job["status"], posts) == ("completed", 2)
-    assert [log["possibleDuplicate"] for log in job["deliveryLogs"]] == [False]
+    assert (job["attempts"], len(job["deliveryLogs"])) == (1, 2)
 
 
 @pytest.mark.parametrize("status", [401, 429, 503])

@@ -96,7 +96,8 @@ def test_switching_off_holds_events_and_switching_on_sends_them(pages, api, path
     assert api.job(job_id)["status"] == "completed"
 
 
-def test_failures_since_a_time_are_replayed(pages, api, path, receiver, worker):
+def test_failures_since_a_time_are_replayed(pages, api, path, receiver, worker, settings):
+    settings.HOLD_HOURS = 0  # So that the first refusal is the last.
     receiver.reply_with(404, 200)
     job_id = publish(api)
     worker.drain()

@@ -59,3 +59,22 @@ def test_the_platforms_mail_is_shown_only_in_its_inbox(make_pages, make_api, wor
     assert "SESAME" not in pages.get(f"jobs/{job_id}/").text
     assert pages.get(f"jobs/{job_id}/preview/").status_code == 404
     assert "SESAME" in pages.get(f"inbox/{job_id}/preview/").text
+
+
+def test_it_shows_who_is_still_owed_an_email_and_can_hurry_it(pages, api, smtp, simulation):
+    api.post("/providers", smtp.provider)
+    smtp.refuse("al@example.com", "450 4.2.0 <b>Greylisted</b>")
+    job_id = api.send_email(to="al@example.com", cc="bo@example.com", **{"from": "hi@shop.example"})["jobId"]
+    simulation.work()
+
+    page = pages.get(f"jobs/{job_id}/").text
+    rows = page.partition("<h2>Recipients</h2>")[2].split("<tr>")[2:]
+    assert all(word in rows[0] for word in ("al@example.com", "Pending", "&lt;b&gt;Greylisted"))
+    assert all(word in rows[1] for word in ("bo@example.com", "Sent"))
+    assert "Send now" in page
+
+    smtp.refusals.clear()
+    pages.post(f"jobs/{job_id}/send-now/")
+    simulation.work()
+    assert api.job(job_id)["status"] == "completed"
+    assert "Send now" not in pages.get(f"jobs/{job_id}/").text

@@ -71,3 +71,11 @@ def test_the_free_plan_gets_an_explanation(make_pages, make_tenant, path):
     page = make_pages("free@example.com", tenant=make_tenant("Free", "free")).get(path)
 
     assert "goes through our providers" in page.text
+
+
+def test_marketing_can_be_kept_off_a_provider(pages, api, smtp):
+    api.post("/providers", smtp.provider)
+
+    for allowed, offer in ("no", "Allow marketing"), ("no", "Allow marketing"), ("yes", "Keep marketing off it"):
+        assert offer in pages.post("providers/SMTP/marketing/", allowed=allowed).text
+        assert api.get("/providers").data["data"][0]["marketing"] is (allowed == "yes")

@@ -36,11 +36,12 @@ def test_mail_waits_for_the_first_check(api, queued, resend, no_time_to_check, v
     wait_until(lambda: api.job(queued)["status"] == api.job(later)["status"] == "completed")
 
 
-def test_a_first_check_that_gets_no_answer_is_not_taken_for_a_no(api, queued, resend, no_time_to_check, worker):
+def test_a_first_check_that_gets_no_answer_is_not_taken_for_a_no(api, queued, resend, no_time_to_check, simulation):
     api.patch("/providers/RESEND", resend.provider)
     Registration.objects.update(checked_at=timezone.now(), problem="Resend could not be reached")
 
-    worker.drain()
+    simulation.run(minutes=20)
 
+    assert api.job(queued)["status"] == "pending"
     assert "yet to say whether shop.example is verified. Resend could not be reached" in str(api.job(queued))
     assert api.get("/providers").data["data"][0]["problems"] == []

@@ -3,7 +3,7 @@ import pytest
 EMAIL = {"from": "hi@shop.example", "to": "ada@example.com", "subject": "Hello", "body": "Hello"}
 
 
-def test_only_a_verified_domain_passes_intake(api, connect, add, verify, sendgrid, worker):
+def test_a_pending_domain_is_refused_at_intake(api, connect, add, verify, sendgrid, worker):
     connect(sendgrid.provider)
     add()
     refused = api.post("/notifications/email", EMAIL)
@@ -17,7 +17,33 @@ def test_only_a_verified_domain_passes_intake(api, connect, add, verify, sendgri
     assert len(sendgrid.received) == 1
 
     api.delete("/domains/shop.example")
-    assert api.post("/notifications/email", EMAIL).status_code == 403
+    api.send_email(**EMAIL)
+    worker.drain()
+    assert len(sendgrid.received) == 1  # Deleting it here deleted it there, and SendGrid refused the sender.
+
+
+def test_the_provider_judges_a_sender_whose_domain_was_never_added(api, vendor, worker):
+    vendor.add_domain("gmail.example")  # As a single sender, a sender signature or resend.dev is known there.
+    assert api.post("/providers", vendor.provider).data["managesDomains"]
+
+    known, unknown = (api.send_email(**{"from": sender}) for sender in ("me@gmail.example", "me@other.example"))
+    worker.drain()
+
+    assert api.job(known["jobId"])["status"] == "completed"
+    assert api.job(unknown["jobId"])["errorCode"] == "domain_unverified"
+
+
+def test_a_domain_that_resend_is_checking_again_goes_on_sending(api, connect, add, verify, resend, worker):
+    domain = resend.add_domain("shop.example")
+    connect(resend.provider)
+    add()
+    domain.rechecking = True
+    verify()
+
+    api.send_email(**EMAIL)
+    worker.drain()
+
+    assert (api.get("/domains/shop.example").data["status"], len(resend.received)) == ("verified", 1)
 
 
 @pytest.mark.parametrize(

@@ -118,7 +118,8 @@ def test_a_test_event_goes_to_that_endpoint_alone(api, add, receiver, worker):
     assert (request.target, request.json()["type"], request.headers["webhook-id"]) == ("/one", "endpoint.test", job_id)
 
 
-def test_a_replay_takes_only_that_endpoints_failures_since_the_time(api, add, emit, receiver, worker):
+def test_a_replay_takes_only_that_endpoints_failures_since_the_time(api, add, emit, receiver, worker, settings):
+    settings.HOLD_HOURS = 0  # So that the first refusal is the last.
     endpoint, _ = add("/one"), add("/other")
     receiver.reply_with(400)
     emit()

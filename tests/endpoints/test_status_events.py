@@ -57,7 +57,10 @@ def test_an_ending_is_reported_by_exact_name_only(api, add, email, heard, receiv
 
 
 @pytest.mark.parametrize("answer", [200, 400])
-def test_a_status_event_takes_no_quota_and_never_causes_another(make_api, add, heard, receiver, worker, answer):
+def test_a_status_event_takes_no_quota_and_never_causes_another(
+    make_api, add, heard, receiver, worker, settings, answer
+):
+    settings.HOLD_HOURS = 0  # So that the first refusal is the last.
     api = make_api(plan="free")
     add("/status", STATUS_EVENTS, client=api)
     receiver.reply_with(404, answer)

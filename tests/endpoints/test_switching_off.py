@@ -5,7 +5,8 @@ from django.db.models import F
 
 from jobs.backlog import backlog_by_lane
 from jobs.models import InboxMessage, Job, Window
-from jobs.windows_upkeep import expire_held_jobs, forget_idle_windows
+from jobs.time_limit import fail_held_jobs
+from jobs.windows import forget_idle_windows
 from tenants.models import Member, User
 
 OFF = {"reason": "destination_off", "until": None}
@@ -22,7 +23,7 @@ def age(**time):
     Job.objects.update(due_at=F("due_at") - timedelta(**time))
     Window.objects.update(off_since=F("off_since") - timedelta(**time), changed_at=F("changed_at") - timedelta(**time))
     list(forget_idle_windows())
-    list(expire_held_jobs())
+    list(fail_held_jobs())
 
 
 def test_an_endpoint_that_is_off_holds_its_events(api, add, change, emit, receiver, worker, let_others_pass):

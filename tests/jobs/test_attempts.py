@@ -6,7 +6,7 @@ from jobs.models import Job
 
 
 def test_a_job_fails_after_three_attempts_and_a_retry_gives_it_three_more(api, receiver, worker):
-    receiver.reply_with(500, 500, 500, 503, 200)
+    receiver.reply_with(500, 500, 500, 500, 200)
     job_id = api.send_webhook(url=receiver.url)["jobId"]
     worker.drain()
 

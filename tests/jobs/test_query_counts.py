@@ -28,7 +28,7 @@ def queries_to_deliver(api, notifications):
     with counting(counts, "accept"):
         assert api.post("/notifications/batch", {"notifications": notifications}).status_code == 202
     job = Job.objects.first()
-    Window.objects.create(tenant=api.tenant, channel=job.channel, destination=job.destination, size=128)
+    Window.objects.create(tenant=api.tenant, channel=job.channel, key=job.destination, size=128)
     with counting(counts, "turn"):
         claims = Turn(Lane(api.tenant.id, job.channel, job.priority), 96, Rotation()).take().claims
     with counting(counts, "prepare"):
@@ -55,4 +55,4 @@ def test_an_emails_queries(api, smtp, count):
 
     counts = queries_to_deliver(api, [email] * count)
 
-    assert counts == {"accept": 4, "turn": 7, "prepare": 4, "send": 0, "record": 6}
+    assert counts == {"accept": 4, "turn": 7, "prepare": 4, "send": 0, "record": 7}

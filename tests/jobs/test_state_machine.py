@@ -55,9 +55,7 @@ class Engine(RuleBasedStateMachine):
     @rule()
     def claim(self):
         Window.objects.all().delete()
-        Window.objects.create(
-            tenant=self.api.tenant, channel="webhook", destination="https://hooks.example:443", size=99
-        )
+        Window.objects.create(tenant=self.api.tenant, channel="webhook", key="https://hooks.example:443", size=99)
         claims = Turn(Lane(self.api.tenant.id, "webhook", 5), 99, Rotation()).take().claims
 
         heads = {job.key or job_id: (job_id, job) for job_id, job in reversed(self.unfinished().items())}

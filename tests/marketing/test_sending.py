@@ -35,7 +35,9 @@ def test_every_attempt_has_the_same_bytes_and_the_template_has_the_headers_link(
     connect(api, resend).down = True
     api.put("/templates/offer", {"subject": "Hi", "text": "<{{ unsubscribe_url }}> {{ now | date: '%S.%f' }}"})
     variables = {"unsubscribe_url": "https://elsewhere.example"}
-    job_id = api.post("/notifications/email", EMAIL | {"template": "offer", "variables": variables}).data["jobId"]
+    job_id = api.post(
+        "/notifications/email", EMAIL | {"template": "offer", "variables": variables, "maxAttempts": 3}
+    ).data["jobId"]
     worker.drain()
     resend.recover()
     api.post(f"/notifications/jobs/{job_id}/retry")
@@ -51,12 +53,54 @@ def test_every_attempt_has_the_same_bytes_and_the_template_has_the_headers_link(
     assert refused.body["error"] == "marketing: must be true, because the template uses unsubscribe_url"
 
 
-def test_it_fails_over_only_to_a_provider_that_it_names(api, sendgrid, resend, deliver):
+def test_it_fails_over_like_other_mail(api, sendgrid, resend, deliver):
     connect(api, sendgrid).down = True
     connect(api, resend)
 
-    assert (deliver(maxAttempts=1)["status"], resend.received) == ("failed", [])
-    assert deliver(provider="SENDGRID", fallback="RESEND")["status"] == "completed"
+    job = deliver()
+
+    assert (job["status"], job["payload"]["provider"], len(resend.received)) == ("completed", None, 1)
+
+
+def test_a_provider_can_be_kept_from_it_without_holding_other_mail(api, sendgrid, resend, simulation):
+    connect(api, sendgrid).down = True
+    connect(api, resend).down = True
+    assert api.patch("/providers/RESEND", {"marketing": False}).data["marketing"] is False
+    resend.recover()
+
+    offers = [api.send_email(**EMAIL)["jobId"] for _ in range(10)]
+    simulation.run(minutes=10)
+    api.send_email(**EMAIL | {"marketing": False, "subject": "Receipt"})
+    api.send_email(**EMAIL | {"provider": "RESEND", "subject": "Named"})
+    simulation.work()
+    assert sorted(sent.subject for sent in resend.received) == ["Named", "Receipt"]
+    assert {api.job(job_id)["waiting"]["reason"] for job_id in offers} == {"destination_down"}
+
+    api.patch("/providers/RESEND", {"marketing": True})
+    simulation.work()
+    assert {api.job(job_id)["status"] for job_id in offers} == {"completed"}
+
+
+def test_it_is_refused_when_no_provider_takes_it(api, smtp):
+    api.post("/providers", smtp.provider | {"marketing": False})
+
+    reply = api.post("/notifications/email", EMAIL | {"subject": "Hi", "text": "Hi"})
+
+    assert (reply.status_code, reply.body["code"]) == (400, "no_provider")
+
+
+def test_its_pin_is_dropped_when_that_provider_is_gone(api, sendgrid, resend, simulation):
+    connect(api, sendgrid).down = True
+    offer, receipt = (
+        api.send_email(**EMAIL | {"provider": "SENDGRID", "marketing": m})["jobId"] for m in (True, False)
+    )
+    simulation.run(minutes=10)
+    connect(api, resend)
+
+    api.delete("/providers/SENDGRID")
+    simulation.work()
+
+    assert (api.job(offer)["status"], api.job(receipt)["errorCode"]) == ("completed", "no_provider")
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
+from dashboard.console.pausing import pause_whole
 from dashboard.models import Tally
 from dashboard.stats import accepted
 from dashboard.stats.tallies import fold_tallies
@@ -125,6 +126,24 @@ def test_the_backlog_tells_waiting_from_paused_and_says_when_it_stopped_counting
     backlog.walk_sql.cache_clear()
     monkeypatch.setattr(backlog, "FULL_COUNT", 2)
     assert scrape()("backlog_capped", queue="webhook.normal") == 1
+
+
+def test_long_outages_and_a_pause_of_everything_are_measured(scrape, api, receiver, smtp, simulation):
+    def figures():
+        return [scrape()(name) for name in ("providers_down", "endpoints_down", "paused_seconds")]
+
+    api.post("/providers", smtp.provider)
+    api.post("/endpoints", {"url": receiver.url, "eventTypes": ["*"]})
+    smtp.switch_off()
+    receiver.reply_with(404)
+    api.send_email(**{"from": "hi@shop.example"})
+    api.post("/events", {"type": "order.paid", "data": {}})
+    simulation.run(minutes=59)
+    assert figures() == [0, 0, 0]
+
+    pause_whole(None)
+    simulation.run(minutes=2)
+    assert figures() == [1, 1, pytest.approx(120, abs=1)]
 
 
 def test_the_example_rules_name_real_metrics(scrape, api, receiver, worker):

@@ -2,6 +2,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from dashboard.console.pausing import pause_whole, resume_whole
 from jobs import watch
 from jobs.models import Alert, Job
 from tests.support.ports import free_port
@@ -38,6 +39,20 @@ def test_a_paused_backlog_is_no_alarm(api, receiver, slack):
     Job.objects.update(due_at=timezone.now() - timedelta(days=1))
     watch.watch_backlog()
     assert alerts() == []
+
+
+def test_a_pause_of_everything_that_lasts_is_told_once_and_so_is_its_end(tenant, slack, simulation):
+    pause_whole(tenant)
+    simulation.run(hours=1)
+    pause_whole(None)
+    simulation.run(minutes=14)
+    assert alerts() == []
+
+    simulation.run(hours=1)
+    resume_whole(None)
+    simulation.run(hours=1)
+
+    assert [alert[:26] for alert in alerts()] == ["Everything has been paused", "All clear: sending is no l"]
 
 
 def test_web_processes_tell_once_that_no_worker_is_alive_and_once_that_one_is(deployment, make_receiver):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobs.outcomes import AccountFault, Throttled, TryLater, Unknown
+from jobs.outcomes import AccountFault, Declined, Deferred, Outage, Throttled, TryLater, Unknown
 from providers.adapters import ADAPTERS
 from providers.failover import combined
 from tests.support.smtp import DROP
@@ -34,6 +34,12 @@ def test_a_bad_address_is_not_tried_elsewhere(server, second, deliver):
     assert tried(deliver()) == [(1, "SMTP")]
 
 
+def test_spam_is_not_tried_elsewhere(server, second, deliver):
+    server.reply_with("BODY", "554 5.7.1 Rejected as spam")
+
+    assert tried(deliver()) == [(1, "SMTP")]
+
+
 def test_at_most_once_stops_at_a_provider_that_may_have_taken_it(server, second, deliver):
     server.reply_with("BODY", DROP)
 
@@ -46,7 +52,7 @@ def test_the_tenants_order_holds_unless_the_email_names_its_providers(api, serve
     server.reply_with("MAIL", "451 4.3.0 Not now")
 
     assert tried(deliver()) == [(1, "RESEND")]
-    assert tried(deliver(provider="SMTP")) == [(1, "SMTP"), (2, "SMTP")]
+    assert tried(deliver(provider="SMTP")) == [(1, "SMTP"), (1, "SMTP")]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +62,12 @@ def test_the_tenants_order_holds_unless_the_email_names_its_providers(api, serve
         ([AccountFault("a", ""), TryLater("b", "")], TryLater("b", "")),
         ([TryLater("a", ""), Unknown("b", ""), AccountFault("c", "")], Unknown("b", "")),
         ([Throttled("a", "", 60), Throttled("b", "", 2)], Throttled("b", "", 2)),
-        ([Throttled("a", "", 60), TryLater("b", "")], TryLater("b", "")),
+        ([Throttled("a", "", 60), TryLater("b", "")], Outage("b", "", saw_message=True)),
+        ([Outage("a", ""), Throttled("b", "", 2)], Throttled("b", "", 2)),
+        ([Outage("a", "", 600), Outage("b", "")], Outage("a", "")),
+        ([TryLater("a", "", maybe_sent=True), Throttled("b", "")], Throttled("b", "", maybe_sent=True)),
+        ([Declined("a", ""), AccountFault("b", "")], AccountFault("b", "")),
+        ([Outage("a", ""), Deferred("b", "")], Deferred("b", "")),
     ],
 )
 def test_a_pass_that_no_provider_ended_has_one_outcome(outcomes, outcome):

@@ -1,5 +1,6 @@
 import pytest
 from django.core.mail import send_mail
+from django.test import Client
 
 from jobs.models import Content, Job
 from tenants.models import User
@@ -50,3 +51,22 @@ def test_the_free_plan_sends_from_the_platform_and_as_nobody_else(platform_smtp,
     [received] = platform_smtp.received
     assert (received.message["From"], received.message["Reply-To"]) == (SENDER, "help@shop.example")
     assert api.job(job_id)["status"] == "completed"
+
+
+def test_it_waits_out_an_outage_unless_it_is_a_sign_in_code(make_api, smtp, simulation):
+    api = make_api(tenant=platform())
+    api.post("/providers", smtp.provider)
+    api.put("/sender", {"from": "mail@platform.example"})
+    smtp.switch_off()
+    User.objects.create_user("ada@example.com", "correct horse battery")
+    Client().post("/accounts/password/reset/", {"email": "ada@example.com"})
+    send_mail("Your invoice", "Hello", None, ["ada@example.com"])
+
+    simulation.run(minutes=14)
+    assert Job.objects.filter(finished_at=None).count() == 2
+    simulation.run(hours=2)
+    smtp.switch_on()
+    simulation.run(minutes=1)
+
+    assert [sent.message["Subject"] for sent in smtp.received] == ["Your invoice"]
+    assert Job.objects.get(state="failed").error_code == "expired"

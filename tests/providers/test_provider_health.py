@@ -78,6 +78,7 @@ def test_a_new_key_clears_the_problem(api, pair, sendgrid, deliver):
 def test_a_fallback_that_does_not_know_the_domain_is_left_out_and_flagged(api, sendgrid, resend, deliver):
     connect(api, sendgrid)
     api.post("/providers", resend.provider)
+    api.post("/domains", {"domain": "shop.example"})
     sendgrid.reply_with(503, "ok")
 
     assert tried(deliver(**SENDER)) == ["SENDGRID", "SENDGRID"]

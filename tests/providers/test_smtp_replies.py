@@ -35,7 +35,7 @@ def test_trouble_before_the_message_is_taken_is_retried_even_at_most_once(server
 
     job = deliver(atMostOnce=True)
 
-    assert statuses(job) == ["failed", "success"]
+    assert (statuses(job), job["attempts"]) == (["failed", "success"], 1)
     assert len(server.received) == 1
 
 
@@ -48,6 +48,7 @@ def test_trouble_before_the_message_is_taken_is_retried_even_at_most_once(server
         ("RCPT", "554 5.7.1 Relay denied", "policy_refused"),
         ("RCPT", "550 5.1.2 No such domain", "recipient_refused"),
         ("BODY", "552 5.3.4 Too large", "policy_refused"),
+        ("BODY", "554 5.7.1 Rejected as spam", "policy_refused"),
     ],
 )
 def test_a_permanent_refusal_fails_at_once_with_the_servers_words(server, deliver, stage, reply, code):
@@ -102,24 +103,6 @@ def test_an_email_whose_only_recipient_does_not_exist_fails_with_a_bounce(server
     job = deliver()
 
     assert (job["errorCode"], events(job)) == ("recipient_refused", [("bounced", "ada@example.com")])
-
-
-def test_one_greylisted_recipient_gets_the_email_with_the_others_on_the_retry(server, deliver):
-    server.reply_with("RCPT", "450 4.2.0 Greylisted")
-
-    job = deliver(to=THREE)
-
-    assert [sent.recipients for sent in server.received] == [THREE]
-    assert events(job) == []
-
-
-def test_a_recipient_who_is_deferred_again_does_not_keep_it_from_the_others(server, deliver):
-    server.refuse("al@mail.example", "452 4.2.2 Mailbox full")
-
-    job = deliver(to=THREE)
-
-    assert [sent.recipients for sent in server.received] == [THREE[1:]]
-    assert events(job) == [("failed", "al@mail.example")]
 
 
 def test_a_reply_that_repeats_the_password_does_not_reveal_it(api, server, deliver):

@@ -11,7 +11,7 @@ def test_real_processes_deliver_a_webhook_and_an_email_and_write_down_no_secret(
 ):
     token, url_token, password = (secrets.token_hex(12) for _ in range(3))
     smtp, broken, slack = make_smtp(password=password), make_receiver(), make_receiver()
-    receiver.reply_with(503, 200)
+    receiver.reply_with(500, 200)
     broken.respond = lambda request: Reply(500, {}, f"Cannot POST {request.target}")
     webhook = {"headers": {"Authorization": f"Bearer {token}"}, "payload": {"order": 42}}
 

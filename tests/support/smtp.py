@@ -43,19 +43,24 @@ def scriptable(stage):
 
 
 class Conversation(SMTP):
+    messages = 0
     smtp_EHLO, smtp_STARTTLS, smtp_AUTH = map(scriptable, ("EHLO", "STARTTLS", "AUTH"))
     smtp_MAIL, smtp_RCPT, smtp_DATA, smtp_QUIT = map(scriptable, ("MAIL", "RCPT", "DATA", "QUIT"))
 
     async def push(self, status):
         if not (status == f"220 {self.hostname} {self.__ident__}" and await self.play("GREETING")):
             await super().push(status)
+            if status[:3] == "421":  # Some are bytes.
+                self.transport.close()
 
     async def play(self, stage):
-        script = self.event_handler.scripts[stage]
-        if script:
-            await super().push(await self.act(script.popleft()))
-            return True
-        return False
+        server = self.event_handler
+        script = server.scripts[stage]
+        if reply := script.popleft() if script else server.rule(stage, self):
+            await super().push(await self.act(reply))
+            if reply.startswith("421"):
+                self.transport.close()
+        return bool(reply)
 
     async def act(self, reply):
         if reply == DROP:
@@ -66,23 +71,39 @@ class Conversation(SMTP):
 
 
 class SmtpServer:
-    """`provider` is the body of the POST /providers that sets it up. `received` holds what it took."""
+    """`provider` is the body of the POST /providers that sets it up. `received` holds what it took.
+
+    `rule` may be replaced by any function of a stage and a Conversation that returns a reply, or None for the usual.
+    """
 
     def __init__(self, ca, *, security="starttls", username="mailer", password="smtp-s3cret-Pa55", **options):
         self.security, self.username, self.password = security, username, password
         self.host = "127.0.0.1"
         self.received, self.logins, self.refusals = [], [], {}
         self.scripts = defaultdict(deque)
+        self.rule = lambda stage, conversation: None
         self.conversations = []
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         ca.issue_cert(*options.pop("names", (self.host, "localhost"))).configure_cert(self.tls)
         self.options = options
         self.loop = asyncio.new_event_loop()
-        listen = self.loop.create_server(self.converse, self.host, 0, ssl=self.tls if security == "tls" else None)
         self.thread = threading.Thread(target=self.loop.run_forever, daemon=True)
         self.thread.start()
+        self.port = 0
+        self.switch_on()
+
+    def switch_on(self):
+        tls = self.tls if self.security == "tls" else None
+        listen = self.loop.create_server(self.converse, self.host, self.port, ssl=tls)
         self.server = asyncio.run_coroutine_threadsafe(listen, self.loop).result()
         self.port = self.server.sockets[0].getsockname()[1]
+
+    def switch_off(self):
+        asyncio.run_coroutine_threadsafe(self.hang_up(), self.loop).result()
+
+    @property
+    def connected(self):
+        return [conversation for conversation in self.conversations if conversation.transport]
 
     @property
     def provider(self):
@@ -101,16 +122,15 @@ class SmtpServer:
 
     def close(self):
         if not self.loop.is_closed():
-            asyncio.run_coroutine_threadsafe(self.hang_up(), self.loop).result()
+            self.switch_off()
             self.loop.call_soon_threadsafe(self.loop.stop)
             self.thread.join()
             self.loop.close()
 
     async def hang_up(self):
         self.server.close()
-        for conversation in self.conversations:
-            if conversation.transport:
-                conversation.transport.abort()
+        for conversation in self.connected:
+            conversation.transport.abort()
         tasks = asyncio.all_tasks() - {asyncio.current_task()}
         for task in tasks:
             task.cancel()
@@ -151,8 +171,10 @@ class SmtpServer:
     async def handle_DATA(self, server, session, envelope):
         if not SEVEN_BIT_LINES.fullmatch(envelope.content):
             return "554 5.6.0 Only 7-bit lines of at most 998 characters, ending in CRLF"
-        reply = self.scripts["BODY"].popleft() if self.scripts["BODY"] else "250 2.0.0 Queued"
+        script = self.scripts["BODY"]
+        reply = script.popleft() if script else self.rule("BODY", server) or "250 2.0.0 Queued"
         if reply in (HANG, DROP) or reply.startswith("2"):
+            server.messages += 1
             encrypted = server.transport.get_extra_info("ssl_object") is not None
             self.received.append(Received(envelope.mail_from, envelope.rcpt_tos, envelope.content, encrypted))
         return await server.act(reply)

@@ -2,10 +2,12 @@ import json
 import sqlite3
 from contextlib import closing
 from datetime import datetime
+from uuid import UUID
 
 import pytest
 from django.db import connection
 
+from jobs.models import Job
 from notifykit import environment
 from tests.accounts.conftest import sign_in
 from tests.accounts.test_two_factor import code_for
@@ -85,3 +87,25 @@ def test_an_earlier_database_opens_with_everything_in_it_and_delivers(facts, far
     assert sorted(sent.message["Subject"] for sent in far_side.smtp.received) == ["Hi Cy", "Your receipt"]
 
     assert "You are unsubscribed" in client.post(facts["unsubscribeLink"]).text
+
+
+def test_stored_jobs_get_the_retry_rule_and_the_recipients_that_they_would_have_now(facts):
+    api = Api(facts["apiKey"])
+    jobs = [api.get(path).data for path in facts["replies"] if path.startswith("notifications/jobs/")]
+    rules = dict(Job.objects.values_list("id", "retry_rule"))
+
+    for job in jobs:
+        rule = (
+            "time"
+            if job["destination"].startswith("endpoint:")
+            else "own_faults"
+            if job["maxAttempts"] == 3
+            else "every_try"
+        )
+        assert rules[UUID(job["id"])] == rule
+        statuses = {recipient["address"]: recipient["status"] for recipient in job["recipients"]}
+        for event in job["events"]:
+            if event["type"] in ("delivered", "bounced"):
+                assert statuses[event["recipient"]] == event["type"]
+    assert set(Job.objects.filter(tenant__is_platform=True).values_list("retry_rule", flat=True)) == {"own_faults"}
+    assert {recipient["status"] for job in jobs for recipient in job["recipients"]} >= {"pending", "sent", "bounced"}

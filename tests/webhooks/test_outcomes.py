@@ -93,7 +93,7 @@ def test_a_lost_reply_is_retried_under_the_same_id(deliver, receiver):
 def test_a_refused_connection_is_retried_even_at_most_once(deliver):
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
-        job = deliver(f"http://127.0.0.1:{not_listening.getsockname()[1]}", atMostOnce=True)
+        job = deliver(f"http://127.0.0.1:{not_listening.getsockname()[1]}", atMostOnce=True, maxAttempts=3)
 
     assert (job["status"], job["errorCode"], job["attempts"]) == ("failed", "unreachable", 3)
 

@@ -7,10 +7,9 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from jobs import switches
+from jobs import switches, time_limit
 from jobs.channels import Delivery
-from jobs.outcomes import Call, Report, Throttled
-from jobs.windows_upkeep import HELD_HOURS
+from jobs.outcomes import Call, Rejected, Report, Throttled, TryLater
 from notifykit.core.sql import adapted, marks
 from tenants.models import Tenant
 from tenants.notices import notify_owners
@@ -21,7 +20,7 @@ from webhooks.schema import basic_authorization
 from webhooks.secrets import unseal
 from webhooks.sending import Parcel, attempt
 
-GONE = Throttled("http_410", "The receiver answered 410, which switches its endpoint off", after=1)
+GONE = Throttled("http_410", "The receiver answered 410, which switches its endpoint off")
 
 
 def parcels_for(tenant: Tenant, deliveries: Sequence[Delivery]) -> dict[UUID, Parcel]:
@@ -57,8 +56,13 @@ def payload_in(delivery: Delivery) -> bytes:
 
 
 def attempt_endpoint(parcel: Parcel) -> Call:
+    """Make one attempt. An endpoint may answer anything during a deploy, so no reply fails an event."""
     call = attempt(parcel)
-    return replace(call, outcome=GONE) if call.status_code == 410 else call
+    if call.status_code == 410:
+        return replace(call, outcome=GONE)
+    if call.status_code and isinstance(call.outcome, Rejected):
+        return replace(call, outcome=TryLater(call.outcome.code, call.outcome.reason))
+    return call
 
 
 def switch_off_gone(tenant: Tenant, sent: Sequence[tuple[Parcel, Report]]) -> None:
@@ -66,11 +70,13 @@ def switch_off_gone(tenant: Tenant, sent: Sequence[tuple[Parcel, Report]]) -> No
     gone = {
         (parcel.endpoint_id, parcel.webhook.url)
         for parcel, report in sent
-        if parcel.endpoint_id and isinstance(report.outcome, Throttled)
+        if parcel.endpoint_id and report.outcome == GONE
     }
     for endpoint_id, url in gone:
         still_on = tenant.endpoints.filter(id=endpoint_id, disabled_reason="")
         if (endpoint := still_on.first()) and endpoint.url == url:  # A 410 from its old URL says nothing of its new.
             still_on.update(disabled_reason=Endpoint.Off.GONE)
             switches.switch_off(*place_of(endpoint))
-            notify_owners(tenant, "webhooks/endpoint_gone_email.txt", {"endpoint": endpoint, "hours": HELD_HOURS})
+            notify_owners(
+                tenant, "webhooks/endpoint_gone_email.txt", {"endpoint": endpoint, "limit": time_limit.limit_in_words()}
+            )

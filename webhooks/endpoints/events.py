@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from django.utils import timezone
 
 from jobs import ordering
+from jobs.models import RetryRule
 from jobs.validation import Notification
 from notifykit.core.envelope import to_json
 from notifykit.core.fields import Fields
@@ -36,4 +37,5 @@ def notification_for(
     options: Fields = {"maxAttempts": ATTEMPTS}
     if ordering_key:
         options["orderingKey"] = ordering.scoped(ordering_key, endpoint.id)
-    return Notification(CHANNEL, for_endpoint(endpoint.id, payload), options, counted=not is_status, silent=is_status)
+    message = for_endpoint(endpoint.id, payload)
+    return Notification(CHANNEL, message, options, counted=not is_status, silent=is_status, retry_rule=RetryRule.TIME)

@@ -15,7 +15,7 @@ from django.utils import timezone
 from jobs.channels import Sender
 from jobs.intake import enqueue
 from jobs.models import Job, JobEvent, Recipient
-from jobs.outcomes import Call
+from jobs.outcomes import FAILURE_EVENTS, Call
 from notifykit.core.fields import Fields
 from notifykit.core.logs import bare_traceback
 from notifykit.core.outages import is_outage
@@ -24,9 +24,6 @@ from tenants.tenants import PLATFORM_ID, cached_tenant
 from webhooks.endpoints.events import notification_for, payload_of
 from webhooks.endpoints.schema import STATUS_EVENTS
 from webhooks.models import Endpoint, endpoint_id_in
-
-# The detail of any other event may be content: that of a click is the link.
-FAILURES = ("failed", "bounced")
 
 logger = logging.getLogger(__name__)
 
@@ -87,7 +84,7 @@ def payload_for(change: Change, recipients: list[str]) -> str:
         "endpointId": endpoint_id_in(job.destination),
     }
     if event:
-        error = event.detail if event.type in FAILURES else ""
+        error = event.detail if event.type in FAILURE_EVENTS else ""  # That of a click is the link, which is content.
         data |= {"recipient": event.recipient or None, "errorCode": None, "errorMessage": error or None}
         return payload_of(name, data, event.occurred_at)
     data |= {"recipient": next(iter(recipients), None), "recipients": recipients}

@@ -21,8 +21,8 @@ class Standing(NamedTuple):
 
 
 def standings_of(tenant: Tenant, endpoints: Sequence[Endpoint]) -> list[Standing]:
-    ours = Window.objects.filter(tenant=tenant, channel=CHANNEL, destination__in=[one.destination for one in endpoints])
-    windows, pauses = {window.destination: window for window in ours}, pauses_on(tenant.id)
+    ours = Window.objects.filter(tenant=tenant, channel=CHANNEL, key__in=[one.destination for one in endpoints])
+    windows, pauses = {window.key: window for window in ours}, pauses_on(tenant.id)
 
     def standing_of(endpoint: Endpoint) -> Standing:
         window = windows.get(endpoint.destination)

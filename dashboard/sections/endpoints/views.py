@@ -11,8 +11,8 @@ from dashboard.access import TenantRequest, go_to, show, tenant_page
 from dashboard.forms import page_of, posted, refusals_on
 from dashboard.sections.endpoints.forms import EndpointForm, ReplayForm, SearchForm
 from dashboard.sections.endpoints.standings import LOOK_BACK, recent_jobs, standings_of
+from jobs.time_limit import limit_in_words
 from jobs.waiting import why_waiting
-from jobs.windows_upkeep import HELD_HOURS
 from notifykit.core.fields import validated
 from webhooks.endpoints.actions import change_endpoint, create_endpoint, find_endpoint
 from webhooks.endpoints.schema import EndpointChange, NewEndpoint
@@ -68,7 +68,7 @@ def endpoint_page(request: TenantRequest, endpoint: Endpoint, replay_form: Repla
         "live": endpoint.enabled and any(not job.finished_at for job in jobs),
         "old_secret": in_use(endpoint.secrets).exclude(expires_at=None).last(),
         "replay_form": replay_form,
-        "held_hours": HELD_HOURS,
+        "time_limit": limit_in_words(),
         "look_back": LOOK_BACK,
     }
     return show(request, "endpoints/detail.html", context)

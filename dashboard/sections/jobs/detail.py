@@ -8,9 +8,11 @@ from dashboard.destinations import places_of
 from dashboard.previews import preview_of
 from dashboard.sections.jobs.listing import recipients_of
 from dashboard.sections.jobs.timeline import cause_of, timeline_of
-from jobs.actions import cancel_job, dismiss_job, retry_job
+from jobs import actions
 from jobs.content import describe
 from jobs.models import Content, Job
+from jobs.recipients import recipient_statuses
+from jobs.time_limit import limit_in_words
 from jobs.transitions import UNKNOWN_OUTCOME
 from jobs.waiting import why_waiting
 from notifykit.core.errors import NotFound
@@ -30,6 +32,8 @@ def show_job(request: TenantRequest, job_id: UUID) -> HttpResponse:
     context = {
         "job": job,
         "recipients": recipients_of(job),
+        "statuses": recipient_statuses(job),
+        "time_limit": limit_in_words(),
         "place": places_of(request.tenant, [job.destination])[job.destination],
         "timeline": timeline_of(job),
         "waiting": waiting,
@@ -54,19 +58,26 @@ def preview(request: TenantRequest, job_id: UUID) -> HttpResponse:
 @tenant_page
 @require_POST
 def retry(request: TenantRequest, job_id: UUID) -> HttpResponse:
-    retry_job(job_of(request, job_id))
+    actions.retry_job(job_of(request, job_id))
     return go_to(request, "jobs_detail", job_id, saying="The job will be tried again.")
 
 
 @tenant_page
 @require_POST
+def send_now(request: TenantRequest, job_id: UUID) -> HttpResponse:
+    actions.send_now(job_of(request, job_id))
+    return go_to(request, "jobs_detail", job_id, saying="The job no longer waits for its time.")
+
+
+@tenant_page
+@require_POST
 def cancel(request: TenantRequest, job_id: UUID) -> HttpResponse:
-    cancel_job(job_of(request, job_id))
+    actions.cancel_job(job_of(request, job_id))
     return go_to(request, "jobs_detail", job_id, saying="Cancelled. The job will not be sent.")
 
 
 @tenant_page
 @require_POST
 def dismiss(request: TenantRequest, job_id: UUID) -> HttpResponse:
-    dismiss_job(job_of(request, job_id))
+    actions.dismiss_job(job_of(request, job_id))
     return go_to(request, "jobs_detail", job_id, saying="Dismissed. The job will be purged with its history.")

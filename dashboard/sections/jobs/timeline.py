@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from jobs.models import HEAD, DeliveryLog, Job, JobEvent, Pause, State, Window
+from jobs.models import HEAD, DeliveryLog, Job, JobEvent, Pause, State
 from jobs.pauses import visible_pauses
 from jobs.waiting import Waiting
 
@@ -27,13 +27,11 @@ def timeline_of(job: Job) -> list[Entry]:
     return sorted(entries, key=lambda entry: entry.at)
 
 
-def cause_of(job: Job, waiting: Waiting) -> Pause | Job | Window | None:
+def cause_of(job: Job, waiting: Waiting) -> Pause | Job | None:
     match waiting.reason:
         case "paused":
             pauses = visible_pauses(job.tenant).filter(channel__in=("", job.channel), campaign__in=("", job.campaign))
             return pauses.filter(destination__in=("", job.destination)).first()
         case "ordering":
             return Job.objects.filter(HEAD, tenant=job.tenant_id, test=job.test, ordering_key=job.ordering_key).first()
-        case "destination_down":
-            return Window.objects.filter(tenant=job.tenant_id, channel=job.channel, destination=job.destination).first()
     return None

@@ -64,7 +64,10 @@ def destinations_down(tenant: Tenant) -> Iterator[Concern]:
     places = places_of(tenant, (window.destination for window in windows))
     for window in windows:
         place = places[window.destination]
-        title = "Email is not getting through" if window.channel == "email" else f"{place} is down"
+        if window.channel == "email":
+            title = "Some email is not getting through" if window.path else "Email is not getting through"
+        else:
+            title = f"A URL at {place} is down" if window.path else f"{place} is down"
         if place.endpoint:
             yield Concern("bad", title, window.last_error, "Endpoint", link_to(place.endpoint))
         else:

@@ -5,7 +5,7 @@ from datetime import datetime
 from notifykit.core.fields import Fields
 from providers.adapters import BAD_KEY, QUOTA_SPENT, SENDER_REFUSED
 from providers.events.registering import event_setup
-from providers.health import seconds_held, status_of
+from providers.health import SENDER_PROBLEM, seconds_held, status_of
 from providers.models import Provider
 
 LABELS = {
@@ -17,6 +17,7 @@ HEADLINES = {
     BAD_KEY: "It refuses your credentials. Check the account, or change them here.",
     QUOTA_SPENT: "Its quota is spent. Wait for the reset, or raise your plan there.",
     SENDER_REFUSED: "It cannot send from {subject}. Verify that domain.",
+    SENDER_PROBLEM: "It refuses a sender at {subject}. Allow that sender there, or send from another.",
     "bad_certificate": "Its TLS certificate is not trusted.",
     "blocked_address": "Its address is one that this installation may not reach.",
 }

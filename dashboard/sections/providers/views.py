@@ -91,6 +91,14 @@ def move(request: TenantRequest, provider_type: str) -> HttpResponse:
     return go_to(request, "providers", saying="Saved the order.")
 
 
+@tenant_page
+@require_POST
+def set_marketing(request: TenantRequest, provider_type: str) -> HttpResponse:
+    provider = accounts.set_marketing(request.tenant, provider_type, allowed=request.POST.get("allowed") == "yes")
+    takes = "takes" if provider.marketing else "no longer takes"
+    return go_to(request, "providers", saying=f"{provider.get_type_display()} {takes} marketing mail.")
+
+
 @owner_page
 @require_POST
 def remove(request: TenantRequest, provider_type: str) -> HttpResponse:

@@ -9,7 +9,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from jobs.outcomes import Accepted
 from notifykit.core.errors import Refusal
 from notifykit.core.fields import Fields, validated
-from providers.adapters import ADAPTERS
+from providers.adapters import ADAPTERS, SendIds
 from providers.emails import Email
 from providers.mailboxes import Mailbox, parse_mailbox
 
@@ -39,7 +39,7 @@ class Command(BaseCommand):
         self.stdout.write(f"Can manage domains: {'yes' if abilities.manages_domains else 'no'}")
         self.stdout.write(f"Can register for events: {'yes' if abilities.registers_events else 'no'}")
         if email:
-            outcome = adapter.send(credentials, email, job_id=uuid4(), tried_before=False).outcome
+            outcome = adapter.send(credentials, email, SendIds(job=uuid4(), send=uuid4())).outcome
             if not isinstance(outcome, Accepted):
                 raise CommandError(f"The email was not confirmed ({outcome.code}). {outcome.reason}")
             self.stdout.write(f"The email to {email.to[0]} was accepted, as {outcome.message_id}")

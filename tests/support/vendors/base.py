@@ -44,6 +44,7 @@ class Domain:
     records: list
     verified: bool = False
     published: bool = False
+    rechecking: bool = False
 
     def verify(self):
         self.verified, self.published = self.verified or self.published, False

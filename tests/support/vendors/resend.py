@@ -142,7 +142,8 @@ class FakeResend(Vendor):
         ]
 
     def shown(self, domain):
-        status, zone = "verified" if domain.verified else "pending", ".".join(domain.name.split(".")[-2:])
+        status = "temporary_failure" if domain.rechecking else "verified" if domain.verified else "pending"
+        zone = ".".join(domain.name.split(".")[-2:])
         records = [
             record | {"record": use, "name": record["name"].removesuffix(f".{zone}"), "ttl": "Auto", "status": status}
             for use, record in zip(("DKIM", "SPF", "SPF"), domain.records, strict=True)

@@ -23,6 +23,14 @@ class Filters(TypedDict, total=False):
 class Waiting:
     reason: str
     until: datetime | None
+    detail: str | None = None
+
+
+@dataclass(frozen=True)
+class Recipient:
+    address: str
+    status: Literal["pending", "sent", "delivered", "bounced", "complained", "suppressed", "failed"]
+    detail: str | None
 
 
 @dataclass(frozen=True)
@@ -75,6 +83,7 @@ class Job(JobSummary):
     payload: dict[str, Any] | None
     delivery_logs: list[DeliveryLog]
     events: list[Event]
+    recipients: list[Recipient]
 
 
 class Jobs(Resource):
@@ -90,6 +99,10 @@ class Jobs(Resource):
     def retry_failed(self, *, dry_run: bool = False, **filters: Unpack[Filters]) -> int:
         """Needs `since` or `campaign`, and gives how many jobs matched."""
         return int(self._call("POST", "notifications/jobs/retry", dry_run=dry_run, **filters)["count"])
+
+    def send_now(self, job_id: str) -> None:
+        """Ends a pending job's schedule or back-off."""
+        self._call("POST", f"notifications/jobs/{segment(job_id)}/send-now")
 
     def cancel(self, job_id: str) -> None:
         self._call("POST", f"notifications/jobs/{segment(job_id)}/cancel")

@@ -7,7 +7,8 @@ from notifykit_client.resources.base import Resource
 from notifykit_client.wire import load, segment
 
 
-class Credentials(TypedDict, total=False):
+class ProviderFields(TypedDict, total=False):
+    marketing: bool
     api_key: str
     account_token: str
     event_secret: str
@@ -25,6 +26,7 @@ class Provider:
     status: str
     held_until: datetime | None
     problems: list[dict[str, Any]]
+    marketing: bool
     manages_domains: bool
     events: dict[str, Any] | None
     created_at: datetime
@@ -34,11 +36,11 @@ class Providers(Resource):
     def list(self) -> Iterator[Provider]:
         return self._each(Provider, "providers")
 
-    def add(self, type: str, **credentials: Unpack[Credentials]) -> Provider:
-        return load(Provider, self._call("POST", "providers", type=type, **credentials))
+    def add(self, type: str, **fields: Unpack[ProviderFields]) -> Provider:
+        return load(Provider, self._call("POST", "providers", type=type, **fields))
 
-    def change(self, type: str, **credentials: Unpack[Credentials]) -> Provider:
-        return load(Provider, self._call("PATCH", f"providers/{segment(type)}", **credentials))
+    def change(self, type: str, **fields: Unpack[ProviderFields]) -> Provider:
+        return load(Provider, self._call("PATCH", f"providers/{segment(type)}", **fields))
 
     def remove(self, type: str) -> None:
         self._call("DELETE", f"providers/{segment(type)}")

@@ -1,0 +1,199 @@
+"""Work out whether a failure is its job's own, its path's or its destination's, and change their windows to match."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import F
+
+from jobs import statements, windows
+from jobs.lanes import Lane
+from jobs.models import AWAITS_RECOVERY, PATH_MARK, Job, State, Window
+from jobs.options import Priority
+from jobs.outcomes import (
+    Accepted,
+    Declined,
+    Deferred,
+    Failure,
+    Outage,
+    Rejected,
+    Scope,
+    Temporary,
+    Throttled,
+    Unknown,
+)
+from jobs.sending import Result
+from jobs.tickets import ring
+from notifykit.core.sql import update
+
+PATHS_TO_AGREE = 3
+MAX_DIVERTED_PATHS = 100
+
+
+@dataclass(frozen=True)
+class Blame:
+    """What a window shows of one job's failure. The default is for a failure that concerns no other job."""
+
+    shared: bool = False  # So many jobs have failed in a row that it is not this one's fault.
+    held: bool = False  # The window now holds its jobs, this one too.
+    others_succeed: bool = True
+    repeated_alone: bool = False  # The job has failed in the same way before, and others have got through since.
+    down_since: datetime | None = None
+    window_key: str | None = None
+
+
+def assign(tenant_id: UUID, channel: str, results: Sequence[Result], now: datetime) -> dict[UUID, Blame]:
+    """Update the windows that these attempts went through. Return the blame for each failure that touched one."""
+    jobs = [result.claim.job for result in results]
+    keys = {key for job in jobs for key in (job.destination, job.path_key)}
+    group = Group(statements.lock_windows(tenant_id, channel, keys), now)
+    successes = [result for result in results if shows_it_works(result)]
+    group.working = {key for one in successes for key in (one.claim.job.destination, one.claim.job.path_key)}
+    # Failures first, so that a window through which anything got through ends up open.
+    blames = {
+        result.claim.job.id: group.note_failure(result.claim.job, failure)
+        for result in results
+        if (failure := failure_of_destination(result))
+    }
+    for result in successes:
+        group.note_success(result.claim.job, crowded=result.claim.crowded)
+    group.save()
+    return blames
+
+
+def shows_it_works(result: Result) -> bool:
+    """A verdict on the message shows that as well as an acceptance does, if it came from the far side."""
+    outcome = result.report.outcome
+    if result.claim.job.test or isinstance(outcome, Accepted):
+        return True
+    return bool(result.report.calls) and isinstance(outcome, Rejected | Declined | Deferred)
+
+
+def failure_of_destination(result: Result) -> Failure | None:
+    outcome = result.report.outcome
+    if result.claim.job.test or isinstance(outcome, Accepted | Rejected | Declined | Deferred):
+        return None
+    return outcome
+
+
+class Group:
+    """The locked windows of attempts that are recorded together. `working` has the keys that took one of them."""
+
+    def __init__(self, locked: Sequence[Window], now: datetime) -> None:
+        self.windows = {window.key: window for window in locked}
+        self.before = {window.key: copy(window) for window in locked}
+        self.working: set[str] = set()
+        self.now = now
+
+    def window(self, job: Job, key: str) -> Window:
+        if key not in self.windows:
+            self.windows[key] = windows.new(job.tenant_id, job.channel, key)
+        return self.windows[key]
+
+    def note_success(self, job: Job, *, crowded: bool) -> None:
+        for key in {job.destination, job.path_key} & self.windows.keys():
+            windows.note_success(self.windows[key], crowded=crowded and key == job.window_key, now=self.now)
+
+    def note_failure(self, job: Job, failure: Failure) -> Blame:
+        whole, used = self.window(job, job.destination), self.window(job, job.window_key)
+        if failure.scope == Scope.DESTINATION or not job.path or self.paths_agree(whole, job, failure):
+            if used is not whole:
+                self.charge(whole, job, failure)
+            return self.charge(used, job, failure)
+        own = self.window(job, job.path_key)
+        if used is not own:
+            if job.id.hex not in own.failing_jobs:
+                windows.shrink(whole)
+            if isinstance(failure, Throttled) and whole.rate:
+                windows.cut_rate(whole, self.now)  # Paths have agreed on a limit before.
+        if whole.closed and job.window_key == whole.key and not isinstance(failure, Unknown):
+            windows.reopen(whole)  # It answers, and only this path is known to fail.
+        return self.charge(own, job, failure)
+
+    def paths_agree(self, whole: Window, job: Job, failure: Failure) -> bool:
+        """Count the job's path as failing. One that already has its own window has been counted before."""
+        if failure.scope != Scope.PATH_OR_MORE or job.window_key != whole.key or whole.key in self.working:
+            return False
+        if job.path not in whole.failing_paths and len(whole.failing_paths) < PATHS_TO_AGREE:
+            whole.failing_paths = [*whole.failing_paths, job.path]
+        return len(whole.failing_paths) >= PATHS_TO_AGREE
+
+    def charge(self, window: Window, job: Job, failure: Failure) -> Blame:
+        """Count a failure against one window."""
+        others_succeed, down_since = window.key in self.working, window.down_since
+        repeated_alone = self.is_repeated_alone(window, job, failure)
+        if isinstance(failure, Throttled):
+            windows.cut_rate(window, self.now)
+            windows.shrink(window)
+        elif job.id.hex not in window.failing_jobs:
+            windows.shrink(window)
+        windows.note_failure(window, failure, self.now)
+        if isinstance(failure, Throttled) or (isinstance(failure, Temporary) and failure.after):
+            windows.wait_as_asked(window, failure.after, self.now)
+        if not others_succeed and not isinstance(failure, Throttled):
+            windows.count_failure(window, job.id)
+            is_outage = isinstance(failure, Outage) and not (failure.saw_message and repeated_alone)
+            if is_outage or window.closed or windows.many_have_failed(window):
+                windows.close(window, self.now)
+        held = windows.is_asked_to_wait(window, self.now) or (window.closed and not others_succeed)
+        return Blame(
+            shared=windows.many_have_failed(window) and not others_succeed,
+            held=held,
+            others_succeed=others_succeed,
+            repeated_alone=repeated_alone,
+            down_since=down_since,
+            window_key=window.key if held else None,
+        )
+
+    def is_repeated_alone(self, window: Window, job: Job, failure: Failure) -> bool:
+        if job.failed_at is None or job.error_code != failure.code:
+            return False
+        if window.key in self.working:
+            return True
+        return not window.closed and (window.down_since is None or window.down_since > job.failed_at)
+
+    def save(self) -> None:
+        for window in list(self.windows.values()):
+            if window.path and (whole := self.windows.get(window.destination)):
+                set_diverted(whole, window.path, windows.is_troubled(window, self.now))
+        new = [window for key, window in self.windows.items() if key not in self.before]
+        if worth_keeping := [one for one in new if one.down_since or windows.is_troubled(one, self.now)]:
+            Window.objects.bulk_create(worth_keeping, ignore_conflicts=True)
+        for key, before in self.before.items():
+            save_changes(self.windows[key], before, self.now)
+        for key, before in self.before.items():
+            if before.down_since and not self.windows[key].down_since:
+                hurry_jobs(self.windows[key], was_closed=before.closed, now=self.now)
+
+
+def set_diverted(whole: Window, path: str, diverted: bool) -> None:
+    """A path that is pushed off the list is put back by its next failure."""
+    if diverted != (path in whole.diverted_paths):
+        others = [other for other in whole.diverted_paths if other != path]
+        whole.diverted_paths = [*others, path][-MAX_DIVERTED_PATHS:] if diverted else others
+
+
+def save_changes(window: Window, before: Window, now: datetime) -> None:
+    changed = {name for name, value in vars(window).items() if name != "_state" and value != vars(before)[name]}
+    if changed == {"size"}:  # The usual case.
+        update(Window, [window.id], size=window.size, changed_at=now)
+    elif changed:
+        window.changed_at = now
+        window.save()
+
+
+def hurry_jobs(window: Window, *, was_closed: bool, now: datetime) -> None:
+    """End the waits that a window's trouble caused, now that it is over."""
+    place = {"tenant": window.tenant_id, "channel": window.channel}
+    waiting = Job.objects.filter(AWAITS_RECOVERY, destination=window.destination, **place)
+    if window.path:
+        waiting = waiting.filter(path=window.path)
+    elif was_closed and window.diverted_paths:
+        # The first paths to fail in an outage got windows of their own before it was known to be general.
+        keys = [f"{window.key}{PATH_MARK}{path}" for path in window.diverted_paths]
+        Window.objects.filter(key__in=keys, closed=True, **place).update(held_until=F("asked_until"))
+    unlocked = waiting.select_for_update(skip_locked=True).values("id")  # Jobs are otherwise locked before windows.
+    if Job.objects.filter(id__in=unlocked).update(state=State.READY, due_at=now):
+        ring(Lane(window.tenant_id, window.channel, priority) for priority in Priority.values)

@@ -1,0 +1,136 @@
+"""What has become of a job for each of its recipients.
+
+A recipient has no status of its own until something sets it apart from its job, so the usual email costs no writes.
+Every function that writes is called in a transaction that holds the jobs.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef
+
+from jobs.models import Job, JobEvent, Recipient, State
+from jobs.outcomes import Failure, RecipientOutcome, Unsent
+from jobs.outcomes import RecipientStatus as Status
+from notifykit.core.fields import storable
+
+PARTLY_DELIVERED = "partly_delivered"
+NOT_SENT = "not_sent"
+HAVE_IT = (Status.SENT, Status.DELIVERED, Status.COMPLAINED)
+# These are true whichever copy of the message they are about, and whether or not we know that it was sent.
+STATUS_BY_EVENT = {"delivered": Status.DELIVERED, "bounced": Status.BOUNCED, "complained": Status.COMPLAINED}
+SHOWN_STATUSES = ["pending", *filter(None, Status.values)]
+MAX_DETAIL = 500
+
+
+class Shown(NamedTuple):
+    address: str
+    status: str
+    detail: str
+
+
+def recipient_statuses(job: Job) -> list[Shown]:
+    def show(row: Recipient) -> Shown:
+        if row.status:
+            return Shown(row.key, row.status, row.detail)
+        if job.state == State.COMPLETED:
+            return Shown(row.key, Status.SENT, "")
+        if job.state == State.CANCELLED:
+            return Shown(row.key, Status.FAILED, "The job was cancelled")
+        return Shown(row.key, Status.FAILED if job.finished_at else "pending", row.detail or job.error_message)
+
+    return [show(row) for row in job.recipients.order_by("id")]
+
+
+def rows_of(job_ids: Collection[UUID]) -> dict[UUID, list[Recipient]]:
+    rows = defaultdict(list)
+    for row in Recipient.objects.filter(job__in=job_ids).order_by("id"):
+        rows[row.job_id].append(row)
+    return rows
+
+
+def owed_by_job(job_ids: Collection[UUID]) -> dict[UUID, frozenset[str]]:
+    """Return the recipients who have neither been handed each job's message nor refused it for good."""
+    return {job_id: frozenset(row.key for row in rows if not row.status) for job_id, rows in rows_of(job_ids).items()}
+
+
+def save_outcomes(outcomes: Iterable[tuple[Job, RecipientOutcome]]) -> None:
+    """Store these, except where a recipient has a status that outranks the new one."""
+    if not (outcomes := list(outcomes)):
+        return
+    rows = {(row.job_id, row.key): row for group in rows_of({job.id for job, _ in outcomes}).values() for row in group}
+    changed = set()
+    for job, outcome in outcomes:
+        row = rows.get((job.id, outcome.key))
+        if row and Status.values.index(outcome.status) >= Status.values.index(row.status):
+            row.status, row.detail = outcome.status.value, "" if job.redacted else storable(outcome.detail, MAX_DETAIL)
+            changed.add(row)
+    save(changed)
+
+
+def save(rows: Iterable[Recipient]) -> None:
+    alike = defaultdict(list)
+    for row in rows:
+        alike[row.status, row.detail, row.message_id].append(row.id)
+    for (status, detail, message_id), ids in alike.items():
+        Recipient.objects.filter(id__in=ids).update(status=status, detail=detail, message_id=message_id)
+
+
+def apply_events(events: Sequence[JobEvent]) -> None:
+    def outcome_of(event: JobEvent) -> RecipientOutcome:
+        detail = event.detail if event.type == "bounced" else ""
+        return RecipientOutcome(event.recipient, STATUS_BY_EVENT[event.type], detail)
+
+    save_outcomes((event.job, outcome_of(event)) for event in events if event.type in STATUS_BY_EVENT)
+
+
+def apply_failures(job: Job, copy: str | None, events: Sequence[JobEvent], rows: Sequence[Recipient]) -> Failure | None:
+    """Apply a job's `failed` events, and return a failure if they show that it is not complete after all.
+
+    `copy` is the id of the message that went to the recipients who have no status, or None if none went. An event
+    about another copy changes nothing: the recipient was handed this one too.
+    """
+    latest = {(event.recipient, event.message_id): event for event in events}
+    unsent = None
+    for row in rows:
+        theirs = copy if not row.status else row.message_id if row.status == Status.SENT else None
+        event = latest.get((row.key, theirs)) if theirs is not None else None
+        if event:
+            statuses = {"": Status.FAILED, Unsent.SUPPRESSED: Status.SUPPRESSED, Unsent.ERROR: Status.OWED}
+            row.status, row.detail, row.message_id = statuses[event.unsent].value, event.detail, ""
+            unsent = event if event.unsent else unsent
+        elif not row.status and copy is not None:
+            row.status, row.detail, row.message_id = Status.SENT.value, "", copy
+    save(rows)
+    statuses_now = {row.status for row in rows}
+    if unsent is None or (Status.OWED not in statuses_now and not statuses_now.isdisjoint(HAVE_IT)):
+        return None
+    code = NOT_SENT if Status.OWED in statuses_now else "suppressed"
+    return Failure(code, f"The provider accepted it, and then did not send it: {unsent.detail or 'it gave no reason'}")
+
+
+def for_the_whole_job(failures: Mapping[Job, Failure], *, except_for: str) -> dict[Job, Failure | None]:
+    """Return how each of these jobs ends, given what its recipients have. None means that it is complete.
+
+    A failure with the code `except_for` is kept as it is.
+    """
+    endings: dict[Job, Failure | None] = dict(failures)
+    if not failures:
+        return endings
+    reached = Recipient.objects.filter(job__in=[job.id for job in failures], status__in=HAVE_IT)
+    partly = rows_of(set(reached.values_list("job", flat=True)))
+    for job, failure in failures.items():
+        if (rows := partly.get(job.id)) and failure.code != except_for:
+            owed = sum(not row.status for row in rows)
+            reason = f"{owed} of its {len(rows)} recipients did not get it. {failure.reason}"
+            endings[job] = Failure(PARTLY_DELIVERED, reason) if owed else None
+    return endings
+
+
+def reset_for_retry(job_ids: Collection[UUID]) -> None:
+    """Where nobody got the message, it is owed to everyone again. Otherwise it goes only to those who are owed it."""
+    reached = Exists(Recipient.objects.filter(job=OuterRef("job"), status__in=HAVE_IT))
+    Recipient.objects.filter(~reached, job__in=job_ids).exclude(status="").update(status="")
+    Recipient.objects.filter(job__in=job_ids, status="").exclude(detail="").update(detail="")

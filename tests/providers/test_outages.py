@@ -1,0 +1,145 @@
+"""Email waits out a provider's outage or quota at the default settings, and its owners hear of it."""
+
+from collections import Counter
+
+import pytest
+
+from jobs.models import Alert, Job
+from tests.support.vendors import connect
+
+EMAIL = {"type": "email", "from": "hi@shop.example", "to": "ada@example.com", "subject": "Hi", "text": "Hi"}
+QUOTAS = [
+    ("MAIL", "550 5.4.5 Daily user sending quota exceeded."),
+    ("RCPT", "550-5.4.5 Daily user sending limit exceeded. For more information on Gmail\r\n550 5.4.5 sending limits"),
+    ("BODY", "554 5.2.0 STOREDRV.Submission.Exception:SubmissionQuotaExceededException; Failed to process message"),
+    ("BODY", "454 Throttling failure: Daily message quota exceeded."),
+]
+
+
+def states(api):
+    return Counter(Job.objects.filter(tenant=api.tenant).values_list("state", flat=True))
+
+
+def first_provider(api):
+    return api.get("/providers").data["data"][0]
+
+
+@pytest.mark.parametrize("count", [1, 20])
+def test_email_waits_for_an_smtp_server_that_is_off(api, server, send_batch, simulation, notices, slack, count):
+    server.switch_off()
+    job_ids = send_batch(api, [EMAIL | {"priority": 1}] + [EMAIL] * (count - 1))
+    simulation.run(minutes=55)
+    job = api.job(job_ids[-1])
+    assert (states(api), notices()) == ({"ready": count}, [])
+    assert (job["attempts"], job["waiting"]["reason"]) == (0, "destination_down")
+    assert "Could not reach" in job["waiting"]["detail"]
+
+    simulation.run(minutes=30)
+    server.switch_on()
+    simulation.run(minutes=1)
+
+    assert states(api) == {"completed": count}
+    assert sorted(sent.message["Message-ID"][1:37] for sent in server.received) == job_ids
+    assert [notice.subject for notice in notices()] == [
+        "SMTP has been down for an hour for Acme",
+        "SMTP has recovered for Acme",
+    ]
+    assert [alert.subject[:9] for alert in Alert.objects.order_by("id")] == ["SMTP has ", "All clear"]
+
+
+@pytest.mark.parametrize(("status", "count"), [(503, 1), (502, 1), (500, 20)])
+def test_email_waits_for_a_hosted_provider(api, vendor, send_batch, simulation, status, count):
+    connect(api, vendor).reply_with(status)
+    send_batch(api, [EMAIL] * count)
+    simulation.run(hours=1)
+    assert states(api) == {"ready": count}
+
+    vendor.recover()
+    simulation.run(minutes=1)
+    assert (states(api), len(vendor.received)) == ({"completed": count}, count)
+
+
+def test_a_bad_gateway_may_have_passed_it_on_so_at_most_once_stops(api, sendgrid, simulation):
+    connect(api, sendgrid).reply_with(502, "ok")
+    job_id = api.send_email(**{"from": "hi@shop.example", "atMostOnce": True})["jobId"]
+    simulation.run(minutes=1)
+
+    job = api.job(job_id)
+    assert (job["errorCode"], job["deliveryLogs"][0]["possibleDuplicate"]) == ("unknown_outcome", True)
+
+
+def test_an_outage_that_failover_hides_is_told_of_too(api, sendgrid, resend, send_batch, simulation, notices):
+    connect(api, sendgrid).reply_with(503)
+    connect(api, resend)
+    for _ in range(8):
+        send_batch(api, [EMAIL])
+        simulation.run(minutes=10)
+
+    assert states(api) == {"completed": 8}
+    assert [notice.subject for notice in notices()] == ["SendGrid has been down for an hour for Acme"]
+
+
+def test_after_a_few_refusals_of_the_key_the_rest_wait_for_a_new_one(api, resend, send_batch, simulation, notices):
+    connect(api, resend).revoke_keys()
+    send_batch(api, [EMAIL] * 30)
+    simulation.run(hours=2)
+    assert states(api) == {"failed": 4, "ready": 26}
+    assert [notice.subject for notice in notices()] == ["Resend cannot send email for Acme"]
+
+    api.patch("/providers/RESEND", {"apiKey": resend.new_key(full=False)})
+    simulation.work()
+    assert states(api) == {"failed": 4, "completed": 26}
+
+
+@pytest.mark.parametrize(("stage", "reply"), QUOTAS)
+def test_email_waits_for_a_daily_quota(api, server, send_batch, simulation, notices, stage, reply):
+    server.rule = lambda at, conversation: reply if at == stage else None
+    job_ids = send_batch(api, [EMAIL | {"maxAttempts": 1}] * 10)
+    simulation.run(hours=20)
+
+    provider, [notice] = first_provider(api), notices()
+    assert states(api) == {"ready": 10}
+    assert (provider["status"], provider["problems"][0]["code"]) == ("needs_attention", "quota_spent")
+    assert "quota" in notice.text
+    assert reply[4:20] in api.job(job_ids[-1])["waiting"]["detail"]
+    assert api.get("/suppressions").data["data"] == []
+
+    server.rule = lambda stage, conversation: None
+    simulation.run(minutes=61)
+    assert (states(api), len(server.received), first_provider(api)["status"]) == ({"completed": 10}, 10, "ok")
+
+
+def test_a_spent_smtp_quota_fails_over(api, server, resend, send_batch, simulation):
+    server.reply_with(*QUOTAS[0])
+    connect(api, resend)
+    for _ in range(3):
+        send_batch(api, [EMAIL])
+        simulation.run(minutes=1)
+
+    assert (len(server.received), len(resend.received)) == (0, 3)
+
+
+def test_a_sender_that_only_the_broken_provider_knows_holds_no_other(api, sendgrid, resend, send_batch, simulation):
+    connect(api, sendgrid).reply_with(503)
+    connect(api, resend, "other.example")
+    send_batch(api, [EMAIL] * 50)
+    for _ in range(15):
+        [other] = send_batch(api, [EMAIL | {"from": "hi@other.example"}])
+        simulation.work()
+        assert api.job(other)["status"] == "completed"
+        simulation.run(minutes=1)
+    assert states(api) == {"completed": 15, "ready": 50}
+
+    sendgrid.recover()
+    simulation.run(minutes=1)
+    assert states(api) == {"completed": 65}
+
+
+def test_refused_senders_and_full_mailboxes_delay_nobody(api, server, send_batch, simulation):
+    server.refuse("full@example.com", "452 4.2.2 Mailbox full")
+    server.reply_with("MAIL", *["553 5.7.1 Not your sender"] * 25)
+    *_, good = send_batch(api, [EMAIL] * 25 + [EMAIL | {"to": "full@example.com"}] * 25 + [EMAIL])
+    simulation.work()
+
+    assert api.job(good)["status"] == "completed"
+    assert states(api) == {"failed": 25, "backoff": 25, "completed": 1}

@@ -1,0 +1,51 @@
+"""Tell a tenant's owners of endpoints that have been down for an hour, and again when they recover."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from jobs import downtime, time_limit
+from jobs.alerts import alert
+from jobs.models import Window
+from tenants.models import Tenant
+from tenants.notices import notify_owners
+from webhooks.models import CHANNEL, ENDPOINT_PREFIX, Endpoint, endpoint_id_in
+
+MAX_LISTED = 20
+
+
+def endpoint_windows() -> QuerySet[Window]:
+    """Those of the endpoints that are switched on."""
+    return Window.objects.filter(channel=CHANNEL, key__startswith=ENDPOINT_PREFIX, off_since=None)
+
+
+@transaction.atomic
+def report_outages() -> None:
+    """Endpoints that go down together, as when they share a host, are told of in one email."""
+    down, recovered = downtime.take_news(endpoint_windows())
+    for tenant, pairs in by_tenant(recovered):
+        alert(f"All clear: an endpoint of {tenant} is taking events again.", count=len(pairs))
+        notify_owners(tenant, "webhooks/endpoints_recovered_email.txt", listing(pairs))
+    for tenant, pairs in by_tenant(down):
+        alert(f"An endpoint of {tenant} has been down for an hour.", count=len(pairs))
+        notify_owners(tenant, "webhooks/endpoints_down_email.txt", listing(pairs))
+
+
+def by_tenant(windows: Sequence[Window]) -> Iterator[tuple[Tenant, list[tuple[Endpoint, Window]]]]:
+    """Leave out the windows of endpoints that have been deleted."""
+    by_id = {endpoint_id_in(window.key): window for window in windows}
+    groups = defaultdict(list)
+    for endpoint in Endpoint.objects.select_related("tenant").in_bulk(list(filter(None, by_id))).values():
+        groups[endpoint.tenant].append((endpoint, by_id[endpoint.id]))
+    yield from groups.items()
+
+
+def listing(pairs: Sequence[tuple[Endpoint, Window]]) -> dict[str, object]:
+    return {
+        "count": len(pairs),
+        "listed": pairs[:MAX_LISTED],
+        "more": len(pairs[MAX_LISTED:]),
+        "limit": time_limit.limit_in_words(),
+    }
