@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.db.models import F
 
-from jobs import statements, windows
+from jobs import backoff, statements, windows
 from jobs.lanes import Lane
 from jobs.models import AWAITS_RECOVERY, PATH_MARK, Job, State, Window
 from jobs.options import Priority
@@ -103,12 +103,12 @@ class Group:
                 self.charge(whole, job, failure)
             return self.charge(used, job, failure)
         own = self.window(job, job.path_key)
-        if used is not own:
-            if job.id.hex not in own.failing_jobs:
-                windows.shrink(whole)
-            if isinstance(failure, Throttled) and whole.rate:
-                windows.cut_rate(whole, self.now)  # Paths have agreed on a limit before.
-        if whole.closed and job.window_key == whole.key and not isinstance(failure, Unknown):
+        if used is whole and is_under_a_known_limit(whole, own, failure):
+            windows.note_failure(own, failure, self.now)  # If it is refused again, the limit is its own.
+            return self.charge(whole, job, failure)
+        if used is whole and job.id.hex not in own.failing_jobs:
+            windows.shrink(whole)
+        if used is whole and whole.closed and not isinstance(failure, Unknown):
             windows.reopen(whole)  # It answers, and only this path is known to fail.
         return self.charge(own, job, failure)
 
@@ -166,6 +166,12 @@ class Group:
         for key, before in self.before.items():
             if before.down_since and not self.windows[key].down_since:
                 hurry_jobs(self.windows[key], was_closed=before.closed, now=self.now)
+
+
+def is_under_a_known_limit(whole: Window, own: Window, failure: Failure) -> bool:
+    """Once paths have agreed on a rate limit, the first brief refusal of another is put down to that."""
+    brief = isinstance(failure, Throttled) and (failure.after or 0) <= backoff.LAST_PROBE
+    return brief and whole.refused_rate is not None and own.failed_at is None
 
 
 def set_diverted(whole: Window, path: str, diverted: bool) -> None:

@@ -43,7 +43,7 @@ def delivery_of(job: Job, content: Content, *, owed: frozenset[str] | None = Non
         test=job.test,
         at_most_once=job.at_most_once,
         tried_before=job.started_at is not None,
-        send_id=uuid5(job.id, str(unsent_copies)) if unsent_copies else job.id,
+        send_id=uuid5(job.id, f"{unsent_copies}/{sorted(owed or ())}") if unsent_copies else job.id,
         owed=owed,
     )
 

@@ -44,8 +44,8 @@ def spends_attempt(job: Job, failure: Failure, blame: Blame) -> bool:
 
 
 def wait(job: Job, failure: Failure, blame: Blame, *, spent: bool, now: datetime) -> None:
-    if job.error_code != failure.code:
-        job.waits = 0
+    if job.error_code != failure.code or (job.awaits_recovery and isinstance(failure, Deferred)):
+        job.waits = 0  # A new kind of trouble begins with a short wait.
     change: dict[str, object] = {"state": State.READY}
     if delay := own_delay(job, failure, blame, spent=spent):
         change = {"state": State.BACKOFF, "due_at": time_limit.not_past_the_end(job, now + delay, now)}

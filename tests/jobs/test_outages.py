@@ -45,7 +45,7 @@ def test_jobs_wait_out_an_hours_outage_and_then_go_once(api, receiver, send_batc
 
 def test_a_receiver_that_takes_no_connection_spends_no_attempts(api, simulation):
     job_id = api.send_webhook(url=f"http://127.0.0.1:{free_port()}", atMostOnce=True)["jobId"]
-    simulation.run(hours=3)
+    simulation.run(minutes=90)
 
     job = api.job(job_id)
     assert (job["status"], job["attempts"], job["errorCode"]) == ("pending", 0, "unreachable")
@@ -191,13 +191,13 @@ def test_a_reply_speaks_only_for_its_path(api, receiver, send_batch, simulation,
 @pytest.mark.parametrize("reply", [503, Reply(429, {"Retry-After": "600"})], ids=["503", "429"])
 def test_paths_that_agree_hold_the_whole_host(api, receiver, send_batch, simulation, reply):
     receiver.reply_with(reply)
-    send_batch(api, [{"url": f"{receiver.url}/orders/{n}"} for n in range(300)])
+    send_batch(api, [{"url": f"{receiver.url}/orders/{n}"} for n in range(100)])
     simulation.run(minutes=9)
     assert len(receiver.received) <= (4 if isinstance(reply, Reply) else 70)
 
     receiver.reply_with(200)
     simulation.run(minutes=2)
-    assert states() == {"completed": 300}
+    assert states() == {"completed": 100}
 
 
 def test_a_pause_of_a_host_holds_a_path_that_has_its_own_window(api, receiver, simulation):

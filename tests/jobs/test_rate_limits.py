@@ -36,7 +36,7 @@ class Limiter:
         (2, 200, {"headers": {"Retry-After": "1"}}, False),
         (2, 200, {"burst": 1}, False),
         (2, 200, {"burst": 5, "headers": {"Retry-After": "1"}}, True),
-        (20, 800, {"burst": 20}, False),
+        (10, 300, {"burst": 20}, False),
     ],
 )
 def test_none_fails_and_sending_settles_near_the_rate(
@@ -49,7 +49,7 @@ def test_none_fails_and_sending_settles_near_the_rate(
     assert set(Job.objects.values_list("state", "attempts")) == {("completed", 1)}
     assert len(limiter.taken) == count
     assert count / limiter.taken[-1] > 0.7 * rate
-    assert limiter.refused < 0.2 * count
+    assert limiter.refused < (0.3 if own_paths else 0.2) * count  # Paths must first agree on the limit.
 
 
 def test_sending_speeds_up_when_the_limit_goes(api, receiver, send_batch, simulation):

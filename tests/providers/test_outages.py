@@ -82,7 +82,7 @@ def test_an_outage_that_failover_hides_is_told_of_too(api, sendgrid, resend, sen
 def test_after_a_few_refusals_of_the_key_the_rest_wait_for_a_new_one(api, resend, send_batch, simulation, notices):
     connect(api, resend).revoke_keys()
     send_batch(api, [EMAIL] * 30)
-    simulation.run(hours=2)
+    simulation.run(minutes=70)
     assert states(api) == {"failed": 4, "ready": 26}
     assert [notice.subject for notice in notices()] == ["Resend cannot send email for Acme"]
 

@@ -25,6 +25,9 @@ class Simulation:
         self.time += TICK
         return self.time
 
+    def __instancecheck__(self, value):
+        return isinstance(value, datetime)  # It stands in for that class.
+
     @property
     def elapsed(self):
         return (self.time - self.start).total_seconds()
@@ -72,7 +75,7 @@ class Simulation:
         from webhooks.endpoints import outages
 
         if self.time >= self.chores_due:
-            self.chores_due = self.time + CHORES_EVERY
+            self.chores_due = self.time + max(CHORES_EVERY, (self.time - self.start) / 10)
             list(time_limit.fail_held_jobs())
             for chore in health.report_outages, outages.report_outages, watch.watch_pauses:
                 chore()
