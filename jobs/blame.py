@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
+from operator import itemgetter
 from uuid import UUID
 
 from django.db.models import F
@@ -29,6 +30,8 @@ from jobs.tickets import ring
 from notifykit.core.sql import update
 
 PATHS_TO_AGREE = 3
+AGREE_WITHIN_SECONDS = 60
+MAX_FAILING_PATHS = 20
 MAX_DIVERTED_PATHS = 100
 
 
@@ -40,7 +43,7 @@ class Blame:
     held: bool = False  # The window now holds its jobs, this one too.
     others_succeed: bool = True
     repeated_alone: bool = False  # The job has failed in the same way before, and others have got through since.
-    down_since: datetime | None = None
+    held_since: datetime | None = None  # Since when the window had been keeping its jobs waiting.
     window_key: str | None = None
 
 
@@ -116,13 +119,18 @@ class Group:
         """Count the job's path as failing. One that already has its own window has been counted before."""
         if failure.scope != Scope.PATH_OR_MORE or job.window_key != whole.key or whole.key in self.working:
             return False
-        if job.path not in whole.failing_paths and len(whole.failing_paths) < PATHS_TO_AGREE:
-            whole.failing_paths = [*whole.failing_paths, job.path]
-        return len(whole.failing_paths) >= PATHS_TO_AGREE
+        now, paths = self.now.timestamp(), whole.failing_paths
+        if not whole.down_since:
+            paths = {path: at for path, at in paths.items() if now - at < AGREE_WITHIN_SECONDS}
+        # The same path must not renew a hold on all the others. Another has to ask for it.
+        renews_a_hold = job.path in paths and isinstance(failure, Temporary) and bool(failure.after)
+        whole.failing_paths = dict(sorted((paths | {job.path: now}).items(), key=itemgetter(1))[-MAX_FAILING_PATHS:])
+        return len(whole.failing_paths) >= PATHS_TO_AGREE and not renews_a_hold
 
     def charge(self, window: Window, job: Job, failure: Failure) -> Blame:
         """Count a failure against one window."""
-        others_succeed, down_since = window.key in self.working, window.down_since
+        others_succeed = window.key in self.working
+        held_since = window.down_since if windows.is_troubled(window, self.now) else None
         repeated_alone = self.is_repeated_alone(window, job, failure)
         if isinstance(failure, Throttled):
             windows.cut_rate(window, self.now)
@@ -134,7 +142,7 @@ class Group:
             windows.wait_as_asked(window, failure.after, self.now)
         if not others_succeed and not isinstance(failure, Throttled):
             windows.count_failure(window, job.id)
-            is_outage = isinstance(failure, Outage) and not (failure.saw_message and repeated_alone)
+            is_outage = isinstance(failure, Outage) and not repeated_alone
             if is_outage or window.closed or windows.many_have_failed(window):
                 windows.close(window, self.now)
         held = windows.is_asked_to_wait(window, self.now) or (window.closed and not others_succeed)
@@ -143,7 +151,7 @@ class Group:
             held=held,
             others_succeed=others_succeed,
             repeated_alone=repeated_alone,
-            down_since=down_since,
+            held_since=held_since,
             window_key=window.key if held else None,
         )
 

@@ -303,7 +303,7 @@ class Window(Downtime):
     failing_jobs = models.JSONField(
         default=list, help_text="The different jobs that have failed since one got through."
     )
-    failing_paths = models.JSONField(default=list, help_text="The different paths that have.")
+    failing_paths = models.JSONField(default=dict, help_text="The different paths that have, and when.")
     diverted_paths = models.JSONField(default=list, help_text="The paths whose jobs belong in windows of their own.")
     closed = models.BooleanField(default=False)
     held_until = models.DateTimeField(null=True)

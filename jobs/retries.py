@@ -13,7 +13,7 @@ def retry_or_fail(job: Job, failure: Failure, blame: Blame, now: datetime) -> Fa
     """Put the job back to wait, or return the failure that it must end with."""
     spent = spends_attempt(job, failure, blame)
     job.attempts += spent
-    job.failing_since = job.failing_since or min(now, max(job.due_at, blame.down_since or now))
+    job.failing_since = job.failing_since or min(now, max(job.due_at, blame.held_since or now))
     if failure.maybe_sent and job.at_most_once:
         return transitions.left_unknown(failure)
     if isinstance(failure, Rejected | Declined) or (isinstance(failure, AccountFault) and not blame.shared):
@@ -71,4 +71,6 @@ def own_delay(job: Job, failure: Failure, blame: Blame, *, spent: bool) -> timed
         return backoff.after_attempt(job)
     if isinstance(failure, Deferred):
         return backoff.after_deferral(job)
+    if failure.maybe_sent:
+        return backoff.after_doubt(job)
     return backoff.after_hiccup(job) if blame.repeated_alone or not blame.held else None

@@ -107,7 +107,7 @@ def note_success(window: Window, *, crowded: bool, now: datetime) -> None:
         reopen(window)
     elif crowded:
         window.size = min(window.size + 1, MAX_SIZE)
-    window.failing_jobs, window.failing_paths, window.down_since = [], [], None
+    window.failing_jobs, window.failing_paths, window.down_since = [], {}, None
     if window.refused_rate is not None:
         speed_up(window, window.refused_rate, now)
     if not is_troubled(window, now):
@@ -121,11 +121,13 @@ def reopen(window: Window) -> None:
 
 def speed_up(window: Window, refused_rate: float, now: datetime) -> None:
     """Approach the rate that was refused carefully. Well past it, the limit has changed, so look for it quickly."""
+    if is_asked_to_wait(window, now):
+        return  # It was in flight before the refusal, and says nothing of the rate since.
     if window.rate is None:
         window.rate = FIRST_RATE
     elif window.rate > MAX_RATE:
         window.rate = window.refused_rate = None
-    elif not is_asked_to_wait(window, now):
+    else:
         window.rate += QUICK_STEP if window.rate * RATE_CUT > refused_rate else CAREFUL_STEP
 
 
@@ -159,9 +161,9 @@ def cut_rate(window: Window, now: datetime) -> None:
 
 
 def wait_as_asked(window: Window, seconds: float | None, now: datetime) -> None:
-    """Obey a request to slow down, which may not say for how long."""
+    """Obey a request to slow down. The longer nothing has got through, the longer the wait, whatever was asked."""
     wait = backoff.before_probe(now - (window.down_since or now), at_least=backoff.SLOW_DOWN)
-    until = now + (backoff.as_asked(seconds) if seconds else wait)
+    until = now + max(wait, backoff.as_asked(seconds or 0))
     window.asked_until = max(until, window.asked_until or until)
     hold_until(window, until)
 

@@ -17,6 +17,7 @@ BAD_KEY = "provider_refused"  # AccountFault: no email gets out until the tenant
 QUOTA_SPENT = "quota_spent"  # Throttled, for long.
 RATE_LIMITED = "rate_limited"  # Throttled, for a moment.
 SENDER_REFUSED = "domain_unverified"  # SenderFault.
+SENDER_DEFERRED = "sender_deferred"  # Deferred, because of the sender.
 POLICY_REFUSED = "policy_refused"  # Declined.
 STILL_SENDING = "still_sending"  # Unknown, and an earlier try is at this provider, so no other may be asked.
 

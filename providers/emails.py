@@ -77,7 +77,7 @@ class Email:
     @property
     def path(self) -> str:
         """What decides which providers take it, so that mail which fewer of them take waits apart from the rest."""
-        return f"{'marketing' if self.marketing else 'transactional'}/{self.sender.domain}"
+        return f"{'marketing' if self.marketing else 'transactional'}/{self.sender.key}"
 
     @property
     def job_id(self) -> UUID | None:

@@ -19,6 +19,7 @@ from jobs.outcomes import (
     Rejected,
     Report,
     Scope,
+    Temporary,
     Throttled,
     TryLater,
     Unknown,
@@ -71,7 +72,10 @@ def send_through(parcel: Parcel) -> Report:
         settled = {one.key for one in report.recipients if one.status}
         email = replace(email, only_to=frozenset(one.key for one in email.envelope) - settled)
     failure = combined([*failures, *parcel.waits])
-    if parcel.restricted or any(isinstance(one, Declined) for one in failures):
+    if isinstance(failure, Temporary) and any(type(one) is Declined for one in failures):
+        # A provider that works refused only this message, so no other job need wait with it.
+        failure = Deferred(failure.code, failure.reason, maybe_sent=failure.maybe_sent)
+    elif parcel.restricted or any(isinstance(one, Declined) for one in failures):
         failure = replace(failure, scope=Scope.PATH)  # Other mail may have a provider that works.
     return Report(failure, tuple(calls), tuple(events), tuple(recipients))
 

@@ -9,20 +9,28 @@ from django.utils import timezone
 
 from jobs import backoff, downtime, time_limit
 from jobs.alerts import alert
-from jobs.outcomes import Accepted, AccountFault, Call, Declined, Deferred, Failure, Rejected, SenderFault, Throttled
+from jobs.outcomes import Accepted, Call, Declined, Deferred, Failure, Rejected, SenderFault, Throttled
 from notifykit.core.fields import storable
-from providers.adapters import BAD_KEY, QUOTA_SPENT, SENDER_REFUSED
+from providers.adapters import BAD_KEY, POLICY_REFUSED, QUOTA_SPENT, SENDER_DEFERRED, SENDER_REFUSED
 from providers.models import Provider
 from tenants.notices import notify_owners
 
 FAILURES_TO_DEMOTE = 3
+DECLINES_TO_TELL = 5
 PROBE_EVERY = timedelta(seconds=30)
 TELL_AGAIN = timedelta(days=1)
 MAX_PROBLEMS = 20
 ACCOUNT_PROBLEMS = {BAD_KEY, QUOTA_SPENT, "bad_certificate", "blocked_address"}
 SENDER_PROBLEM = "sender_refused"  # A problem's code, where the provider does not say that the domain is the cause.
 # What a tenant's change of credentials puts right.
-FRESH: dict[str, object] = {"failures": 0, "probe_at": None, "held_until": None, "down_since": None, "problems": {}}
+FRESH: dict[str, object] = {
+    "failures": 0,
+    "declines": 0,
+    "probe_at": None,
+    "held_until": None,
+    "down_since": None,
+    "problems": {},
+}
 
 
 def is_demoted(provider: Provider) -> bool:
@@ -82,36 +90,44 @@ def learn(provider: Provider, calls: Sequence[tuple[Call, str]]) -> None:
 
 
 def is_untroubled(provider: Provider) -> bool:
-    return not (provider.failures or provider.problems or provider.down_since)
+    return not (provider.failures or provider.declines or provider.problems or provider.down_since)
 
 
 def says_nothing_is_wrong(call: Call) -> bool:
     outcome = call.outcome
-    return isinstance(outcome, Accepted | Rejected | Deferred | Declined) and not isinstance(outcome, SenderFault)
+    return isinstance(outcome, Accepted | Rejected) or (
+        isinstance(outcome, Deferred) and outcome.code != SENDER_DEFERRED
+    )
 
 
 def learn_from(provider: Provider, call: Call, domain: str, now: datetime) -> None:
-    match outcome := call.outcome:
-        case Accepted():
-            provider.failures, provider.down_since = 0, None
-            for subject in "account", domain:
-                provider.problems.pop(subject, None)
-            return
-        case SenderFault():
-            code = SENDER_REFUSED if outcome.code == SENDER_REFUSED else SENDER_PROBLEM
-            note_problem(provider, domain, replace(outcome, code=code), now)
-        case Rejected() | Declined() | Deferred():
-            pass
-        case Throttled():
-            until = call.at + (backoff.as_asked(outcome.after) if outcome.after else backoff.scaled(backoff.SLOW_DOWN))
-            provider.held_until = max(until, provider.held_until or until)
-        case _:
-            provider.failures = min(provider.failures + 1, FAILURES_TO_DEMOTE)
-            provider.probe_at = now + PROBE_EVERY
-            if not isinstance(outcome, AccountFault):  # Owners hear of that at once.
-                provider.down_since, provider.failed_at = provider.down_since or now, now
-    if outcome.code in ACCOUNT_PROBLEMS:
-        note_problem(provider, "account", outcome, now)
+    outcome = call.outcome
+    if isinstance(outcome, Accepted):
+        provider.failures, provider.declines, provider.down_since = 0, 0, None
+        for subject in "account", domain:
+            provider.problems.pop(subject, None)
+    elif isinstance(outcome, SenderFault) or outcome.code == SENDER_DEFERRED:
+        code = SENDER_REFUSED if outcome.code == SENDER_REFUSED else SENDER_PROBLEM
+        note_problem(provider, domain, replace(outcome, code=code), now)
+    elif isinstance(outcome, Declined):
+        provider.declines = min(provider.declines + 1, DECLINES_TO_TELL)
+        if provider.declines == DECLINES_TO_TELL:  # It is no longer likely to be the emails.
+            note_problem(provider, domain, replace(outcome, code=POLICY_REFUSED), now)
+    elif not isinstance(outcome, Rejected | Deferred):
+        note_trouble(provider, outcome, call.at, now)
+
+
+def note_trouble(provider: Provider, failure: Failure, at: datetime, now: datetime) -> None:
+    if isinstance(failure, Throttled):
+        until = at + (backoff.as_asked(failure.after) if failure.after else backoff.scaled(backoff.SLOW_DOWN))
+        provider.held_until = max(until, provider.held_until or until)
+    else:
+        provider.failures = min(provider.failures + 1, FAILURES_TO_DEMOTE)
+        provider.probe_at = now + PROBE_EVERY
+    if failure.code in ACCOUNT_PROBLEMS:  # Owners hear of these at once, and of the rest after an hour.
+        note_problem(provider, "account", failure, now)
+    else:
+        provider.down_since, provider.failed_at = provider.down_since or now, now
 
 
 def note_problem(provider: Provider, subject: str, failure: Failure, now: datetime) -> None:

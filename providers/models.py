@@ -28,6 +28,7 @@ class Provider(Downtime):
     events_problem = models.TextField(blank=True, help_text="Why we could not.")
 
     failures = models.PositiveSmallIntegerField(default=0, help_text="In a row. After a few, it is tried last.")
+    declines = models.PositiveSmallIntegerField(default=0, help_text="Emails in a row that its policy refused.")
     probe_at = models.DateTimeField(null=True, help_text="When it is next tried in its usual place.")
     held_until = models.DateTimeField(null=True, help_text="Its rate limit or its quota is spent until then.")
     problems = models.JSONField(default=dict, help_text='What its tenant must mend, by domain or under "account".')

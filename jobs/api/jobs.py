@@ -87,7 +87,7 @@ class SendNowView(JobAPIView):
         """Ends a pending job's schedule or back-off. It does not lift a pause. 409 for any other job."""
         validated(Schema, request.data)
         send_now(job := find_job(self.sender, job_id))
-        return Response({"jobId": job.id, "status": "pending", "message": "The job no longer waits for its time"})
+        return Response({"jobId": job.id, "status": "pending", "message": "The job is due now"})
 
 
 class CancelJobView(JobAPIView):

@@ -137,7 +137,7 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="window",
             name="failing_paths",
-            field=models.JSONField(default=list, help_text="The different paths that have."),
+            field=models.JSONField(default=dict, help_text="The different paths that have, and when."),
         ),
         migrations.AddField(
             model_name="window",

@@ -31,6 +31,9 @@ def fill_jobs(apps: Any, schema_editor: Any) -> None:
 def fill_recipients(apps: Any, schema_editor: Any) -> None:
     events = apps.get_model("jobs", "JobEvent").objects.using(schema_editor.connection.alias)
     recipients = apps.get_model("jobs", "Recipient").objects.using(schema_editor.connection.alias)
+    # A job cannot have completed without its only recipient, so a refusal that we noted is from before a retry.
+    others = recipients.filter(job=OuterRef("job")).exclude(key=OuterRef("recipient"))
+    events = events.exclude(~Exists(others), from_provider=False, job__state="completed", job__test=False)
     for status, kind in STATUSES.items():
         theirs = events.filter(kind, job=OuterRef("job"), recipient=OuterRef("key"))
         detail = "" if status in ("delivered", "complained") else Subquery(theirs.values("detail")[:1])

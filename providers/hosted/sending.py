@@ -43,6 +43,8 @@ def by_status(answer: Answer) -> Outcome:
             return Outage("provider_error", answer.reason, saw_message=True, maybe_sent=True)
         case 503:
             return unavailable(answer)
+        case 504:
+            return Unknown("provider_error", answer.reason)
         case 408 | 409 | 425:
             return TryLater("unavailable", answer.reason)
         case 413:

@@ -9,6 +9,11 @@ class Migration(migrations.Migration):
     operations = [
         migrations.AddField(
             model_name="provider",
+            name="declines",
+            field=models.PositiveSmallIntegerField(default=0, help_text="Emails in a row that its policy refused."),
+        ),
+        migrations.AddField(
+            model_name="provider",
             name="down_since",
             field=models.DateTimeField(help_text="Its first failure since anything got through.", null=True),
         ),

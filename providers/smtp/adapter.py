@@ -27,14 +27,16 @@ from notifykit.core.addresses import Blocked, check_literal
 from notifykit.core.errors import Invalid
 from notifykit.core.fields import Fields
 from notifykit.core.sockets import Deadline, explain
-from providers.adapters import RATE_LIMITED, Abilities, CredentialsRefused, ProviderUnreachable, SendIds
+from providers.adapters import POLICY_REFUSED, RATE_LIMITED, Abilities, CredentialsRefused, ProviderUnreachable, SendIds
 from providers.emails import Email
 from providers.mailboxes import Mailbox
 from providers.smtp.credentials import Server, SmtpFields, check_change, mask
 from providers.smtp.mime import message_id, to_mime
 from providers.smtp.pool import Busy, pool
-from providers.smtp.replies import failure_of, is_hard_bounce, is_transaction_full, is_worn_out
+from providers.smtp.replies import DEFERRED, failure_of, is_hard_bounce, is_transaction_full, is_worn_out
 from providers.smtp.session import CLOSING, Refused, Reply, Session, Stage, Unsuitable
+
+GENERAL_REFUSALS = 3  # After so many in a row it is not the recipients, and more would count against us.
 
 
 class Smtp:
@@ -116,21 +118,35 @@ class Transfer:
     def name_recipients(self, session: Session, *, reused: bool) -> list[Mailbox]:
         """Return those that the server accepts. One that it refuses for a reason of their own is not named again."""
         accepted: list[Mailbox] = []
+        general: list[tuple[Refused, Failure]] = []  # These blame the sender, the account or the server.
         for recipient in list(self.left):
             reply = session.ask(f"RCPT TO:<{recipient.address}>")
             if reply.ok:
                 accepted.append(recipient)
+                while general:  # They were about those recipients after all.
+                    self.refuse(*only_theirs(*general.pop(0)))
                 continue
             refused = Refused(Stage.RCPT, recipient.key, reply)
-            failure = failure_of(refused, self.server, self.email.sender.key)
-            theirs = isinstance(failure, Rejected | Declined | Deferred) and not isinstance(failure, SenderFault)
-            if reply.code == CLOSING or (not accepted and (not theirs or (reused and is_worn_out(refused)))):
+            if reply.code == CLOSING or (reused and not accepted and is_worn_out(refused)):
                 raise refused
-            if accepted and (not theirs or is_transaction_full(reply) or is_worn_out(refused)):
+            if accepted and (is_transaction_full(reply) or is_worn_out(refused)):
                 break
-            self.refusals.append((refused, failure))
-            self.left.remove(recipient)
+            failure = failure_of(refused, self.server, self.email.sender.key)
+            if isinstance(failure, SenderFault) and (accepted or self.sent):
+                self.refuse(*only_theirs(refused, failure))
+            elif isinstance(failure, Rejected | Deferred) or type(failure) is Declined:
+                self.refuse(refused, failure)
+            else:
+                general.append((refused, failure))
+            if len(general) == GENERAL_REFUSALS:
+                break
+        if general and not accepted:
+            raise general[0][0]
         return accepted
+
+    def refuse(self, refused: Refused, failure: Failure) -> None:
+        self.refusals.append((refused, failure))
+        self.left = [recipient for recipient in self.left if recipient.key != refused.what]
 
     def report(self, error: Exception | None = None) -> Report:
         if last := self.call_for(error) if error else self.call_for_refusals():
@@ -164,6 +180,12 @@ class Transfer:
     def event_for(self, refused: RecipientOutcome) -> Event:
         key = uuid5(self.job_id, f"{refused.status.value}/{refused.key}")
         return Event(refused.status.value, refused.key, key=str(key), detail=refused.detail)
+
+
+def only_theirs(refused: Refused, failure: Failure) -> tuple[Refused, Failure]:
+    if refused.reply.permanent and not isinstance(failure, Throttled):
+        return refused, Declined(POLICY_REFUSED, failure.reason)
+    return refused, Deferred(DEFERRED, failure.reason)
 
 
 def status_after(refused: Refused, failure: Failure) -> RecipientStatus:

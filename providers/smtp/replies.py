@@ -6,7 +6,7 @@ import ssl
 from jobs.outcomes import AccountFault, Declined, Deferred, Failure, Outage, Rejected, SenderFault, Throttled
 from notifykit.core.addresses import Blocked
 from notifykit.core.sockets import explain
-from providers.adapters import BAD_KEY, POLICY_REFUSED, RATE_LIMITED, quota_spent
+from providers.adapters import BAD_KEY, POLICY_REFUSED, RATE_LIMITED, SENDER_DEFERRED, quota_spent
 from providers.smtp.credentials import Server
 from providers.smtp.session import CLOSING, Refused, Reply, Stage
 
@@ -26,7 +26,11 @@ QUOTA = re.compile(
 )
 RATE = re.compile(r"rate.?limit|(sending|submission) rate|throttl|per hour|too many (\w+ )?(connections|login|mess)")
 SESSION_FULL = re.compile(r"(per|this|one|single) (\w+ )?(connection|session)|too many (messages|mails|transactions)")
-SENDER = re.compile(r"\bsender\b|send ?as|not verified|not owned by|from.? (address|header)")
+SENDER = re.compile(
+    r"sender (verif|address|domain|identity|rejected|denied|refused)|(verify|bad|invalid|unknown|unverified) sender"
+    r"|send ?as|not verified|not owned by|from.? (address|header)"
+)
+MAILBOX = re.compile(r"receiv|mailbox")
 GREYLISTED = re.compile(r"gr[ae]y.?list")
 SPAM = re.compile(r"\b(spam|virus|malware)\b")
 
@@ -68,12 +72,16 @@ def blame_for(refused: Refused, reason: str, sender: str) -> Failure:
 
 def blame_for_deferral(refused: Refused, reason: str) -> Failure:
     reply = refused.reply
-    if refused.stage >= Stage.MAIL and (GREYLISTED.search(words_of(reply)) or reply.status[2:] in BAD_SENDER):
+    if refused.stage >= Stage.MAIL and GREYLISTED.search(words_of(reply)):
         return Deferred(DEFERRED, reason)
-    if reply.code == CLOSING or refused.stage <= Stage.MAIL:
+    if refused.stage >= Stage.MAIL and reply.status[2:] in BAD_SENDER:
+        return Deferred(SENDER_DEFERRED, reason)
+    # 4.3 is the server's own system. For the message, so are its network, and 451 alone: a local error.
+    own_trouble = reply.status.startswith("4.3.") or (
+        refused.stage == Stage.MESSAGE and (reply.status.startswith("4.4.") or (reply.code, reply.status) == (451, ""))
+    )
+    if own_trouble or reply.code == CLOSING or refused.stage <= Stage.MAIL:
         return Outage(DEFERRED, reason)
-    if refused.stage == Stage.MESSAGE and reply.status.startswith(("4.3.", "4.4.")):  # Its own system or network.
-        return Outage(DEFERRED, reason, saw_message=True)
     return Deferred(DEFERRED, reason)
 
 
@@ -84,7 +92,12 @@ def words_of(reply: Reply) -> str:
 
 def is_about_a_mailbox(refused: Refused) -> bool:
     """A recipient's mailbox has quotas and rate limits of its own."""
-    return refused.stage == Stage.RCPT and refused.reply.status[2:] in ("2.1", "2.2")
+    reply = refused.reply
+    if refused.stage != Stage.RCPT:
+        return False
+    if reply.status[2:] in ("2.1", "2.2", "2.121", "2.122") or MAILBOX.search(words_of(reply)):
+        return True
+    return not reply.permanent and refused.what in addresses_in(reply) and not is_quota(reply)
 
 
 def is_quota(reply: Reply) -> bool:

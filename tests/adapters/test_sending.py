@@ -55,7 +55,7 @@ def test_a_reply_that_is_not_the_providers_own_is_classed_by_its_status(vendor, 
     bodies = [b"", b"<html>Oops</html>", b"\x1f\x8b\x00\xff\xfe", b"null", b"[1]", b"[" * 5000]
     bodies.append(b'{"errors": [1], "id": 1, "name": [], "message": {}, "MessageID": 1, "Errors": 1}')
     classes = {200: Unknown, 302: Outage, 400: Declined, 418: Declined, 422: Declined, 429: Throttled}
-    for status, expected in (classes | {408: TryLater, 500: TryLater, 502: Outage, 503: Outage, 504: TryLater}).items():
+    for status, expected in (classes | {408: TryLater, 500: TryLater, 502: Outage, 503: Outage, 504: Unknown}).items():
         for body in bodies:
             vendor.reply_with(Reply(status, body=body))
             report = send(vendor)

@@ -78,3 +78,14 @@ def test_it_shows_who_is_still_owed_an_email_and_can_hurry_it(pages, api, smtp, 
     simulation.work()
     assert api.job(job_id)["status"] == "completed"
     assert "Send now" not in pages.get(f"jobs/{job_id}/").text
+
+
+def test_an_outage_is_one_line_of_the_timeline_and_the_page_says_why_the_job_waits(pages, api, receiver, simulation):
+    receiver.reply_with(503)
+    job_id = api.send_webhook(url=receiver.url)["jobId"]
+    simulation.run(minutes=2)
+
+    page = pages.get(f"jobs/{job_id}/").text
+
+    assert (len(receiver.received) > 5, page.count("Attempt 1"), page.count("Earlier tries failed")) == (True, 1, 1)
+    assert "The last error there: The receiver answered 503" in page

@@ -105,3 +105,12 @@ def test_a_new_url_is_no_recovery_until_it_takes_an_event(api, receiver, add, em
     simulation.run(minutes=1)
     assert notices()[1].subject == "An endpoint of Acme has recovered"
     assert not Job.objects.filter(tenant=api.tenant).exclude(state="completed")
+
+
+def test_an_event_behind_one_that_was_refused_for_days_gets_its_own_time(api, receiver, add, emit, simulation):
+    add()
+    receiver.reply_with(422)
+    [first], [second] = emit(orderingKey="order-1"), emit(orderingKey="order-1")
+    simulation.run(hours=73)
+
+    assert (api.job(first)["status"], api.job(second)["status"]) == ("failed", "pending")

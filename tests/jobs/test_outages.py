@@ -209,3 +209,35 @@ def test_a_pause_of_a_host_holds_a_path_that_has_its_own_window(api, receiver, s
 
     job = api.job(job_id)
     assert (job["waiting"]["reason"], job["destination"], len(receiver.received)) == ("paused", receiver.url, 1)
+
+
+def test_failures_far_apart_are_no_agreement(api, receiver, simulation):
+    receiver.reply_with(500, 500, Reply(429, {"Retry-After": "3600"}), 200)
+    for path in "abc":
+        simulation.run(minutes=30)
+        api.send_webhook(url=f"{receiver.url}/{path}", maxAttempts=1)
+        simulation.work()
+
+    good = api.send_webhook(url=f"{receiver.url}/good")["jobId"]
+    simulation.work()
+
+    assert story(api, good) == ("completed", 1)
+
+
+def test_the_paths_that_agreed_cannot_renew_a_hold_on_the_rest(api, receiver, send_batch, simulation):
+    receiver.respond = lambda request: 200 if request.target == "/good" else Reply(429, {"Retry-After": "600"})
+    send_batch(api, [{"url": f"{receiver.url}/{path}"} for path in "abc" * 10])
+    simulation.work()
+
+    good = api.send_webhook(url=f"{receiver.url}/good")["jobId"]
+    simulation.run(minutes=11)
+
+    assert story(api, good) == ("completed", 1)
+
+
+def test_a_tiny_retry_after_is_no_licence_to_spin(api, receiver, simulation):
+    receiver.reply_with(Reply(429, {"Retry-After": "0.001"}))
+    api.send_webhook(url=receiver.url)
+    simulation.run(minutes=10)
+
+    assert len(receiver.received) < 30

@@ -81,3 +81,11 @@ def test_a_small_campaign_and_a_critical_job_do_not_wait_for_a_large_one(api, re
     simulation.run(seconds=15)
 
     assert {api.job(job_id)["status"] for job_id in later} == {"completed"}
+
+
+def test_a_limit_that_counts_over_a_longer_period_does_not_leave_sending_slow(api, receiver, send_batch, simulation):
+    receiver.respond = lambda request: 429 if len(receiver.received) > 30 and simulation.elapsed < 5 else 200
+    send_batch(api, [{"url": receiver.url}] * 130)
+    simulation.run(seconds=15)
+
+    assert not Job.objects.exclude(state="completed").exists()

@@ -52,10 +52,11 @@ def test_email_waits_for_a_hosted_provider(api, vendor, send_batch, simulation, 
     connect(api, vendor).reply_with(status)
     send_batch(api, [EMAIL] * count)
     simulation.run(hours=1)
-    assert states(api) == {"ready": count}
+    assert states(api).keys() <= {"ready", "backoff"}
+    assert status == 503 or len(vendor.sends) < 30 * count  # Each of those could have been one more copy.
 
     vendor.recover()
-    simulation.run(minutes=1)
+    simulation.run(minutes=11 if status == 502 else 1)
     assert (states(api), len(vendor.received)) == ({"completed": count}, count)
 
 
@@ -143,3 +144,55 @@ def test_refused_senders_and_full_mailboxes_delay_nobody(api, server, send_batch
 
     assert api.job(good)["status"] == "completed"
     assert states(api) == {"failed": 25, "backoff": 25, "completed": 1}
+
+
+def test_one_declined_email_and_a_fallback_that_is_out_of_quota_hold_no_other(
+    api, server, resend, send_batch, simulation
+):
+    connect(api, resend).spend_quota()
+    server.refuse("odd@example.com", "550 Unrouteable address")
+    [odd] = send_batch(api, [EMAIL | {"to": "odd@example.com"}])
+    simulation.run(minutes=5)
+
+    [good] = send_batch(api, [EMAIL])
+    simulation.work()
+
+    assert (api.job(odd)["waiting"]["reason"], api.job(good)["status"]) == ("retry", "completed")
+
+
+@pytest.mark.parametrize(
+    ("stage", "reply"),
+    [
+        ("RCPT", "451 4.3.0 Temporary lookup failure"),
+        ("BODY", "451 Temporary service failure"),
+        ("AUTH", "454 4.7.0 Temporary authentication failure"),
+    ],
+)
+def test_a_server_that_answers_but_takes_nothing_is_down(api, server, send_batch, simulation, notices, stage, reply):
+    server.rule = lambda at, conversation: reply if at == stage else None
+    send_batch(api, [EMAIL] * 10)
+    simulation.run(minutes=65)
+    assert [notice.subject for notice in notices()] == ["SMTP has been down for an hour for Acme"]
+
+    server.rule = lambda stage, conversation: None
+    simulation.run(minutes=1)
+    assert states(api) == {"completed": 10}
+
+
+@pytest.mark.parametrize(
+    ("reply", "code", "state"),
+    [
+        ("554 5.7.1 Relay access denied", "policy_refused", "failed"),
+        ("450 4.1.8 Sender address rejected: Domain not found", "sender_refused", "backoff"),
+    ],
+)
+def test_owners_hear_of_a_server_that_refuses_everything(
+    api, server, send_batch, simulation, notices, reply, code, state
+):
+    server.refuse("ada@example.com", reply)
+    send_batch(api, [EMAIL] * 6)
+    simulation.work()
+
+    [notice] = notices()
+    assert (states(api), first_provider(api)["problems"][0]["code"]) == ({state: 6}, code)
+    assert reply in notice.text

@@ -186,3 +186,24 @@ def test_a_cancelled_job_and_a_webhook_claim_nothing(api, server, receiver):
 
     assert statuses(api.job(job_id)) == {TO: "failed"}
     assert api.job(api.send_webhook(url=receiver.url)["jobId"])["recipients"] == []
+
+
+@pytest.mark.parametrize("order", [(TO, CC), (CC, TO)])
+@pytest.mark.parametrize(
+    ("reply", "status"),
+    [
+        ("550 5.2.121 Recipient's per hour message receive limit from specific sender exceeded", "failed"),
+        ("550 5.7.133 The sender was not authenticated when sending to this group", "failed"),
+        ("553 5.7.1 Sender address rejected: not allowed to write to this list", "failed"),
+        (f"450 4.7.1 <{TO}>: Recipient address rejected: Rate limit exceeded", "pending"),
+    ],
+)
+def test_one_recipients_limit_or_rule_costs_the_others_nothing(api, server, simulation, notices, order, reply, status):
+    server.refuse(TO, reply)
+    job_id = api.send_email(to=list(order))["jobId"]
+    simulation.work()
+    api.send_email(to="cy@mail.example")
+    simulation.work()
+
+    assert statuses(api.job(job_id)) == {TO: status, CC: "sent"}
+    assert (copies(server), notices()) == ({CC: 1, "cy@mail.example": 1}, [])

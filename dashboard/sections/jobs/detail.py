@@ -66,7 +66,7 @@ def retry(request: TenantRequest, job_id: UUID) -> HttpResponse:
 @require_POST
 def send_now(request: TenantRequest, job_id: UUID) -> HttpResponse:
     actions.send_now(job_of(request, job_id))
-    return go_to(request, "jobs_detail", job_id, saying="The job no longer waits for its time.")
+    return go_to(request, "jobs_detail", job_id, saying="The job is due now.")
 
 
 @tenant_page

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from notifykit.core.fields import Fields
-from providers.adapters import BAD_KEY, QUOTA_SPENT, SENDER_REFUSED
+from providers.adapters import BAD_KEY, POLICY_REFUSED, QUOTA_SPENT, SENDER_REFUSED
 from providers.events.registering import event_setup
 from providers.health import SENDER_PROBLEM, seconds_held, status_of
 from providers.models import Provider
@@ -18,6 +18,7 @@ HEADLINES = {
     QUOTA_SPENT: "Its quota is spent. Wait for the reset, or raise your plan there.",
     SENDER_REFUSED: "It cannot send from {subject}. Verify that domain.",
     SENDER_PROBLEM: "It refuses a sender at {subject}. Allow that sender there, or send from another.",
+    POLICY_REFUSED: "It has refused several emails in a row from {subject}. Check the account and its rules.",
     "bad_certificate": "Its TLS certificate is not trusted.",
     "blocked_address": "Its address is one that this installation may not reach.",
 }
