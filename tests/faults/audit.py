@@ -2,19 +2,22 @@
 
 from collections import Counter, defaultdict
 
-from tests.faults.ledger import id_of
-
 
 def audit(ledger, *, in_doubt=()):
-    """`in_doubt` are the jobs that a worker held when it was lost. Every other one must have arrived exactly once."""
+    """Check that each job reached each of its recipients exactly once, and return the ids of those that came twice.
+
+    Only the jobs `in_doubt`, which a worker held when it was lost, may have come twice or failed.
+    """
     ledger.settle()
-    jobs, copies = ledger.jobs(), Counter(map(id_of, ledger.receiver.received))
+    jobs = ledger.jobs()
     assert ledger.accepted
     assert [entry for entry in ledger.accepted if entry.job_id not in jobs] == []
 
-    ids = defaultdict(set)
-    for request in ledger.receiver.received:
-        ids[request.json()["name"]].add(id_of(request))
+    ids, reached = defaultdict(set), defaultdict(Counter)
+    for arrival in ledger.receiver.arrivals:
+        ids[arrival.name].add(arrival.job_id)
+        reached[arrival.job_id].update(arrival.recipients)
+    copies = Counter({job_id: max(counts.values()) for job_id, counts in reached.items()})
     for entry in ledger.accepted:
         job = jobs[entry.job_id]
         assert ids[entry.name] <= {entry.job_id}, f"A copy of {entry} had another id"
@@ -24,7 +27,7 @@ def audit(ledger, *, in_doubt=()):
             assert (job["status"], job["errorCode"]) == ("failed", "unknown_outcome"), job
         else:
             assert job["status"] == "completed", job
-            assert copies[entry.job_id], f"{entry} never arrived"
+            assert set(reached[entry.job_id]) == set(entry.recipients), entry
 
     duplicates = {job_id for job_id, count in copies.items() if count > 1}
     assert duplicates <= set(in_doubt)
@@ -35,6 +38,11 @@ def audit(ledger, *, in_doubt=()):
     return duplicates
 
 
+def audit_attempts(ledger):
+    """Check that no job spent an attempt but the one that delivered it."""
+    assert [job for job in ledger.jobs().values() if job["attempts"] != 1] == []
+
+
 def story_of(ledger, job_id):
     return [(log["errorCode"], log["possibleDuplicate"]) for log in ledger.api.job(job_id)["deliveryLogs"]]
 
@@ -43,8 +51,8 @@ def audit_order(ledger):
     """Not even a second copy of a job may arrive after the next job with its key."""
     places = {entry.job_id: (entry.ordering_key, place) for place, entry in enumerate(ledger.accepted)}
     arrivals = defaultdict(list)
-    for request in ledger.receiver.received:
-        key, place = places.get(id_of(request), (None, None))
+    for arrival in ledger.receiver.arrivals:
+        key, place = places.get(arrival.job_id, (None, None))
         if key:
             arrivals[key].append(place)
     assert arrivals

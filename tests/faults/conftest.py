@@ -5,7 +5,8 @@ import pytest
 pytest.register_assert_rewrite("tests.faults.audit", "tests.faults.site")
 
 from tests.faults.ledger import Ledger  # noqa: E402
-from tests.faults.site import NewLines, Site  # noqa: E402
+from tests.faults.receivers import WebhookReceiver  # noqa: E402
+from tests.faults.site import NewLines, Site, authority  # noqa: E402
 from tests.support.receiver import Receiver  # noqa: E402
 from tests.support.servers import PostgresServer, RedisServer  # noqa: E402
 
@@ -53,10 +54,17 @@ def site(shared_site):
 
 
 @pytest.fixture
-def ledger(site, receiver, seed, pytestconfig, caplog):
+def far_side():
+    """What the ledger sends to. A module overrides it to send email."""
+    with closing(WebhookReceiver(authority())) as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def ledger(site, far_side, seed, pytestconfig, caplog):
     """The load is on, and jobs are arriving."""
     caplog.set_level("ERROR", "urllib3")  # It warns whenever two clients hand back a connection at once.
-    ledger = Ledger(site.api, receiver, seed=seed, jobs=option(pytestconfig, "jobs"))
+    ledger = Ledger(site.api, far_side, seed=seed, jobs=option(pytestconfig, "jobs"))
     ledger.start()
     try:
         ledger.flow()

@@ -20,6 +20,7 @@ PATIENCE = 60
 @dataclass
 class Entry:
     name: str
+    recipients: list[str]
     ordering_key: str | None
     at_most_once: bool
     began: float
@@ -28,12 +29,11 @@ class Entry:
     job_id: str | None = None
 
 
-def id_of(request):
-    return request.headers["webhook-id"]
-
-
 class Ledger:
-    """Each client has ordering keys of its own and waits for each reply, so the order of acceptance is known."""
+    """Each client has ordering keys of its own and waits for each reply, so the order of acceptance is known.
+
+    `receiver` is one of those in `receivers.py`, and decides whether the jobs are webhooks or emails.
+    """
 
     def __init__(self, api, receiver, *, seed, jobs):
         self.api, self.receiver, self.seed, self.stride = api, receiver, seed, jobs
@@ -60,11 +60,11 @@ class Ledger:
             self.send(f"{client}/{number}", ordering_key=key, at_most_once=dice.random() < 0.2)
 
     def send(self, name, *, ordering_key=None, at_most_once=False):
-        entry = Entry(name, ordering_key, at_most_once, began=time.monotonic())
-        fields = {"url": self.receiver.url, "payload": {"name": name}, "campaign": self.campaign}
-        options = {"orderingKey": ordering_key, "atMostOnce": at_most_once}
+        fields, recipients = self.receiver.compose(name, random.Random(f"{self.seed}/{name}"))
+        entry = Entry(name, recipients, ordering_key, at_most_once, began=time.monotonic())
+        options = {"campaign": self.campaign, "orderingKey": ordering_key, "atMostOnce": at_most_once}
         try:
-            reply = self.api.post("/notifications/webhook", fields | options)
+            reply = self.api.post(f"/notifications/{self.receiver.channel}", fields | options)
         except HTTPError:
             pass
         else:
@@ -99,7 +99,7 @@ class Ledger:
         now = time.monotonic()
 
         def arrived():
-            return len({entry.job_id for entry in self.since(now)} & set(map(id_of, self.receiver.received)))
+            return len({entry.job_id for entry in self.since(now)} & {one.job_id for one in self.receiver.arrivals})
 
         wait_until(lambda: arrived() >= self.stride, timeout=PATIENCE, describe=arrived)
 

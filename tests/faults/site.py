@@ -3,20 +3,33 @@
 import re
 import sqlite3
 from contextlib import closing
+from functools import cache
 from uuid import UUID
 
 import psycopg
+import trustme
 
 from tests.support.deployment import new_deployment
+from tests.support.setups import TEST_SETTINGS
 from tests.support.waiting import wait_until
 
 LEASE_SECONDS = 3
+# The two back-offs between three attempts last 1 and 4 times the base, and up to a fifth more.
+THREE_ATTEMPTS_SECONDS = (1 + 4) * 1.2 * float(TEST_SETTINGS["NOTIFYKIT_RETRY_BASE_SECONDS"])
 HELD = 3  # A new window has room for more.
 LOGGED = re.compile(r"\d{4}-")
 
 
+@cache
+def authority():
+    """Return the certificate authority that every site trusts."""
+    return trustme.CA()
+
+
 class Site:
     def __init__(self, request, folder, **env):
+        env["SSL_CERT_FILE"] = folder / "authority.pem"
+        authority().cert_pem.write_to_path(env["SSL_CERT_FILE"])
         self.deployment = new_deployment(request, folder, NOTIFYKIT_LEASE_SECONDS=LEASE_SECONDS, **env).up()
         self.api = self.deployment.create_tenant()
 

@@ -11,16 +11,16 @@ ROOM_FOR_THE_LOG = 64 * 1024  # The database's files are far larger already.
 
 
 @pytest.mark.only_on("production")
-def test_postgresql_stopped_for_longer_than_a_lease_loses_nothing_and_repeats_nothing(site, ledger, receiver):
+def test_postgresql_stopped_for_longer_than_a_lease_loses_nothing_and_repeats_nothing(site, ledger):
     first = site.deployment.worker
     rival = site.deployment.add_worker()  # Each could take the other's jobs.
     log = NewLines(first, rival, site.deployment.server)
-    hold_sends(receiver)
+    hold_sends(ledger.receiver)
 
     site.postgres.stop()
     try:
         stopped = time.monotonic()
-        receiver.release()
+        ledger.receiver.release()
         time.sleep(LEASE_SECONDS * 1.2)
         assert {entry.status for entry in ledger.since(stopped)} == {503}
         assert site.api.get("/health").status_code == 503
@@ -36,16 +36,16 @@ def test_postgresql_stopped_for_longer_than_a_lease_loses_nothing_and_repeats_no
 
 
 @pytest.mark.only_on("production")
-def test_postgresql_that_comes_back_read_only_counts_as_away(site, ledger, receiver):
+def test_postgresql_that_comes_back_read_only_counts_as_away(site, ledger):
     database = site.deployment.env["DATABASE_URL"].rpartition("/")[2]
     log = NewLines(site.deployment.worker, site.deployment.server)
-    hold_sends(receiver)
+    hold_sends(ledger.receiver)
 
     with psycopg.connect(site.postgres.url(), autocommit=True) as admin:
         admin.execute(f"ALTER DATABASE {database} SET default_transaction_read_only = on")
         try:
             admin.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [database])
-            receiver.release()
+            ledger.receiver.release()
             ledger.wait_for_replies(503)
         finally:
             admin.execute(f"ALTER DATABASE {database} RESET default_transaction_read_only")
@@ -58,16 +58,16 @@ def test_postgresql_that_comes_back_read_only_counts_as_away(site, ledger, recei
 
 @pytest.mark.only_on("embedded")
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="Only Linux can limit a running process")
-def test_a_full_disk_refuses_new_jobs_keeps_the_rest_and_recovers(site, ledger, receiver, wait_until):
+def test_a_full_disk_refuses_new_jobs_keeps_the_rest_and_recovers(site, ledger, wait_until):
     process, unused_key = site.deployment.server, site.deployment.create_tenant("Globex")
     log = NewLines(process)
-    hold_sends(receiver)
+    hold_sends(ledger.receiver)
 
     before = resource.prlimit(process.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (len(process.log.encode()) + ROOM_FOR_THE_LOG, before[1]))
     try:
         ledger.wait_for_replies(503)
-        receiver.release()
+        ledger.receiver.release()
         wait_until(lambda: site.api.get("/health").status_code == 503)
         time.sleep(LEASE_SECONDS * 1.2)
         assert unused_key.get("/notifications/jobs").status_code == 200

@@ -5,18 +5,17 @@ import time
 import pytest
 
 from tests.faults.audit import audit, audit_order, story_of
-from tests.faults.ledger import PATIENCE, id_of
+from tests.faults.ledger import PATIENCE
+from tests.faults.receivers import id_of
 from tests.faults.site import LEASE_SECONDS, hold_sends
 
 
-def test_killing_the_process_that_sends_loses_nothing_and_repeats_only_what_was_in_flight(
-    site, ledger, receiver, production
-):
+def test_killing_the_process_that_sends_loses_nothing_and_repeats_only_what_was_in_flight(site, ledger, production):
     deployment = site.deployment
-    held = set(map(id_of, hold_sends(receiver)))
+    held = set(map(id_of, hold_sends(ledger.receiver)))
 
     deployment.worker.kill()
-    receiver.release()
+    ledger.receiver.release()
     if production:
         ledger.wait_for_replies(202)  # By now PostgreSQL has finished any commit that the worker had asked for.
     in_doubt = site.in_flight()
@@ -43,15 +42,15 @@ def test_killing_the_web_process_loses_nothing_that_got_a_202(site, ledger):
 
 
 @pytest.mark.only_on("production")
-def test_a_worker_told_to_stop_keeps_its_jobs_until_it_has_recorded_them(site, ledger, receiver):
+def test_a_worker_told_to_stop_keeps_its_jobs_until_it_has_recorded_them(site, ledger):
     leaving = site.deployment.worker
-    hold_sends(receiver)
+    hold_sends(ledger.receiver)
 
     leaving.signal(signal.SIGTERM)
     site.deployment.worker = site.deployment.add_worker()
     time.sleep(LEASE_SECONDS * 1.5)  # The successor would take the jobs now, were their leases not renewed.
     assert leaving.is_running
-    receiver.release()
+    ledger.receiver.release()
 
     assert leaving.wait() == 0
     ledger.flow()
@@ -60,7 +59,7 @@ def test_a_worker_told_to_stop_keeps_its_jobs_until_it_has_recorded_them(site, l
 
 
 @pytest.mark.only_on("production")
-def test_a_worker_frozen_past_its_lease_overwrites_nothing_when_it_wakes(site, ledger, receiver, wait_until):
+def test_a_worker_frozen_past_its_lease_overwrites_nothing_when_it_wakes(site, ledger, wait_until):
     sleeper, successor_may_finish, frozen = site.deployment.worker, threading.Event(), threading.Event()
     first_copies, slow_copies = [], []
 
@@ -77,7 +76,7 @@ def test_a_worker_frozen_past_its_lease_overwrites_nothing_when_it_wakes(site, l
             successor_may_finish.wait(2 * PATIENCE)
         return 200
 
-    receiver.respond = respond
+    ledger.receiver.respond = respond
     quick, slow = ledger.send("held/quick").job_id, ledger.send("held/slow").job_id
     wait_until(lambda: len(first_copies) == 2)
     sleeper.signal(signal.SIGSTOP)
@@ -100,4 +99,5 @@ def test_a_worker_frozen_past_its_lease_overwrites_nothing_when_it_wakes(site, l
         sleeper.kill()
         successor_may_finish.set()
     audit(ledger, in_doubt=in_doubt)
-    assert story_of(ledger, slow) == [("worker_lost", True), (None, False)]
+    for job_id in quick, slow:
+        assert story_of(ledger, job_id) == [("worker_lost", True), (None, False)]

@@ -21,6 +21,7 @@ class Request:
     body: bytes
     time: float
     connection: socket.socket = field(repr=False)
+    status: int | None = None  # Of its reply, once there is one.
 
     def json(self):
         return json.loads(self.body)
@@ -42,10 +43,9 @@ class Receiver(ThreadingHTTPServer):
 
     request_queue_size = 512
 
-    def __init__(self, tls=None):
-        super().__init__(("127.0.0.1", 0), Handler)
-        if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+    def __init__(self, tls=None, port=0):
+        super().__init__(("127.0.0.1", port), Handler)
+        self.tls = tls
         self.port = self.server_address[1]
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         self.received = []
@@ -53,6 +53,11 @@ class Receiver(ThreadingHTTPServer):
         self.released = threading.Event()
         self.release()
         self.reply_with(200)
+        self.serve()
+
+    def serve(self):
+        if self.tls:
+            self.socket = self.tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def reply_with(self, *replies):
@@ -102,7 +107,9 @@ class Handler(BaseHTTPRequestHandler):
         if reply is None:
             self.close_connection = True
         else:
-            self.write(reply if isinstance(reply, Reply) else Reply(reply))
+            reply = reply if isinstance(reply, Reply) else Reply(reply)
+            request.status = reply.status
+            self.write(reply)
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
 
