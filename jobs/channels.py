@@ -24,6 +24,7 @@ class Message:
     The engine keeps a window for each `destination`, and finds jobs by their `recipients`. It encrypts the `private`
     part, which only the tenant sees again, and the `secret` part, which nobody does. `path` names the part of the
     destination that can fail while the rest works, such as a URL's path. Only a hash of it is stored.
+    `rendered_size` is how large the message will be when it is sent, if that is more than its `body`.
     """
 
     destination: str
@@ -32,6 +33,7 @@ class Message:
     secret: bytes = b""
     recipients: tuple[str, ...] = ()
     path: str = ""
+    rendered_size: int = 0
     job_id: UUID | None = None  # Chosen by the channel, for a message that has to name its own job.
 
 

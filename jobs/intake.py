@@ -70,7 +70,7 @@ def new_job(sender: Sender, notification: Notification, now: datetime) -> Job:
         destination=destination,
         window_key=destination,
         path=hashed(message.path) if message.path and not sender.test else "",
-        size=len(message.body),
+        size=max(len(message.body), message.rendered_size),
         max_attempts=options.get("maxAttempts", DEFAULT_ATTEMPTS),
         retry_rule=(notification.retry_rule or usual_rule).value,
         at_most_once=options.get("atMostOnce", False),

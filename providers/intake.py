@@ -110,7 +110,14 @@ class Intake:
             raise TooLarge(f"the email is larger than {MAX_EMAIL_BYTES // 2**20} MB", field=field)
         destination = PLATFORM_PROVIDERS if self.shared else destination_of(pinned)
         recipients = tuple(to.key for to in email.recipients)
-        return Message(destination, email.to_bytes(), recipients=recipients, path=email.path, job_id=email.job_id)
+        return Message(
+            destination,
+            email.to_bytes(),
+            recipients=recipients,
+            path=email.path,
+            rendered_size=size,
+            job_id=email.job_id,
+        )
 
     def pinned(self, fields: Fields) -> tuple[str, ...]:
         pinned = tuple(fields[name] for name in ("provider", "fallback") if name in fields)
