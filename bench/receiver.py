@@ -9,6 +9,8 @@ from contextlib import closing, suppress
 
 SECONDS_BY_PATH = {"/fast": 0, "/slow": 0.2, "/slower": 0.5, "/second": 1}
 NEVER = "/never"
+LIMITED, BROKEN = "/limited", "/broken"
+REFUSALS = {LIMITED: b"429 Too Many Requests\r\nRetry-After: 3600", BROKEN: b"500 Internal Server Error"}
 # As Resend answers a key that can only send.
 SEND_ONLY = b'{"statusCode":401,"name":"restricted_api_key","message":"This API key is restricted to only send emails"}'
 
@@ -33,6 +35,7 @@ class Receiver:
         self.arrived: dict[str, float] = {}
         self.copies: Counter[str] = Counter()
         self.seconds_by_path = dict(SECONDS_BY_PATH)
+        self.refused = 0
         self.servers: list[asyncio.Server] = []
 
     async def listen(self, port: int = 0) -> str:
@@ -62,10 +65,15 @@ class Receiver:
                 head, body = await read_message(reader)
                 if (path := head.split()[1].decode()) == NEVER:
                     continue
+                if path in REFUSALS:
+                    self.refused += 1
+                    writer.write(b"HTTP/1.1 %s\r\nContent-Length: 0\r\n\r\n" % REFUSALS[path])
+                    continue
                 if path not in SECONDS_BY_PATH:
                     writer.write(self.answer_as_resend(path, body))
                     continue
-                self.note(json.loads(body)["mark"])
+                payload = json.loads(body)
+                self.note(payload.get("data", payload)["mark"])  # An event wraps it.
                 if seconds := self.seconds_by_path[path]:
                     await asyncio.sleep(seconds)
                 writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")

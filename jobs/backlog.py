@@ -1,4 +1,4 @@
-"""The jobs that are ready to send, and how long they have waited: three queries, however many there are.
+"""The jobs that are due, and how long they have waited, in a few queries however many there are.
 
 It hops along the ready index from the oldest job of one stream to that of the next, as `streams` does. Counting
 stops early, and a backlog is then marked `capped`: its figures are at least those given.
@@ -12,12 +12,12 @@ from functools import cache
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Count, QuerySet
 from django.utils import timezone
 
 from jobs.channels import CHANNELS
 from jobs.lanes import PLATFORM_QUEUE, Lane, queue_for
-from jobs.models import Job, Pause, Window, destination_in
+from jobs.models import Job, Pause, State, Window, destination_in
 from jobs.options import Priority
 from jobs.pauses import Pauses, is_paused
 from jobs.streams import INDEX
@@ -51,12 +51,27 @@ class Backlog:
 
 
 def backlog_by_lane() -> dict[Lane, Backlog]:
-    """Only the lanes that have ready jobs."""
+    """Only the lanes that have ready or parked jobs."""
+    lanes = defaultdict(Backlog, ready_by_lane())
+    for state in State.HELD, State.PAUSED:
+        parked = Job.objects.filter(id__in=Job.objects.filter(state=state).values("id")[:BUDGET])
+        counts = list(parked.values_list("tenant", "channel", "priority").annotate(Count("id")))
+        capped = sum(count for *_, count in counts) == BUDGET
+        for tenant_id, channel, priority, count in counts:
+            held, paused = (count, 0) if state == State.HELD else (0, count)
+            lanes[Lane(tenant_id, channel, priority)] += Backlog(held=held, paused=paused, capped=capped)
+    return dict(lanes)
+
+
+def ready_by_lane() -> dict[Lane, Backlog]:
+    if not (streams := list(ready_streams())):
+        return {}
     now, pauses = timezone.now(), pauses_by_tenant()
     windows = holding_windows() | Window.objects.filter(off_since__isnull=False)
+    windows = windows.filter(key__in={job.window_key for job, _, _ in streams})
     held = set(windows.values_list("tenant", "channel", "key"))
     lanes: dict[Lane, Backlog] = defaultdict(Backlog)
-    for job, count, capped in ready_streams():
+    for job, count, capped in streams:
         where = job.channel, job.campaign, destination_in(job.window_key)
         if job.suspended or is_paused(pauses[None], *where) or is_paused(pauses[job.tenant_id], *where):
             lanes[job.lane] += Backlog(paused=count, capped=capped)

@@ -7,18 +7,19 @@ from datetime import datetime
 from operator import itemgetter
 from uuid import UUID
 
-from django.db.models import F
+from django.db.models import Value
+from django.db.models.functions import Coalesce
 
 from jobs import backoff, statements, windows
-from jobs.lanes import Lane
+from jobs.lanes import lanes_of
 from jobs.models import AWAITS_RECOVERY, PATH_MARK, Job, State, Window
-from jobs.options import Priority
 from jobs.outcomes import (
     Accepted,
     Declined,
     Deferred,
     Failure,
     Outage,
+    Postponed,
     Rejected,
     Scope,
     Temporary,
@@ -60,6 +61,9 @@ def assign(tenant_id: UUID, channel: str, results: Sequence[Result], now: dateti
         for result in results
         if (failure := failure_of_destination(result))
     }
+    for result in results:
+        if result.claim.job.id in blames and result.report.calls:
+            group.note_reply(result.claim.job, answered=all(call.status_code for call in result.report.calls))
     for result in successes:
         group.note_success(result.claim.job, crowded=result.claim.crowded)
     group.save()
@@ -76,7 +80,7 @@ def shows_it_works(result: Result) -> bool:
 
 def failure_of_destination(result: Result) -> Failure | None:
     outcome = result.report.outcome
-    if result.claim.job.test or isinstance(outcome, Accepted | Rejected | Declined | Deferred):
+    if result.claim.job.test or isinstance(outcome, Accepted | Rejected | Declined | Deferred | Postponed):
         return None
     return outcome
 
@@ -99,6 +103,10 @@ class Group:
         for key in {job.destination, job.path_key} & self.windows.keys():
             windows.note_success(self.windows[key], crowded=crowded and key == job.window_key, now=self.now)
 
+    def note_reply(self, job: Job, *, answered: bool) -> None:
+        for key in {job.window_key, job.path_key} & self.windows.keys():
+            self.windows[key].answering = answered
+
     def note_failure(self, job: Job, failure: Failure) -> Blame:
         whole, used = self.window(job, job.destination), self.window(job, job.window_key)
         if failure.scope == Scope.DESTINATION or not job.path or self.paths_agree(whole, job, failure):
@@ -112,7 +120,7 @@ class Group:
         if used is whole and job.id.hex not in own.failing_jobs:
             windows.shrink(whole)
         if used is whole and whole.closed and not isinstance(failure, Unknown):
-            windows.reopen(whole)  # It answers, and only this path is known to fail.
+            windows.reopen(whole, self.now)  # It answers, and only this path is known to fail.
         return self.charge(own, job, failure)
 
     def paths_agree(self, whole: Window, job: Job, failure: Failure) -> bool:
@@ -191,8 +199,8 @@ def set_diverted(whole: Window, path: str, diverted: bool) -> None:
 
 def save_changes(window: Window, before: Window, now: datetime) -> None:
     changed = {name for name, value in vars(window).items() if name != "_state" and value != vars(before)[name]}
-    if changed == {"size"}:  # The usual case.
-        update(Window, [window.id], size=window.size, changed_at=now)
+    if changed and changed <= {"size", "answering"}:  # The usual cases, for which the ORM is too slow.
+        update(Window, [window.id], size=window.size, answering=window.answering, changed_at=now)
     elif changed:
         window.changed_at = now
         window.save()
@@ -207,7 +215,7 @@ def hurry_jobs(window: Window, *, was_closed: bool, now: datetime) -> None:
     elif was_closed and window.diverted_paths:
         # The first paths to fail in an outage got windows of their own before it was known to be general.
         keys = [f"{window.key}{PATH_MARK}{path}" for path in window.diverted_paths]
-        Window.objects.filter(key__in=keys, closed=True, **place).update(held_until=F("asked_until"))
+        Window.objects.filter(key__in=keys, closed=True, **place).update(held_until=Coalesce("asked_until", Value(now)))
     unlocked = waiting.select_for_update(skip_locked=True).values("id")  # Jobs are otherwise locked before windows.
     if Job.objects.filter(id__in=unlocked).update(state=State.READY, due_at=now):
-        ring(Lane(window.tenant_id, window.channel, priority) for priority in Priority.values)
+        ring(lanes_of(window.tenant_id, window.channel))

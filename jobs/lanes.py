@@ -21,3 +21,7 @@ class Lane(NamedTuple):
 
 def queue_for(channel: str, priority: int) -> str:
     return f"{channel}.{Priority(priority).name.lower()}"
+
+
+def lanes_of(tenant_id: UUID, channel: str) -> list[Lane]:
+    return [Lane(tenant_id, channel, priority) for priority in Priority.values]

@@ -25,6 +25,8 @@ class State(models.TextChoices):
     SCHEDULED = "scheduled"
     BEHIND = "behind", "Behind another with its ordering key"
     BACKOFF = "backoff", "Backing off"
+    HELD = "held", "Parked until its window opens"
+    PAUSED = "paused", "Parked until a pause is lifted"
     READY = "ready"
     SENDING = "sending"
     COMPLETED = "completed"
@@ -40,7 +42,7 @@ class RetryRule(models.TextChoices):
     TIME = "time", "It is tried until its time is up, however many attempts that takes"
 
 
-PENDING = (State.SCHEDULED, State.BEHIND, State.BACKOFF, State.READY)
+PENDING = (State.SCHEDULED, State.BEHIND, State.BACKOFF, State.HELD, State.PAUSED, State.READY)
 STATES_BY_STATUS: dict[str, tuple[State, ...]] = {
     "pending": PENDING,
     "processing": (State.SENDING,),
@@ -54,6 +56,7 @@ STATUS_BY_STATE: dict[str, str] = {state: status for status, states in STATES_BY
 HEAD = Q(ordering_key__isnull=False, position__isnull=True, finished_at__isnull=True)
 MAY_EXPIRE = Q(expires_at__isnull=False, finished_at__isnull=True)
 IN_A_CAMPAIGN = Q(campaign__gt="")
+PARKS_JOBS = Q(has_parked_jobs=True, off_since__isnull=True)
 AWAITS_RECOVERY = Q(state=State.BACKOFF, awaits_recovery=True)
 
 
@@ -112,6 +115,17 @@ class Job(models.Model):
                 fields=("channel", "priority", "tenant", "campaign", "window_key", "due_at", "id"),
                 condition=Q(state=State.READY),
             ),
+            models.Index(
+                name="job_ready_by_window",
+                fields=("channel", "priority", "tenant", "window_key", "campaign"),
+                condition=Q(state=State.READY),
+            ),
+            models.Index(
+                name="job_held",
+                fields=("tenant", "channel", "window_key", "priority", "due_at"),
+                condition=Q(state=State.HELD),
+            ),
+            models.Index(name="job_paused", fields=("tenant", "id"), condition=Q(state=State.PAUSED)),
             models.Index(name="job_sending", fields=("tenant", "window_key"), condition=Q(state=State.SENDING)),
             models.Index(name="job_awaits_recovery", fields=("tenant", "destination"), condition=AWAITS_RECOVERY),
             models.Index(name="job_scheduled", fields=("due_at",), condition=Q(state=State.SCHEDULED)),
@@ -306,6 +320,8 @@ class Window(Downtime):
     failing_paths = models.JSONField(default=dict, help_text="The different paths that have, and when.")
     diverted_paths = models.JSONField(default=list, help_text="The paths whose jobs belong in windows of their own.")
     closed = models.BooleanField(default=False)
+    answering = models.BooleanField(default=False, help_text="Its last send got a reply of any kind.")
+    has_parked_jobs = models.BooleanField(default=False, help_text="They are released when `held_until` passes.")
     held_until = models.DateTimeField(null=True)
     asked_until = models.DateTimeField(null=True, help_text="The end of the hold that the destination asked for.")
     rate = models.FloatField(null=True, help_text="Sends a second, while the destination limits them.")
@@ -317,6 +333,7 @@ class Window(Downtime):
 
     class Meta:
         constraints = (models.UniqueConstraint(name="one_window", fields=("tenant", "channel", "key")),)
+        indexes = (models.Index(name="window_parks", fields=("held_until", "tenant", "channel"), condition=PARKS_JOBS),)
 
     def __str__(self) -> str:
         return self.key
@@ -361,6 +378,10 @@ class PastPause(models.Model):
     destination = models.CharField(max_length=DESTINATION_LENGTH, default="")
     created_at = models.DateTimeField()
     lifted_at = models.DateTimeField(default=timezone.now)
+    released_up_to = models.UUIDField(null=True, help_text="A job's id, while the jobs that it parked are released.")
+
+    class Meta:
+        indexes = (models.Index(name="pause_releasing", fields=("id",), condition=Q(released_up_to__isnull=False)),)
 
     def __str__(self) -> str:
         return f"Paused from {self.created_at} to {self.lifted_at}"

@@ -95,6 +95,14 @@ class Throttled(Temporary):
     """The far side wants less traffic. Its jobs slow down, and spend no attempts."""
 
 
+SERVER_BUSY = "server_busy"
+
+
+@dataclass(frozen=True)
+class Postponed(Temporary):
+    """This server was short of something, such as open files. The job waits a moment, and nothing else is affected."""
+
+
 Outcome = Accepted | Failure
 
 

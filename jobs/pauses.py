@@ -1,5 +1,6 @@
-"""Pauses hold jobs where they are. Nothing is rewritten, so pausing a million takes as long as pausing one."""
+"""Pauses hold jobs. Making one rewrites no job, so pausing a million takes as long as pausing one."""
 
+from collections.abc import Collection
 from itertools import product
 from uuid import UUID
 
@@ -33,6 +34,15 @@ def pauses_on(tenant_id: UUID) -> Pauses:
 
 def is_paused(pauses: Pauses, channel: str, campaign: str = "", destination: str = "") -> bool:
     return not pauses.isdisjoint(product(("", channel), ("", campaign), ("", destination)))
+
+
+def unpaused_lanes(kinds: Collection[tuple[str, int]]) -> list[Lane]:
+    """Return the lanes of these channels and priorities that have ready jobs, less those that are paused as a whole."""
+    if not (lanes := [lane for kind in kinds for lane in ready_lanes(*kind)]):
+        return []
+    paused = set(Pause.objects.filter(campaign="", destination="").values_list("tenant", "channel"))
+    paused |= {(tenant_id, "") for tenant_id in Tenant.objects.filter(suspended=True).values_list("id", flat=True)}
+    return [lane for lane in lanes if paused.isdisjoint(product((None, lane.tenant_id), ("", lane.channel)))]
 
 
 def visible_pauses(tenant: Tenant) -> QuerySet[Pause]:
@@ -82,7 +92,8 @@ def note_suspension_lifted(tenant: Tenant) -> None:
 def resume(pause: Pause) -> None:
     if Pause.objects.filter(id=pause.id).delete()[0]:
         scope = {"channel": pause.channel, "campaign": pause.campaign, "destination": pause.destination}
-        PastPause.objects.create(tenant_id=pause.tenant_id, created_at=pause.created_at, **scope)
+        first = UUID(int=0) if pause.campaign or pause.destination else None  # Only those park jobs.
+        PastPause.objects.create(tenant_id=pause.tenant_id, created_at=pause.created_at, released_up_to=first, **scope)
     kinds = [(channel, priority) for channel in CHANNELS for priority in Priority.values]
     if pause.tenant_id:
         ring(Lane(pause.tenant_id, *kind) for kind in kinds)

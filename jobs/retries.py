@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from jobs import backoff, time_limit, transitions
 from jobs.blame import Blame
 from jobs.models import Job, RetryRule, State
-from jobs.outcomes import AccountFault, Declined, Deferred, Failure, Outage, Rejected, Throttled, Unknown
+from jobs.outcomes import AccountFault, Declined, Deferred, Failure, Outage, Postponed, Rejected, Throttled, Unknown
 from jobs.tickets import ring
 
 
@@ -29,7 +29,7 @@ def retry_or_fail(job: Job, failure: Failure, blame: Blame, now: datetime) -> Fa
 
 def spends_attempt(job: Job, failure: Failure, blame: Blame) -> bool:
     match failure:
-        case Throttled():
+        case Throttled() | Postponed():
             return False
         case _ if job.retry_rule == RetryRule.EVERY_TRY:
             return True

@@ -11,9 +11,9 @@ from notifykit.core.sql import execute, fetch, load, locking, marks
 SKIP_LOCKED = "FOR UPDATE SKIP LOCKED"
 
 
-def pauses(tenant_id: UUID) -> list[tuple[str, ...]]:
+def pauses(tenant_id: UUID, *, lock: bool = False) -> list[tuple[str, ...]]:
     sql = "SELECT channel, campaign, destination FROM jobs_pause WHERE tenant_id = %s OR tenant_id IS NULL"
-    return fetch(sql, tenant_id)
+    return fetch(f"{sql} {locking('FOR SHARE')}" if lock else sql, tenant_id)
 
 
 def lock_unheld_windows(lane: Lane, keys: Collection[str], now: datetime) -> list[Window]:
@@ -30,15 +30,16 @@ def windows_of(tenant_id: UUID, channel: str, keys: Collection[str], more: str =
     return load(Window, sql, tenant_id, channel, *keys, *params)
 
 
-def lock_windows_with_new_jobs(lane: Lane, campaign: str, keys: Collection[str]) -> list[Window]:
-    """Of these windows, those whose stream has a job that became ready after their latest failure."""
-    more = f"""
-        AND EXISTS (
-            SELECT 1 FROM jobs_job job WHERE state = 'ready' AND job.tenant_id = %s AND job.channel = %s
-            AND priority = %s AND campaign = %s AND window_key = jobs_window.key AND due_at > jobs_window.failed_at
-        ) {locking(SKIP_LOCKED)}
+def lock_free_windows(lane: Lane, keys: Collection[str]) -> list[Window]:
+    return windows_of(lane.tenant_id, lane.channel, keys, locking(SKIP_LOCKED))
+
+
+def note_parked(window_ids: Collection[int], now: datetime) -> None:
+    sql = f"""
+        UPDATE jobs_window SET has_parked_jobs = TRUE, held_until = COALESCE(held_until, %s)
+        WHERE id IN {marks(window_ids)}
     """
-    return windows_of(lane.tenant_id, lane.channel, keys, more, *lane, campaign)
+    execute(sql, now, *window_ids)
 
 
 def count_in_flight(lane: Lane, keys: Collection[str]) -> dict[str, int]:
@@ -57,6 +58,16 @@ def lock_ready(lane: Lane, campaign: str, key: str, now: datetime, count: int, *
         ORDER BY {"due_at DESC, id DESC" if newest else "due_at, id"} LIMIT %s {locking(SKIP_LOCKED)}
     """
     return load(Job, sql, *lane, campaign, key, now, count)
+
+
+def lock_any_ready(lane: Lane, count: int, **among: Collection[str]) -> list[Job]:
+    """Some of a lane's jobs whose columns have values `among` these. The order only chooses the index."""
+    conditions = " ".join(f"AND {column} IN {marks(values)}" for column, values in among.items())
+    sql = f"""
+        SELECT * FROM jobs_job WHERE state = 'ready' AND tenant_id = %s AND channel = %s AND priority = %s {conditions}
+        ORDER BY {", ".join(among)} LIMIT %s {locking(SKIP_LOCKED)}
+    """
+    return load(Job, sql, *lane, *(value for values in among.values() for value in values), count)
 
 
 def divert(job_ids: Collection[UUID]) -> None:

@@ -4,7 +4,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from jobs import transitions
+from jobs import parking, transitions
 from jobs.models import MAY_EXPIRE, PENDING, Job, State, Window
 from jobs.outcomes import Failure
 from jobs.tickets import ring
@@ -12,9 +12,10 @@ from jobs.waiting import holding_windows_of
 from notifykit.core.batches import BATCH
 
 
-def sweep() -> bool:
+def sweep(unproven_room: parking.UnprovenRoom = lambda tenant_id, channel: BATCH) -> bool:
     """Do a batch of each kind of change. True if there may be more."""
-    return max(expire_overdue(), make_due(State.BACKOFF), make_due(State.SCHEDULED)) >= BATCH // 2
+    most = max(expire_overdue(), make_due(State.BACKOFF), make_due(State.SCHEDULED))
+    return max(most >= BATCH // 2, parking.release_held(unproven_room), parking.release_paused())
 
 
 def from_both_ends(jobs: QuerySet[Job], time_field: str) -> set[Job]:

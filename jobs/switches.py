@@ -10,9 +10,8 @@ from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from jobs import windows
-from jobs.lanes import Lane
+from jobs.lanes import lanes_of
 from jobs.models import Window
-from jobs.options import Priority
 from jobs.tickets import ring
 
 
@@ -34,10 +33,10 @@ def switch_on(tenant_id: UUID, channel: str, destination: str) -> None:
         size=windows.FIRST_SIZE,
         failing_jobs=[],
         closed=False,
-        held_until=None,
+        held_until=timezone.now(),
         down_since=F("reported_down_since"),
         last_error_code="",
         last_error="",
         **windows.NO_LIMIT,
     )
-    ring(Lane(tenant_id, channel, priority) for priority in Priority.values)
+    ring(lanes_of(tenant_id, channel))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
+from itertools import chain
 from uuid import UUID
 
 from django.conf import settings
@@ -11,6 +12,7 @@ from django.utils import timezone
 
 from jobs import backoff, transitions, windows
 from jobs.models import Job, PastPause, Pause, State, Window
+from jobs.options import Priority
 from jobs.outcomes import Failure
 from jobs.pauses import Pauses, is_paused, pauses_on
 from notifykit.core.batches import batches_of_ids
@@ -76,9 +78,11 @@ def fail_held_jobs() -> Iterator[None]:
 
 def fail_held(window: Window, failure: Failure, since: datetime, until: datetime) -> Iterator[None]:
     cutoff = until - limit()
-    overdue = Q(state=State.READY, expires_at=None) & (Q(due_at__lt=cutoff) | Q(failing_since__lt=cutoff))
+    overdue = Q(expires_at=None) & (Q(due_at__lt=cutoff) | Q(failing_since__lt=cutoff))
     held = Job.objects.filter(overdue, tenant=window.tenant_id, channel=window.channel, window_key=window.key)
-    for ids in batches_of_ids(held):
+    by_index = held.filter(state=State.HELD), held.filter(state=State.READY, priority__in=Priority.values)
+    overdue &= Q(state__in=(State.HELD, State.READY))
+    for ids in chain(*map(batches_of_ids, by_index)):
         if jobs := out_of_time(list(Job.objects.filter(id__in=ids)), window.tenant_id, since, until):
             with transaction.atomic():
                 transitions.end(failed=dict.fromkeys(transitions.hold(jobs, overdue), failure))

@@ -11,7 +11,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from jobs import backoff
-from jobs.models import PATH_MARK, Window
+from jobs.models import PATH_MARK, Job, Window
 from jobs.outcomes import Failure
 from notifykit.core.batches import delete_in_batches
 from notifykit.core.fields import storable
@@ -53,7 +53,7 @@ def forget_idle_windows() -> Iterator[None]:
     """Delete the windows that have long been unused. One that is needed again is made again, small."""
     now = timezone.now()
     for kind, idle in (Q(), IDLE), (Q(key__contains=PATH_MARK), PATH_IDLE):
-        unheld = Q(held_until=None) | Q(held_until__lt=now - idle)
+        unheld = (Q(held_until=None) | Q(held_until__lt=now - idle)) & Q(has_parked_jobs=False)
         yield from delete_in_batches(Window.objects.filter(kind, unheld, changed_at__lt=now - idle, off_since=None))
 
 
@@ -95,28 +95,39 @@ def pace(window: Window, sends: int, rate: float, now: datetime) -> None:
     window.held_until = max(window.held_until or now, now - CATCH_UP) + timedelta(seconds=sends / rate)
 
 
-def may_probe_early(window: Window, now: datetime) -> bool:
-    """Return whether a job that has just become ready may try a closed window before its next probe is due."""
-    rested = window.failed_at is not None and now >= window.failed_at + backoff.scaled(backoff.FIRST_PROBE)
-    return window.closed and rested and not window.off_since and not is_asked_to_wait(window, now)
+def awaits_probe(window: Window, job: Job) -> bool:
+    """Return whether a job has become ready since the last failure of a closed window that could be tried sooner."""
+    is_new = window.failed_at is not None and job.due_at > window.failed_at
+    asked_for_it = window.asked_until is not None and window.asked_until == window.held_until
+    return window.closed and is_new and not window.off_since and not asked_for_it
+
+
+def probe_soon(window: Window) -> bool:
+    """Bring the next probe forward as far as it may go. Return whether that changed it."""
+    if not (window.failed_at and window.held_until):
+        return False
+    rested = window.failed_at + backoff.scaled(backoff.FIRST_PROBE)
+    before, window.held_until = window.held_until, min(window.held_until, max(rested, window.asked_until or rested))
+    return window.held_until < before
 
 
 def note_success(window: Window, *, crowded: bool, now: datetime) -> None:
     """Open the window. It grows only while it is `crowded`, so it is never idly wide."""
     if window.closed:
-        reopen(window)
+        reopen(window, now)
     elif crowded:
         window.size = min(window.size + 1, MAX_SIZE)
-    window.failing_jobs, window.failing_paths, window.down_since = [], {}, None
+    window.failing_jobs, window.failing_paths, window.down_since, window.answering = [], {}, None, True
     if window.refused_rate is not None:
         speed_up(window, window.refused_rate, now)
     if not is_troubled(window, now):
         window.last_error_code = window.last_error = ""
 
 
-def reopen(window: Window) -> None:
+def reopen(window: Window, now: datetime) -> None:
     # A send that was already in flight does not lift a Retry-After.
-    window.closed, window.held_until, window.size, window.failing_jobs = False, window.asked_until, FIRST_SIZE, []
+    window.held_until = window.asked_until or now
+    window.closed, window.size, window.failing_jobs = False, FIRST_SIZE, []
 
 
 def speed_up(window: Window, refused_rate: float, now: datetime) -> None:

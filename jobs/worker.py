@@ -25,10 +25,10 @@ from jobs.models import Heartbeat
 from jobs.options import Priority
 from jobs.outbox import Outbox
 from jobs.outcomes import Report
+from jobs.pauses import unpaused_lanes
 from jobs.recording import record
 from jobs.sending import Prepared, Result, prepare, send
 from jobs.slots import Slots
-from jobs.streams import ready_lanes
 from jobs.tickets import lower_flag
 from jobs.turns import Claim, Turn
 from notifykit.core.encryption import newest_key
@@ -110,7 +110,7 @@ class Worker:
             return
         try:
             lower_flag(grant.lane)
-            turn = Turn(grant.lane, grant.slots, grant.rotation, avoid=grant.avoid).take()
+            turn = Turn(grant.lane, grant.slots, grant.rotation, grant.limits).take()
         except Exception:
             self.slots.after_failed_turn(grant)
             raise
@@ -161,8 +161,8 @@ class Worker:
         lease, now = settings.LEASE_SECONDS, time.monotonic()
         if self.last_write - self.writing_since >= lease and now - self.last_write < lease / 2:
             leases.take_back()
-        more = sweeper.sweep()
-        self.slots.remind([lane for kind in self.kinds for lane in ready_lanes(*kind)])
+        more = sweeper.sweep(self.slots.unproven_room)
+        self.slots.remind(unpaused_lanes(self.kinds))
         return more
 
     def start_chores(self) -> None:

@@ -14,6 +14,7 @@ from jobs.outcomes import (
     Event,
     Failure,
     Outage,
+    Postponed,
     RecipientOutcome,
     RecipientStatus,
     Rejected,
@@ -83,7 +84,7 @@ def send_through(parcel: Parcel) -> Report:
 def ends_the_pass(failure: Failure, report: Report, delivery: Delivery) -> bool:
     if failure.maybe_sent:
         return delivery.at_most_once or failure.code == STILL_SENDING
-    return isinstance(failure, Rejected) or (isinstance(failure, Deferred) and took_some(report))
+    return isinstance(failure, Rejected | Postponed) or (isinstance(failure, Deferred) and took_some(report))
 
 
 def took_some(report: Report) -> bool:

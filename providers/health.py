@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from jobs import backoff, downtime, time_limit
 from jobs.alerts import alert
-from jobs.outcomes import Accepted, Call, Declined, Deferred, Failure, Rejected, SenderFault, Throttled
+from jobs.outcomes import Accepted, Call, Declined, Deferred, Failure, Postponed, Rejected, SenderFault, Throttled
 from notifykit.core.fields import storable
 from providers.adapters import BAD_KEY, POLICY_REFUSED, QUOTA_SPENT, SENDER_DEFERRED, SENDER_REFUSED
 from providers.models import Provider
@@ -113,7 +113,7 @@ def learn_from(provider: Provider, call: Call, domain: str, now: datetime) -> No
         provider.declines = min(provider.declines + 1, DECLINES_TO_TELL)
         if provider.declines == DECLINES_TO_TELL:  # It is no longer likely to be the emails.
             note_problem(provider, domain, replace(outcome, code=POLICY_REFUSED), now)
-    elif not isinstance(outcome, Rejected | Deferred):
+    elif not isinstance(outcome, Rejected | Deferred | Postponed):
         note_trouble(provider, outcome, call.at, now)
 
 

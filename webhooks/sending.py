@@ -4,7 +4,19 @@ import time
 from dataclasses import dataclass, field, replace
 from uuid import UUID
 
-from jobs.outcomes import Accepted, Call, Failure, Outage, Rejected, Scope, Throttled, TryLater, Unknown
+from jobs.outcomes import (
+    SERVER_BUSY,
+    Accepted,
+    Call,
+    Failure,
+    Outage,
+    Postponed,
+    Rejected,
+    Scope,
+    Throttled,
+    TryLater,
+    Unknown,
+)
 from notifykit.core import http
 from webhooks.excerpts import excerpt, secrets_in
 from webhooks.messages import Webhook
@@ -34,6 +46,8 @@ def attempt(parcel: Parcel) -> Call:
         return Call(Rejected("blocked_address", str(error)))
     except http.BadCertificate as error:
         return Call(Outage("bad_certificate", str(error)))
+    except http.Shortage as error:
+        return Call(Postponed(SERVER_BUSY, str(error)))
     except http.ConnectFailed as error:
         return Call(Outage("unreachable", str(error)))
     except http.ReplyLost as error:

@@ -36,6 +36,8 @@ def waiting_jobs() -> list[QuerySet[Job]]:
     return [
         ready.exclude(window_key=INBOX),
         Job.objects.filter(state=State.BACKOFF, test=False),
+        Job.objects.filter(state=State.HELD),
+        Job.objects.filter(state=State.PAUSED, test=False),
         Job.objects.filter(position__isnull=False, test=False).exclude(send_at__gt=timezone.now()),
     ]
 

@@ -20,6 +20,7 @@ from jobs.outcomes import (
     Deferred,
     Failure,
     Outage,
+    Postponed,
     Rejected,
     SenderFault,
     Throttled,
@@ -39,6 +40,7 @@ CALL_MEASURES = {
     TryLater: Tally.Measure.CALL_TRY_LATER,
     Deferred: Tally.Measure.CALL_TRY_LATER,
     Outage: Tally.Measure.CALL_TRY_LATER,
+    Postponed: Tally.Measure.CALL_TRY_LATER,
     Throttled: Tally.Measure.CALL_THROTTLED,
     Unknown: Tally.Measure.CALL_UNKNOWN,
 }

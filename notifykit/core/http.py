@@ -14,7 +14,7 @@ from notifykit import __version__
 from notifykit.core.addresses import Blocked
 from notifykit.core.keepalive import IdleConnections
 from notifykit.core.replies import Reply, ReplyReader
-from notifykit.core.sockets import Deadline, Socket, explain, open_socket, start_tls
+from notifykit.core.sockets import Deadline, Socket, explain, is_shortage, open_socket, start_tls
 from notifykit.core.targets import BadUrl, Origin, Target, parse_url
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "ConnectFailed",
     "Reply",
     "ReplyLost",
+    "Shortage",
     "request",
     "retry_after",
 ]
@@ -43,6 +44,10 @@ class ConnectFailed(Exception):
 
 class BadCertificate(ConnectFailed):
     pass
+
+
+class Shortage(ConnectFailed):
+    """The trouble is this machine's."""
 
 
 class ReplyLost(Exception):
@@ -132,6 +137,8 @@ def connect(origin: Origin, deadline: Deadline, *, guarded: bool) -> Socket:
         sock = open_socket(origin.host, origin.port, deadline, guarded=guarded, plain=origin.plain)
         return sock if origin.plain else start_tls(sock, origin.host, deadline)
     except OSError as error:
+        if is_shortage(error):
+            raise Shortage(f"NotifyKit could not open a connection: {explain(error)}") from None
         failure = BadCertificate if isinstance(error, ssl.SSLCertVerificationError) else ConnectFailed
         raise failure(f"Could not connect to {origin.host_header}: {explain(error)}") from None
 

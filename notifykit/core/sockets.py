@@ -1,5 +1,6 @@
 """Outbound sockets that obey the address policy, and on which everything ends at one deadline."""
 
+import errno
 import socket
 import ssl
 import threading
@@ -13,6 +14,12 @@ from typing import Any
 from notifykit.core.addresses import Address, Blocked, literal, permitted
 
 SECONDS_BEFORE_NEXT_ADDRESS = 4.0
+SHORTAGES = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM}
+
+
+def is_shortage(error: BaseException) -> bool:
+    """Return whether this machine ran out of open files, memory or threads, which says nothing of the far side."""
+    return isinstance(error, OSError) and error.errno in SHORTAGES
 
 
 class Deadline:
@@ -70,7 +77,7 @@ def resolve(host: str, deadline: Deadline) -> list[Address]:
         try:
             threading.Thread(target=look_up, args=(host,), name="resolver", daemon=True).start()
         except RuntimeError as error:
-            lookups.pop(host).set_exception(OSError(str(error)))
+            lookups.pop(host).set_exception(OSError(errno.ENOMEM, str(error)))
     return lookup.result(deadline.remaining())
 
 
@@ -79,9 +86,18 @@ def look_up(host: str) -> None:
         answers = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
         addresses = list(dict.fromkeys(ip_address(answer[4][0]) for answer in answers))
     except (OSError, ValueError):
-        lookups.pop(host).set_exception(socket.gaierror("the name could not be resolved"))
+        lookups.pop(host).set_exception(shortage() or socket.gaierror("the name could not be resolved"))
     else:
         lookups.pop(host).set_result(addresses)
+
+
+def shortage() -> OSError | None:
+    """A resolver that cannot open a file or a socket may only say that it does not know the name."""
+    try:
+        socket.socket().close()
+    except OSError as error:
+        return error if is_shortage(error) else None
+    return None
 
 
 def open_socket(host: str, port: int, deadline: Deadline, *, guarded: bool = True, plain: bool = False) -> Socket:

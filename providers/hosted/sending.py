@@ -2,7 +2,19 @@
 
 from collections.abc import Callable, Mapping
 
-from jobs.outcomes import AccountFault, Call, Declined, Outage, Outcome, Report, Throttled, TryLater, Unknown
+from jobs.outcomes import (
+    SERVER_BUSY,
+    AccountFault,
+    Call,
+    Declined,
+    Outage,
+    Outcome,
+    Postponed,
+    Report,
+    Throttled,
+    TryLater,
+    Unknown,
+)
 from notifykit.core import http
 from notifykit.core.fields import Fields
 from providers.adapters import BAD_KEY, POLICY_REFUSED, RATE_LIMITED, quota_spent
@@ -23,6 +35,8 @@ def post(
     outcome: Outcome
     try:
         answer = service.exchange(credentials, "POST", path, payload, headers or {})
+    except http.Shortage as error:
+        outcome = Postponed(SERVER_BUSY, str(error))
     except http.ConnectFailed as error:
         outcome = Outage("unreachable", str(error))
     except http.ReplyLost as error:

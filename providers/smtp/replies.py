@@ -3,9 +3,20 @@
 import re
 import ssl
 
-from jobs.outcomes import AccountFault, Declined, Deferred, Failure, Outage, Rejected, SenderFault, Throttled
+from jobs.outcomes import (
+    SERVER_BUSY,
+    AccountFault,
+    Declined,
+    Deferred,
+    Failure,
+    Outage,
+    Postponed,
+    Rejected,
+    SenderFault,
+    Throttled,
+)
 from notifykit.core.addresses import Blocked
-from notifykit.core.sockets import explain
+from notifykit.core.sockets import explain, is_shortage
 from providers.adapters import BAD_KEY, POLICY_REFUSED, RATE_LIMITED, SENDER_DEFERRED, quota_spent
 from providers.smtp.credentials import Server
 from providers.smtp.session import CLOSING, Refused, Reply, Stage
@@ -44,6 +55,8 @@ def failure_of(error: Exception, server: Server, sender: str = "") -> Failure:
             return AccountFault("blocked_address", str(error))
         case ssl.SSLCertVerificationError():
             return Outage("bad_certificate", f"Could not trust {server}: {explain(error)}")
+        case OSError() if is_shortage(error):
+            return Postponed(SERVER_BUSY, f"NotifyKit could not open a connection: {explain(error)}")
         case OSError():
             return Outage("unreachable", f"Could not reach {server}: {explain(error)}")
         case _:

@@ -11,8 +11,8 @@ from tests.support.ports import free_port
 from tests.support.receiver import Reply
 
 
-def states():
-    return Counter(Job.objects.values_list("state", flat=True))
+def counts():
+    return Counter(job.status for job in Job.objects.all())
 
 
 def arrivals(receiver, since=0):
@@ -31,7 +31,7 @@ def test_jobs_wait_out_an_hours_outage_and_then_go_once(api, receiver, send_batc
     simulation.run(hours=1)
 
     waiting = api.job(job_ids[-1])["waiting"]
-    assert states() == {"ready": count}
+    assert counts() == {"pending": count}
     assert (waiting["reason"], waiting["detail"]) == ("destination_down", f"The receiver answered {status}")
     assert len(receiver.received) < 100
 
@@ -39,7 +39,7 @@ def test_jobs_wait_out_an_hours_outage_and_then_go_once(api, receiver, send_batc
     before = len(receiver.received)
     simulation.run(minutes=1)
 
-    assert states() == {"completed": count}
+    assert counts() == {"completed": count}
     assert arrivals(receiver, before) == dict.fromkeys(job_ids, 1)
 
 
@@ -66,7 +66,7 @@ def test_a_lost_reply_spends_an_attempt_even_in_an_outage(api, receiver, send_ba
     simulation.run(hours=1)
 
     assert arrivals(receiver) == dict.fromkeys(job_ids, 3)
-    assert states() == {"failed": 8}
+    assert counts() == {"failed": 8}
 
 
 def test_a_new_job_need_not_wait_for_the_next_probe(api, receiver, send_batch, simulation):
@@ -82,7 +82,7 @@ def test_a_new_job_need_not_wait_for_the_next_probe(api, receiver, send_batch, s
     simulation.run(seconds=3)
 
     assert receiver.received[tried + 1].headers["webhook-id"] == new
-    assert states() == {"completed": 31}
+    assert counts() == {"completed": 31}
 
 
 @pytest.mark.parametrize("status", [500, 503])
@@ -113,7 +113,7 @@ def test_a_job_whose_time_is_up_fails_with_the_last_error_and_a_bulk_retry_takes
     receiver.reply_with(503)
     job_ids = send_batch(api, [{"url": receiver.url, "campaign": "spring"}] * 200)
     simulation.run(minutes=29)
-    assert states() == {"ready": 200}
+    assert counts() == {"pending": 200}
 
     simulation.run(minutes=3)
     assert set(Job.objects.values_list("state", "error_code")) == {("failed", "http_503")}
@@ -124,7 +124,7 @@ def test_a_job_whose_time_is_up_fails_with_the_last_error_and_a_bulk_retry_takes
     simulation.run(minutes=20)
     receiver.reply_with(200)
     simulation.run(minutes=1)
-    assert states() == {"completed": 200}
+    assert counts() == {"completed": 200}
 
 
 def test_scheduled_and_paused_time_do_not_count(api, receiver, simulation, settings):
@@ -158,7 +158,7 @@ def test_jobs_do_not_fail_for_the_time_that_no_worker_ran(api, receiver, send_ba
     receiver.reply_with(200)
     simulation.run(minutes=1)
 
-    assert states() == {"completed": 10}
+    assert counts() == {"completed": 10}
 
 
 def test_an_expiry_replaces_the_time_limit_and_names_the_last_error(api, receiver, send_batch, simulation, settings):
@@ -167,7 +167,7 @@ def test_an_expiry_replaces_the_time_limit_and_names_the_last_error(api, receive
     expires_at = (simulation.time + timedelta(minutes=15)).isoformat()
     send_batch(api, [{"url": receiver.url, "expiresAt": expires_at}] * 100)
     simulation.run(minutes=14)
-    assert states() == {"ready": 100}
+    assert counts() == {"pending": 100}
 
     simulation.run(minutes=2)
     assert set(Job.objects.values_list("error_code", flat=True)) == {"expired"}
@@ -184,7 +184,7 @@ def test_a_reply_speaks_only_for_its_path(api, receiver, send_batch, simulation,
         assert {story(api, job_id) for job_id in good} == {("completed", 1)}
         simulation.run(minutes=1)
 
-    assert states() == {"completed": 40, "ready": 600}
+    assert counts() == {"completed": 40, "pending": 600}
     assert len(receiver.received) < 40 + 50
 
 
@@ -197,7 +197,7 @@ def test_paths_that_agree_hold_the_whole_host(api, receiver, send_batch, simulat
 
     receiver.reply_with(200)
     simulation.run(minutes=2)
-    assert states() == {"completed": 100}
+    assert counts() == {"completed": 100}
 
 
 def test_a_pause_of_a_host_holds_a_path_that_has_its_own_window(api, receiver, simulation):

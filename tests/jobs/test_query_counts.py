@@ -28,7 +28,7 @@ def queries_to_deliver(api, notifications):
     with counting(counts, "accept"):
         assert api.post("/notifications/batch", {"notifications": notifications}).status_code == 202
     job = Job.objects.first()
-    Window.objects.create(tenant=api.tenant, channel=job.channel, key=job.destination, size=128)
+    Window.objects.create(tenant=api.tenant, channel=job.channel, key=job.destination, size=128, answering=True)
     with counting(counts, "turn"):
         claims = Turn(Lane(api.tenant.id, job.channel, job.priority), 96, Rotation()).take().claims
     with counting(counts, "prepare"):

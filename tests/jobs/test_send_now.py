@@ -32,8 +32,10 @@ def test_it_makes_the_job_the_next_probe_of_a_destination_that_is_down(api, rece
     receiver.reply_with(503)
     job_ids = send_batch(api, [{"url": receiver.url}] * 50)
     simulation.run(minutes=10)
-    simulation.skip(seconds=2)
-    before = len(receiver.received)
+    before = len(receiver.received) + 1
+    while len(receiver.received) < before:  # Until just after a probe.
+        simulation.run(seconds=2)
+    simulation.run(seconds=2)
 
     send_now(job_ids[1])
     simulation.work()

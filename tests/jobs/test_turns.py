@@ -1,19 +1,147 @@
+"""What a turn costs, in queries, beside work that cannot go."""
+
+from collections import Counter
+from datetime import timedelta
+
+import pytest
 from django.db import connection
-from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
 
-from jobs import windows
+from jobs import sweeper, windows
 from jobs.lanes import Lane
-from jobs.turns import Rotation, Turn
+from jobs.models import Job, PastPause, Pause, Window
+from jobs.pauses import resume, unpaused_lanes
+from jobs.turns import Limits, Rotation, Turn
+from notifykit.core.ids import new_id
+from notifykit.core.sql import insert
+
+KINDS = [("webhook", 5)]
 
 
-def test_a_turn_that_fills_its_window_does_not_visit_every_other_campaign(api, receiver, send_batch):
-    send_batch(api, [{"url": receiver.url, "campaign": f"c{n}"} for n in range(400)])
+def add_jobs(tenant, streams):
+    """Rows alone, one for each campaign and destination given."""
+    now = timezone.now()
+    usual = {"tenant": tenant, "channel": "webhook", "priority": 5, "size": 1, "state": "ready"}
+    times = {"due_at": now - timedelta(minutes=1), "created_at": now}
+    insert([Job(id=new_id(), campaign=name, destination=to, window_key=to, **usual, **times) for name, to in streams])
 
-    with CaptureQueriesContext(connection) as queries:
-        turn = Turn(Lane(api.tenant.id, "webhook", 5), 96, Rotation()).take()
 
-    assert len(turn.claims) == windows.FIRST_SIZE
-    assert len(queries) < 100
+def add_windows(tenant, keys, **fields):
+    usual = {"tenant": tenant, "channel": "webhook", "size": 4, "answering": True}
+    Window.objects.bulk_create(Window(key=key, **usual | fields) for key in keys)
+
+
+def in_an_hour():
+    later = timezone.now() + timedelta(hours=1)
+    return {"held_until": later, "asked_until": later}
+
+
+def counted(step):
+    queries = []
+
+    def count(execute, sql, *arguments):
+        queries.append(sql)
+        return execute(sql, *arguments)
+
+    with connection.execute_wrapper(count):
+        return step(), len(queries)
+
+
+def take_turns(tenant, rotation=None, limits=None):
+    """Take turns for as long as a worker would at once. Return each one's claims and its count of queries."""
+    lane, rotation, turns = Lane(tenant.id, "webhook", 5), rotation or Rotation(), []
+    while True:
+        turn, queries = counted(Turn(lane, 96, rotation, limits or Limits()).take)
+        turns.append((turn.claims, queries))
+        if not turn.more:
+            return turns
+        assert len(turns) < 500
+
+
+def an_idle_second():
+    return counted(lambda: (sweeper.sweep(), unpaused_lanes(KINDS)))
+
+
+def states():
+    return Counter(Job.objects.values_list("state", flat=True))
+
+
+@pytest.mark.parametrize("shape", ["campaigns", "destinations"])
+@pytest.mark.parametrize("cause", ["held", "off", "paused"])
+def test_work_that_cannot_go_costs_nothing_until_it_is_released(tenant, shape, cause):
+    empty, many = an_idle_second(), range(1200)
+    streams = [(f"c{n}", "host") for n in many] if shape == "campaigns" else [("c", f"host{n}") for n in many]
+    add_jobs(tenant, streams)
+    trouble = {"held": in_an_hour(), "off": {"off_since": timezone.now()}, "paused": {}}[cause]
+    add_windows(tenant, {to for _, to in streams}, **trouble)
+    if cause == "paused":
+        scope = {"destination": "host"} if shape == "campaigns" else {"campaign": "c"}
+        pause = Pause.objects.create(tenant=tenant, **scope)
+
+    turns = take_turns(tenant)
+    assert max(queries for _, queries in turns) < 40
+    assert not any(claims for claims, _ in turns)
+    assert an_idle_second() == empty
+
+    add_jobs(tenant, [("other", "well")])
+    add_windows(tenant, ["well"])
+    [(claims, queries)] = take_turns(tenant)
+    assert (len(claims), queries < 12) == (1, True)
+
+    resume(pause) if cause == "paused" else Window.objects.update(held_until=timezone.now(), off_since=None)
+    while sweeper.sweep():
+        pass
+    assert states() == {"ready": 1200, "sending": 1}
+    assert not Window.objects.filter(has_parked_jobs=True)
+
+
+def test_a_lane_that_is_paused_as_a_whole_gets_no_turn_and_is_not_rewritten(tenant):
+    add_jobs(tenant, [("", "host")] * 3)
+    Pause.objects.create(tenant=tenant, channel="webhook")
+
+    take_turns(tenant)
+
+    assert (unpaused_lanes(KINDS), states()) == ([], {"ready": 3})
+
+
+def test_a_job_under_two_pauses_waits_for_both_in_either_order(api, tenant):
+    add_jobs(tenant, [("spring", "host")])
+    pauses = [
+        Pause.objects.create(tenant=tenant, **scope) for scope in ({"campaign": "spring"}, {"destination": "host"})
+    ]
+    take_turns(tenant)
+    whole = Pause.objects.create(tenant=tenant)
+
+    for pause, state in zip([*pauses, whole], ["paused", "ready", "ready"], strict=True):
+        resume(pause)
+        sweeper.sweep()
+        assert states() == {state: 1}
+
+
+def test_thousands_of_campaigns_behind_a_full_window_are_one_step(tenant):
+    add_jobs(tenant, [*((f"c{n}", "busy") for n in range(2000)), ("z", "well")])
+
+    turns = take_turns(tenant)
+
+    claimed = Counter(claim.job.destination for claims, _ in turns for claim in claims)
+    assert claimed == {"busy": windows.FIRST_SIZE, "well": 1}
+    assert sum(queries for _, queries in turns) < 80
+
+
+def test_a_window_that_has_been_answering_is_found_among_thousands_that_hang(tenant):
+    add_jobs(tenant, [*(("", f"hangs{n}") for n in range(1500)), ("", "well")])
+    add_windows(tenant, ["well"])
+
+    turns = take_turns(tenant, limits=Limits(unproven=0, unproven_hang=True))
+
+    assert [claim.job.destination for claims, _ in turns for claim in claims] == ["well"]
+    assert states() == {"held": 1500, "sending": 1}
+    sweeper.sweep(lambda tenant_id, channel: 0)
+    assert states()["ready"] == 0
+    sweeper.sweep(lambda tenant_id, channel: 7)
+    assert states()["ready"] == 7
 
 
 def test_sends_of_one_channel_take_no_room_in_the_window_of_another(test_api, send_batch):
@@ -23,3 +151,69 @@ def test_sends_of_one_channel_take_no_room_in_the_window_of_another(test_api, se
     turns = [Turn(Lane(test_api.tenant.id, channel, 5), 96, Rotation()).take() for channel in ("webhook", "email")]
 
     assert [len(turn.claims) for turn in turns] == [windows.FIRST_SIZE, 1]
+
+
+QUICK = settings(
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=12,
+    phases=[Phase.generate],
+    suppress_health_check=list(HealthCheck),
+)
+HOLDS = ["none", "none", "asked", "off", "down", "full", "paused"]
+BLOCK = st.tuples(
+    st.sampled_from([1, 3, 150]),  # Campaigns
+    st.sampled_from([1, 3, 150]),  # Destinations
+    st.sampled_from(HOLDS),
+    st.booleans(),  # Whether its campaigns are shared with other blocks
+    st.booleans(),  # Whether its first campaign is paused
+)
+
+
+def test_the_queries_of_a_turn_are_bounded_by_what_it_claims(make_tenant):
+    tenants = [make_tenant(f"Tenant {number}") for number in range(3)]
+
+    @QUICK
+    @given(st.lists(st.lists(BLOCK, min_size=1, max_size=4), min_size=3, max_size=3))
+    def check(blocks_by_tenant):
+        for model in Job, Window, Pause, PastPause:
+            model.objects.all().delete()
+        for tenant, blocks in zip(tenants, blocks_by_tenant, strict=True):
+            open_streams = [
+                stream for number, block in enumerate(blocks) for stream in add_block(tenant, number, *block)
+            ]
+            paused = set(Pause.objects.filter(tenant=tenant).values_list("campaign", flat=True))
+            waiting = Counter(to for campaign, to in open_streams if campaign not in paused)
+
+            turns = take_turns(tenant)
+
+            for claims, queries in turns:
+                assert queries <= 80 + 6 * len(claims), blocks
+            jobs = [claim.job for claims, _ in turns for claim in claims]
+            assert len({job.id for job in jobs}) == len(jobs)
+            assert Counter(job.destination for job in jobs) == {to: min(count, 4) for to, count in waiting.items()}
+
+    check()
+
+
+def add_block(tenant, number, campaigns, destinations, hold, shared, first_paused):
+    """Return its streams, unless their destinations are held."""
+    prefix, now = "c" if shared else f"b{number}c", timezone.now()
+    streams = [
+        (f"{prefix}{n % campaigns}", f"b{number}d{n % destinations}") for n in range(max(campaigns, destinations))
+    ]
+    keys = {to for _, to in streams}
+    add_jobs(tenant, streams)
+    fields = {
+        "asked": in_an_hour(),
+        "off": {"off_since": now},
+        "down": {"closed": True, "failed_at": now, "held_until": now + timedelta(hours=1)},
+        "full": {"size": 0},  # As a window is whose sends are all in flight.
+    }
+    add_windows(tenant, keys, **fields.get(hold, {}))
+    if hold == "paused":
+        Pause.objects.bulk_create(Pause(tenant=tenant, destination=key) for key in keys)
+    if first_paused:
+        Pause.objects.create(tenant=tenant, campaign=f"{prefix}0")
+    return streams if hold == "none" else []

@@ -16,8 +16,8 @@ QUOTAS = [
 ]
 
 
-def states(api):
-    return Counter(Job.objects.filter(tenant=api.tenant).values_list("state", flat=True))
+def counts(api):
+    return Counter(job.status for job in Job.objects.filter(tenant=api.tenant))
 
 
 def first_provider(api):
@@ -30,7 +30,7 @@ def test_email_waits_for_an_smtp_server_that_is_off(api, server, send_batch, sim
     job_ids = send_batch(api, [EMAIL | {"priority": 1}] + [EMAIL] * (count - 1))
     simulation.run(minutes=55)
     job = api.job(job_ids[-1])
-    assert (states(api), notices()) == ({"ready": count}, [])
+    assert (counts(api), notices()) == ({"pending": count}, [])
     assert (job["attempts"], job["waiting"]["reason"]) == (0, "destination_down")
     assert "Could not reach" in job["waiting"]["detail"]
 
@@ -38,7 +38,7 @@ def test_email_waits_for_an_smtp_server_that_is_off(api, server, send_batch, sim
     server.switch_on()
     simulation.run(minutes=1)
 
-    assert states(api) == {"completed": count}
+    assert counts(api) == {"completed": count}
     assert sorted(sent.message["Message-ID"][1:37] for sent in server.received) == job_ids
     assert [notice.subject for notice in notices()] == [
         "SMTP has been down for an hour for Acme",
@@ -52,12 +52,12 @@ def test_email_waits_for_a_hosted_provider(api, vendor, send_batch, simulation, 
     connect(api, vendor).reply_with(status)
     send_batch(api, [EMAIL] * count)
     simulation.run(hours=1)
-    assert states(api).keys() <= {"ready", "backoff"}
+    assert counts(api).keys() <= {"pending"}
     assert status == 503 or len(vendor.sends) < 30 * count  # Each of those could have been one more copy.
 
     vendor.recover()
     simulation.run(minutes=11 if status == 502 else 1)
-    assert (states(api), len(vendor.received)) == ({"completed": count}, count)
+    assert (counts(api), len(vendor.received)) == ({"completed": count}, count)
 
 
 def test_a_bad_gateway_may_have_passed_it_on_so_at_most_once_stops(api, sendgrid, simulation):
@@ -76,7 +76,7 @@ def test_an_outage_that_failover_hides_is_told_of_too(api, sendgrid, resend, sen
         send_batch(api, [EMAIL])
         simulation.run(minutes=10)
 
-    assert states(api) == {"completed": 8}
+    assert counts(api) == {"completed": 8}
     assert [notice.subject for notice in notices()] == ["SendGrid has been down for an hour for Acme"]
 
 
@@ -84,12 +84,12 @@ def test_after_a_few_refusals_of_the_key_the_rest_wait_for_a_new_one(api, resend
     connect(api, resend).revoke_keys()
     send_batch(api, [EMAIL] * 30)
     simulation.run(minutes=70)
-    assert states(api) == {"failed": 4, "ready": 26}
+    assert counts(api) == {"failed": 4, "pending": 26}
     assert [notice.subject for notice in notices()] == ["Resend cannot send email for Acme"]
 
     api.patch("/providers/RESEND", {"apiKey": resend.new_key(full=False)})
     simulation.work()
-    assert states(api) == {"failed": 4, "completed": 26}
+    assert counts(api) == {"failed": 4, "completed": 26}
 
 
 @pytest.mark.parametrize(("stage", "reply"), QUOTAS)
@@ -99,7 +99,7 @@ def test_email_waits_for_a_daily_quota(api, server, send_batch, simulation, noti
     simulation.run(hours=20)
 
     provider, [notice] = first_provider(api), notices()
-    assert states(api) == {"ready": 10}
+    assert counts(api) == {"pending": 10}
     assert (provider["status"], provider["problems"][0]["code"]) == ("needs_attention", "quota_spent")
     assert "quota" in notice.text
     assert reply[4:20] in api.job(job_ids[-1])["waiting"]["detail"]
@@ -107,7 +107,7 @@ def test_email_waits_for_a_daily_quota(api, server, send_batch, simulation, noti
 
     server.rule = lambda stage, conversation: None
     simulation.run(minutes=61)
-    assert (states(api), len(server.received), first_provider(api)["status"]) == ({"completed": 10}, 10, "ok")
+    assert (counts(api), len(server.received), first_provider(api)["status"]) == ({"completed": 10}, 10, "ok")
 
 
 def test_a_spent_smtp_quota_fails_over(api, server, resend, send_batch, simulation):
@@ -129,11 +129,11 @@ def test_a_sender_that_only_the_broken_provider_knows_holds_no_other(api, sendgr
         simulation.work()
         assert api.job(other)["status"] == "completed"
         simulation.run(minutes=1)
-    assert states(api) == {"completed": 15, "ready": 50}
+    assert counts(api) == {"completed": 15, "pending": 50}
 
     sendgrid.recover()
     simulation.run(minutes=1)
-    assert states(api) == {"completed": 65}
+    assert counts(api) == {"completed": 65}
 
 
 def test_refused_senders_and_full_mailboxes_delay_nobody(api, server, send_batch, simulation):
@@ -143,7 +143,7 @@ def test_refused_senders_and_full_mailboxes_delay_nobody(api, server, send_batch
     simulation.work()
 
     assert api.job(good)["status"] == "completed"
-    assert states(api) == {"failed": 25, "backoff": 25, "completed": 1}
+    assert counts(api) == {"failed": 25, "pending": 25, "completed": 1}
 
 
 def test_one_declined_email_and_a_fallback_that_is_out_of_quota_hold_no_other(
@@ -176,14 +176,14 @@ def test_a_server_that_answers_but_takes_nothing_is_down(api, server, send_batch
 
     server.rule = lambda stage, conversation: None
     simulation.run(minutes=1)
-    assert states(api) == {"completed": 10}
+    assert counts(api) == {"completed": 10}
 
 
 @pytest.mark.parametrize(
     ("reply", "code", "state"),
     [
         ("554 5.7.1 Relay access denied", "policy_refused", "failed"),
-        ("450 4.1.8 Sender address rejected: Domain not found", "sender_refused", "backoff"),
+        ("450 4.1.8 Sender address rejected: Domain not found", "sender_refused", "pending"),
     ],
 )
 def test_owners_hear_of_a_server_that_refuses_everything(
@@ -194,5 +194,5 @@ def test_owners_hear_of_a_server_that_refuses_everything(
     simulation.work()
 
     [notice] = notices()
-    assert (states(api), first_provider(api)["problems"][0]["code"]) == ({state: 6}, code)
+    assert (counts(api), first_provider(api)["problems"][0]["code"]) == ({state: 6}, code)
     assert reply in notice.text

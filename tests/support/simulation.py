@@ -11,6 +11,7 @@ from django.db.models import Min
 from django.utils import timezone
 
 TICK = timedelta(microseconds=10)  # So that no two moments are the same.
+SWEEP_EVERY = timedelta(seconds=1)
 CHORES_EVERY = timedelta(minutes=10)
 
 
@@ -37,14 +38,16 @@ class Simulation:
         self.time += timedelta(**duration)
 
     def run(self, **duration):
-        from jobs.models import Job
+        from jobs.models import PARKS_JOBS, Job, Window
 
         end = self.time + timedelta(**duration)
         while self.time < end:
             self.do_chores()
             holds = self.work()
             backoff = Job.objects.filter(state__in=["backoff", "scheduled"]).aggregate(due=Min("due_at"))["due"]
-            self.time = max(self.time, min(filter(None, [end, self.chores_due, backoff, *holds])))
+            parked = Window.objects.filter(PARKS_JOBS).aggregate(due=Min("held_until"))["due"]
+            parked = parked and max(parked, self.time + SWEEP_EVERY)
+            self.time = max(self.time, min(filter(None, [end, self.chores_due, backoff, parked, *holds])))
         self.work()
         self.chores_due = self.time
         self.do_chores()
@@ -60,13 +63,13 @@ class Simulation:
         from jobs.turns import Turn
 
         while True:
-            sweeper.sweep()
+            swept = sweeper.sweep()
             turns = []
             for lane in [lane for rank in Priority.values for name in CHANNELS for lane in ready_lanes(name, rank)]:
                 turns.append(turn := Turn(lane, 96, self.rotations[lane]).take())
                 if turn.claims:
                     record([send(one) if isinstance(one, Prepared) else one for one in prepare(turn.claims)])
-            if not any(turn.claims or turn.more for turn in turns):
+            if not swept and not any(turn.claims or turn.more for turn in turns):
                 return [turn.held_until for turn in turns]
 
     def do_chores(self):

@@ -28,12 +28,17 @@ class WorkerRunner:
             self.running = None
 
     def drain(self, *, timeout=30, **options):
-        """Work until nothing is ready, in flight or about to be retried, then stop."""
-        from jobs.models import Job
+        """Work until nothing is ready, in flight or about to be retried or released, then stop."""
+        from jobs.models import PARKS_JOBS, Job, PastPause, Window
 
         def unfinished():
             soon = Q(state="backoff", due_at__lte=timezone.now() + SOON)
-            return list(Job.objects.filter(Q(state__in=["ready", "sending"]) | soon).values("id", "state")[:5])
+            # In the order in which jobs move on, so that none slips between two of the queries.
+            return [
+                *PastPause.objects.exclude(released_up_to=None),
+                *Window.objects.filter(PARKS_JOBS, held_until__lte=timezone.now() + SOON)[:5],
+                *Job.objects.filter(Q(state__in=["ready", "sending"]) | soon).values("id", "state")[:5],
+            ]
 
         if self.running is None:
             self.start(**options)
