@@ -86,7 +86,8 @@ class Turn:
         self.windows: dict[str, Window | None] = {}
         self.in_flight: dict[str, int] = {}
         self.visited: set[tuple[str, str]] = set()
-        # What it has met that is to be parked.
+        # What it has met that is to be moved or parked.
+        self.diverting: dict[str, list[str]] = {}
         self.long_held: set[str] = set()
         self.crowded_out: set[str] = set()
         self.paused_campaigns: set[str] = set()
@@ -286,12 +287,16 @@ class Turn:
         """Move the jobs whose paths have windows of their own, and return the rest."""
         if strays := [job.id for job in jobs if job.path in window.diverted_paths]:
             statements.divert(strays)
-            self.more = True
+            self.diverting[window.key] = window.diverted_paths
         return [job for job in jobs if job.path not in window.diverted_paths]
 
     def park(self) -> None:
         """What a locked row keeps from being parked is met again when the sweeper next reminds us of the lane."""
-        parked = False
+        parked = bool(self.diverting)
+        if self.diverting:  # Its other campaigns are likely to have jobs for those paths too.
+            jobs = statements.lock_any_ready(self.lane, parking.BATCH, window_key=self.diverting.keys())
+            if strays := [job.id for job in jobs if job.path in self.diverting[job.window_key]]:
+                statements.divert(strays)
         if self.long_held or self.crowded_out:
             parked |= parking.park_held(self.lane, self.long_held, self.crowded_out, self.now)
         if self.paused_campaigns or self.paused_streams:

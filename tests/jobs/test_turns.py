@@ -130,6 +130,16 @@ def test_thousands_of_campaigns_behind_a_full_window_are_one_step(tenant):
     assert sum(queries for _, queries in turns) < 80
 
 
+def test_thousands_of_campaigns_for_a_path_in_trouble_are_moved_in_a_few_turns(tenant):
+    add_jobs(tenant, [(f"c{n}", "host") for n in range(2000)])
+    Job.objects.update(path="limited")
+    add_windows(tenant, ["host"], diverted_paths=["limited"])
+    add_windows(tenant, ["host#limited"], **in_an_hour())
+
+    assert len(take_turns(tenant)) < 15
+    assert states() == {"held": 2000}
+
+
 def test_a_window_that_has_been_answering_is_found_among_thousands_that_hang(tenant):
     add_jobs(tenant, [*(("", f"hangs{n}") for n in range(1500)), ("", "well")])
     add_windows(tenant, ["well"])
