@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import IO, NamedTuple
 
@@ -13,6 +14,10 @@ from notifykit.core.errors import Invalid
 DELIMITERS = ",;\t"
 HEADER_WITHIN = 30
 MAX_LINE = 100_000
+MAX_LINES = 2_000_000  # Blank ones count. A spreadsheet may save all of its 1,048,576 rows.
+MAX_ROW = 1_000_000
+MAX_COLUMNS = 1_000
+HEADING_SHOWN = 100
 NOT_UTF8 = 'is not text in UTF-8. In your spreadsheet, save it as "CSV UTF-8"'
 
 # Text that already starts with apostrophes gets one more, so that reading undoes writing exactly.
@@ -28,7 +33,7 @@ class Row(NamedTuple):
 
 
 class Sheet(NamedTuple):
-    """`headings` gives each `plain` heading as it was written. `key` is the one that marked the header."""
+    """`headings` gives each `plain` heading as it was written, cut short for messages. `key` marked the header."""
 
     headings: dict[str, str]
     key: str
@@ -47,23 +52,30 @@ def read_sheet(file: IO[bytes], keys: Sequence[str]) -> Sheet:
     start, delimiter = find_header(top, keys)
     records = records_of(chain(top[start:], lines), delimiter, first=start + 1)
     _, header = next(records)
-    names = [plain(heading) for heading in header]
+    if (columns := sum(map(bool, header))) > MAX_COLUMNS:
+        message = f"has {columns:,} columns, and at most {MAX_COLUMNS:,} can be read. Delete those that are not needed"
+        raise Invalid(message, field="file")
+    names = [heading and plain(heading) for heading in header]
+    headings = {name: heading[:HEADING_SHOWN] for name, heading in zip(names, header, strict=True) if name}
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise Invalid(f"has more than one column headed {header[names.index(repeated[0])]!r}", field="file")
+        first = header[names.index(repeated[0])][:HEADING_SHOWN]
+        raise Invalid(f"has more than one column headed {first!r}", field="file")
     found = [name for name in names if name in keys]
-    headings = {name: heading for name, heading in zip(names, header, strict=True) if name}
     if len(found) != 1:
         candidates = ", ".join(headings[name] for name in found) or "none"
         raise Invalid(f"must have one {keys[0]} column, and has: {candidates}", field="file")
+    blank = dict.fromkeys(headings, "")
     # Files that were joined end to end repeat their header.
-    rows = (row_of(number, names, cells) for number, cells in records if any(cells) and cells != header)
+    rows = (row_of(number, names, blank, cells) for number, cells in records if any(cells) and cells != header)
     return Sheet(headings, found[0], rows)
 
 
 def lines_of(file: IO[bytes]) -> Iterator[str]:
     text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
     try:
-        while line := text.readline(MAX_LINE + 1):
+        for number, line in enumerate(iter(partial(text.readline, MAX_LINE + 1), ""), start=1):
+            if number > MAX_LINES:
+                raise Invalid(f"has more than {MAX_LINES:,} lines. Delete the blank ones, or split it", field="file")
             if "\0" in line:
                 raise Invalid(f"has a NUL byte, so it {NOT_UTF8}", field="file")
             if len(line) > MAX_LINE:
@@ -87,22 +99,37 @@ def find_header(lines: Sequence[str], keys: Sequence[str]) -> tuple[int, str]:
 
 
 def has_key(cells: Iterable[str], keys: Collection[str]) -> bool:
-    return any(plain(cell) in keys for cell in cells)
+    return any(plain(cell) in keys for cell in set(cells))
 
 
 def records_of(lines: Iterable[str], delimiter: str, *, first: int) -> Iterator[tuple[int, list[str]]]:
-    number = first
+    number, length = first, 0
+
+    def measured() -> Iterator[str]:
+        """Stop a row that quoted line breaks carry on and on, before all its cells are in memory."""
+        nonlocal length
+        for line in lines:
+            length += len(line)
+            if length > MAX_ROW:
+                raise Invalid(f"is longer than {MAX_ROW:,} characters", field=f"row {number}")
+            yield line
+
     try:
         # Without `strict`, a quote that is left open would swallow the rows after it in silence.
-        for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True):
-            yield number, [from_text(cell.strip()) for cell in cells]
-            number += 1
+        for cells in csv.reader(measured(), delimiter=delimiter, skipinitialspace=True, strict=True):
+            yield number, [cell and from_text(cell.strip()) for cell in cells]
+            number, length = number + 1, 0
     except csv.Error:
-        raise Invalid("has a double quote that is not closed at the end of its cell", field=f"row {number}") from None
+        message = "has a double quote that is not closed at the end of its cell"
+        if length > csv.field_size_limit():
+            message += f", or a cell longer than {csv.field_size_limit():,} characters"
+        raise Invalid(message, field=f"row {number}") from None
 
 
-def row_of(number: int, names: Sequence[str], cells: Sequence[str]) -> Row:
-    named = {name: cells[index] if index < len(cells) else "" for index, name in enumerate(names) if name}
+def row_of(number: int, names: Sequence[str], blank: dict[str, str], cells: Sequence[str]) -> Row:
+    named = blank.copy()  # Far quicker than a loop over the columns, of which a short row has few.
+    named.update(zip(names, cells, strict=False))
+    named.pop("", None)
     if any(cells[len(names) :]):
         return Row(number, named, "has more cells than the header; put a cell that holds the separator in quotes")
     return Row(number, named)
