@@ -7,6 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from jobs.channels import Sender
+from notifykit.core.budget import Budget
 from notifykit.core.errors import Forbidden, Invalid
 from notifykit.core.fields import Fields
 from notifykit.core.ids import new_id
@@ -21,8 +22,9 @@ UNSUBSCRIBE_HEADERS = ("list-unsubscribe", "list-unsubscribe-post")
 class Drafter:
     """Serves one request, all of which gets the same version of a template."""
 
-    def __init__(self, sender: Sender) -> None:
+    def __init__(self, sender: Sender, budget: Budget) -> None:
         self.tenant, self.test = sender.tenant, sender.test
+        self.budget = budget
         self.now = timezone.now().replace(microsecond=0)
         self.completer = Completer()
         self.named: dict[str, Version | None] = {}
@@ -33,8 +35,9 @@ class Drafter:
             email = replace(email, marketing=self.marketing(email))
         if "template" not in fields:
             return email, email.size
-        email = replace(email, draft=self.draft(fields))
-        whole = self.completer.complete(email)
+        with self.budget.next_item():
+            email = replace(email, draft=self.draft(fields))
+            whole = self.completer.complete(email)
         return replace(email, subject=whole.subject), whole.size
 
     def draft(self, fields: Fields) -> Draft:

@@ -7,6 +7,7 @@ from rest_framework.exceptions import ValidationError
 
 from jobs.channels import Message, Sender
 from jobs.options import Options
+from notifykit.core.budget import Budget
 from notifykit.core.errors import Forbidden, Invalid, TooLarge
 from notifykit.core.fields import Choice, Fields, Flag, Line, Text
 from providers.adapters import SENDER_REFUSED
@@ -37,6 +38,9 @@ MAX_EMAIL_BYTES = 10 * 2**20
 TEST_SENDER = Mailbox("", "noreply@notifykit.example")
 NO_PROVIDER = "No email provider is set up. Add one with POST /api/v1/providers"
 NO_MARKETING_PROVIDER = "is turned off at every provider. Turn it on with PATCH /api/v1/providers/:type"
+SMALLER_BATCHES = (
+    "Send at most {fitting:,} of these emails in a batch, or make the template smaller or its loops shorter"
+)
 
 
 class EmailFields(Options):
@@ -78,13 +82,16 @@ class EmailFields(Options):
 class Intake:
     """Serves one request, and looks up the tenant's set-up at most once for it."""
 
-    def __init__(self, sender: Sender) -> None:
+    def __init__(self, sender: Sender, budget: Budget | None = None) -> None:
         self.tenant, self.test = sender.tenant, sender.test
         self.shared = not self.tenant.limits.own_providers
         self.routes = Routes(self.tenant.id)
-        self.drafter = Drafter(sender)
+        self.budget = budget or Budget(item="email", field="template", advice=SMALLER_BATCHES)
+        self.drafter = Drafter(sender, self.budget)
 
     def message(self, fields: Fields) -> Message:
+        if "template" in fields:
+            self.budget.check()  # Before any other work, because a batch goes on to its next item after a refusal.
         pinned = self.pinned(fields)
         seen: set[str] = set()
         email = Email(

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterator
 from html import unescape
 
+from notifykit.core.budget import spend
+
 TOKEN = re.compile(
     r"""
       <!--.*?(?:-->|\Z)
@@ -29,6 +31,7 @@ MARKS = {"li": "- ", "td": " ", "th": " "}
 
 
 def text_of(html: str) -> str:
+    spend(len(html) // 20 + html.count("<") + html.count("&"))
     parts: list[str] = []
     breaks, blank = 0, ""
     for piece in pieces(LONG_NUMBER.sub("\ufffd", html)):

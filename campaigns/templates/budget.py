@@ -1,7 +1,8 @@
-"""One budget bounds both the time and the memory of a rendering.
+"""A limit on steps bounds both the time and the memory that it takes to render one part of an email.
 
 Liquid's own limits look at one loop or one assignment at a time. Here every tag that runs, and every value that is
 read or made, costs steps. Steps are counted, not timed, so what passed at intake passes again when it is sent.
+For the same reason, no charge here may ever rise: mail that is already accepted would fail.
 """
 
 from collections.abc import Iterable

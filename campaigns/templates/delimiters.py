@@ -6,9 +6,14 @@ from notifykit.core.errors import Invalid
 
 CLOSING = {"{{": "}}", "{%": "%}"}
 OPENING = re.compile(r"\{[{%]")
+TAG = re.compile(r"\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z)", re.DOTALL)
 VERBATIM = re.compile(r"\{%-?\s*(raw|doc)\b")
 LONG_BLANK = re.compile(r"(?<!\s)\s{101}")
 MAX_VERBATIM = 50
+
+
+def characters_in_tags(source: str) -> int:
+    return sum(map(len, TAG.findall(source)))
 
 
 def check_delimiters(part: str, source: str) -> None:

@@ -10,6 +10,7 @@ from liquid.filter import flatten, with_context
 
 from campaigns.templates.budget import CHARACTERS_A_STEP, Context
 from campaigns.templates.values import Missing, is_null
+from notifykit.core.budget import spend
 
 Filter = Callable[..., Any]
 MAX_DATE_FORMAT = 200
@@ -31,6 +32,12 @@ COSTS: dict[str, Callable[..., int]] = {
     "uniq": lambda items, key=None: items_in(items) ** 2 // 20,
     "strip_html": lambda text: str(text).count("<") * (1 + len(str(text)) // 1000),
 }
+# These decode one escape at a time. Only the request pays for that, so it cannot fail mail that is already accepted.
+DECODING_COSTS: dict[str, Callable[[str], int]] = {
+    "strip_html": lambda text: 4 * (text.count("&") + text.count("<")),
+    "escape_once": lambda text: text.count("&"),
+    "url_decode": lambda text: text.count("%"),
+}
 
 
 def guarded(name: str, apply: Filter) -> Filter:
@@ -46,6 +53,8 @@ def guarded(name: str, apply: Filter) -> Filter:
             raise FilterArgumentError("join met a missing or null item; use compact before it", token=None)
         if name in COSTS:
             context.spend(COSTS[name](value, *arguments))
+        if name in DECODING_COSTS:
+            spend(DECODING_COSTS[name](str(value)))
         if getattr(apply, "with_environment", False):
             options["environment"] = context.env
         if getattr(apply, "with_context", False):

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 
 from cachetools import LRUCache, cached
 from django.conf import settings
@@ -14,8 +15,9 @@ from liquid.exceptions import LiquidError, OutputStreamLimitError
 from campaigns.models import Template
 from campaigns.templates import filters
 from campaigns.templates.budget import MAX_STEPS, Context, OverBudget, meter
-from campaigns.templates.delimiters import check_delimiters
+from campaigns.templates.delimiters import characters_in_tags, check_delimiters
 from campaigns.templates.values import Needed, values_in
+from notifykit.core.budget import load_once, spend
 from notifykit.core.errors import Invalid
 from notifykit.core.fields import CONTROL, UNSTORABLE
 from providers.drafts import Rendered, variables_as_text
@@ -26,6 +28,9 @@ UNSUBSCRIBE_URL = "unsubscribe_url"
 BUILT_IN = {"now", "today", UNSUBSCRIBE_URL}
 MAX_OUTPUT_BYTES = 2 * 2**20
 CACHED_CHARACTERS = 4_000_000
+# What a request pays for the time and the memory that it takes to read a template, or an email's variables.
+CHARACTERS_READ_A_STEP = 4
+STEPS_A_TAG_CHARACTER = 10
 # Filters of Liquid's let these through when they are given odd values.
 FAULTS = (ArithmeticError, AssertionError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
@@ -48,7 +53,7 @@ class Parsed:
     def __init__(self, part: str, source: str) -> None:
         self.size = len(source) + 100
         self.liquid: BoundTemplate = (HTML if part == "html" else PLAIN).from_string(source)
-        meter(self.liquid.nodes, RenderContext(self.liquid))
+        self.top_level_steps = meter(self.liquid.nodes, RenderContext(self.liquid))
 
 
 parsed = cached(LRUCache(CACHED_CHARACTERS, getsizeof=lambda one: one.size), lock=threading.Lock())(Parsed)
@@ -74,18 +79,36 @@ def preview(template: Template, variables: object = None) -> Rendered:
     return render(template, variables_as_text(variables), timezone.now(), f"{settings.PUBLIC_URL}/u/preview")
 
 
+def parse_parts(template: Template) -> dict[str, Parsed]:
+    with explaining("template"):
+        return {part: parsed(part, source) for part in PARTS if (source := getattr(template, part))}
+
+
+def cost_of_parsing(template: Template) -> int:
+    """Return the steps that parsing takes. They are charged even if it is cached, so that the answer never varies."""
+    sources = [getattr(template, part) for part in PARTS]
+    return sum(len(one) // CHARACTERS_READ_A_STEP + characters_in_tags(one) * STEPS_A_TAG_CHARACTER for one in sources)
+
+
 def render(template: Template, variables: str, now: datetime, unsubscribe_url: str) -> Rendered:
+    """Render each part within its own limits, and charge the request's budget, whether or not that succeeds."""
+    parts = load_once(template.id, partial(parse_parts, template), partial(cost_of_parsing, template))
+    spend(len(variables) // CHARACTERS_READ_A_STEP)
     with explaining("variables"):
         values = {"now": now, "today": now.date(), **values_in(variables), UNSUBSCRIBE_URL: unsubscribe_url or None}
 
     def render_part(part: str) -> str:
-        if not (source := getattr(template, part)):
+        if part not in parts:
             return ""
         with explaining("template", f"in the {part}, "):
-            liquid = parsed(part, source).liquid
+            liquid = parts[part].liquid
             context = Context(liquid, values, now)
             output = context.get_buffer()
-            liquid.render_with_context(context, output)
+            try:
+                liquid.render_with_context(context, output)
+            finally:
+                # A charge that passes the part's limit is for work that was never started.
+                spend(parts[part].top_level_steps + min(context.steps, MAX_STEPS))
         text = output.getvalue()
         if ("\0" in text or not text.isascii()) and UNSTORABLE.search(text):  # The search alone is slow.
             raise Invalid(f"the {part} would hold a character that mail cannot carry", field="template")

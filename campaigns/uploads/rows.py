@@ -6,15 +6,20 @@ from rest_framework.exceptions import ValidationError
 
 from campaigns.templates.library import find_template
 from campaigns.templates.rendering import preview, variables_of
-from jobs.channels import CHANNELS, Message, Sender
+from jobs.channels import Message, Sender
+from notifykit.core.budget import Budget
 from notifykit.core.errors import Invalid, NotFound, Refusal
 from notifykit.core.fields import Fields
+from notifykit.core.parsing import MAX_RAW_BYTES
 from notifykit.core.spreadsheets import Row, Sheet, plain
 from providers.fields import MailboxField
+from providers.intake import Intake
 from providers.mailboxes import Mailbox
 from tenants.models import Tenant
 
 MAILBOX = MailboxField()
+STEPS_A_ROW = 3_000  # Less than for an email of a batch: a file has far more rows, and they hold no lists.
+SMALLER_FILES = "Make the template smaller or its loops shorter, or upload at most {fitting:,} rows at a time"
 
 
 class BadRow(Exception):
@@ -38,7 +43,8 @@ class RowReader:
             message = f"there is no template called {fields['template']}"
             raise Invalid(message, field="template", code="no_template") from None
         self.sheet, self.fields = sheet, {**fields, "marketing": True}
-        self.validator = CHANNELS["email"].validator(Sender(tenant))
+        self.budget = Budget(item="row", field="file", advice=SMALLER_FILES, steps_an_item=STEPS_A_ROW)
+        self.intake = Intake(Sender(tenant), self.budget)
         columns = {name: sheet.key if plain(name) == "email" else plain(name) for name in variables_of(self.template)}
         self.columns = {name: column for name, column in columns.items() if column in sheet.headings}
 
@@ -47,12 +53,21 @@ class RowReader:
         if row.problem:
             raise BadRow(row.problem)
         to = self.recipient(row.cells[self.sheet.key])
-        cells = {**row.cells, self.sheet.key: to.address}
-        variables = {name: cells[column] for name, column in self.columns.items() if cells[column]}
+        variables = self.variables({**row.cells, self.sheet.key: to.address})
         try:
-            return GoodRow(row.number, to, variables, self.validator({**self.fields, "to": to, "variables": variables}))
+            message = self.intake.message({**self.fields, "to": to, "variables": variables})
         except Refusal as refusal:
             raise self.explained(refusal, variables) from None
+        return GoodRow(row.number, to, variables, message)
+
+    def variables(self, cells: dict[str, str]) -> dict[str, str]:
+        """Return a row's variables. A template can spell one column in many ways, and each makes a copy of the cell."""
+        self.budget.spent += len(self.columns)
+        self.budget.check()
+        variables = {name: cells[column] for name, column in self.columns.items() if cells[column]}
+        if sum(map(len, variables.values())) > MAX_RAW_BYTES:
+            raise BadRow(f"gives the template more than {MAX_RAW_BYTES // 2**10} KB of variables")
+        return variables
 
     def recipient(self, cell: str) -> Mailbox:
         if not cell:

@@ -1,0 +1,74 @@
+"""A limit on the work that one request may cause. Work is counted in steps, so a request always gets the same answer.
+
+A step is about a microsecond. The budget grows with each item, such as an email of a batch, so that a long request of
+ordinary items passes, and one of costly items is refused after the first few.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from notifykit.core.errors import Invalid
+
+STEPS_TO_START = 1_000_000
+STEPS_AN_ITEM = 20_000
+
+Loaded = TypeVar("Loaded")
+
+
+class Budget:
+    """`advice` says what to do about a refusal, and may use `{fitting}`, the number of items that passed."""
+
+    def __init__(self, *, item: str, field: str, advice: str, steps_an_item: int = STEPS_AN_ITEM) -> None:
+        self.item, self.field, self.advice, self.steps_an_item = item, field, advice, steps_an_item
+        self.items = self.spent = 0
+        self.loaded: dict[Hashable, Any] = {}
+
+    @property
+    def is_passed(self) -> bool:
+        return self.spent > STEPS_TO_START + self.items * self.steps_an_item
+
+    def check(self) -> None:
+        """Raise `Invalid` if the budget is passed."""
+        if self.is_passed:
+            message = (
+                f"rendering takes too much work for one request: {self.spent:,} steps so far, where the limit is "
+                f"{STEPS_TO_START:,} and {self.steps_an_item:,} more for each {self.item}. "
+            )
+            raise Invalid(message + self.advice.format(fitting=self.items), field=self.field, code="over_budget")
+
+    @contextmanager
+    def next_item(self) -> Iterator[None]:
+        """Charge this budget for what the block spends.
+
+        The check comes first, so an item that is within its own limits can always be sent alone.
+        """
+        self.check()
+        self.items += 1
+        token = CURRENT.set(self)
+        try:
+            yield
+        finally:
+            CURRENT.reset(token)
+
+
+CURRENT: ContextVar[Budget | None] = ContextVar("budget", default=None)
+
+
+def spend(steps: int) -> None:
+    """Charge the current budget. The worker has none, so what was accepted is always sent."""
+    if budget := CURRENT.get():
+        budget.spent += steps
+
+
+def load_once(key: Hashable, load: Callable[[], Loaded], cost: Callable[[], int]) -> Loaded:
+    """Return what `load` returns, and keep it for the rest of the request. Each key after the first is charged."""
+    if (budget := CURRENT.get()) is None:
+        return load()
+    if key not in budget.loaded:
+        if budget.loaded:
+            budget.spent += cost()
+        budget.loaded[key] = load()
+    loaded: Loaded = budget.loaded[key]
+    return loaded
