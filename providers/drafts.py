@@ -2,11 +2,14 @@
 
 import json
 import re
+import threading
 from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple, Protocol
 from uuid import UUID
+from weakref import WeakValueDictionary
 
 from notifykit.core.errors import Invalid
 from notifykit.core.fields import UNSTORABLE
@@ -30,6 +33,7 @@ class Version(NamedTuple):
     """`render` takes the variables, the time and the unsubscribe link. It uses no database, and may raise `Invalid`."""
 
     id: str
+    tenant_id: UUID
     render: Callable[[str, datetime, str], Rendered]
 
 
@@ -47,6 +51,19 @@ library: Library
 def register_library(templates: Library) -> None:
     global library
     library = templates
+
+
+rendering_locks: WeakValueDictionary[UUID, threading.Lock] = WeakValueDictionary()
+rendering_locks_guard = threading.Lock()
+
+
+def rendering_lock(tenant_id: UUID) -> threading.Lock:
+    """Return the lock that lets a tenant render in one sending thread at a time.
+
+    Python runs one thread at a time, so more would be no faster, and each would take a share from other tenants.
+    """
+    with rendering_locks_guard:
+        return rendering_locks.setdefault(tenant_id, threading.Lock())
 
 
 class Completer:
@@ -73,7 +90,9 @@ class Completer:
             one_click = ("List-Unsubscribe", f"<{url}>"), ("List-Unsubscribe-Post", "List-Unsubscribe=One-Click")
             email = replace(email, headers=email.headers + one_click)
         if draft := email.draft:
-            mail = self.versions[draft.version].render(draft.variables, datetime.fromisoformat(draft.now), url)
+            version = self.versions[draft.version]
+            with rendering_lock(version.tenant_id) if self.sending else nullcontext():
+                mail = version.render(draft.variables, datetime.fromisoformat(draft.now), url)
             email = replace(email, subject=mail.subject, html=mail.html, text=mail.text)
         return email
 

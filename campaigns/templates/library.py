@@ -69,4 +69,4 @@ class Library:
 
 
 def version_of(template: Template) -> Version:
-    return Version(str(template.id), partial(render, template))
+    return Version(str(template.id), template.tenant_id, partial(render, template))

@@ -1,11 +1,14 @@
+from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 
 import pytest
 
 from campaigns.templates.rendering import parsed
-from jobs.models import InboxMessage, Job
+from jobs.models import Content, InboxMessage, Job
 from notifykit.core.errors import Invalid
 from notifykit.core.spreadsheets import read_sheet
+from providers.drafts import Completer
+from providers.emails import Email
 from tests.campaigns.conftest import mailer, people, upload  # noqa: F401
 from tests.templates.newsletter import NEWSLETTER, PROSE, framed, reader
 
@@ -98,6 +101,28 @@ def test_the_worker_sends_more_than_one_request_could_render(save, post_batch, w
     worker.drain()
 
     assert InboxMessage.objects.count() == 16
+
+
+def test_a_tenant_renders_in_one_sending_thread_at_a_time(save, post_batch):
+    save(LOOP)
+    post_batch(1)
+    email = Email.from_bytes(bytes(Content.objects.get().body))
+    completer = Completer([email], sending=True)
+    [version] = completer.versions.values()
+    running, at_once = [], []
+
+    def watched(*arguments):
+        running.append(1)
+        mail = version.render(*arguments)
+        at_once.append(len(running))
+        running.pop()
+        return mail
+
+    completer.versions[version.id] = version._replace(render=watched)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(completer.complete, [email] * 4))
+
+    assert at_once == [1, 1, 1, 1]
 
 
 @pytest.mark.parametrize("extra", [{}, {"marketing": True}, {"attachments": [{"filename": "a", "content": "YWJj"}]}])
