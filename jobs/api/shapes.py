@@ -10,10 +10,13 @@ from jobs.idempotency import Receipt
 from jobs.models import STATES_BY_STATUS, DeliveryLog, InboxMessage, Job, State
 from jobs.recipients import SHOWN_STATUSES, recipient_statuses
 from jobs.waiting import REASONS, why_waiting
+from notifykit.core.budget import Budget, spend
 from notifykit.core.fields import Fields, Moment
 from notifykit.core.ids import time_of
 from notifykit.core.openapi.calls import shown_as
 from tenants.models import ApiKey
+
+CHARACTERS_SHOWN_A_STEP = 20
 
 
 class Shape(serializers.Serializer[Any]):
@@ -126,12 +129,14 @@ def show_job(job: Job, key: ApiKey) -> Fields:
 
 
 def show_inbox(messages: Sequence[InboxMessage]) -> list[Fields]:
-    return [
-        {
-            "jobId": message.job_id,
-            "type": message.channel,
-            "payload": describe_inbox_message(message),
-            "createdAt": message.created_at,
-        }
-        for message in messages
-    ]
+    """Show a page of the inbox. Showing an email renders it, so the page has one budget."""
+    budget = Budget(item="message", field="limit", advice="Ask for at most {fitting} at a time")
+    shown = []
+    for message in messages:
+        with budget.next_item():
+            payload = describe_inbox_message(message)
+            spend(sum(len(value) for value in payload.values() if isinstance(value, str)) // CHARACTERS_SHOWN_A_STEP)
+        shown.append(
+            {"jobId": message.job_id, "type": message.channel, "payload": payload, "createdAt": message.created_at}
+        )
+    return shown

@@ -80,7 +80,8 @@ def test_the_memory_guard_counts_what_is_rendered_and_lets_small_jobs_by(api, se
     connect(api, sendgrid)
     part = "{% for n in (1..20) %}" + "word " * 20_000 + "{% endfor %}"
     api.put("/templates/large", {"subject": "Hi", "text": part, "html": part})
-    send_batch(api, [{"type": "email", "from": "hi@shop.example", "to": "ada@example.com", "template": "large"}] * 20)
+    for _ in range(20):
+        send_batch(api, [{"type": "email", "from": "hi@shop.example", "to": "ada@example.com", "template": "large"}])
     Window.objects.create(tenant=api.tenant, channel="email", key="providers", size=128, answering=True)
     checks = len(sendgrid.requests)
     sendgrid.hang()

@@ -125,6 +125,30 @@ def test_a_tenant_renders_in_one_sending_thread_at_a_time(save, post_batch):
     assert at_once == [1, 1, 1, 1]
 
 
+@pytest.mark.parametrize(
+    "html", [COSTLY, "{% for i in (1..60) %}" + "x" * 30_000 + "{% endfor %}"], ids=["costly", "large"]
+)
+def test_a_page_of_the_inbox_has_a_budget_too(test_api, save, post_batch, worker, html):
+    save(html, text=html)
+    for _ in range(3):
+        assert post_batch(4).status_code == 202
+    worker.drain()
+
+    reply = test_api.get("/inbox")
+
+    assert (reply.status_code, reply.body["code"]) == (400, "over_budget")
+    fitting = int(reply.body["error"].split("at most ")[1].split()[0])
+    assert len(test_api.get(f"/inbox?limit={fitting}").data["data"]) == fitting
+
+
+def test_a_full_inbox_page_of_newsletters_is_shown(test_api, save, post_batch, worker):
+    save(NEWSLETTER["html"])
+    post_batch(100, variables=reader)
+    worker.drain()
+
+    assert len(test_api.get("/inbox?limit=100").data["data"]) == 100
+
+
 @pytest.mark.parametrize("extra", [{}, {"marketing": True}, {"attachments": [{"filename": "a", "content": "YWJj"}]}])
 def test_a_jobs_size_is_that_of_what_it_renders(test_api, save, post_email, extra):
     body = "{% for i in (1..25) %}{{ a }}{% endfor %}"
