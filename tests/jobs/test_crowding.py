@@ -99,7 +99,8 @@ def test_the_memory_guard_counts_what_is_rendered_and_lets_small_jobs_by(api, se
 @contextmanager
 def no_files_left():
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    # Not 0, at which poll() fails too and ends the fake servers. The standard streams take all three.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
     try:
         yield
     finally:
