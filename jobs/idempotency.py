@@ -1,7 +1,8 @@
 """Idempotency keys. A unique constraint decides between requests that race."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 from uuid import UUID, uuid4
@@ -10,11 +11,12 @@ from django.db.models import QuerySet
 
 from jobs.channels import Sender
 from jobs.models import IdempotencyKey
-from notifykit.core.envelope import to_json
 from notifykit.core.errors import Conflict, Invalid
 from notifykit.core.fields import CONTROL, UNSTORABLE
+from notifykit.core.parsing import PIECE_BYTES, BatchItem, RawJson
 
 MAX_KEY_LENGTH = 255
+COMPACT = json.JSONEncoder(separators=(",", ":"))
 Kind = IdempotencyKey.Kind
 
 
@@ -35,7 +37,40 @@ class RequestKey:
     def of(cls, key: str, *request: object) -> Self:
         if len(key) > MAX_KEY_LENGTH or CONTROL.search(key) or UNSTORABLE.search(key):
             raise Invalid(f"must be at most {MAX_KEY_LENGTH} printable characters", field="Idempotency-Key")
-        return cls(key, hashlib.sha256(to_json(request).encode()).hexdigest())
+        digest = hashlib.sha256()
+        for piece in json_pieces(request):
+            digest.update(piece.encode())
+        return cls(key, digest.hexdigest())
+
+
+def json_pieces(value: object) -> Iterator[str]:
+    """Write a parsed request as compact JSON, a piece at a time. Stored hashes depend on the exact text."""
+    match value:
+        case BatchItem():
+            yield from json_pieces(value.read())
+        case RawJson():
+            yield value.text
+        case str() if len(value) > PIECE_BYTES:
+            yield '"'
+            for start in range(0, len(value), PIECE_BYTES):
+                yield COMPACT.encode(value[start : start + PIECE_BYTES])[1:-1]
+            yield '"'
+        case dict() if any(map(needs_pieces, value.values())):
+            for index, (name, inner) in enumerate(value.items()):
+                yield f"{',' if index else '{'}{COMPACT.encode(name)}:"
+                yield from json_pieces(inner)
+            yield "}"
+        case tuple() | [BatchItem(), *_]:
+            for index, inner in enumerate(value):
+                yield "," if index else "["
+                yield from json_pieces(inner)
+            yield "]"
+        case _:
+            yield COMPACT.encode(value)
+
+
+def needs_pieces(value: object) -> bool:
+    return isinstance(value, RawJson | list) or (isinstance(value, str) and len(value) > PIECE_BYTES)
 
 
 class Replay(Exception):

@@ -2,25 +2,28 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import islice
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from jobs import listeners, ordering
+from jobs import listeners, ordering, sandbox
 from jobs.channels import Sender
 from jobs.content import seal
 from jobs.idempotency import Receipt, RequestKey, take_field_keys, take_request_key
-from jobs.models import PATH_LENGTH, Campaign, Job, Recipient, RetryRule, State
+from jobs.models import PATH_LENGTH, Campaign, Content, Job, Recipient, RetryRule, State
 from jobs.options import DEFAULT_ATTEMPTS, Priority
 from jobs.tickets import ring
 from jobs.validation import Notification
 from notifykit.core.errors import Conflict
 from notifykit.core.ids import new_id, time_of
+from notifykit.core.large_requests import LARGE_BYTES
 from notifykit.core.sql import insert
 from tenants.quotas import take_quota
 
 INBOX = "inbox"
+RECIPIENTS_AT_ONCE = 2000  # A batch can have 50,000, and each object is far larger than its address.
 
 
 def enqueue(
@@ -51,6 +54,8 @@ def enqueue(
         store(sender, new)
         if not sender.test:
             take_quota(sender.tenant, [one.channel for one in new.values() if one.counted])
+        elif not sender.tenant.is_platform:
+            sandbox.take_room(sender.tenant.id, {job.id: one.message for job, one in new.items()})
     return receipts
 
 
@@ -104,8 +109,22 @@ def store(sender: Sender, new: dict[Job, Notification]) -> None:
     ordering.lock(jobs)
     ordering.line_up(jobs)
     insert(jobs)
-    insert([seal(job, one.message) for job, one in new.items()])
-    insert([Recipient(job_id=job.id, key=key) for job, one in new.items() for key in one.message.recipients])
+    insert_contents([seal(job, one.message) for job, one in new.items()])
+    recipients = (Recipient(job_id=job.id, key=key) for job, one in new.items() for key in one.message.recipients)
+    while some := list(islice(recipients, RECIPIENTS_AT_ONCE)):
+        insert(some)
     for listener in listeners.on_accepted:
         listener(jobs)
     ring(job.lane for job in jobs if job.state == State.READY)
+
+
+def insert_contents(contents: Sequence[Content]) -> None:
+    """Large contents go to PostgreSQL in binary. As text they would be several copies, each twice the size."""
+    if connection.vendor != "postgresql" or all(len(one.body) <= LARGE_BYTES // 4 for one in contents):
+        insert(contents)
+        return
+    statement = "COPY jobs_content (job_id, body, private, secret) FROM STDIN (FORMAT BINARY)"
+    with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(statement) as copy:
+        copy.set_types(["uuid", "bytea", "bytea", "bytea"])
+        for one in contents:
+            copy.write_row((one.job_id, one.body, one.private, one.secret))

@@ -1,14 +1,18 @@
 """The fields that every sending request takes, whatever its channel."""
 
+from datetime import datetime
 from typing import Any
 
+from dateutil.relativedelta import relativedelta
 from django.db import models
+from django.utils import timezone
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
 from notifykit.core.fields import Fields, Flag, Line, Moment, Schema, Whole
 
 DEFAULT_ATTEMPTS = 3
+MAX_YEARS_AHEAD = 5
 
 
 class Priority(models.IntegerChoices):
@@ -19,7 +23,7 @@ class Priority(models.IntegerChoices):
 
 class PriorityField(serializers.Field):  # type: ignore[type-arg]
     def to_internal_value(self, data: Any) -> int:
-        if isinstance(data, str) and data.upper() in Priority.names:
+        if isinstance(data, str) and data[:20].upper() in Priority.names:
             return Priority[data.upper()].value
         if not isinstance(data, bool) and data in Priority.values:
             return int(data)
@@ -37,6 +41,18 @@ class CampaignName(Line):
         return name
 
 
+def is_too_far_ahead(send_at: datetime) -> bool:
+    return send_at > timezone.now() + relativedelta(years=MAX_YEARS_AHEAD)
+
+
+class SendAt(Moment):
+    def to_internal_value(self, value: Any) -> datetime:
+        moment = super().to_internal_value(value)
+        if is_too_far_ahead(moment):
+            raise ValidationError(f"must be at most {MAX_YEARS_AHEAD} years from now")
+        return moment
+
+
 class Options(Schema):
     priority = PriorityField(
         required=False, help_text="1 is critical, 5 normal (the default) and 10 low. Always low on the free plan."
@@ -47,7 +63,10 @@ class Options(Schema):
         trim_whitespace=False,
         help_text="A repeat makes no second job, and gives the first one's id.",
     )
-    sendAt = Moment(required=False, help_text="It is not sent before this time, which needs an offset.")
+    sendAt = SendAt(
+        required=False,
+        help_text=f"It is not sent before this time, which needs an offset. At most {MAX_YEARS_AHEAD} years from now.",
+    )
     expiresAt = Moment(required=False, help_text="If it has not gone by this time, it fails as `expired`.")
     orderingKey = Line(
         max_length=255,

@@ -1,4 +1,4 @@
-"""Erase content and purge history. Jobs that have not ended, and failures that nobody has dismissed, always stay."""
+"""Erase content and purge history. It leaves jobs that have not ended, and failures that nobody has dismissed."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from jobs import content, time_limit
+from jobs import content, sandbox, time_limit
 from jobs.models import Alert, Heartbeat, IdempotencyKey, InboxMessage, Job, PastPause, State
 from notifykit.core.batches import BATCH, batches_of_ids, delete_in_batches
 from notifykit.core.ids import first_id_at
@@ -52,7 +52,10 @@ def purge_history() -> Iterator[None]:
                 with transaction.atomic():
                     # Locked and checked again, because a dismissed job can be retried at this very moment.
                     still = Job.objects.filter(purgeable, id__in=ids).select_for_update(skip_locked=True)
-                    Job.objects.filter(id__in=list(still.values_list("id", flat=True))).delete()
+                    purged = list(still.values_list("id", flat=True))
+                    Job.objects.filter(id__in=purged).delete()
+                    if test:
+                        sandbox.give_back_room(tenant.id, purged)
                 yield
 
 
@@ -67,3 +70,4 @@ def purge_leftovers() -> Iterator[None]:
         Heartbeat.objects.filter(seen_at__lt=now - timedelta(hours=1)),
     ):
         yield from delete_in_batches(rows)
+    yield from sandbox.purge_surplus_keys()

@@ -122,6 +122,7 @@ MIDDLEWARE = [
     "notifykit.core.middleware.StaticFiles",
     "notifykit.core.middleware.Sessions",
     "notifykit.core.middleware.Common",
+    "tenants.bodies.LimitBodies",
     "notifykit.core.middleware.Csrf",
     "notifykit.core.middleware.Authentication",
     "notifykit.core.middleware.Messages",

@@ -31,6 +31,7 @@ ASCII_HEADERS = re.compile(r"list-(?!id).*|references|in-reply-to", re.IGNORECAS
 WORD = r"[A-Za-z0-9!#$&^_.+-]+"
 CONTENT_TYPE = re.compile(rf'{WORD}/{WORD}( *; *{WORD}=({WORD}|"[ !#-\[\]-~]*"))*')
 TEMPLATE_NAME = re.compile(r"[\w-][\w.-]{0,99}")
+PLAIN_BASE64 = re.compile(r"[A-Za-z0-9+/]*+((?<=[AQgw])==|(?<=[AEIMQUYcgkosw048])=)?")  # As an encoder writes it.
 CONTENT_ID = re.compile(r"[!-;=?-~]+")
 
 
@@ -132,6 +133,8 @@ class AttachmentFields(Schema):
         return filename
 
     def validate_content(self, content: str) -> str:
+        if len(content) % 4 == 0 and PLAIN_BASE64.fullmatch(content):
+            return content  # The usual case needs no copy.
         try:
             decoded = binascii.a2b_base64(content.encode().translate(None, b" \t\r\n"), strict_mode=True)
         except binascii.Error:

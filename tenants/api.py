@@ -1,8 +1,11 @@
-from typing import ClassVar
+from typing import Any, ClassVar
 
+from django.http import HttpRequest, HttpResponseBase
 from rest_framework.request import Request
+from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from notifykit.core import large_requests
 from notifykit.core.errors import Forbidden
 from notifykit.core.request_ids import note_tenant
 from tenants.keys import authenticate
@@ -12,6 +15,19 @@ from tenants.rates import check_rate
 
 class PublicAPIView(APIView):
     metadata_class = None
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        """Render the reply, and break the cycles that would keep the request's data until a garbage collection."""
+        response = super().dispatch(request, *args, **kwargs)
+        if isinstance(response, Response):
+            response.render()
+            response.renderer_context = {}  # type: ignore[attr-defined]
+        self.request.parser_context = {}
+        del self.request, self.response
+        return response
+
+    def perform_authentication(self, request: Request) -> None:
+        large_requests.admit(request, None)
 
 
 class TenantAPIView(PublicAPIView):
@@ -27,6 +43,7 @@ class TenantAPIView(PublicAPIView):
         self.key = authenticate(text.strip())
         self.tenant = self.key.tenant
         note_tenant(self.tenant.id)
+        large_requests.admit(request, self.tenant.id)  # Before the rate limit, so that a refusal uses none of it.
 
     def check_permissions(self, request: Request) -> None:
         if self.scope == ApiKey.Scope.FULL and self.key.scope != ApiKey.Scope.FULL:

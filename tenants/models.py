@@ -145,6 +145,28 @@ class Usage(models.Model):
         return f"Usage of {self.tenant}"
 
 
+class SandboxUsage(models.Model):
+    """What a tenant's test keys store: the totals of its `SandboxJob` rows."""
+
+    tenant = models.OneToOneField(Tenant, models.CASCADE, primary_key=True)
+    jobs = models.BigIntegerField(default=0)
+    size = models.BigIntegerField(default=0, help_text="In bytes.")
+
+    def __str__(self) -> str:
+        return f"Test jobs of {self.tenant}"
+
+
+class SandboxJob(models.Model):
+    """What one test job added to `SandboxUsage`, so that deleting the job takes the same away."""
+
+    job_id = models.UUIDField(primary_key=True)
+    tenant = models.ForeignKey(Tenant, models.CASCADE)
+    size = models.BigIntegerField(help_text="In bytes.")
+
+    def __str__(self) -> str:
+        return str(self.job_id)
+
+
 class CacheEntry(models.Model):
     """The table of Django's database cache, as a model so that `migrate` makes it."""
 

@@ -1,9 +1,17 @@
 """Refusals: the errors that a caller can act on. The API, the pages and the commands each show them their own way."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple, Self
 
 PROBLEMS_IN_A_MESSAGE = 10
+MAX_PROBLEMS = 100
+MAX_FIELD_LENGTH = 200
+MAX_MESSAGE_LENGTH = 1000
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
 class Problem(NamedTuple):
@@ -16,27 +24,34 @@ class Problem(NamedTuple):
     def under(self, parent: str) -> "Problem":
         return Problem(f"{parent}.{self.field}" if self.field else parent, self.message)
 
+    def shortened(self) -> "Problem":
+        return Problem(shortened(self.field, MAX_FIELD_LENGTH), shortened(self.message, MAX_MESSAGE_LENGTH))
+
 
 class Refusal(Exception):
-    """`extra` goes into the reply's body, beside the message."""
+    """`extra` goes into the reply's body, beside the message. Problems may quote input, so they are cut short."""
 
     status = 400
     code = "invalid_request"
 
     def __init__(self, message: str, *, field: str = "", code: str = "", **extra: object) -> None:
-        self.problems = [Problem(field, message)]
+        self.problems = [Problem(field, message).shortened()]
+        self.has_more = False
         self.code = code or self.code
         self.extra = extra
 
     @classmethod
     def of(cls, problems: Iterable[Problem], *, code: str = "") -> Self:
         refusal = cls("", code=code)
-        refusal.problems = list(problems)
+        first = [problem.shortened() for problem in islice(problems, MAX_PROBLEMS + 1)]
+        refusal.problems, refusal.has_more = first[:MAX_PROBLEMS], len(first) > MAX_PROBLEMS
         return refusal
 
     def __str__(self) -> str:
         text = "; ".join(map(str, self.problems[:PROBLEMS_IN_A_MESSAGE]))
         more = len(self.problems) - PROBLEMS_IN_A_MESSAGE
+        if self.has_more:
+            return f"{text}; and over {more} more"
         return f"{text}; and {more} more" if more > 0 else text
 
 

@@ -83,7 +83,7 @@ class Choice(serializers.ChoiceField):
 
     def to_internal_value(self, data: object) -> str:
         for word in self.choices:
-            if isinstance(data, str) and data.lower() == word.lower():
+            if isinstance(data, str) and len(data) == len(word) and data.lower() == word.lower():
                 return str(word)
         raise ValidationError(f"must be one of {', '.join(self.choices)}")
 
@@ -91,8 +91,8 @@ class Choice(serializers.ChoiceField):
 class Moment(serializers.DateTimeField):
     def to_internal_value(self, value: Any) -> datetime:
         try:
-            moment = datetime.fromisoformat(value.upper())
-        except (AttributeError, ValueError):
+            moment = datetime.fromisoformat(value[:100].upper())
+        except (AttributeError, KeyError, TypeError, ValueError):
             raise ValidationError("must be an ISO 8601 time, such as 2027-01-05T10:00:00Z") from None
         if moment.tzinfo is None:
             raise ValidationError("needs an offset, such as Z or +05:30")

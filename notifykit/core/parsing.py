@@ -1,9 +1,14 @@
-"""Read a request's JSON, keeping the parts that we pass on exactly as they were written."""
+"""Read a request's JSON in bounded memory, keeping the parts that we pass on exactly as they were written.
 
+The reader works on bytes, because one emoji makes Python store a whole string at four bytes a character.
+"""
+
+import codecs
 import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import IO, Any, NoReturn
 
 from django.conf import settings
@@ -16,13 +21,31 @@ RAW_FIELDS = {"payload", "variables", "data"}
 MAX_RAW_BYTES = 256 * 1024
 MAX_DEPTH = 64
 MAX_FIELDS = 100
+MAX_VALUES = 1000  # In a request's or a notification's lists and objects, raw ones aside. An email can need 770.
 MAX_BATCH = 1000
+PIECE_BYTES = 64 * 1024  # The most that is decoded at once.
 
-BLANKS = " \t\r\n"
-BLANK = re.compile(f"[{BLANKS}]*")
-STRING = r'"(?:[^"\\]++|\\.)*+"?'  # The closing quote is optional, so that a string left open is scanned only once.
-STRING_OR_BRACKET = re.compile(STRING + r"|[\[\]{}]")
-TOKEN = re.compile(f'{STRING}|[^"{BLANKS}]+')
+BLANKS = b" \t\r\n"
+BLANK = re.compile(rb"[ \t\r\n]*")
+# The closing quote is optional, so that a string left open is scanned only once.
+STRING = r'"(?:[^"\\]++|\\.)*+"?'
+QUOTED = STRING.encode()
+SCALAR = re.compile(QUOTED + rb"|[\w.+-]*")
+STRING_OR_BRACKET = re.compile(QUOTED + rb"|[\[\]{}]")
+TOKEN = re.compile(QUOTED + rb'|[^" \t\r\n]+')
+UP_TO_NEXT_VALUE = re.compile(rb'(?:[^",\[{]++|%b)*+(?:[,\[{]|\Z)' % QUOTED)
+# Part of a string that ends between characters, and not within an escape or a surrogate pair.
+STRING_PIECE = re.compile(rb"(?:[^\\]{1,64}+[\x80-\xbf]{0,3}+|(?:\\u[dD][89abAB]..)?\\u.{4}|\\.?){1,1000}+", re.DOTALL)
+
+
+def nested(depth: int) -> bytes:
+    """Return a pattern for an object or array of at most this many levels. It checks only that brackets pair up."""
+    inner = b"|" + nested(depth - 1) if depth > 1 else b""
+    return rb'[\[{](?:[^"\[\]{}]++|%b%b)*+[\]}]' % (QUOTED, inner)
+
+
+CONTAINER = re.compile(nested(MAX_DEPTH))
+BATCH_ITEM = re.compile(nested(MAX_DEPTH + 1))
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,87 +55,168 @@ class RawJson:
     text: str
 
 
+@dataclass(frozen=True, slots=True, repr=False)
+class BatchItem:
+    """An item of a batch that is parsed only when it is wanted, so that a batch is never in memory as objects."""
+
+    body: bytes
+    start: int
+    field: str
+
+    def read(self) -> object:
+        return Reader(self.body, self.start).checked(lambda reader: reader.item(self.field))
+
+
 def refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
 DECODER = json.JSONDecoder(parse_constant=refuse_constant)
-CHECKER = json.JSONDecoder(parse_constant=refuse_constant, parse_int=str, parse_float=str)
+CHECKER = json.JSONDecoder(parse_constant=refuse_constant, parse_int=len, parse_float=len, object_pairs_hook=len)
 
 
 class Reader:
-    """Walks the request and its notifications. Every value inside them is left to the standard library."""
+    """Walks the request and its notifications, and measures each value before the standard library decodes it."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.at = 0
+    def __init__(self, source: str | bytes, at: int = 0) -> None:
+        self.body = source.encode() if isinstance(source, str) else source
+        self.at = at
+        self.values = 0
+
+    def checked(self, read: Callable[["Reader"], object]) -> object:
+        try:
+            return read(self)
+        except ValueError as error:
+            raise Invalid(f"The body is not valid JSON in UTF-8: {error}", code="invalid_json") from None
 
     def document(self) -> object:
-        document = self.fields("") if self.peek() == "{" else self.value("")
+        document = self.item("")
         if self.peek():
-            raise json.JSONDecodeError("Extra data", self.text, self.at)
+            self.fail("Extra data")
         return document
 
-    def fields(self, prefix: str) -> dict[str, object]:
+    def item(self, field: str) -> object:
+        if self.peek() != "{":
+            return self.value(field)
         fields: dict[str, object] = {}
 
         def read_field() -> None:
-            name = self.value(prefix) if self.peek() == '"' else self.fail("a name in double quotes")
-            self.expect(":")
+            name = self.name(field)
+            path = f"{field}.{name}" if field else name
             if name in fields:
-                raise Invalid("is given twice", field=prefix + name)
+                raise Invalid("is given twice", field=path)
             if len(fields) == MAX_FIELDS:
-                raise Invalid(f"More than {MAX_FIELDS} fields", field=prefix.rstrip("."))
+                raise Invalid(f"More than {MAX_FIELDS} fields", field=field)
             if name in RAW_FIELDS and self.peek() in ("{", "["):
-                fields[name] = self.raw(prefix + name)
-            elif name == "notifications" and not prefix and self.peek() == "[":
+                fields[name] = self.raw(path)
+            elif name == "notifications" and not field and self.peek() == "[":
                 fields[name] = self.notifications()
             else:
-                fields[name] = self.value(prefix + name)
+                fields[name] = self.value(path)
 
         self.each("{", read_field, "}")
         return fields
 
-    def notifications(self) -> list[object]:
-        items: list[object] = []
+    def name(self, field: str) -> str:
+        if self.peek() != '"':
+            self.fail("Expecting a name in double quotes")
+        if (end := self.end_of(SCALAR)) - self.at > PIECE_BYTES:
+            raise TooLarge(f"has a name that is larger than {PIECE_BYTES // 1024} KB", field=field or "body")
+        name: str = self.decode(end)
+        self.expect(":")
+        return name
 
-        def read_item() -> None:
+    def notifications(self) -> list[BatchItem]:
+        items: list[BatchItem] = []
+
+        def skip_item() -> None:
             if len(items) == MAX_BATCH:
                 raise TooLarge(f"a batch holds at most {MAX_BATCH:,} notifications", field="notifications")
-            field = f"notifications.{len(items)}"
-            items.append(self.fields(f"{field}.") if self.peek() == "{" else self.value(field))
+            field, first = f"notifications.{len(items)}", self.peek()
+            items.append(BatchItem(self.body, self.at, field))
+            if first == "{" and (found := BATCH_ITEM.match(self.body, self.at)):
+                self.at = found.end()
+            else:
+                self.item(field)
 
-        self.each("[", read_item, "]")
+        self.each("[", skip_item, "]")
         return items
 
-    def value(self, field: str) -> Any:
-        if self.peek() in ("{", "["):
-            self.measure(field)
-        value, self.at = DECODER.raw_decode(self.text, self.at)
-        return value
+    def value(self, field: str, depth: int = 0) -> Any:
+        first = self.peek()
+        if first in ("{", "["):
+            end = self.measure(field)
+            if depth == 0:
+                self.count_values(field, end)
+        else:
+            end = self.end_of(SCALAR)
+        if end - self.at <= PIECE_BYTES:
+            return self.decode(end)
+        if first == '"':
+            return self.long_string(end)
+        if first in ("{", "[") and depth < 2:  # The deepest large value that a call takes is an attachment's content.
+            return self.large_container(field, depth + 1)
+        raise TooLarge(f"has a value that is larger than {PIECE_BYTES // 1024} KB", field=field or "body")
+
+    def count_values(self, field: str, end: int) -> None:
+        self.values += sum(1 for _ in islice(UP_TO_NEXT_VALUE.finditer(self.body, self.at, end), MAX_VALUES + 1))
+        if self.values > MAX_VALUES:
+            raise TooLarge(f"is past the limit of {MAX_VALUES:,} values in lists and objects", field=field or "body")
+
+    def large_container(self, field: str, depth: int) -> object:
+        if self.peek() == "[":
+            items: list[object] = []
+            self.each("[", lambda: items.append(self.value(field, depth)), "]")
+            return items
+        members: dict[str, object] = {}
+        self.each("{", lambda: members.update({self.name(field): self.value(field, depth)}), "}")
+        return members
+
+    def long_string(self, end: int) -> str:
+        if self.body[end - 1 : end] != b'"':
+            self.fail("Unterminated string starting")
+        unescaped = bytearray()
+        for piece in STRING_PIECE.finditer(self.body, self.at + 1, end - 1):
+            self.at = piece.start() - 1
+            unescaped += self.parse(DECODER, f'"{piece[0].decode()}"').encode(errors="surrogatepass")
+        self.at = end
+        return unescaped.decode(errors="surrogatepass")
 
     def raw(self, field: str) -> RawJson:
-        source = self.text[self.at : self.measure(field)]
-        if len(source) - sum(map(source.count, BLANKS)) <= MAX_RAW_BYTES:
-            _, self.at = CHECKER.raw_decode(self.text, self.at)
-            text = "".join(TOKEN.findall(source))
-            if len(text.encode()) <= MAX_RAW_BYTES:
-                return RawJson(text)
+        end = self.measure(field)
+        if end - self.at - sum(self.body.count(blank, self.at, end) for blank in BLANKS) <= MAX_RAW_BYTES:
+            compact = b"".join(TOKEN.findall(self.body, self.at, end))
+            if len(compact) <= MAX_RAW_BYTES:
+                self.parse(CHECKER, self.body[self.at : end].decode("latin-1"))
+                self.at = end
+                return RawJson(compact.decode())
         raise TooLarge(f"is larger than {MAX_RAW_BYTES // 1024} KB", field=field)
 
     def measure(self, field: str) -> int:
-        """Find the end of the object or array that starts here, before any memory is spent on it."""
+        """Return the end of the object or array that starts here, before any memory is spent on it."""
+        if found := CONTAINER.match(self.body, self.at):
+            return found.end()
         depth = 0
-        for count, token in enumerate(STRING_OR_BRACKET.finditer(self.text, self.at)):
-            first = self.text[token.start()]
-            depth += (first in "[{") - (first in "]}")
-            if depth == 0:
-                return token.end()
+        for count, token in enumerate(STRING_OR_BRACKET.finditer(self.body, self.at)):
+            first = self.body[token.start()]
+            depth += (first in b"[{") - (first in b"]}")
             if depth > MAX_DEPTH:
                 raise Invalid(f"is nested more than {MAX_DEPTH} levels deep", field=field or "body")
             if count > MAX_RAW_BYTES:
                 raise TooLarge(f"is larger than {MAX_RAW_BYTES // 1024} KB", field=field or "body")
-        return len(self.text)
+        return len(self.body)  # It is never closed, and decoding it will say where it goes wrong.
+
+    def decode(self, end: int) -> Any:
+        value = self.parse(DECODER, self.body[self.at : end].decode())
+        self.at = end
+        return value
+
+    def parse(self, decoder: json.JSONDecoder, text: str) -> Any:
+        try:
+            return decoder.decode(text)
+        except json.JSONDecodeError as error:
+            self.at += error.pos
+            self.fail(error.msg.removesuffix(" at"))
 
     def each(self, opening: str, read: Callable[[], None], closing: str) -> None:
         self.expect(opening)
@@ -123,25 +227,27 @@ class Reader:
                 read()
         self.expect(closing)
 
+    def end_of(self, pattern: re.Pattern[bytes]) -> int:
+        found = pattern.match(self.body, self.at)
+        return found.end() if found else self.at
+
     def peek(self) -> str:
-        if blank := BLANK.match(self.text, self.at):
-            self.at = blank.end()
-        return self.text[self.at : self.at + 1]
+        self.at = self.end_of(BLANK)
+        return chr(self.body[self.at]) if self.at < len(self.body) else ""
 
     def expect(self, character: str) -> None:
         if self.peek() != character:
-            self.fail(f"'{character}'")
+            self.fail(f"Expecting '{character}'")
         self.at += 1
 
-    def fail(self, expected: str) -> NoReturn:
-        raise json.JSONDecodeError(f"Expecting {expected}", self.text, self.at)
+    def fail(self, problem: str) -> NoReturn:
+        line, column = self.body.count(b"\n", 0, self.at) + 1, self.at - self.body.rfind(b"\n", 0, self.at)
+        raise ValueError(f"{problem} at line {line} column {column}")
 
 
 def read_json(body: bytes) -> object:
-    try:
-        return Reader(body.decode("utf-8-sig")).document()
-    except ValueError as error:
-        raise Invalid(f"The body is not valid JSON in UTF-8: {error}", code="invalid_json") from None
+    start = len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0
+    return Reader(body, start).checked(Reader.document)
 
 
 class JsonParser(BaseParser):
@@ -150,10 +256,8 @@ class JsonParser(BaseParser):
     def parse(
         self, stream: IO[bytes], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
     ) -> Any:
-        body = stream.read(settings.MAX_REQUEST_BYTES + 1)
-        if len(body) > settings.MAX_REQUEST_BYTES:
-            raise TooLarge(f"The request is larger than {settings.MAX_REQUEST_BYTES // 2**20} MB")
-        if not body.strip():
+        body = stream.read(settings.MAX_REQUEST_BYTES)
+        if not body or body.isspace():
             return {}
         if (given := parse_header_parameters(media_type or "")[0]) != self.media_type:
             raise Invalid(f"Content-Type must be application/json, not {given or 'absent'}", code="wrong_content_type")

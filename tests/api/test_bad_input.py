@@ -34,7 +34,7 @@ BAD_BODIES = {
     "a large payload": (with_payload(json.dumps(["x" * (256 * 1024 - 3)])), 413, "payload: is larger than 256 KB"),
     "large in bytes only": (with_payload('["' + "東" * 100_000 + '"]'), 413, "256 KB"),
     "a million arrays": (with_payload("[" + "[]," * 1_000_000 + "[]]"), 413, "256 KB"),
-    "a large request": (with_payload("{}") + " " * 20 * 2**20, 413, "20 MB"),
+    "a large request": (with_payload("{}") + " " * 4 * 2**20, 413, "4 MB"),
     "a huge number": (f'{{"url":"{URL}","maxAttempts":{"9" * 5000}}}', 400, "digits"),
 }
 

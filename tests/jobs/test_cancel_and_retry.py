@@ -1,3 +1,5 @@
+from tests.support.dates import LATER
+
 LONG_AGO = "2020-01-01T00:00:00Z"
 
 
@@ -17,7 +19,7 @@ def test_a_campaign_is_counted_and_its_pending_jobs_are_cancelled(api, make_api,
     item = {"url": receiver.url, "campaign": "Spring sale"}
     send_batch(api, [item] * 2)
     worker.drain()
-    send_batch(api, [item, item | {"orderingKey": "k"}, item | {"sendAt": "2999-01-01T00:00:00Z"}] * 300)
+    send_batch(api, [item, item | {"orderingKey": "k"}, item | {"sendAt": LATER}] * 300)
     bystander = api.send_webhook(url=receiver.url, orderingKey="k")["jobId"]
     assert make_api().post("/campaigns/Spring%20sale/cancel").status_code == 404
 

@@ -15,6 +15,7 @@ from jobs.outcomes import Accepted, Rejected, Report, Throttled, TryLater, Unkno
 from jobs.recording import record
 from jobs.sending import Result
 from jobs.turns import Rotation, Turn
+from tests.support.dates import LATER
 
 OUTCOMES = [Accepted(), Rejected("no", "No"), TryLater("busy", "Busy"), Unknown("lost", "Lost"), Throttled("a", "A", 0)]
 ANY = st.integers(0, 20)
@@ -48,7 +49,7 @@ class Engine(RuleBasedStateMachine):
 
     @rule(key=st.sampled_from([None, "a", "a", "b"]), once=st.booleans(), later=st.sampled_from([False, False, True]))
     def accept(self, key, once, later):
-        options = {"orderingKey": key, "atMostOnce": once, "sendAt": "2999-01-01T00:00:00Z" if later else None}
+        options = {"orderingKey": key, "atMostOnce": once, "sendAt": LATER if later else None}
         job_id = self.api.send_webhook(url="https://hooks.example", maxAttempts=2, **options)["jobId"]
         self.jobs[job_id] = Expected(key, once, due=not later)
 

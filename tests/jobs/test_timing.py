@@ -20,9 +20,10 @@ def test_a_job_leaves_at_its_time_in_whatever_zone_it_was_written(api, receiver,
 
 
 def test_a_scheduled_job_says_until_when_it_waits(api, receiver):
-    job_id = api.send_webhook(url=receiver.url, sendAt="2999-01-01T05:30:00+05:30")["jobId"]
+    year = datetime.now(UTC).year + 2
+    job_id = api.send_webhook(url=receiver.url, sendAt=f"{year}-01-01T05:30:00+05:30")["jobId"]
 
-    assert api.job(job_id)["waiting"] == {"reason": "scheduled", "until": "2999-01-01T00:00:00.000Z"}
+    assert api.job(job_id)["waiting"] == {"reason": "scheduled", "until": f"{year}-01-01T00:00:00.000Z"}
 
 
 def test_a_job_expires_wherever_it_waits_and_a_retry_by_hand_clears_that(api, receiver, worker):

@@ -1,5 +1,12 @@
+"""Settings of the interpreter and its allocator, for a process that runs for a long time."""
+
+import ctypes
 import gc
+import platform
 import sys
+
+GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
 
 
 def tune_interpreter() -> None:
@@ -8,3 +15,14 @@ def tune_interpreter() -> None:
     sys.setswitchinterval(0.001)
     gc.freeze()  # A full collection would otherwise walk every module, and stop all threads for a tenth of a second.
     gc.set_threshold(10_000)
+    if GLIBC:
+        # Left alone, glibc raises these to fit the largest block it has seen, and each thread's arena keeps that much.
+        GLIBC.mallopt(M_MMAP_THRESHOLD, 2**20)
+        GLIBC.mallopt(M_TRIM_THRESHOLD, 2 * 2**20)
+
+
+def release_memory() -> None:
+    """Collect cycles and return free pages to the system. The collector itself counts objects, not their bytes."""
+    gc.collect()
+    if GLIBC:
+        GLIBC.malloc_trim(0)

@@ -1,0 +1,89 @@
+"""Bounds what a tenant's test keys store, by dropping its oldest finished test jobs to make room for new ones."""
+
+from collections.abc import Collection, Iterator, Mapping
+from uuid import UUID
+
+from django.db.models import Count, F, Sum, TextField
+from django.db.models.functions import Cast, Length
+
+from jobs.channels import Message
+from jobs.models import IdempotencyKey, Job, State
+from notifykit.core.batches import BATCH, delete_in_batches
+from notifykit.core.errors import Forbidden
+from notifykit.core.sql import insert
+from tenants.models import SandboxJob, SandboxUsage
+
+MAX_JOBS = 50_000
+MAX_BYTES = 250 * 2**20
+MAX_KEY_BYTES = 50 * 2**20
+ROW_BYTES = 500  # About what a recipient with its events takes, or an idempotency key.
+FINISHED = (State.COMPLETED, State.FAILED, State.CANCELLED)
+
+
+def stored_size(message: Message) -> int:
+    """Return the bytes that a test job stores, with its copy in the inbox. A template counts as its draft."""
+    return 2 * (len(message.body) + len(message.private)) + len(message.secret) + ROW_BYTES * len(message.recipients)
+
+
+def take_room(tenant_id: UUID, messages: Mapping[UUID, Message]) -> None:
+    """Count new test jobs, or raise `Forbidden`. Call it last in the transaction that stores them: it locks a row."""
+    if not messages:
+        return
+    rows = [SandboxJob(job_id=job_id, tenant_id=tenant_id, size=stored_size(one)) for job_id, one in messages.items()]
+    insert(rows)
+    jobs, size = len(rows), sum(row.size for row in rows)
+    usage, more = SandboxUsage.objects.filter(tenant=tenant_id), {"jobs": F("jobs") + jobs, "size": F("size") + size}
+    if usage.filter(jobs__lte=MAX_JOBS - jobs, size__lte=MAX_BYTES - size).update(**more):
+        return
+    SandboxUsage.objects.bulk_create([SandboxUsage(tenant_id=tenant_id)], ignore_conflicts=True)
+    usage.update(**more)
+    used = usage.get()
+    # A tenant that an upgrade found far past a limit shrinks by a batch a request, not all at once.
+    drop_oldest(tenant_id, jobs=min(jobs, used.jobs - MAX_JOBS), size=min(size, used.size - MAX_BYTES))
+
+
+def drop_oldest(tenant_id: UUID, *, jobs: int, size: int) -> None:
+    """Delete finished test jobs until this many jobs and bytes are free."""
+    finished = Job.objects.filter(tenant=tenant_id, test=True, state__in=FINISHED).order_by("id")
+    while jobs > 0 or size > 0:
+        oldest = list(finished.select_for_update(skip_locked=True).values_list("id", flat=True)[:BATCH])
+        if not oldest:
+            raise Forbidden(
+                f"Test keys may store {MAX_JOBS:,} jobs and {MAX_BYTES // 2**20} MB, and jobs that are still waiting "
+                "leave no room for this. Cancel some, or wait until they have been sent.",
+                code="test_storage_full",
+            )
+        sizes = dict(SandboxJob.objects.filter(job_id__in=oldest).values_list("job_id", "size"))
+        dropped = []
+        for job_id in oldest:
+            # It frees a little more than is needed, so that the next sends find room.
+            if jobs <= -(MAX_JOBS // 500) and size <= -(MAX_BYTES // 500):
+                break
+            dropped.append(job_id)
+            jobs, size = jobs - (job_id in sizes), size - sizes.get(job_id, 0)
+        Job.objects.filter(id__in=dropped).delete()
+        give_back_room(tenant_id, dropped)
+
+
+def give_back_room(tenant_id: UUID, job_ids: Collection[UUID]) -> None:
+    """Stop counting test jobs, in the transaction that deletes them."""
+    rows = SandboxJob.objects.filter(job_id__in=job_ids)
+    freed = rows.aggregate(jobs=Count("job_id"), bytes=Sum("size", default=0))
+    rows.delete()
+    SandboxUsage.objects.filter(tenant=tenant_id).update(
+        jobs=F("jobs") - freed["jobs"], size=F("size") - freed["bytes"]
+    )
+
+
+def purge_surplus_keys() -> Iterator[None]:
+    """Delete the oldest idempotency keys of test keys that have too many. A key outlasts its job."""
+    for tenant_id in list(SandboxUsage.objects.values_list("tenant", flat=True)):
+        keys = IdempotencyKey.objects.filter(tenant=tenant_id, test=True)
+        sized = keys.annotate(size=Length(Cast("receipts", TextField())) + ROW_BYTES)
+        surplus = sized.aggregate(total=Sum("size", default=0))["total"] - MAX_KEY_BYTES
+        while surplus > 0 and (oldest := list(sized.order_by("id").values_list("id", "size")[: 20 * BATCH])):
+            for key_id, size in oldest:
+                last_id, surplus = key_id, surplus - size
+                if surplus <= 0:
+                    break
+            yield from delete_in_batches(keys.filter(id__lte=last_id))

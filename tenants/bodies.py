@@ -1,0 +1,113 @@
+"""Middleware that limits a request's body before anything parses it, and frees what a large one leaves behind."""
+
+import re
+import threading
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import unquote_to_bytes
+
+from django.conf import settings
+from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import TooManyFieldsSent
+from django.db import connections
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
+from django.shortcuts import render
+
+from notifykit.core import large_requests
+from notifykit.core.envelope import error_response
+from notifykit.core.errors import RateLimited, Refusal, TooLarge
+from notifykit.core.large_requests import body_size
+from notifykit.core.middleware import is_api
+from notifykit.core.serving.interpreter import release_memory
+from tenants.models import Member
+
+KB, MB = 2**10, 2**20
+DEFAULT_LIMIT = 128 * KB
+# By the path as a regular expression. JSON and forms may spend 12 bytes on a character, and JSON may be indented.
+LIMITS = {
+    r"/api/v1/(notifications/webhook|events|templates/[^/]+/preview)": 4 * MB,
+    r"/api/v1/notifications/(?!jobs$)[^/]+": settings.MAX_REQUEST_BYTES,
+    r"/api/v1/templates/[^/]+": 8 * MB,
+    r"/api/v1/(suppressions/import|campaigns/[^/]+/recipients)": settings.MAX_REQUEST_BYTES,
+    r"/api/v1/webhooks/[^/]+/[^/]+": 2 * MB,
+    r"/api/v1/payment/[^/]+/webhook": 1 * MB,
+    r"/t/[^/]+/templates/(new|preview|[^/]+/edit)/": 8 * MB,
+}
+UPLOAD_PAGES = r"/t/[^/]+/(suppressions/import|campaigns/upload)/"
+FORM_PIECE = re.compile(rb"(?:%[0-9A-Fa-f]{2}|[^%]{1,16}+|%){1,4096}+")
+RELEASE_EVERY_BYTES = 4 * MB
+
+this_thread = threading.local()
+
+
+def limit_for(request: HttpRequest) -> int:
+    if request.content_type == "multipart/form-data" and re.fullmatch(UPLOAD_PAGES, request.path_info):
+        return int(settings.MAX_REQUEST_BYTES)
+    return next((limit for path, limit in LIMITS.items() if re.fullmatch(path, request.path_info)), DEFAULT_LIMIT)
+
+
+class LimitBodies:
+    """It must come before the CSRF middleware, which parses forms."""
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponseBase:
+        try:
+            return self.get_response(request)
+        finally:
+            large_requests.release(request)
+            clean_up_after(body_size(request))
+
+    def process_view(self, request: HttpRequest, view: object, args: object, parts: dict[str, Any]) -> Any:
+        if (size := body_size(request)) <= DEFAULT_LIMIT:
+            return None
+        if size > (limit := limit_for(request)):
+            most = f"{limit // MB} MB" if limit >= MB else f"{limit // KB} KB"
+            return refuse(request, TooLarge(f"The request is larger than {most}"))
+        if is_api(request):
+            return None  # Its view admits it, once it knows the key.
+        if not request.user.is_authenticated:
+            return redirect_to_login(request.get_full_path())
+        is_member = Member.objects.filter(user=request.user.pk, tenant=parts["tenant_id"]).exists()
+        try:
+            large_requests.admit(request, parts["tenant_id"] if is_member else None)
+        except RateLimited as refusal:
+            return refuse(request, refusal)
+        if request.content_type == "application/x-www-form-urlencoded":
+            request.POST = read_form(request.body)  # type: ignore[assignment]
+        return None
+
+
+def refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+    if is_api(request):
+        return error_response(refusal)
+    response = render(request, "tenants/refused_form.html", {"reason": str(refusal)}, status=refusal.status)
+    if "retryAfter" in refusal.extra:
+        response["Retry-After"] = str(refusal.extra["retryAfter"])
+    return response
+
+
+def read_form(body: bytes) -> QueryDict:
+    """Parse a form a piece at a time. Decoding a whole value at once takes about 70 times its size in escapes."""
+    if body.count(b"&") >= settings.DATA_UPLOAD_MAX_NUMBER_FIELDS:
+        raise TooManyFieldsSent("The form has too many fields")
+    form = QueryDict(mutable=True)
+    for pair in filter(None, body.split(b"&")):
+        name, _, value = pair.partition(b"=")
+        form.appendlist(unquoted(name), unquoted(value))
+    return form
+
+
+def unquoted(quoted: bytes) -> str:
+    pieces = (unquote_to_bytes(piece[0].replace(b"+", b" ")) for piece in FORM_PIECE.finditer(quoted))
+    return b"".join(pieces).decode(errors="replace")
+
+
+def clean_up_after(size: int) -> None:
+    """Free memory each time that this thread has read a few megabytes."""
+    this_thread.bytes_read = getattr(this_thread, "bytes_read", 0) + size
+    if this_thread.bytes_read >= RELEASE_EVERY_BYTES:
+        this_thread.bytes_read = 0
+        connections.close_all()  # SQLite's cached statements keep their last values, and libpq's buffers never shrink.
+        release_memory()
