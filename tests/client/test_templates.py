@@ -2,6 +2,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from notifykit_client import Email
+from tests.support.dates import LATER_YEAR
 
 
 def test_a_template_is_saved_previewed_used_and_deleted(live, sandbox):
@@ -10,7 +11,7 @@ def test_a_template_is_saved_previewed_used_and_deleted(live, sandbox):
     assert [one.name for one in live.templates.list()] == [live.templates.get("welcome").name]
 
     email = Email(to="ada@example.com", template="welcome", variables={"first_name": "Kim"}, marketing=True)
-    job_id = sandbox.send(replace(email, send_at=datetime(2099, 1, 1, tzinfo=UTC))).job_id
+    job_id = sandbox.send(replace(email, send_at=datetime(LATER_YEAR, 1, 1, tzinfo=UTC))).job_id
     assert sandbox.jobs.get(job_id).payload["subject"] == "Hi, Kim"
 
     live.templates.delete("welcome")

@@ -6,6 +6,7 @@ from django.utils import timezone
 from campaigns.models import Template
 from campaigns.templates.upkeep import purge_versions
 from jobs.models import Content, InboxMessage
+from tests.support.dates import LATER_YEAR
 from tests.support.vendors import connect
 
 SENDER = {"from": "shop@shop.example"}
@@ -37,9 +38,10 @@ def test_accepted_mail_keeps_its_version_through_an_edit_and_a_deletion(api, sav
 def test_the_time_in_a_template_is_that_of_its_job_and_not_the_clocks(test_api, save, post_email):
     save("{{ now | date: '%F %T' }} {{ 'now' | date: '%F %T' }} {{ today }}")
 
-    job_id = post_email(test_api, sendAt="2099-01-05T10:00:01Z").data["jobId"]
+    day = f"{LATER_YEAR}-01-05"
+    job_id = post_email(test_api, sendAt=f"{day}T10:00:01Z").data["jobId"]
 
-    assert test_api.job(job_id)["payload"]["body"] == "2099-01-05 10:00:01 2099-01-05 10:00:01 2099-01-05"
+    assert test_api.job(job_id)["payload"]["body"] == f"{day} 10:00:01 {day} 10:00:01 {day}"
 
 
 @pytest.mark.parametrize(
