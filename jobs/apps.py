@@ -1,5 +1,7 @@
 from django.apps import AppConfig
 
+from notifykit.core.serving.interpreter import MemoryWatch
+
 
 class JobsConfig(AppConfig):
     name = "jobs"
@@ -22,6 +24,7 @@ class JobsConfig(AppConfig):
         content.register_encrypted_columns()
         listeners.on_accepted.append(journal.log_accepted)
         listeners.on_results.append(journal.log_results)
+        listeners.on_flush.append(MemoryWatch().check)
         chores.register(alerts.post_alerts, every=2)
         chores.register(campaigns.finish_abandoned_cancellations, every=300)
         chores.register(retention.erase_old_content, every=60)

@@ -1,12 +1,17 @@
 """An accepted email, and the bytes that a job keeps of it."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
+from io import BytesIO
 from typing import NamedTuple, Self
 from uuid import UUID
 
 from providers.mailboxes import Mailbox
 from providers.plaintext import text_of
+
+ENCODER = json.JSONEncoder(ensure_ascii=False)
+PIECE_LENGTH = 64 * 1024
 
 
 class Attachment(NamedTuple):
@@ -93,7 +98,14 @@ class Email:
         return self.text or text_of(self.html)
 
     def to_bytes(self) -> bytes:
-        return json.dumps({name: value for name, value in vars(self).items() if value}, ensure_ascii=False).encode()
+        """Write it in pieces, because one emoji would make the whole text take four bytes a character."""
+        stored = BytesIO()
+        for name, value in vars(self).items():
+            if value:
+                stored.write(f'{", " if stored.tell() else "{"}"{name}": '.encode())
+                stored.writelines(piece.encode() for piece in json_pieces(value))
+        stored.write(b"}")
+        return stored.getvalue()
 
     @classmethod
     def from_bytes(cls, body: bytes) -> Self:
@@ -115,6 +127,22 @@ class Email:
             bcc=mailboxes(stored.get("bcc", [])),
             reply_to=mailboxes(stored.get("reply_to", [])),
         )
+
+
+def json_pieces(value: object) -> Iterator[str]:
+    match value:
+        case str() if len(value) > PIECE_LENGTH:
+            yield '"'
+            for start in range(0, len(value), PIECE_LENGTH):
+                yield ENCODER.encode(value[start : start + PIECE_LENGTH])[1:-1]
+            yield '"'
+        case Attachment() | [Attachment(), *_]:
+            for index, inner in enumerate(value):
+                yield ", " if index else "["
+                yield from json_pieces(inner)
+            yield "]"
+        case _:
+            yield ENCODER.encode(value)
 
 
 def mailboxes(stored: list[list[str]]) -> tuple[Mailbox, ...]:

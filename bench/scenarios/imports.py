@@ -11,6 +11,7 @@ import urllib3
 from bench.load import load_on
 from bench.registry import Broken, Figure, scenario
 from bench.stack import Stack
+from tests.support.dates import LATER
 from tests.support.smtp import SmtpServer
 
 TEMPLATE = {
@@ -23,7 +24,7 @@ def upload(url: str, key: str, count: int) -> float:
     rows = "".join(f"person{n}@mail{n % 500}.example,Person {n},Lagos,SPRING-{n}\n" for n in range(count))
     file = ("people.csv", "Email,First name,City,Code\n" + rows)
     fields: dict[str, str | tuple[str, str]]
-    fields = {"file": file, "template": "sale", "from": "news@shop.example", "sendAt": "2999-01-01T00:00:00Z"}
+    fields = {"file": file, "template": "sale", "from": "news@shop.example", "sendAt": LATER}
     started, path = time.monotonic(), f"{url}/api/v1/campaigns/sale-{count}/recipients"
     reply = urllib3.request("POST", path, fields=fields, headers={"X-API-Key": key}, timeout=600, retries=False)
     if reply.status != 202 or reply.json()["data"]["queued"] != count:

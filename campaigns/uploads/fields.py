@@ -1,7 +1,7 @@
 from typing import Any
 
-from jobs.options import CampaignName
-from notifykit.core.fields import Choice, Moment, Schema
+from jobs.options import CampaignName, SendAt
+from notifykit.core.fields import Choice, Schema
 from providers.fields import MailboxField, TemplateName
 from providers.models import Provider
 
@@ -22,7 +22,7 @@ class UploadFields(Schema):
     replyTo = MailboxField(required=False)
     provider = Choice(Provider.Type.values, required=False)
     fallback = Choice(Provider.Type.values, required=False)
-    sendAt = Moment(required=False)
+    sendAt = SendAt(required=False)
     skipInvalid = Switch()
     dryRun = Switch()
 

@@ -42,7 +42,7 @@ def traced(api, path, body):
 
 
 SHAPES = {
-    "an attachment": (EMAIL, lambda: MAIL | {"attachments": [{"filename": "a", "content": "AAAA" * 500_000}]}, 202),
+    "an attachment": (EMAIL, lambda: MAIL | {"attachments": [{"filename": "🚚", "content": "AAAA" * 500_000}]}, 202),
     "tiny numbers": (EMAIL, lambda: MAIL | {"to": [1.0] * 500_000}, 413),
     "many keys": (EMAIL, lambda: MAIL | {"headers": dict.fromkeys(range(200_000), 1)}, 413),
     "a long name": (EMAIL, lambda: {"🚚" + "x" * 2 * MB: 1}, 413),

@@ -12,6 +12,7 @@ from jobs.models import Job, Recipient
 from tenants.keys import forget_cached
 from tenants.models import Tenant
 from tests.campaigns.conftest import people
+from tests.support.dates import LATER_YEAR
 
 
 @pytest.fixture
@@ -63,10 +64,10 @@ def test_simultaneous_uploads_mail_each_address_once(upload):
 
 
 def test_send_at_schedules_every_row(upload):
-    upload(people(2), sendAt="2999-01-01T05:30:00+05:30")
+    upload(people(2), sendAt=f"{LATER_YEAR}-01-01T05:30:00+05:30")
 
     assert {(job.state, job.due_at.isoformat()) for job in Job.objects.all()} == {
-        ("scheduled", "2999-01-01T00:00:00+00:00")
+        ("scheduled", f"{LATER_YEAR}-01-01T00:00:00+00:00")
     }
 
 

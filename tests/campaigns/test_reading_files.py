@@ -83,6 +83,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(upload, content):
         (people(1), {"dryRun": "maybe"}, "dryRun: must be"),
         (people(1), {"dryrun": "true"}, "did you mean dryRun"),
         (people(1), {"sendAt": "2999-01-01T00:00"}, "needs an offset"),
+        (people(1), {"sendAt": "2999-01-01T00:00Z"}, "at most 5 years"),
         (people(1), {"provider": "resend", "skipInvalid": "true"}, "RESEND is not set up"),
     ],
 )

@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from notifykit_client import ApiError, NotifyKit
+from tests.support.dates import LATER_YEAR
 
 FILE = "Email,First name\nada@example.com,Zoë\nnope,Bo\n".encode()
 
@@ -13,7 +14,7 @@ def test_a_file_is_checked_and_then_sent_as_a_campaign(smtp, make_deployment):
     api.post("/providers", smtp.provider)
     api.put("/templates/sale", {"subject": "Hi {{ first_name }}", "text": "Hello"})
     campaigns = NotifyKit(server.url, api.key).campaigns
-    options = {"template": "sale", "from_": "news@shop.example", "send_at": datetime(2999, 1, 1, tzinfo=UTC)}
+    options = {"template": "sale", "from_": "news@shop.example", "send_at": datetime(LATER_YEAR, 1, 1, tzinfo=UTC)}
 
     checked = campaigns.upload("sale", FILE, dry_run=True, **options)
     assert (checked.preview.subject, checked.errors[0].row, checked.queued) == ("Hi Zoë", 3, 0)

@@ -6,6 +6,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from jobs.models import Job
 from providers.models import DefaultSender, Provider
 from tests.campaigns.conftest import mailer  # noqa: F401
+from tests.support.dates import LATER_YEAR
 
 pytestmark = [pytest.mark.only_on("embedded"), pytest.mark.usefixtures("mailer")]
 
@@ -33,8 +34,8 @@ def test_it_can_be_sent_later_in_the_readers_zone_but_not_in_the_past(pages):
     pages.client.cookies["notifykit_zone"] = "Africa/Lagos"
 
     assert "That time has passed" in pages.post(path, send_at="2020-01-01T09:00").text
-    pages.post(path, send_at="2999-01-01T09:00")
-    assert Job.objects.get().due_at == datetime(2999, 1, 1, 8, tzinfo=UTC)
+    pages.post(path, send_at=f"{LATER_YEAR}-01-01T09:00")
+    assert Job.objects.get().due_at == datetime(LATER_YEAR, 1, 1, 8, tzinfo=UTC)
 
 
 def test_a_discarded_file_cannot_be_sent(pages):

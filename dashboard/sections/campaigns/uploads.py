@@ -18,6 +18,7 @@ from dashboard.access import TenantRequest, go_to, show, tenant_page
 from dashboard.forms import filled, posted, refusals_on
 from dashboard.previews import HEADERS
 from jobs.campaigns import find_campaign
+from jobs.options import MAX_YEARS_AHEAD, is_too_far_ahead
 from notifykit.core.errors import Invalid, NotFound, Refusal
 from notifykit.core.fields import Fields, validated
 from providers.adapters import SENDER_REFUSED
@@ -66,8 +67,8 @@ class SendForm(forms.Form):
         moment: datetime | None = self.cleaned_data["send_at"]
         if moment and moment < timezone.now():
             raise forms.ValidationError("That time has passed. Leave it empty to send now.")
-        if moment and moment.year > 9000:
-            raise forms.ValidationError("That is too far ahead.")
+        if moment and is_too_far_ahead(moment):
+            raise forms.ValidationError(f"That is more than {MAX_YEARS_AHEAD} years ahead.")
         return moment
 
 

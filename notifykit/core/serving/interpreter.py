@@ -2,11 +2,17 @@
 
 import ctypes
 import gc
+import mmap
 import platform
 import sys
+import time
+from pathlib import Path
 
 GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
+MEMORY_FILE = Path("/proc/self/statm")
+GROWTH_BYTES = 32 * 2**20
+WATCH_SECONDS = 5
 
 
 def tune_interpreter() -> None:
@@ -26,3 +32,19 @@ def release_memory() -> None:
     gc.collect()
     if GLIBC:
         GLIBC.malloc_trim(0)
+
+
+class MemoryWatch:
+    """Releases memory while the process is well above its smallest size. psycopg leaves large results in cycles."""
+
+    def __init__(self) -> None:
+        self.smallest, self.next_look = sys.maxsize, 0.0
+
+    def check(self) -> None:
+        if time.monotonic() < self.next_look or not MEMORY_FILE.exists():
+            return
+        self.next_look = time.monotonic() + WATCH_SECONDS
+        resident = int(MEMORY_FILE.read_text().split()[1]) * mmap.PAGESIZE
+        self.smallest = min(self.smallest, resident)
+        if resident > self.smallest + GROWTH_BYTES:
+            release_memory()
