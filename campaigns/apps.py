@@ -9,9 +9,11 @@ class CampaignsConfig(AppConfig):
         from campaigns.templates.library import Library
         from campaigns.templates.upkeep import erase_from_samples, purge_versions
         from campaigns.uploads.erasing import erase_from_uploads
+        from campaigns.uploads.kinds import CHECK, DRY_RUN, SEND, UPLOAD
         from campaigns.uploads.queuing import stop_queuing, tend_uploads
         from jobs import chores, listeners
         from jobs.campaigns import on_cancelling
+        from operations import kinds
         from providers import drafts
         from providers.erasure.erasing import STEPS
 
@@ -19,6 +21,7 @@ class CampaignsConfig(AppConfig):
         chores.register(purge_versions, every=3600)
         STEPS.append(erase_from_samples)
         STEPS.append(erase_from_uploads)
+        kinds.register(CHECK, DRY_RUN, SEND, UPLOAD)
         chores.register(tend_uploads, every=15)
         on_cancelling.append(stop_queuing)
         chores.register(judge_campaigns, every=5)

@@ -1,1 +1,1 @@
-from dashboard.console import log, tenants  # noqa: F401
+from dashboard.console import dead_letters, log, tenants  # noqa: F401

@@ -8,10 +8,13 @@ class DashboardConfig(AppConfig):
         from dashboard import quota_warnings
         from dashboard.accounts import chores as account_chores
         from dashboard.accounts import two_factor
+        from dashboard.console import bulk
         from dashboard.stats import accepted, backlog, tallies
         from jobs import chores, listeners
         from notifykit.core import rotation
+        from operations import kinds
 
+        kinds.register(bulk.ACT)
         rotation.PASSES.append(two_factor.reencrypt)
         chores.register(account_chores.erase_deleted_tenants, every=30)
         chores.register(account_chores.purge_expired, every=600)

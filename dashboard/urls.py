@@ -3,7 +3,7 @@ from django.urls import include, path
 from dashboard.metrics.views import metrics
 
 SECTIONS = (
-    *("overview", "jobs", "campaigns", "pauses", "inbox"),
+    *("overview", "jobs", "campaigns", "pauses", "operations", "inbox"),
     *("providers", "domains", "templates", "suppressions"),
     "endpoints",
     *("keys", "members", "billing", "settings"),

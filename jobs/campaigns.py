@@ -1,15 +1,17 @@
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import timedelta
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Func, OuterRef, QuerySet, Subquery, Value
 from django.utils import timezone
 
-from jobs.actions import cancel, in_batches
-from jobs.models import IN_A_CAMPAIGN, STATES_BY_STATUS, STATUS_BY_STATE, Campaign, Job, Pause, State
+from jobs.actions import cancel
+from jobs.models import IN_A_CAMPAIGN, PENDING, STATES_BY_STATUS, STATUS_BY_STATE, Campaign, Job, Pause, State
 from jobs.pauses import resume
+from notifykit.core.batches import batches_of_ids
 from notifykit.core.errors import NotFound
-from notifykit.core.fields import UNSTORABLE
+from notifykit.core.fields import UNSTORABLE, Fields
 from tenants.models import Tenant
 
 ABANDONED = timedelta(minutes=10)
@@ -41,26 +43,35 @@ def count_jobs(tenant: Tenant, names: Collection[str]) -> dict[str, dict[str, in
     return counts
 
 
-def cancel_campaign(campaign: Campaign) -> int:
-    """Cancel its pending jobs. That takes a while for a large one, so it is paused meanwhile."""
-    with transaction.atomic():
-        for listener in on_cancelling:
-            listener(campaign)
-        pause = Pause.objects.create(tenant=campaign.tenant, campaign=campaign.name, by=Pause.By.CANCELLING)
-    return finish_cancelling(campaign.tenant, pause)
+def show_campaigns(tenant: Tenant, campaigns: Sequence[Campaign]) -> list[Fields]:
+    counts = count_jobs(tenant, [campaign.name for campaign in campaigns])
+    return [{"name": one.name, "counts": counts[one.name], "createdAt": one.created_at} for one in campaigns]
 
 
-def finish_cancelling(tenant: Tenant, pause: Pause) -> int:
-    jobs = jobs_in_campaigns(tenant).filter(campaign=pause.campaign, created_at__lte=pause.created_at)
-    # A waiting job moves only from behind, and only to ready. In this order, none slips between two states.
-    order = (State.BEHIND, State.SCHEDULED, State.BACKOFF, State.READY)
-    count = sum(in_batches(cancel, jobs.filter(state=state)) for state in order)
-    resume(pause)
-    return count
+@transaction.atomic
+def begin_cancelling(campaign: Campaign) -> Pause:
+    """Pause a campaign while its pending jobs are cancelled, which takes a while for a large one."""
+    for listener in on_cancelling:
+        listener(campaign)
+    return Pause.objects.create(tenant=campaign.tenant, campaign=campaign.name, by=Pause.By.CANCELLING)
+
+
+def jobs_to_cancel(tenant: Tenant, pause: Pause, states: Collection[State] = PENDING) -> QuerySet[Job]:
+    return jobs_in_campaigns(tenant).filter(campaign=pause.campaign, created_at__lte=pause.created_at, state__in=states)
+
+
+def batches_to_cancel(tenant: Tenant, pause: Pause) -> Iterator[list[UUID]]:
+    """Yield the ids of the jobs that are still pending, until the caller has cancelled them all."""
+    # The index orders only one state's jobs, and a job can move to a state that has been walked already.
+    while jobs_to_cancel(tenant, pause).exists():
+        for state in PENDING:
+            yield from batches_of_ids(jobs_to_cancel(tenant, pause, [state]))
 
 
 def finish_abandoned_cancellations() -> None:
     """The process that began one may have died."""
     for pause in Pause.objects.filter(by=Pause.By.CANCELLING, created_at__lt=timezone.now() - ABANDONED):
         if pause.tenant:
-            finish_cancelling(pause.tenant, pause)
+            for ids in batches_to_cancel(pause.tenant, pause):
+                cancel(ids)
+            resume(pause)

@@ -1,8 +1,9 @@
 """Slow, periodic work. Each chore's due date is in the database, so one worker of the cluster runs it."""
 
 import threading
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 from django.db import transaction
@@ -13,6 +14,8 @@ from jobs.models import Chore
 # A chore whose worker dies is due again after this long.
 PATIENCE = timedelta(seconds=90)
 BREATH_SECONDS = 0.02
+# A shared chore with no work is woken when there is some. It looks this often all the same.
+SHARED_IDLE = timedelta(hours=1)
 
 # Long work yields between its batches: that is where a worker lets others write, and stops if it must.
 # Short work may give the time until it should next run.
@@ -25,11 +28,34 @@ class Task:
     every: timedelta
 
 
-CHORES: dict[str, Task] = {}
+@dataclass(frozen=True)
+class SharedTask:
+    work: Callable[[], Generator[None, None, None]]
+    has_work: Callable[[], bool]
+    running_here: threading.Lock = field(default_factory=threading.Lock)
+
+
+CHORES: dict[str, Task | SharedTask] = {}
 
 
 def register(work: Work, *, every: float) -> None:
     CHORES[name_of(work)] = Task(work, timedelta(seconds=every))
+
+
+def register_shared(
+    name: str, work: Callable[[], Generator[None, None, None]], *, while_true: Callable[[], bool]
+) -> None:
+    """Register work that every worker joins in, from a `wake` until `while_true` returns False.
+
+    It must share itself out among them. While it is not due it costs nothing, not even a query.
+    """
+    CHORES[name] = SharedTask(work, while_true)
+
+
+def wake(name: str) -> None:
+    """Make a chore due now. Call it last in the transaction that stores its work, because it locks the row."""
+    due = [Chore(name=name, due_at=timezone.now())]
+    Chore.objects.bulk_create(due, update_conflicts=True, update_fields=["due_at"], unique_fields=["name"])
 
 
 def name_of(work: Work) -> str:
@@ -40,15 +66,22 @@ def take_due(names: Collection[str] = CHORES.keys()) -> list[str]:
     now, due_at = timezone.now(), dict(Chore.objects.values_list("name", "due_at"))
     new = [Chore(name=name, due_at=now) for name in sorted(names) if name not in due_at]
     due = [name for name in sorted(names) if due_at.get(name, now) <= now]
-    if not due:
-        return []
+    shared = {name: task for name in due if isinstance(task := CHORES[name], SharedTask)}
+    to_join = [name for name, task in shared.items() if not task.running_here.locked()]
+    due = [name for name in due if name not in shared]
+    if not due and not new:
+        return to_join
     with transaction.atomic():
         Chore.objects.bulk_create(new, ignore_conflicts=True)
-        return [name for name in due if Chore.objects.filter(name=name, due_at__lte=now).update(due_at=now + PATIENCE)]
+        taken = [name for name in due if Chore.objects.filter(name=name, due_at__lte=now).update(due_at=now + PATIENCE)]
+    return to_join + taken
 
 
 def run(name: str, stopping: threading.Event) -> None:
-    task, again_in = CHORES[name], min(CHORES[name].every, PATIENCE)
+    if isinstance(task := CHORES[name], SharedTask):
+        run_shared(name, task, stopping)
+        return
+    again_in = min(task.every, PATIENCE)
     try:
         result = task.work()
         for _ in result if isinstance(result, Iterator) else ():
@@ -59,6 +92,24 @@ def run(name: str, stopping: threading.Event) -> None:
         again_in = result if isinstance(result, timedelta) else task.every
     finally:
         set_due(name, again_in)
+
+
+def run_shared(name: str, task: SharedTask, stopping: threading.Event) -> None:
+    if not task.running_here.acquire(blocking=False):
+        return
+    try:
+        with closing(task.work()) as steps:
+            for _ in steps:
+                if stopping.wait(BREATH_SECONDS):
+                    return
+        if not task.has_work():
+            with transaction.atomic():
+                # The update waits for any `wake` that has yet to commit, so the second look sees that work.
+                set_due(name, SHARED_IDLE)
+                if task.has_work():
+                    wake(name)
+    finally:
+        task.running_here.release()
 
 
 @transaction.atomic

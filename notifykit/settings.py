@@ -78,6 +78,7 @@ INSTALLED_APPS = [
     "notifykit.core",
     "tenants",
     "jobs",
+    "operations",
     "providers",
     "webhooks",
     "billing",
@@ -238,7 +239,17 @@ AUTH_PASSWORD_VALIDATORS = [
 
 # Logs
 
-OWN_LOGGERS = ("notifykit", "tenants", "jobs", "providers", "webhooks", "billing", "campaigns", "dashboard")
+OWN_LOGGERS = (
+    "notifykit",
+    "tenants",
+    "jobs",
+    "operations",
+    "providers",
+    "webhooks",
+    "billing",
+    "campaigns",
+    "dashboard",
+)
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,

@@ -8,6 +8,7 @@ from notifykit.core.openapi import views as openapi
 urlpatterns = [
     path("docs", openapi.reference, name="docs"),
     path("api/v1/openapi.json", openapi.document, name="openapi"),
+    path("api/v1/", include("operations.urls")),  # Before jobs, which would take "retry" for an id.
     path("api/v1/", include("jobs.urls")),
     path("api/v1/", include("providers.urls")),
     path("api/v1/", include("webhooks.urls")),

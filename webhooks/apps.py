@@ -8,12 +8,14 @@ class WebhooksConfig(AppConfig):
         from jobs import chores, listeners
         from jobs.channels import register
         from notifykit.core.rotation import register_column
+        from operations import kinds
         from webhooks.channel import WebhookChannel
-        from webhooks.endpoints import outages, status
+        from webhooks.endpoints import actions, outages, status
         from webhooks.models import Endpoint, EndpointSecret, SigningSecret
         from webhooks.secrets import delete_expired_secrets, owner
 
         register(WebhookChannel())
+        kinds.register(actions.REPLAY)
         listeners.on_results.append(status.report_endings)
         listeners.on_events.append(status.report_events)
         chores.register(outages.report_outages, every=15)

@@ -37,6 +37,7 @@ class StagedRow(models.Model):
     email = models.CharField(max_length=320)
     destination = models.CharField(max_length=DESTINATION_LENGTH)
     body = models.BinaryField()
+    rendered_size = models.IntegerField(db_default=0, help_text="As in `Message`. 0 if it is not known.")
 
     class Meta:
         indexes = (models.Index(name="staged_row", fields=("upload", "number")),)

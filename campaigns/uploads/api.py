@@ -1,16 +1,15 @@
-from typing import Any
-
-from rest_framework import serializers
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from campaigns.uploads.fields import UploadFields
-from campaigns.uploads.reading import check_file, send_file
-from campaigns.uploads.reports import MAX_LISTED
+from campaigns.uploads.kinds import DRY_RUN, UPLOAD
+from campaigns.uploads.reports import UploadReport
 from notifykit.core.errors import Invalid
 from notifykit.core.fields import validated
 from notifykit.core.openapi.calls import Media, documented
+from operations.api import OperationShape, respond
+from operations.kinds import Run
 from providers.suppressions.files import read_upload
 from tenants.api import SendingAPIView
 from tenants.models import ApiKey
@@ -29,37 +28,6 @@ FORM = {
 }
 
 
-class BadRow(serializers.Serializer[Any]):
-    row = serializers.IntegerField(help_text="As the spreadsheet numbers it.")
-    message = serializers.CharField()
-
-
-class SkippedRow(BadRow):
-    reason = serializers.ChoiceField(["repeated", "already_mailed", "suppressed"])
-
-
-class RowPreview(serializers.Serializer[Any]):
-    row = serializers.IntegerField()
-    to = serializers.CharField()
-    subject = serializers.CharField()
-    html = serializers.CharField()
-    text = serializers.CharField()
-
-
-class UploadReport(serializers.Serializer[Any]):
-    valid = serializers.IntegerField(help_text="The rows to mail: not bad, repeated, already mailed or suppressed.")
-    invalid = serializers.IntegerField()
-    repeated = serializers.IntegerField()
-    alreadyMailed = serializers.IntegerField(source="already_mailed")
-    suppressed = serializers.IntegerField()
-    queued = serializers.IntegerField(help_text="The jobs that were made. 0 in a dry run.")
-    skipped = SkippedRow(many=True, help_text=f"The first {MAX_LISTED} for each reason.")
-    preview = RowPreview(allow_null=True, help_text="The first email.")
-
-    def get_fields(self) -> dict[str, Any]:
-        return {**super().get_fields(), "errors": BadRow(many=True, help_text=f"The first {MAX_LISTED} bad rows.")}
-
-
 class RecipientsView(SendingAPIView):
     scope = ApiKey.Scope.FULL
     parser_classes = (MultiPartParser,)
@@ -71,6 +39,7 @@ class RecipientsView(SendingAPIView):
         status=202,
         errors=[409],
         dry_run=True,
+        if_async=OperationShape,
     )
     def post(self, request: Request, name: str) -> Response:
         """Mails a template to each row of a CSV file, all or none. A campaign mails each address once."""
@@ -80,7 +49,12 @@ class RecipientsView(SendingAPIView):
         for field in request.data.keys() - {"file"}:
             given[field] = request.data[field]
         given["campaign"] = name
-        fields, content = validated(UploadFields, given), read_upload(request.FILES["file"].read)
+        fields = validated(UploadFields, given)
+        run = Run(
+            self.tenant,
+            {name: value for name, value in given.items() if value},
+            read_upload(request.FILES["file"].read),
+        )
         if fields["dryRun"]:
-            return Response(UploadReport(check_file(self.tenant, fields, content)).data)
-        return Response(UploadReport(send_file(self.tenant, fields, content)).data, status=202)
+            return respond(request, DRY_RUN, run, subject=fields["campaign"])
+        return respond(request, UPLOAD, run, subject=fields["campaign"], status=202)

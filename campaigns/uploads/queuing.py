@@ -24,30 +24,22 @@ from tenants.quotas import give_back_quota, take_quota
 
 KEPT = timedelta(hours=1)
 ABANDONED = timedelta(seconds=15)
-
-
-def send_upload(upload: Upload, send_at: datetime | None) -> int:
-    """Gives how many jobs it has made. Called twice, it sends once."""
-    accept(upload, send_at)
-    for _ in queue(upload.id):
-        pass
-    upload.refresh_from_db()
-    return upload.queued
+EXPIRED = "This upload has expired. Upload the file again"
 
 
 @transaction.atomic
-def accept(upload: Upload, send_at: datetime | None) -> None:
+def accept(upload_id: UUID, send_at: datetime | None) -> None:
     """Once this commits, every row will be sent, even if this process dies."""
-    now, held = timezone.now(), Upload.objects.select_for_update(no_key=True).filter(id=upload.id).first()
+    now, held = timezone.now(), Upload.objects.select_for_update(no_key=True).filter(id=upload_id).first()
     if held and held.accepted_at:
         return
     if held is None or held.state != Upload.State.STAGED:
-        raise Conflict("This upload has expired. Upload the file again")
+        raise Conflict(EXPIRED)
     held.state, held.send_at, held.accepted = Upload.State.ACCEPTED, send_at, held.rows.count()
     held.report, held.accepted_at, held.touched_at = None, now, now
     held.save()
-    Campaign.objects.bulk_create([Campaign(tenant=upload.tenant, name=upload.campaign)], ignore_conflicts=True)
-    take_quota(upload.tenant, ["email"] * held.accepted)
+    Campaign.objects.bulk_create([Campaign(tenant=held.tenant, name=held.campaign)], ignore_conflicts=True)
+    take_quota(held.tenant, ["email"] * held.accepted)
 
 
 def queue(upload_id: UUID) -> Iterator[None]:
@@ -69,28 +61,35 @@ def queue_batch(upload_id: UUID, first: int) -> bool:
     if upload is None:
         return False
     waiting = upload.rows.filter(number__gte=first, number__lt=first + BATCH)
-    rows = list(waiting.order_by("number").select_for_update().values_list("email", "destination", "body"))
+    rows = list(waiting.order_by("number").select_for_update())
     if not rows:
         return True
     campaign = Campaign.objects.select_for_update(no_key=True).get(tenant=upload.tenant, name=upload.campaign)
-    unmailed = mark_mailed(campaign, [email for email, _, _ in rows])
+    unmailed = mark_mailed(campaign, [row.email for row in rows])
     sender, now = Sender(upload.tenant), timezone.now()
-    notifications = [notification_of(upload, to, bytes(body)) for email, to, body in rows if email in unmailed]
+    notifications = [notification_of(upload, row) for row in rows if row.email in unmailed]
     store(sender, {new_job(sender, one, now): one for one in notifications})
     waiting.delete()
     Upload.objects.filter(id=upload_id).update(queued=F("queued") + len(notifications), touched_at=now)
     return True
 
 
-def notification_of(upload: Upload, destination: str, staged: bytes) -> Notification:
+def notification_of(upload: Upload, row: StagedRow) -> Notification:
     options = {"campaign": upload.campaign, "priority": Priority.LOW}
-    email, job_id = Email.from_bytes(staged), new_id()
+    email, job_id = Email.from_bytes(bytes(row.body)), new_id()
     # A job's id is the time of its making, and the time to send may have been chosen since the row was read.
     marketing, draft = email.marketing and email.marketing._replace(job_id=str(job_id)), email.draft
     if draft and upload.send_at and upload.send_at > datetime.fromisoformat(draft.now):
         draft = draft._replace(now=upload.send_at.astimezone(UTC).isoformat())
     body = replace(email, marketing=marketing, draft=draft).to_bytes()
-    message = Message(destination, body, recipients=(email.to[0].key,), path=email.path, job_id=job_id)
+    message = Message(
+        row.destination,
+        body,
+        recipients=(email.to[0].key,),
+        path=email.path,
+        rendered_size=row.rendered_size,
+        job_id=job_id,
+    )
     return Notification("email", message, options | ({"sendAt": upload.send_at} if upload.send_at else {}))
 
 

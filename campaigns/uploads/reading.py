@@ -1,67 +1,173 @@
 """Read a file of recipients, and stage the rows that are to be mailed."""
 
+import zlib
+from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
 from io import BytesIO
 from itertools import islice
+from uuid import UUID
 
 from django.db import transaction
+from django.utils import timezone
 
 from campaigns.models.uploads import StagedRow, Upload
 from campaigns.uploads.marks import unmailed_among
-from campaigns.uploads.queuing import discard, send_upload
+from campaigns.uploads.queuing import EXPIRED, close
 from campaigns.uploads.reports import Report
 from campaigns.uploads.rows import BadRow, GoodRow, RowReader
 from jobs.models import Campaign
 from notifykit.core.batches import BATCH
-from notifykit.core.errors import Invalid, Problem, TooLarge
+from notifykit.core.errors import Conflict, Invalid, Problem, TooLarge
 from notifykit.core.fields import Fields
-from notifykit.core.spreadsheets import read_sheet
+from notifykit.core.spreadsheets import Row, Sheet, read_sheet
 from notifykit.core.sql import insert_values
+from operations.kinds import Run, Steps
 from providers.suppressions.columns import EMAIL_HEADINGS
 from providers.suppressions.lists import suppressed_among
 from tenants.models import Tenant
 
 MAX_ROWS = 200_000
+NO_ROWS = "has no rows under its header"
 
 
-def check_file(tenant: Tenant, fields: Fields, content: bytes) -> Report:
-    report = Report()
-    for _ in batches_to_mail(tenant, fields, content, report):
-        pass
-    return report
+def sheet_in(content: bytes) -> Sheet:
+    return read_sheet(BytesIO(content), EMAIL_HEADINGS)
 
 
-def send_file(tenant: Tenant, fields: Fields, content: bytes) -> Report:
-    upload, report = stage_file(tenant, fields, content, strict=not fields["skipInvalid"])
-    try:
-        report.queued = send_upload(upload, fields.get("sendAt"))
-    finally:
-        discard(upload)  # Unless it was accepted.
-    return report
+def check_first_row(tenant: Tenant, fields: Fields, content: bytes) -> None:
+    """Raise the refusals that need no more of the file, such as a missing column, template or provider."""
+    reader = RowReader(tenant, fields, sheet_in(content))
+    if (row := next(reader.sheet.rows, None)) is None:
+        raise Invalid(NO_ROWS, field="file")
+    with suppress(BadRow):
+        reader.read(row)
 
 
-def stage_file(tenant: Tenant, fields: Fields, content: bytes, *, strict: bool = False) -> tuple[Upload, Report]:
-    with transaction.atomic():
-        upload, report = Upload.objects.create(tenant=tenant, campaign=fields["campaign"]), Report()
-    try:
-        for rows in batches_to_mail(tenant, fields, content, report):
-            if not (strict and report.invalid):
-                stage(upload, rows)
-        if strict and report.invalid:
-            raise refusal_of(report)
-    except Exception:
-        discard(upload)
-        raise
-    with transaction.atomic():
-        Upload.objects.filter(id=upload.id, state=Upload.State.STAGED).update(report=asdict(report))
-    return upload, report
+def count_rows(content: bytes) -> Steps[int]:
+    """Count the rows, which is far quicker than checking them. Raises for none, and for too many."""
+    count = 0
+    for count, _ in enumerate(sheet_in(content).rows, 1):
+        if count > MAX_ROWS:
+            raise TooLarge(f"has more than {MAX_ROWS:,} rows. Upload it in parts, to the same campaign", field="file")
+        yield
+    if not count:
+        raise Invalid(NO_ROWS, field="file")
+    return count
 
 
-def stage(upload: Upload, rows: Sequence[GoodRow]) -> None:
-    staged = [(upload.id, number, to.key, message.destination, message.body) for number, to, _, message in rows]
-    with transaction.atomic():
-        insert_values(StagedRow, staged)
+def read_file(run: Run, fields: Fields, *, staging: bool, strict: bool = False) -> Steps[Report]:
+    """Check every row. With `staging`, store the good ones in an upload, whose id is `run.checkpoint["upload"]`.
+
+    With `strict`, a bad row refuses the file.
+    """
+    if not run.stage:
+        total = yield from count_rows(run.file)
+        run.stage, run.total = "checking", total
+    reading = Reading(run, fields, staging=staging, strict=strict)
+    yield from reading.catch_up()
+    yield from reading.read_on()
+    if strict and reading.report.invalid:
+        raise refusal_of(reading.report)
+    reading.report.skipped.sort(key=lambda skipped: skipped["row"])
+    return reading.report
+
+
+def discard_staged(checkpoint: Fields) -> None:
+    if "upload" in checkpoint:
+        close(Upload.objects.filter(id=checkpoint["upload"], state=Upload.State.STAGED))
+
+
+class Reading:
+    """One pass over a file, which starts from the run's checkpoint and moves it on after each batch."""
+
+    def __init__(self, run: Run, fields: Fields, *, staging: bool, strict: bool) -> None:
+        self.run, self.staging, self.strict = run, staging, strict
+        self.reader = RowReader(run.tenant, fields, sheet_in(run.file))
+        self.campaign = Campaign.objects.filter(tenant=run.tenant, name=fields["campaign"]).first()
+        if not self.can_resume():
+            self.start_over(fields["campaign"])
+        self.report = Report(**run.checkpoint["report"])
+        self.report.errors, self.report.skipped = [*self.report.errors], [*self.report.skipped]
+        # For each row read so far, 1 if it was good.
+        self.good = bytearray(zlib.decompress(b64decode(run.checkpoint["good"])))
+        self.first_row_of: dict[str, int] = {}
+
+    def can_resume(self) -> bool:
+        """Return False if the template has changed, or the staged rows have expired, since the checkpoint."""
+        checkpoint = self.run.checkpoint
+        if checkpoint.get("template") != str(self.reader.template.pk):
+            return False
+        return not self.staging or Upload.objects.filter(id=checkpoint["upload"], state=Upload.State.STAGED).exists()
+
+    def start_over(self, campaign: str) -> None:
+        run = self.run
+        discard_staged(run.checkpoint)
+        run.checkpoint = {"template": str(self.reader.template.pk), "report": {}, "good": packed(b"")}
+        run.done = 0
+        if self.staging:
+            with transaction.atomic():
+                run.checkpoint["upload"] = str(Upload.objects.create(tenant=run.tenant, campaign=campaign).id)
+                run.save()
+
+    def catch_up(self) -> Iterator[None]:
+        """Pass over the rows before the checkpoint, to learn again which addresses they had."""
+        reader = self.reader
+        for was_good, row in zip(bytes(self.good), reader.sheet.rows, strict=False):
+            if was_good:
+                self.first_row_of.setdefault(reader.recipient(row.cells[reader.sheet.key]).key, row.number)
+            if row.number == self.run.checkpoint.get("previewed"):
+                self.report.preview = reader.preview(reader.read(row))
+            yield
+
+    def read_on(self) -> Iterator[None]:
+        while len(self.good) < (self.run.total or 0):
+            batch = []
+            for row in islice(self.reader.sheet.rows, BATCH):
+                if first := self.read(row):
+                    batch.append(first)
+                yield
+            self.end_batch(list(mailable(self.run.tenant, self.campaign, batch, self.report)))
+
+    def read(self, row: Row) -> GoodRow | None:
+        """Return the row if it is good and the first with its address. Otherwise count it in the report."""
+        try:
+            good = self.reader.read(row)
+        except BadRow as bad:
+            self.good.append(False)
+            self.report.refuse(row.number, str(bad))
+            return None
+        self.good.append(True)
+        if (first := self.first_row_of.setdefault(good.to.key, row.number)) != row.number:
+            self.report.skip(good, "repeated", f"is also in row {first}")
+            return None
+        return good
+
+    def end_batch(self, rows: Sequence[GoodRow]) -> None:
+        run, report = self.run, self.report
+        report.valid += len(rows)
+        if rows and not report.preview:
+            report.preview, run.checkpoint["previewed"] = self.reader.preview(rows[0]), rows[0].number
+        # The preview can be megabytes, so it is made again instead of being saved with every batch.
+        run.checkpoint |= {"report": asdict(replace(report, preview=None)), "good": packed(self.good)}
+        run.done = len(self.good)
+        if self.staging and not (self.strict and report.invalid):
+            with transaction.atomic():
+                stage(run.checkpoint["upload"], rows)
+                run.save()
+
+
+def packed(flags: bytes | bytearray) -> str:
+    return b64encode(zlib.compress(flags, 1)).decode()
+
+
+def stage(upload_id: str, rows: Sequence[GoodRow]) -> None:
+    if not Upload.objects.filter(id=upload_id, state=Upload.State.STAGED).update(touched_at=timezone.now()):
+        raise Conflict(EXPIRED)
+    upload = UUID(upload_id)
+    staged = [(upload, number, to.key, one.destination, one.body, one.rendered_size) for number, to, _, one in rows]
+    insert_values(StagedRow, staged)
 
 
 def refusal_of(report: Report) -> Invalid:
@@ -71,44 +177,9 @@ def refusal_of(report: Report) -> Invalid:
     return Invalid.of([summary, *rows], code="invalid_rows")
 
 
-def batches_to_mail(tenant: Tenant, fields: Fields, content: bytes, report: Report) -> Iterator[list[GoodRow]]:
-    check_length(content)
-    reader = RowReader(tenant, fields, read_sheet(BytesIO(content), EMAIL_HEADINGS))
-    campaign = Campaign.objects.filter(tenant=tenant, name=fields["campaign"]).first()
-    rows = first_of_each(reader, report)
-    while batch := list(islice(rows, BATCH)):
-        fresh = list(mailable(tenant, campaign, batch, report))
-        report.valid += len(fresh)
-        if fresh and not report.preview:
-            report.preview = reader.preview(fresh[0])
-        yield fresh
-    report.skipped.sort(key=lambda skipped: skipped["row"])
-
-
-def check_length(content: bytes) -> None:
-    """Counting rows is far quicker than checking them, and counting lines quicker still."""
-    rows = read_sheet(BytesIO(content), EMAIL_HEADINGS).rows
-    if next(rows, None) is None:
-        raise Invalid("has no rows under its header", field="file")
-    if content.count(b"\n") + content.count(b"\r") > MAX_ROWS and next(islice(rows, MAX_ROWS - 1, None), None):
-        raise TooLarge(f"has more than {MAX_ROWS:,} rows. Upload it in parts, to the same campaign", field="file")
-
-
-def first_of_each(reader: RowReader, report: Report) -> Iterator[GoodRow]:
-    seen: dict[str, int] = {}
-    for row in reader.sheet.rows:
-        try:
-            good = reader.read(row)
-        except BadRow as bad:
-            report.refuse(row.number, str(bad))
-            continue
-        if (first := seen.setdefault(good.to.key, row.number)) == row.number:
-            yield good
-        else:
-            report.skip(good, "repeated", f"is also in row {first}")
-
-
 def mailable(tenant: Tenant, campaign: Campaign | None, rows: Sequence[GoodRow], report: Report) -> Iterator[GoodRow]:
+    if not rows:
+        return
     emails = {row.to.key for row in rows}
     unmailed = unmailed_among(campaign, emails) if campaign else emails
     suppressed = suppressed_among(tenant.id, emails)

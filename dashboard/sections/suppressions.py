@@ -6,8 +6,9 @@ from django.views.decorators.http import require_POST
 
 from dashboard.access import TenantRequest, go_back, go_to, show, tenant_page
 from dashboard.forms import filled, page_of, posted, refusals_on
+from dashboard.sections.operations import start
 from notifykit.core.fields import validated
-from providers.erasure.erasing import erase_person
+from providers.erasure.erasing import ERASURE, erasure_run
 from providers.suppressions.api import AddressFields, SuppressionFields, download_of
 from providers.suppressions.files import export_suppressions, import_suppressions, read_upload
 from providers.suppressions.lists import Reason, add_suppression, find_suppressions, key_of, remove_suppression
@@ -70,9 +71,8 @@ def erase(request: TenantRequest) -> HttpResponse:
     form = EraseForm(posted(request))
     if form.is_valid():
         with refusals_on(form):
-            jobs, cancelled, kept = erase_person(request.tenant, validated(AddressFields, filled(form))["email"])
-            saying = f"Erased. Jobs found: {jobs:,}. Cancelled: {cancelled:,}. Still going to others: {kept:,}."
-            return go_to(request, "suppressions", saying=saying)
+            mailbox = validated(AddressFields, filled(form))["email"]
+            return start(request, ERASURE, erasure_run(request.tenant, mailbox))
     return show(request, "suppressions/erase.html", {"form": form})
 
 

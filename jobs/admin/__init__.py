@@ -1,1 +1,1 @@
-from jobs.admin import dead_letters, pauses  # noqa: F401
+from jobs.admin import pauses  # noqa: F401

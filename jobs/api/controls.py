@@ -1,6 +1,5 @@
 """Pauses, campaigns and retention."""
 
-from collections.abc import Sequence
 from functools import partial
 from uuid import UUID
 
@@ -11,16 +10,15 @@ from rest_framework.response import Response
 from jobs import pauses
 from jobs.api import replies
 from jobs.api.shapes import Shape, TextOrNull
-from jobs.campaigns import cancel_campaign, count_jobs, find_campaign
+from jobs.campaigns import find_campaign, show_campaigns
 from jobs.channels import CHANNELS
 from jobs.models import Campaign
 from jobs.options import CampaignName
 from jobs.retention import MAX_CONTENT_DAYS, keep_content_for
-from notifykit.core.fields import Choice, Fields, Line, Moment, Schema, Whole, validated
+from notifykit.core.fields import Choice, Line, Moment, Schema, Whole, validated
 from notifykit.core.openapi.calls import Page, documented
 from notifykit.core.pagination import PageQuery, page_of
 from tenants.api import TenantAPIView
-from tenants.models import Tenant
 
 
 class NewPause(Schema):
@@ -42,11 +40,6 @@ class PauseShape(Shape):
 
 class Settings(Schema):
     contentRetentionDays = Whole(min_value=0, max_value=MAX_CONTENT_DAYS)
-
-
-def show_campaigns(tenant: Tenant, campaigns: Sequence[Campaign]) -> list[Fields]:
-    counts = count_jobs(tenant, [campaign.name for campaign in campaigns])
-    return [{"name": one.name, "counts": counts[one.name], "createdAt": one.created_at} for one in campaigns]
 
 
 class PauseListView(TenantAPIView):
@@ -82,15 +75,6 @@ class CampaignView(TenantAPIView):
     @documented("Get a campaign", gives=replies.CampaignShape)
     def get(self, request: Request, name: str) -> Response:
         return Response(show_campaigns(self.tenant, [find_campaign(self.tenant, name)])[0])
-
-
-class CancelCampaignView(TenantAPIView):
-    @documented("Cancel a campaign", takes=Schema, gives=replies.CancelledCampaign)
-    def post(self, request: Request, name: str) -> Response:
-        """Cancels its pending jobs."""
-        validated(Schema, request.data)
-        count = cancel_campaign(campaign := find_campaign(self.tenant, name))
-        return Response({**show_campaigns(self.tenant, [campaign])[0], "count": count})
 
 
 class SettingsView(TenantAPIView):

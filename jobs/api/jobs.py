@@ -2,7 +2,7 @@ from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.actions import cancel_job, dismiss_job, in_batches, retry, retry_job, safe_to_retry, send_now
+from jobs.actions import cancel_job, dismiss_job, retry_job, send_now
 from jobs.api import replies
 from jobs.api.shapes import JobSummary, show_inbox, show_job, show_jobs
 from jobs.channels import CHANNELS, Sender
@@ -70,15 +70,6 @@ class RetryJobView(JobAPIView):
         validated(Schema, request.data)
         retry_job(job := find_job(self.sender, job_id))
         return Response({"jobId": job.id, "status": "pending", "message": "The job will be tried again"})
-
-
-class RetryJobsView(JobAPIView):
-    @documented("Retry failed jobs", takes=BulkRetry, gives=replies.Count)
-    def post(self, request: Request) -> Response:
-        """Needs `since` or `campaign`. Skips expired jobs, and `atMostOnce` ones that may have arrived."""
-        filters = validated(BulkRetry, request.data)
-        jobs = safe_to_retry(search_jobs(self.sender, filters))
-        return Response({"count": jobs.count() if filters.get("dryRun") else in_batches(retry, jobs)})
 
 
 class SendNowView(JobAPIView):

@@ -9,10 +9,10 @@ from django.db.models import QuerySet
 BATCH = 250
 
 
-def batches_of_ids(rows: QuerySet[Any]) -> Iterator[list[Any]]:
+def batches_of_ids(rows: QuerySet[Any], *, after: Any = None) -> Iterator[list[Any]]:
     """Each matching row once, in key order, whatever the caller does to the rows meanwhile."""
     ids = rows.order_by("pk").values_list("pk", flat=True)
-    batch = list(ids[:BATCH])
+    batch = list((ids if after is None else ids.filter(pk__gt=after))[:BATCH])
     while batch:
         yield batch
         batch = list(ids.filter(pk__gt=batch[-1])[:BATCH])

@@ -1,19 +1,23 @@
 """Forget one person. Every step commits as it goes and is safe to repeat."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
 from django.db import transaction
 
+from notifykit.core.fields import Fields
+from operations.kinds import Kind, Run, Steps
 from providers.erasure import traces
 from providers.erasure.history import erase_from_jobs
+from providers.erasure.operations import KIND, erase_from_operations
 from providers.erasure.person import Person
 from providers.mailboxes import Mailbox
 from providers.suppressions.hashes import ensure_hash_key
 from tenants.models import Tenant
 
 # An app that stores addresses adds its own. They run once the jobs are redacted, so no send can undo their work.
-STEPS: list[Callable[[Person], None]] = [
+# A long step yields between its batches.
+STEPS: list[Callable[[Person], Iterator[None] | None]] = [
+    erase_from_operations,
     traces.erase_from_suppressions,
     traces.erase_from_windows,
     traces.erase_from_providers,
@@ -23,17 +27,24 @@ STEPS: list[Callable[[Person], None]] = [
 ]
 
 
-class Erased(NamedTuple):
-    jobs: int = 0
-    cancelled: int = 0
-    kept_for_others: int = 0
+def erasure_run(tenant: Tenant, mailbox: Mailbox) -> Run:
+    return Run(tenant, {"email": mailbox.key})
 
 
-def erase_person(tenant: Tenant, mailbox: Mailbox) -> Erased:
-    person = Person(tenant, mailbox)
+def erase_person(run: Run) -> Steps[Fields]:
+    person = Person(run.tenant, Mailbox("", run.fields["email"]), run.asked_at)
     with transaction.atomic():
-        ensure_hash_key(tenant.id)
-    counts = erase_from_jobs(person)
+        ensure_hash_key(run.tenant.id)
+    if run.stage != "finishing":
+        # First as well, so that a file that is being read does not go on to mail them during the search.
+        yield from erase_from_operations(person)
+        yield from erase_from_jobs(person, run)
+    run.stage, run.done, run.total = "finishing", 0, len(STEPS)
     for step in STEPS:
-        step(person)
-    return Erased(**counts)
+        yield from step(person) or ()
+        run.done += 1
+        yield
+    return {name: run.checkpoint.get(name, 0) for name in ("jobs", "cancelled", "keptForOthers")}
+
+
+ERASURE = Kind(KIND, erase_person)

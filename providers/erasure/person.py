@@ -1,8 +1,8 @@
 import re
+from datetime import datetime
 from functools import cached_property
 
 import email_validator
-from django.utils import timezone
 
 from providers.mailboxes import Mailbox
 from tenants.models import Tenant
@@ -15,9 +15,9 @@ END = r"(?![a-z0-9]|\.[a-z0-9])"
 class Person:
     """Whom a tenant is erasing. `key` is the address as a `Mailbox.key`."""
 
-    def __init__(self, tenant: Tenant, mailbox: Mailbox) -> None:
+    def __init__(self, tenant: Tenant, mailbox: Mailbox, asked_at: datetime) -> None:
         self.tenant, self.key = tenant, mailbox.key
-        self.asked_at = timezone.now()
+        self.asked_at = asked_at
         self.local_part = self.key.rpartition("@")[0]
 
     @cached_property

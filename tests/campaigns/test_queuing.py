@@ -6,9 +6,10 @@ from django.db import connection
 from django.utils import timezone
 
 from campaigns.models import Mailed, StagedRow, Upload
+from campaigns.uploads.kinds import CHECK
 from campaigns.uploads.queuing import accept, queue, tend_uploads
-from campaigns.uploads.reading import stage_file
 from jobs.models import Job, Recipient
+from operations.kinds import Run, run_now
 from tenants.keys import forget_cached
 from tenants.models import Tenant
 from tests.campaigns.conftest import people
@@ -17,14 +18,16 @@ from tests.support.dates import LATER_YEAR
 
 @pytest.fixture
 def stage(mailer, tenant):
-    return lambda content: stage_file(tenant, {"campaign": "sale", "template": "sale"}, content.encode())[0]
+    return lambda content: run_now(CHECK, Run(tenant, {"campaign": "sale", "template": "sale"}, content.encode()))[
+        "upload"
+    ]
 
 
 @pytest.fixture
 def interrupted(stage):
     """An upload of 280 rows whose request died after its first batch."""
-    accept(upload := stage(people(280)), None)
-    next(queue(upload.id))
+    accept(upload_id := stage(people(280)), None)
+    next(queue(upload_id))
     assert Job.objects.count() == 250
 
 

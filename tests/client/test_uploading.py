@@ -22,3 +22,16 @@ def test_a_file_is_checked_and_then_sent_as_a_campaign(smtp, make_deployment):
         campaigns.upload("sale", FILE, **options)
     assert campaigns.upload("sale", FILE, skip_invalid=True, **options).queued == 1
     assert campaigns.get("sale").counts["pending"] == 1
+
+    client = NotifyKit(server.url, api.key)
+    with pytest.raises(ApiError, match="1 bad row"):
+        client.operations.wait(campaigns.start_upload("later", FILE, **options).id)
+    assert client.operations.wait(campaigns.start_upload("later", FILE, skip_invalid=True, **options).id)["queued"] == 1
+    endpoint, since = client.endpoints.add("https://a.example", ["*"]), datetime.now(UTC)
+    started = [
+        campaigns.start_cancel("later"),
+        client.jobs.start_retry_failed(since=since),
+        client.endpoints.start_replay(endpoint.id, since=since),
+    ]
+    assert [client.operations.wait(one.id)["count"] for one in started] == [1, 0, 0]
+    assert client.operations.wait(client.erasures.start_erase("ada@example.com").id)["jobs"] == 2

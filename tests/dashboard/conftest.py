@@ -1,6 +1,7 @@
 import pytest
 from django.test import Client
 
+from operations.running import run_operations
 from tenants.models import Member, User
 
 
@@ -18,7 +19,12 @@ class Pages:
         return self.client.get(self.url(path), query, follow=True)
 
     def post(self, path, **fields):
-        return self.client.post(self.url(path), fields, follow=True)
+        """If it leads to a progress bar, this does a worker's part and goes on to the result."""
+        page = self.client.post(self.url(path), fields, follow=True)
+        if page.redirect_chain and "/operations/" in (bar := page.redirect_chain[-1][0]):
+            list(run_operations())
+            return self.client.get(bar, follow=True)
+        return page
 
 
 @pytest.fixture

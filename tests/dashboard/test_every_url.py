@@ -58,6 +58,7 @@ def victims_things(make_tenant, make_api, make_pages, sendgrid, worker):
         "job_id": api.send_webhook(url=f"https://{MARK}.example", campaign=MARK)["jobId"],
         "campaign_id": tenant.campaign_set.get().id,
         "upload_id": Upload.objects.create(tenant=tenant, campaign=MARK).id,
+        "operation_id": api.post(f"/campaigns/{MARK}/cancel", headers={"Prefer": "respond-async"}).data["id"],
         "invitation_id": Invitation.objects.get().id,
         "pause_id": api.post("/pauses", {"reason": MARK}).data["id"],
         "endpoint_id": api.post("/endpoints", {"url": f"https://{MARK}.example", "eventTypes": ["*"]}).data["id"],
@@ -121,5 +122,5 @@ def test_a_key_that_only_sends_reaches_nothing_but_sending_and_jobs(victims_thin
     api = make_api(scope="send")
 
     for route in guarded("api/"):
-        if not route.startswith(("api/v1/notifications/", "api/v1/events")):
+        if not route.startswith(("api/v1/notifications/", "api/v1/events", "api/v1/operations/")):
             assert api.get(filled(route, victims_things).removeprefix("/api/v1")).status_code == 403, route

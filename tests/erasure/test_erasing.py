@@ -6,7 +6,8 @@ import pytest
 from jobs import statements
 from jobs.models import Window
 from notifykit.core.rotation import rotate
-from providers.erasure.erasing import erase_person
+from operations.kinds import run_now
+from providers.erasure.erasing import ERASURE, erasure_run
 from providers.mailboxes import Mailbox
 from providers.models import Provider
 from tests.support.suppressions import listed
@@ -95,7 +96,7 @@ def test_a_job_erased_between_its_claim_and_its_send_is_not_sent(api, server, wo
     read = statements.contents
 
     def read_after_erasing(job_ids):
-        erase_person(api.tenant, Mailbox("", ADA))
+        run_now(ERASURE, erasure_run(api.tenant, Mailbox("", ADA)))
         return read(job_ids)
 
     monkeypatch.setattr(statements, "contents", read_after_erasing)

@@ -8,8 +8,7 @@ from allauth.socialaccount.models import SocialAccount, SocialApp, SocialToken
 from django.contrib.auth.models import Group, Permission
 from django.utils import timezone
 
-from campaigns.uploads.fields import UploadFields
-from campaigns.uploads.reading import stage_file
+from campaigns.uploads.kinds import CHECK
 from dashboard.onboarding import onboard_tenant
 from dashboard.quota_warnings import warn_of_quotas
 from dashboard.stats.backlog import sample_backlog
@@ -17,7 +16,7 @@ from jobs import alerts
 from jobs.health import check_health
 from jobs.worker import Worker
 from notifykit.core.encryption import check_keys
-from notifykit.core.fields import validated
+from operations.kinds import Run, run_now
 from tenants.deletion import delete_tenant
 from tenants.invitations import invite
 from tenants.models import Tenant, User
@@ -89,7 +88,7 @@ def add_campaign(api, vendor, tenant, worker):
     bounced, kept = vendor.received[-2:]
     headers, body = vendor.event("hard_bounce", bounced)
     done(Api(None).post(f"/webhooks/{vendor.type.lower()}/{tenant.id}", raw=body, headers=headers))
-    stage_file(tenant, validated(UploadFields, {"campaign": "sale", "template": "sale"}), people(1, start=2).encode())
+    run_now(CHECK, Run(tenant, {"campaign": "sale", "template": "sale"}, people(1, start=2).encode()))
     return urlsplit(kept.headers["List-Unsubscribe"].strip("<>")).path
 
 

@@ -9,13 +9,15 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from jobs import switches
-from jobs.actions import fail, in_batches, retry
+from jobs.actions import fail, in_batches
 from jobs.channels import Sender
 from jobs.intake import enqueue
 from jobs.models import PENDING, Job, State
 from jobs.outcomes import Rejected
 from notifykit.core.errors import Invalid, NotFound
 from notifykit.core.fields import Fields
+from operations.bulk import retry_each
+from operations.kinds import Kind, Run, Steps
 from tenants.models import Tenant
 from webhooks import secrets
 from webhooks.endpoints.events import notification_for, payload_of
@@ -106,9 +108,17 @@ def send_test_event(endpoint: Endpoint) -> UUID:
     return enqueue(Sender(endpoint.tenant), [notification_for(endpoint, payload)])[0].job_id
 
 
-def replay_failures(endpoint: Endpoint, since: datetime) -> int:
-    """Retry the jobs that have failed since then, the expired ones included."""
-    return in_batches(retry, jobs_to(endpoint).filter(state=State.FAILED, finished_at__gte=since))
+def replay_run(endpoint: Endpoint, since: datetime) -> Run:
+    return Run(endpoint.tenant, {"endpoint": str(endpoint.id), "since": since.isoformat()})
+
+
+def replay_failures(run: Run) -> Steps[Fields]:
+    """Retry the endpoint's jobs that have failed since then, the expired ones included."""
+    endpoint, since = find_endpoint(run.tenant, run.fields["endpoint"]), datetime.fromisoformat(run.fields["since"])
+    return (yield from retry_each(run, jobs_to(endpoint).filter(state=State.FAILED, finished_at__gte=since)))
+
+
+REPLAY = Kind("replay", replay_failures)
 
 
 def jobs_to(endpoint: Endpoint) -> QuerySet[Job]:

@@ -13,6 +13,7 @@ from jobs.validation import Notification
 from notifykit.core.fields import Moment, validated
 from notifykit.core.openapi.calls import Page, documented
 from notifykit.core.pagination import page_of
+from operations.api import OperationShape, respond
 from tenants.api import SendingAPIView, TenantAPIView
 from tenants.models import ApiKey
 from webhooks.api import NewSecretSerializer, Rotation
@@ -92,11 +93,12 @@ class EndpointTestView(SendingAPIView):
 
 
 class EndpointReplayView(TenantAPIView):
-    @documented("Replay endpoint failures", takes=ReplayRequest, gives=Count)
+    @documented("Replay endpoint failures", takes=ReplayRequest, gives=Count, if_async=OperationShape)
     def post(self, request: Request, endpoint_id: UUID) -> Response:
         """Retries its jobs that have failed since then, the expired ones included."""
         endpoint = find_endpoint(self.tenant, endpoint_id)
-        return Response({"count": actions.replay_failures(endpoint, validated(ReplayRequest, request.data)["since"])})
+        run = actions.replay_run(endpoint, validated(ReplayRequest, request.data)["since"])
+        return respond(request, actions.REPLAY, run, subject=str(endpoint.id))
 
 
 class EventView(IntakeView):

@@ -9,6 +9,7 @@ from notifykit_client.resources.endpoints import Endpoints
 from notifykit_client.resources.erasures import Erasures
 from notifykit_client.resources.inbox import Inbox
 from notifykit_client.resources.jobs import Jobs
+from notifykit_client.resources.operations import Operations
 from notifykit_client.resources.pauses import Pauses
 from notifykit_client.resources.providers import Providers
 from notifykit_client.resources.signing_secret import SigningSecret
@@ -28,6 +29,7 @@ class NotifyKit:
         self.erasures = Erasures(transport)
         self.inbox = Inbox(transport)
         self.jobs = Jobs(transport)
+        self.operations = Operations(transport)
         self.pauses = Pauses(transport)
         self.providers = Providers(transport)
         self.signing_secret = SigningSecret(transport)

@@ -53,13 +53,14 @@ class Transport:
         body: bytes | None = None,
         idempotency_key: str | None = None,
         content_type: str = JSON,
+        prefer: str | None = None,
     ) -> Reply:
         """Repeat a call that failed, unless it may have been carried out and cannot safely be done twice."""
         repeatable = method in ("GET", "PUT") or idempotency_key is not None
         failures = 0
         while True:
             try:
-                return self.call_once(method, path, body, idempotency_key, content_type)
+                return self.call_once(method, path, body, idempotency_key, content_type, prefer)
             except (ApiError, Unreachable) as error:
                 asked = (error.retry_after or 0) if isinstance(error, ApiError) else 0
                 if failures >= self.retries or asked > LONGEST_WAIT or not may_repeat(error, repeatable):
@@ -68,13 +69,21 @@ class Transport:
                 failures += 1
 
     def call_once(
-        self, method: str, path: str, body: bytes | None, idempotency_key: str | None, content_type: str = JSON
+        self,
+        method: str,
+        path: str,
+        body: bytes | None,
+        idempotency_key: str | None,
+        content_type: str = JSON,
+        prefer: str | None = None,
     ) -> Reply:
         if body and len(body) > MAX_REQUEST_BYTES:
             raise ApiError(413, "too_large", f"The request is larger than {MAX_REQUEST_BYTES // 2**20} MB")
         headers = {"User-Agent": "notifykit-client", "Content-Type": content_type}
         if idempotency_key:
             headers["Idempotency-Key"] = idempotency_key
+        if prefer:
+            headers["Prefer"] = prefer
         with closing(self.connect()) as connection:
             try:
                 with suppress(ConnectionError, ssl.SSLEOFError):  # A refusal can come before the body has all gone.

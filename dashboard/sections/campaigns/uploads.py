@@ -5,22 +5,24 @@ from django import forms
 from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
-from django.template.defaultfilters import pluralize
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from campaigns.models.uploads import Upload
 from campaigns.templates.library import current_templates
 from campaigns.uploads.fields import UploadFields
-from campaigns.uploads.queuing import discard, send_upload
-from campaigns.uploads.reading import MAX_ROWS, stage_file
+from campaigns.uploads.kinds import CHECK, SEND, send_run
+from campaigns.uploads.queuing import discard
+from campaigns.uploads.reading import MAX_ROWS, check_first_row
 from dashboard.access import TenantRequest, go_to, show, tenant_page
 from dashboard.forms import filled, posted, refusals_on
 from dashboard.previews import HEADERS
+from dashboard.sections.operations import start
 from jobs.campaigns import find_campaign
 from jobs.options import MAX_YEARS_AHEAD, is_too_far_ahead
 from notifykit.core.errors import Invalid, NotFound, Refusal
 from notifykit.core.fields import Fields, validated
+from operations.kinds import Run
 from providers.adapters import SENDER_REFUSED
 from providers.suppressions.files import read_upload
 from tenants.rates import check_rate
@@ -85,8 +87,9 @@ def upload_file(request: TenantRequest) -> HttpResponse:
             check_rate(f"send:{request.tenant.id}", request.tenant.limits.sends_per_minute, what="sending requests")
             given = filled(form)
             content = read_upload(given.pop("file").read)
-            upload = staged(request, validated(UploadFields, given), content)
-            return go_to(request, "campaigns_review", upload.id)
+            fields = validated(UploadFields, given)
+            check_start(request, fields, content)
+            return start(request, CHECK, Run(request.tenant, given, content), subject=fields["campaign"])
     lacks = {
         "lacks_provider": request.tenant.limits.own_providers and not request.tenant.providers.exists(),
         "lacks_https": not settings.PUBLIC_URL.startswith("https://"),
@@ -94,9 +97,10 @@ def upload_file(request: TenantRequest) -> HttpResponse:
     return show(request, "campaigns/upload.html", {"form": form, "templates": templates, **lacks})
 
 
-def staged(request: TenantRequest, fields: Fields, content: bytes) -> Upload:
+def check_start(request: TenantRequest, fields: Fields, content: bytes) -> None:
+    """Raise the refusals that are quick to find, so that they land on the form."""
     try:
-        return stage_file(request.tenant, fields, content)[0]
+        check_first_row(request.tenant, fields, content)
     except Refusal as refusal:
         if message := REWORDED.get((field := refusal.problems[0].field, refusal.code)):
             raise Invalid(message, field=field if field == "from" else "") from None
@@ -108,9 +112,8 @@ def review(request: TenantRequest, upload_id: UUID) -> HttpResponse:
     upload, form = find(request, upload_id), SendForm(request)
     if form.is_valid():
         with refusals_on(form):
-            count = send_upload(upload, form.cleaned_data["send_at"])
-            saying = f"{'Scheduled' if upload.send_at else 'Queued'} {count:,} email{pluralize(count)}."
-            return go_to(request, "campaigns_detail", find_campaign(request.tenant, upload.campaign).id, saying=saying)
+            run = send_run(upload, form.cleaned_data["send_at"])
+            return start(request, SEND, run, subject=upload.campaign, token=str(upload.id))
     if upload.accepted_at:
         return go_to(request, "campaigns_detail", find_campaign(request.tenant, upload.campaign).id)
     return show(request, "campaigns/review.html", {"upload": upload, "report": upload.report, "form": form})

@@ -1,15 +1,15 @@
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
-from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST
 
 from campaigns.uploads.queuing import count_unqueued
 from dashboard.access import TenantRequest, go_to, show, tenant_page
 from dashboard.forms import page_of
 from dashboard.sections.campaigns.progress import own_pauses, progress_of
+from dashboard.sections.operations import start
 from jobs import pauses
-from jobs.campaigns import cancel_campaign
 from jobs.models import Campaign
+from operations.bulk import CANCEL, cancel_run
 
 
 def find(request: TenantRequest, campaign_id: int) -> Campaign:
@@ -48,5 +48,5 @@ def resume(request: TenantRequest, campaign_id: int) -> HttpResponse:
 @tenant_page
 @require_POST
 def cancel(request: TenantRequest, campaign_id: int) -> HttpResponse:
-    count = cancel_campaign(find(request, campaign_id))
-    return go_to(request, "campaigns_detail", campaign_id, saying=f"Cancelled {count:,} job{pluralize(count)}.")
+    campaign = find(request, campaign_id)
+    return start(request, CANCEL, cancel_run(campaign), subject=campaign.name)

@@ -3,7 +3,6 @@
 from uuid import UUID
 
 from django.http import HttpResponse
-from django.template.defaultfilters import pluralize
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
@@ -12,6 +11,7 @@ from dashboard.forms import filled, posted, refusals_on
 from dashboard.sections.endpoints.forms import ReplayForm
 from dashboard.sections.endpoints.views import endpoint_page
 from dashboard.sections.keys import SecretForm
+from dashboard.sections.operations import start
 from tenants.rates import check_rate
 from webhooks.endpoints import actions
 from webhooks.endpoints.actions import find_endpoint
@@ -54,9 +54,8 @@ def replay(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     endpoint, form = find_endpoint(request.tenant, endpoint_id), ReplayForm(request.POST)
     if not form.is_valid():
         return endpoint_page(request, endpoint, form)
-    count = actions.replay_failures(endpoint, form.cleaned_data["since"])
-    saying = f"{count:,} event{pluralize(count)} will be tried again." if count else "There is nothing to replay."
-    return go_to(request, "endpoints_detail", endpoint_id, saying=saying)
+    run = actions.replay_run(endpoint, form.cleaned_data["since"])
+    return start(request, actions.REPLAY, run, subject=str(endpoint.id))
 
 
 @owner_page

@@ -1,8 +1,5 @@
-from django.contrib import messages
 from django.db.models import prefetch_related_objects
 from django.http import HttpResponse
-from django.shortcuts import redirect
-from django.template.defaultfilters import pluralize
 from django.urls import reverse
 
 from dashboard.access import TenantRequest, go_to, show, tenant_page
@@ -10,11 +7,13 @@ from dashboard.cursors import cursor_page, id_in
 from dashboard.destinations import places_of
 from dashboard.forms import PAGE_SIZE
 from dashboard.sections.jobs.filters import SearchForm
-from jobs.actions import in_batches, retry, safe_to_retry
+from dashboard.sections.operations import start
+from jobs.actions import safe_to_retry
 from jobs.models import Job, State
 from jobs.search import newest_jobs, search_jobs
 from jobs.waiting import why_waiting
 from notifykit.core.errors import NotFound
+from operations.bulk import RETRY, retry_run
 
 
 @tenant_page
@@ -54,9 +53,7 @@ def retry_matching(request: TenantRequest) -> HttpResponse:
     failed = search_jobs(sender, filters).filter(state=State.FAILED)
     back = f"{reverse('jobs', args=[request.tenant.id])}?{request.GET.urlencode()}"
     if request.method == "POST":
-        count = in_batches(retry, safe_to_retry(failed))
-        messages.success(request, f"{count:,} job{pluralize(count)} will be tried again.")
-        return redirect(back)
+        return start(request, RETRY, retry_run(sender, filters))
     count = safe_to_retry(failed).count()
     context = {"count": count, "left_out": max(0, failed.count() - count), "filters": filters, "test": sender.test}
     return show(request, "jobs/retry.html", {**context, "back": back})

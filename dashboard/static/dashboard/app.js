@@ -41,3 +41,9 @@ document.addEventListener("htmx:beforeRequest", (event) => {
   const selecting = !selection.isCollapsed && part.contains(selection.anchorNode);
   if (document.hidden || selecting || part.querySelector(":focus-visible")) event.preventDefault();
 });
+
+// A progress bar that cannot be refreshed says so, or it would look stuck.
+document.addEventListener("htmx:afterRequest", ({ detail }) => {
+  const notice = document.getElementById("offline");
+  if (notice) notice.hidden = Boolean(detail.successful);
+});

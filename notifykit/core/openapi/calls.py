@@ -45,6 +45,7 @@ class Call:
     errors: Sequence[int]
     idempotent: bool
     dry_run: bool
+    if_async: type[Reply] | None
 
 
 def documented(
@@ -57,13 +58,15 @@ def documented(
     errors: Sequence[int] = (),
     idempotent: bool = False,
     dry_run: bool = False,
+    if_async: type[Reply] | None = None,
 ) -> Callable[[Method], Method]:
     """Describe a view's method. Its docstring becomes the description, and `summary` the operation's id.
 
     `errors` lists only those that do not follow from needing a key, taking input or having a path parameter.
     For a view that serves several paths, `summary` may name `{view.attribute}`, and `takes` be a function of the view.
+    `if_async` is the reply to `Prefer: respond-async`, for a call that takes it.
     """
-    return noting("call", Call(summary, gives, takes, query, status, errors, idempotent, dry_run))
+    return noting("call", Call(summary, gives, takes, query, status, errors, idempotent, dry_run, if_async))
 
 
 def shown_as(field: AnyField) -> Callable[[Method], Method]:

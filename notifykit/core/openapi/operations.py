@@ -22,6 +22,21 @@ REPLAYED = {
     "description": "Present when this is the reply to an earlier request with the same `Idempotency-Key`.",
     "schema": {"type": "string", "enum": ["true"]},
 }
+PREFER = {
+    "name": "Prefer",
+    "in": "header",
+    "description": "With `respond-async`, the work is done in the background, and the reply is a 202 with its URL.",
+    "schema": {"type": "string", "examples": ["respond-async"]},
+}
+ASYNC_IDEMPOTENCY_KEY = {
+    **IDEMPOTENCY_KEY,
+    "description": "With `respond-async`: while its operation is kept, the same request gets it, and another gets 409.",
+}
+ASYNC_HEADERS = {
+    "Location": {"description": "With `respond-async`: the operation's URL.", "schema": {"type": "string"}},
+    "Preference-Applied": {"schema": {"type": "string", "enum": ["respond-async"]}},
+    "Idempotent-Replayed": REPLAYED,
+}
 
 
 class Operation(Shapes):
@@ -75,6 +90,8 @@ class Operation(Shapes):
                 self._insert_field_validators(field, schema)  # type: ignore[no-untyped-call]
                 about = {"description": schema.pop("description")} if "description" in schema else {}
                 parameters.append({"name": name, "in": "query", "required": field.required, "schema": schema, **about})
+        if self.call.if_async:
+            return [*parameters, PREFER, ASYNC_IDEMPOTENCY_KEY]
         return [*parameters, IDEMPOTENCY_KEY] if self.call.idempotent else parameters
 
     def _get_request_body(self, direction: str = "request") -> Fields | None:
@@ -100,7 +117,18 @@ class Operation(Shapes):
             success["headers"] = {"Idempotent-Replayed": REPLAYED}
         errors = {str(status): envelopes.error_reference(status) for status in sorted(self.errors())}
         dry_run = {"200": {**success, "description": "A dry run. Nothing is stored."}} if self.call.dry_run else {}
-        return {**dry_run, str(self.call.status): success, **errors}
+        return {**dry_run, str(self.call.status): success, **self.async_response(success), **errors}
+
+    def async_response(self, usual: Fields) -> Fields:
+        if not self.call.if_async:
+            return {}
+        schema = envelopes.success(self.schema_of(self.call.if_async(), "response"))
+        description = "With `Prefer: respond-async`: an operation, to be followed at its URL."
+        if self.call.status == 202:
+            schema = {"anyOf": [usual["content"]["application/json"]["schema"], schema]}
+            description = f"{usual['description']} {description}"
+        content = {"application/json": {"schema": schema}}
+        return {"202": {"description": description, "content": content, "headers": ASYNC_HEADERS}}
 
     def success_content(self) -> Fields:
         gives, query = self.call.gives, self.call.query
@@ -119,7 +147,7 @@ class Operation(Shapes):
             (400, 413): self.call.takes,
             (400,): self.call.query,
             (404,): "{" in self.path,
-            (409,): self.call.idempotent,
+            (409,): self.call.idempotent or self.call.if_async,
         }
         return {500, *self.call.errors}.union(*(statuses for statuses, applies in implied.items() if applies))
 

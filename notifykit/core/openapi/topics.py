@@ -20,6 +20,7 @@ SECTIONS = {
     "Jobs": ("What became of each message.", "notifications/jobs", "inbox"),
     "Templates": ("Subjects and bodies in Liquid, which an email names and fills with variables.", "templates"),
     "Campaigns": ("A campaign exists from the first job that names it.", "campaigns"),
+    "Operations": ("Long work that a call has left to the background.", "operations"),
     "Pauses": ("A pause holds the jobs that match it, until it is removed.", "pauses"),
     "Providers": ("The services that your email leaves through, tried in order.", "providers", "sender"),
     "Domains": ("The domains that you send from.", "domains"),
@@ -32,6 +33,7 @@ SECTIONS = {
 
 PATH_PARAMETERS: dict[str, Fields] = {
     "job_id": {"description": "The `jobId` that sending gave."},
+    "operation_id": {"description": "The `id` that a call with `Prefer: respond-async` gave."},
     "provider_type": {"description": "The provider's `type`.", "example": "sendgrid"},
     "domain": {"example": "shop.example"},
     "email": {"example": "ada@example.com"},

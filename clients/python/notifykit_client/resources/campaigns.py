@@ -2,8 +2,10 @@ import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Required, TypedDict, Unpack
 
 from notifykit_client.resources.base import Resource
+from notifykit_client.resources.operations import Operation, start
 from notifykit_client.wire import load, segment, to_fields
 
 
@@ -42,6 +44,17 @@ class Uploaded:
     preview: RowPreview | None
 
 
+class UploadOptions(TypedDict, total=False):
+    template: Required[str]
+    from_: str | None
+    reply_to: str | None
+    provider: str | None
+    fallback: str | None
+    send_at: datetime | None
+    skip_invalid: bool
+    dry_run: bool
+
+
 class Campaigns(Resource):
     def list(self) -> Iterator[Campaign]:
         return self._each(Campaign, "campaigns")
@@ -53,30 +66,26 @@ class Campaigns(Resource):
         """Give how many pending jobs were cancelled."""
         return int(self._call("POST", f"campaigns/{segment(name)}/cancel")["count"])
 
-    def upload(
-        self,
-        name: str,
-        content: bytes,
-        *,
-        template: str,
-        from_: str | None = None,
-        reply_to: str | None = None,
-        provider: str | None = None,
-        fallback: str | None = None,
-        send_at: datetime | None = None,
-        skip_invalid: bool = False,
-        dry_run: bool = False,
-    ) -> Uploaded:
+    def start_cancel(self, name: str) -> Operation:
+        return start(self._transport, f"campaigns/{segment(name)}/cancel")
+
+    def upload(self, name: str, content: bytes, **options: Unpack[UploadOptions]) -> Uploaded:
         """Mail a template to each row of a CSV file. Calling it again mails nobody twice."""
-        sender = {"from_": from_, "reply_to": reply_to, "provider": provider, "fallback": fallback}
-        options = {"template": template, "send_at": send_at, "skip_invalid": skip_invalid, "dry_run": dry_run}
-        parts = {f'name="{field}"': str(value).encode() for field, value in to_fields(sender | options).items()}
-        parts['name="file"; filename="recipients.csv"'] = content
-        boundary = secrets.token_hex(16)
-        body = b"".join(
-            f"--{boundary}\r\nContent-Disposition: form-data; {names}\r\n\r\n".encode() + value + b"\r\n"
-            for names, value in parts.items()
-        )
-        path, kind = f"campaigns/{segment(name)}/recipients", f"multipart/form-data; boundary={boundary}"
-        reply = self._transport.call("POST", path, body + f"--{boundary}--\r\n".encode(), content_type=kind)
+        body, kind = form_of(content, options)
+        reply = self._transport.call("POST", f"campaigns/{segment(name)}/recipients", body, content_type=kind)
         return load(Uploaded, reply.data)
+
+    def start_upload(self, name: str, content: bytes, **options: Unpack[UploadOptions]) -> Operation:
+        return start(self._transport, f"campaigns/{segment(name)}/recipients", *form_of(content, options))
+
+
+def form_of(content: bytes, options: UploadOptions) -> tuple[bytes, str]:
+    """Return an upload's body and its content type."""
+    parts = {f'name="{field}"': str(value).encode() for field, value in to_fields(options).items()}
+    parts['name="file"; filename="recipients.csv"'] = content
+    boundary = secrets.token_hex(16)
+    body = b"".join(
+        f"--{boundary}\r\nContent-Disposition: form-data; {names}\r\n\r\n".encode() + value + b"\r\n"
+        for names, value in parts.items()
+    )
+    return body + f"--{boundary}--\r\n".encode(), f"multipart/form-data; boundary={boundary}"

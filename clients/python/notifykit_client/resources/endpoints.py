@@ -4,7 +4,8 @@ from datetime import datetime
 from typing import Literal
 
 from notifykit_client.resources.base import Resource
-from notifykit_client.wire import load, segment
+from notifykit_client.resources.operations import Operation, start
+from notifykit_client.wire import load, segment, to_fields, to_json
 
 EventTypes = list[str] | tuple[str, ...]
 
@@ -66,6 +67,9 @@ class Endpoints(Resource):
     def replay(self, endpoint_id: str, *, since: datetime) -> int:
         """Retry what has failed since then, and give the number."""
         return int(self._call("POST", f"{path_of(endpoint_id)}/replay", since=since)["count"])
+
+    def start_replay(self, endpoint_id: str, *, since: datetime) -> Operation:
+        return start(self._transport, f"{path_of(endpoint_id)}/replay", to_json(to_fields({"since": since})))
 
 
 def path_of(endpoint_id: str) -> str:

@@ -4,7 +4,8 @@ from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
 
 from notifykit_client.resources.base import Resource
-from notifykit_client.wire import load, segment
+from notifykit_client.resources.operations import Operation, start
+from notifykit_client.wire import load, segment, to_fields, to_json
 
 Status = Literal["pending", "processing", "completed", "failed", "cancelled"]
 
@@ -99,6 +100,9 @@ class Jobs(Resource):
     def retry_failed(self, *, dry_run: bool = False, **filters: Unpack[Filters]) -> int:
         """Needs `since` or `campaign`, and gives how many jobs matched."""
         return int(self._call("POST", "notifications/jobs/retry", dry_run=dry_run, **filters)["count"])
+
+    def start_retry_failed(self, **filters: Unpack[Filters]) -> Operation:
+        return start(self._transport, "notifications/jobs/retry", to_json(to_fields(filters)))
 
     def send_now(self, job_id: str) -> None:
         """Ends a pending job's schedule or back-off."""

@@ -1,23 +1,35 @@
-from collections.abc import Callable, Collection
 from typing import Any
 from uuid import UUID
 
 from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import URLPattern, path, reverse
 from django.utils.formats import date_format
 from django.utils.html import format_html
 from django.utils.text import Truncator
 from django.utils.timezone import localtime
+from django_htmx.http import HttpResponseClientRefresh
 
-from jobs import actions
+from dashboard.console.bulk import ACT, selection_run
+from dashboard.forms import form_token
+from dashboard.progress import progress_context
 from jobs.admin.filters import CauseFilter, ChannelFilter, DismissedFilter, TenantFilter, id_in
 from jobs.admin.paging import CappedPaginator
 from jobs.content import describe
 from jobs.models import DeadLetter, DeliveryLog, Job, State
+from notifykit.core.batches import BATCH
 from notifykit.core.console import ReadOnly, log_bulk_action
 from notifykit.core.envelope import to_json
-from tenants.tenants import PLATFORM_ID
+from notifykit.core.errors import Refusal
+from notifykit.core.fields import Fields
+from operations.kinds import run_now
+from operations.models import Operation
+from operations.storing import submit, submitted_with, unfinished, unseal
+from tenants.tenants import PLATFORM_ID, platform
 
 
 class LogInline(ReadOnly, admin.TabularInline[DeliveryLog, Job]):
@@ -81,30 +93,68 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
         return format_html("<pre>{}</pre>", "\n".join(lines_of(payload)))
 
     @admin.action(description="Retry the selected jobs", permissions=["act"])
-    def retry(self, request: HttpRequest, jobs: QuerySet[Job]) -> None:
-        selected = jobs.count()
-        count = self.act(request, "Retried", actions.retry, jobs if selected == 1 else actions.safe_to_retry(jobs))
-        if count < selected:
+    def retry(self, request: HttpRequest, jobs: QuerySet[Job]) -> HttpResponse | None:
+        return self.act(request, "retry", "Retried", jobs)
+
+    @admin.action(description="Dismiss the selected jobs", permissions=["act"])
+    def dismiss(self, request: HttpRequest, jobs: QuerySet[Job]) -> HttpResponse | None:
+        return self.act(request, "dismiss", "Dismissed", jobs)
+
+    def act(self, request: HttpRequest, action: str, done: str, jobs: QuerySet[Job]) -> HttpResponse | None:
+        """Act on one batch at once, and leave a larger selection to a worker."""
+        selection, token = selection_in(request), form_token(request)
+        key = token and f"{token} {action} {selection}"
+        if not (operation := submitted_with(platform(), key)):
+            try:
+                run = selection_run(action, jobs, selection)
+                with transaction.atomic():
+                    # The entry is written first, so that an action that is cut short is in the log too.
+                    entry = log_bulk_action(request, DeadLetter, "Failed jobs", f"{done} some of {selection}")
+                    run.checkpoint["entry"] = entry.id
+                    if (run.total or 0) <= BATCH:
+                        self.report(request, run_now(ACT, run))
+                        return None
+                    operation, _ = submit(ACT, run, key=key)
+            except Refusal as refusal:
+                self.message_user(request, str(refusal), messages.ERROR)
+                return None
+        return redirect("admin:bulk_action", operation.id)
+
+    def report(self, request: HttpRequest, result: Fields) -> None:
+        self.message_user(request, result["message"])
+        if result["left"]:
             left = (
-                f"Left {selected - count:,}. A job whose content is erased cannot be retried. One that expired, or "
+                f"Left {result['left']:,}. A job whose content is erased cannot be retried. One that expired, or "
                 "that may have been delivered and must not be sent twice, is retried only when it is selected alone."
             )
             self.message_user(request, left, messages.WARNING)
 
-    @admin.action(description="Dismiss the selected jobs", permissions=["act"])
-    def dismiss(self, request: HttpRequest, jobs: QuerySet[Job]) -> None:
-        self.act(request, "Dismissed", actions.dismiss, jobs)
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(self.show_progress)
+        return [path("progress/<uuid:operation_id>/", view, name="bulk_action"), *super().get_urls()]
 
-    def act(
-        self, request: HttpRequest, done: str, action: Callable[[Collection[UUID]], int], jobs: QuerySet[Job]
-    ) -> int:
-        """The entry is written first, so that an action that is cut short is in the log too."""
-        entry = log_bulk_action(request, DeadLetter, "Failed jobs", f"{done} some of {selection_in(request)}")
-        count = actions.in_batches(action, jobs)
-        entry.change_message = f"{done} {count:,} of {selection_in(request)}"
-        entry.save()
-        self.message_user(request, f"{done} {count:,}.")
-        return count
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        if request.method == "GET" and self.has_act_permission(request):
+            for operation_id in unfinished().filter(kind=ACT.name).values_list("id", flat=True):
+                url = reverse("admin:bulk_action", args=[operation_id])
+                self.message_user(request, format_html('A bulk action has yet to finish. <a href="{}">See it</a>', url))
+        return super().changelist_view(request, extra_context)
+
+    def show_progress(self, request: HttpRequest, operation_id: UUID) -> HttpResponse:
+        if not self.has_act_permission(request):
+            raise PermissionDenied
+        operation = get_object_or_404(Operation, kind=ACT.name, id=operation_id)
+        context = progress_context(operation)
+        if not operation.finished_at:
+            context |= {**self.admin_site.each_context(request), "title": context["progress"].title}
+            return render(request, "admin/operation.html", context)
+        if "HX-Request" in request.headers:
+            return HttpResponseClientRefresh()
+        if context["error"]:
+            self.message_user(request, context["error"], messages.ERROR)
+        else:
+            self.report(request, unseal(operation))
+        return redirect("admin:jobs_deadletter_changelist")
 
 
 def selection_in(request: HttpRequest) -> str:

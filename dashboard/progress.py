@@ -1,0 +1,59 @@
+"""An operation in a page's words, for the dashboard and the console."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from jobs.health import live_workers
+from operations.models import Operation
+from operations.storing import unseal
+
+TITLES = {
+    "upload_check": "Check a file for {}",
+    "upload_dry_run": "Dry run of a file for {}",
+    "upload_send": "Send a file to {}",
+    "upload": "Check and send a file to {}",
+    "cancel": "Cancel {}",
+    "retry": "Retry failed jobs",
+    "retry_dry_run": "Dry run of a retry",
+    "replay": "Replay an endpoint's failures",
+    "erasure": "Erase a person",
+    "console": "Act on the selected failed jobs",
+}
+STAGES = {
+    "checking": "Checking rows",
+    "queuing": "Queuing emails",
+    "retrying": "Retrying jobs",
+    "cancelling": "Cancelling jobs",
+    "dismissing": "Dismissing jobs",
+    "searching": "Searching jobs",
+    "finishing": "Searching other records",
+}
+
+
+@dataclass(frozen=True)
+class Progress:
+    operation: Operation
+
+    @property
+    def title(self) -> str:
+        return TITLES.get(self.operation.kind, self.operation.kind).format(self.operation.subject)
+
+    @property
+    def stage(self) -> str:
+        if self.operation.status == Operation.Status.PENDING:
+            return "Waiting to start"
+        return STAGES.get(self.operation.stage, "Starting")
+
+    @property
+    def total(self) -> int:
+        """Return 0 until it is known. More may have turned up since it was counted."""
+        return max(self.operation.total, self.operation.done) if self.operation.total else 0
+
+
+def progress_context(operation: Operation) -> dict[str, Any]:
+    return {
+        "operation": operation,
+        "progress": Progress(operation),
+        "error": unseal(operation)["error"] if operation.status == Operation.Status.FAILED else "",
+        "no_worker": not operation.finished_at and not live_workers().exists(),
+    }

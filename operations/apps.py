@@ -1,0 +1,17 @@
+from django.apps import AppConfig
+
+
+class OperationsConfig(AppConfig):
+    name = "operations"
+
+    def ready(self) -> None:
+        from jobs import chores
+        from notifykit.core.rotation import register_column
+        from operations import bulk, kinds, running, storing
+        from operations.models import Input, Operation
+
+        kinds.register(bulk.RETRY, bulk.RETRY_DRY_RUN, bulk.CANCEL)
+        chores.register_shared(storing.RUNNER, running.run_operations, while_true=storing.any_unfinished)
+        chores.register(storing.purge_operations, every=3600)
+        register_column(Operation.objects.all(), "sealed", lambda row: row.owner)
+        register_column(Input.objects.select_related("operation"), "sealed", lambda row: row.owner)

@@ -1,0 +1,83 @@
+"""Operations on many jobs: retrying those that match a search, and cancelling a campaign."""
+
+from datetime import datetime
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from jobs.actions import cancel, retry, safe_to_retry
+from jobs.campaigns import batches_to_cancel, begin_cancelling, jobs_to_cancel, show_campaigns
+from jobs.channels import Sender
+from jobs.models import Campaign, Job, Pause
+from jobs.pauses import resume
+from jobs.search import search_jobs
+from notifykit.core.batches import batches_of_ids
+from notifykit.core.fields import Fields
+from operations.kinds import Kind, Run, Steps
+from tenants.models import ApiKey
+
+TIMES = ("since", "until")
+
+
+def retry_run(sender: Sender, filters: Fields) -> Run:
+    """Return the input of `RETRY`, for the filters of `search_jobs`."""
+    times = {name: filters[name].isoformat() for name in TIMES if name in filters}
+    return Run(sender.tenant, {**filters, **times}, test=sender.test)
+
+
+def matching(run: Run) -> QuerySet[Job]:
+    times = {name: datetime.fromisoformat(run.fields[name]) for name in TIMES if name in run.fields}
+    return safe_to_retry(search_jobs(Sender(run.tenant, run.test), run.fields | times))
+
+
+def count_matching(run: Run) -> Steps[Fields]:
+    yield
+    return {"count": matching(run).count()}
+
+
+def retry_matching(run: Run) -> Steps[Fields]:
+    return retry_each(run, matching(run))
+
+
+def retry_each(run: Run, jobs: QuerySet[Job]) -> Steps[Fields]:
+    """Retry each of these jobs once. One that has failed since the request, for the first time or again, is left."""
+    jobs = jobs.exclude(finished_at__gt=run.asked_at)
+    run.enter("retrying", jobs.count)
+    count, after = run.checkpoint.get("count", 0), run.checkpoint.get("after")
+    for ids in batches_of_ids(jobs, after=after and UUID(after)):
+        with transaction.atomic():
+            count += retry(ids)
+            run.checkpoint = {"count": count, "after": str(ids[-1])}
+            run.done += len(ids)
+            run.save()
+        yield
+    return {"count": count}
+
+
+def cancel_run(campaign: Campaign) -> Run:
+    return Run(campaign.tenant, {"campaign": campaign.id})
+
+
+def pause_campaign(run: Run) -> None:
+    pause = begin_cancelling(Campaign.objects.get(id=run.fields["campaign"]))
+    run.checkpoint = {"pause": str(pause.id), "count": 0}
+
+
+def cancel_campaign(run: Run) -> Steps[Fields]:
+    if pause := Pause.objects.filter(id=run.checkpoint["pause"]).first():
+        run.enter("cancelling", jobs_to_cancel(run.tenant, pause).count)
+        for ids in batches_to_cancel(run.tenant, pause):
+            with transaction.atomic():
+                run.checkpoint["count"] += cancel(ids)
+                run.done = run.checkpoint["count"]
+                run.save()
+            yield
+        resume(pause)
+    [shown] = show_campaigns(run.tenant, [Campaign.objects.get(id=run.fields["campaign"])])
+    return {**shown, "count": run.checkpoint["count"]}
+
+
+RETRY = Kind("retry", retry_matching, scope=ApiKey.Scope.SEND)
+RETRY_DRY_RUN = Kind("retry_dry_run", count_matching, scope=ApiKey.Scope.SEND)
+CANCEL = Kind("cancel", cancel_campaign, begin=pause_campaign)

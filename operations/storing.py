@@ -1,0 +1,146 @@
+"""An operation's row, from the request that stores it to the chore that purges it."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from datetime import timedelta
+from uuid import UUID, uuid4
+
+from django.db import transaction
+from django.db.models import QuerySet, Sum
+from django.utils import timezone
+from django.utils.crypto import salted_hmac
+
+from jobs import chores
+from notifykit.core.batches import delete_in_batches
+from notifykit.core.encryption import decrypt, encrypt
+from notifykit.core.envelope import error_response, to_json
+from notifykit.core.errors import Conflict, RateLimited, Refusal
+from notifykit.core.fields import Fields
+from operations.kinds import KINDS, Kind, Run
+from operations.models import UNFINISHED, Input, Operation
+from tenants.models import Tenant
+
+RUNNER = "operations"  # The name of the chore that runs them.
+MAX_UNFINISHED = 10
+MAX_BYTES = 100 * 2**20
+KEPT = timedelta(hours=24)
+
+
+def submit(kind: Kind, run: Run, *, subject: str = "", key: str = "", form: str = "") -> tuple[Operation, bool]:
+    """Store an operation for a worker. Returns it, and False if it is that of an earlier request.
+
+    `key` is an `Idempotency-Key`. `form` is a form's token, which may come again with other values.
+    """
+    plain = json.dumps(run.fields, ensure_ascii=False, sort_keys=True).encode() + b"\n" + run.file
+    request_hash = hashed(f"{kind.name} {hashlib.sha256(plain).hexdigest()}")
+    key = hashed_key(key) if key else hashed(f"form {form} {request_hash}") if form else uuid4().hex
+    operation = Operation(
+        tenant=run.tenant,
+        test=run.test,
+        kind=kind.name,
+        subject=subject,
+        key=key,
+        request_hash=request_hash,
+        size=len(plain),
+        created_at=run.asked_at,
+    )
+    given = Input(operation=operation)
+    given.sealed = encrypt(plain, owner=given.owner)
+    with transaction.atomic():
+        Tenant.objects.select_for_update(no_key=True).get(id=run.tenant.id)  # One request at a time counts the rest.
+        if first := Operation.objects.filter(tenant=run.tenant, test=run.test, key=key).first():
+            if first.request_hash != request_hash:
+                message = "was already used for a different request"
+                raise Conflict(message, field="Idempotency-Key", code="idempotency_conflict")
+            return first, False
+        check_room(operation, has_file=bool(run.file))
+        if kind.begin:
+            kind.begin(run)
+        operation.sealed = seal(operation, run.checkpoint)
+        operation.save(force_insert=True)
+        given.save(force_insert=True)
+        chores.wake(RUNNER)
+    return operation, True
+
+
+def submitted_with(tenant: Tenant, key: str) -> Operation | None:
+    return Operation.objects.filter(tenant=tenant, test=False, key=hashed_key(key)).first()
+
+
+def hashed_key(key: str) -> str:
+    return hashed(f"key {key}")
+
+
+def hashed(text: str) -> str:
+    """Return a keyed hash, because a plain one of an address could be guessed."""
+    return salted_hmac("operations", text.encode(errors="replace"), algorithm="sha256").hexdigest()
+
+
+def check_room(new: Operation, *, has_file: bool) -> None:
+    """Raise `RateLimited` if the tenant has too much waiting. Uploads cannot use up the room for cancelling."""
+    own = Operation.objects.filter(tenant=new.tenant_id, test=new.test)
+    if own.filter(UNFINISHED, kind=new.kind).count() >= MAX_UNFINISHED:
+        message = f"{MAX_UNFINISHED} operations of this kind have yet to finish. Try again when one has"
+        raise RateLimited(message, code="too_many_operations", retryAfter=10)
+    if has_file and own.aggregate(held=Sum("size", default=0))["held"] + new.size > MAX_BYTES:
+        message = f"Waiting files and stored results would take more than {MAX_BYTES // 2**20} MB. Try again later"
+        raise RateLimited(message, code="too_many_operations", retryAfter=30)
+
+
+def seal(operation: Operation, document: Fields) -> bytes:
+    return encrypt(to_json(document).encode(), owner=operation.owner)
+
+
+def unseal(operation: Operation) -> Fields:
+    """Return its checkpoint or, once it has finished, its result or error."""
+    document: Fields = json.loads(decrypt(operation.sealed, owner=operation.owner))
+    return document
+
+
+def read_input(operation: Operation) -> tuple[Fields, bytes]:
+    """Return its fields and its file, which are empty once they have been dropped."""
+    given = Input.objects.filter(operation=operation).first()
+    if given is None:
+        return {}, b""
+    given.operation = operation
+    fields, _, file = decrypt(given.sealed, owner=given.owner).partition(b"\n")
+    return json.loads(fields), file
+
+
+def unfinished() -> QuerySet[Operation]:
+    return Operation.objects.filter(UNFINISHED, kind__in=KINDS, tenant__deleted_at=None)
+
+
+def any_unfinished() -> bool:
+    return unfinished().exists()
+
+
+def still_held(operation_id: UUID, lease: UUID | None) -> QuerySet[Operation]:
+    return Operation.objects.filter(UNFINISHED, id=operation_id, lease=lease)
+
+
+@transaction.atomic
+def finish(operation: Operation, status: str, outcome: Fields, **progress: object) -> bool:
+    """Store the result or error and drop the input. Returns False if the lease has changed hands."""
+    sealed = seal(operation, outcome)
+    ended = still_held(operation.id, operation.lease).update(
+        status=status, sealed=sealed, size=len(sealed), finished_at=timezone.now(), lease=None, **progress
+    )
+    if ended:
+        Input.objects.filter(operation=operation).delete()
+    return bool(ended)
+
+
+def fail(operation: Operation, refusal: Refusal, checkpoint: Fields) -> None:
+    """End it with the error that the request would have had."""
+    body = json.loads(error_response(refusal).content)
+    error = {name: value for name, value in body.items() if name not in ("success", "timestamp")}
+    abandon = KINDS[operation.kind].abandon
+    if finish(operation, Operation.Status.FAILED, {"status": refusal.status, **error}) and abandon:
+        # After the commit: a batch locks its own rows before the operation's, and this would do the reverse.
+        transaction.on_commit(lambda: abandon(checkpoint))
+
+
+def purge_operations() -> Iterator[None]:
+    return delete_in_batches(Operation.objects.filter(finished_at__lt=timezone.now() - KEPT))
