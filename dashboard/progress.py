@@ -8,11 +8,11 @@ from operations.models import Operation
 from operations.storing import unseal
 
 TITLES = {
-    "upload_check": "Check a file for {}",
-    "upload_dry_run": "Dry run of a file for {}",
-    "upload_send": "Send a file to {}",
-    "upload": "Check and send a file to {}",
-    "cancel": "Cancel {}",
+    "upload_check": "Check a file for “{}”",
+    "upload_dry_run": "Dry run of a file for “{}”",
+    "upload_send": "Send a file to “{}”",
+    "upload": "Check and send a file to “{}”",
+    "cancel": "Cancel “{}”",
     "retry": "Retry failed jobs",
     "retry_dry_run": "Dry run of a retry",
     "replay": "Replay an endpoint's failures",
