@@ -1,6 +1,6 @@
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Value
 
 from jobs.channels import Sender
 from jobs.models import IN_A_CAMPAIGN, STATES_BY_STATUS, Job, Recipient, State
@@ -10,7 +10,8 @@ from notifykit.core.ids import first_id_at
 
 
 def jobs_of(sender: Sender) -> QuerySet[Job]:
-    return Job.objects.filter(tenant=sender.tenant, test=sender.test)
+    # For a plain bool Django writes "NOT test", which stops SQLite from using the rest of an index.
+    return Job.objects.filter(tenant=sender.tenant, test=Value(sender.test))
 
 
 def find_job(sender: Sender, job_id: str | UUID) -> Job:

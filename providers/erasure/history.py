@@ -9,9 +9,10 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from jobs import content, transitions
-from jobs.channels import Message
+from jobs.channels import Message, Sender
 from jobs.models import PENDING, Content, DeliveryLog, InboxMessage, Job, JobEvent, Recipient
 from jobs.redaction import redact
+from jobs.search import jobs_of
 from notifykit.core.batches import BATCH, batches_of_ids
 from operations.kinds import Run
 from providers.emails import Email
@@ -50,7 +51,7 @@ def erase_from_jobs(person: Person, run: Run) -> Iterator[None]:
         yield
     for test, cursor in (False, "live_after"), (True, "test_after"):
         while True:
-            rest = jobs.filter(test=test, id__gt=run.checkpoint.get(cursor, UUID(int=0)))
+            rest = jobs_of(Sender(person.tenant, test)).filter(id__gt=run.checkpoint.get(cursor, UUID(int=0)))
             if not (span := list(rest.order_by("id").values_list("id", flat=True)[:SPAN])):
                 break
             for ids in mentions_of(person, rest.filter(id__lte=span[-1])):

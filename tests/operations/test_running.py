@@ -8,7 +8,11 @@ from django.test.utils import CaptureQueriesContext
 
 from campaigns.models import StagedRow
 from jobs import chores
+from jobs.campaigns import jobs_to_cancel
+from jobs.channels import Sender
 from jobs.models import Job, Pause, Recipient
+from jobs.search import jobs_of
+from notifykit.core.ids import new_id
 from operations import running
 from operations.models import Input, Operation
 from operations.storing import RUNNER
@@ -132,6 +136,15 @@ def test_an_operation_that_keeps_losing_its_worker_fails(api):
     finish_all()
 
     assert read(api, started)["error"]["status"] == 500
+
+
+@pytest.mark.only_on("embedded")
+def test_each_batch_starts_at_its_place_in_an_index(tenant):
+    for jobs in jobs_of(Sender(tenant)), jobs_to_cancel(tenant, Pause(campaign="sale"), ["ready"]):
+        plan = jobs.filter(id__gt=new_id()).order_by("id").values_list("id").explain()
+
+        assert "id>?" in plan
+        assert "TEMP B-TREE" not in plan
 
 
 def test_workers_look_for_operations_only_while_there_are_some(api):

@@ -14,6 +14,7 @@ from jobs.channels import Sender
 from jobs.intake import enqueue
 from jobs.models import PENDING, Job, State
 from jobs.outcomes import Rejected
+from jobs.search import jobs_of
 from notifykit.core.errors import Invalid, NotFound
 from notifykit.core.fields import Fields
 from operations.bulk import retry_each
@@ -122,7 +123,7 @@ REPLAY = Kind("replay", replay_failures)
 
 
 def jobs_to(endpoint: Endpoint) -> QuerySet[Job]:
-    return Job.objects.filter(tenant=endpoint.tenant_id, test=False, channel=CHANNEL, destination=endpoint.destination)
+    return jobs_of(Sender(endpoint.tenant)).filter(channel=CHANNEL, destination=endpoint.destination)
 
 
 def place_of(endpoint: Endpoint) -> tuple[UUID, str, str]:
