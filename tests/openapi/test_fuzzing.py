@@ -78,6 +78,9 @@ def real_ids(no_way_out, api, test_api, sendgrid, name):
     return {
         "endpointId": api.post("/endpoints", endpoint).data["id"],
         "jobId": str(job.id),
+        "operationId": api.post("/erasures", {"email": "gone@example.com"}, headers={"Prefer": "respond-async"}).data[
+            "id"
+        ],
         "pauseId": api.post("/pauses", {"channel": "email"}).data["id"],
         "tenantId": str(api.tenant.id),
         "name": "sale",
