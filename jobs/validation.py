@@ -58,7 +58,7 @@ def validate_batch(sender: Sender, data: object) -> list[Notification]:
             if not problems:
                 kind, code = type(refusal), refusal.code
             problems += [problem.under(f"notifications.{index}") for problem in refusal.problems]
-            if len(problems) > MAX_PROBLEMS:
+            if len(problems) > MAX_PROBLEMS or refusal.code == "over_budget":
                 break
     if problems:
         raise kind.of(problems, code=code)

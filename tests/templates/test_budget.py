@@ -71,7 +71,8 @@ def test_renderings_that_fail_are_counted(save, post_batch, html):
     details = post_batch(100).body["details"]
 
     assert "too much work" not in details[0]["message"]
-    assert "too much work" in details[15]["message"]
+    assert "too much work" in details[-1]["message"]
+    assert len(details) <= 16
 
 
 def test_many_templates_in_a_batch_cost_the_same_whether_or_not_they_are_cached(save, post_batch):
