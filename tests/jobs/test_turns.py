@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from jobs import sweeper, windows
 from jobs.lanes import Lane
-from jobs.models import Job, PastPause, Pause, Window
+from jobs.models import Campaign, Job, PastPause, Pause, Window
 from jobs.pauses import resume, unpaused_lanes
 from jobs.turns import Limits, Rotation, Turn
 from notifykit.core.ids import new_id
@@ -118,6 +118,19 @@ def test_a_job_under_two_pauses_waits_for_both_in_either_order(api, tenant):
         resume(pause)
         sweeper.sweep()
         assert states() == {state: 1}
+
+
+def test_cancelling_a_campaign_reaches_its_held_and_its_paused_jobs(api, tenant):
+    Campaign.objects.create(tenant=tenant, name="sale")
+    add_jobs(tenant, [("sale", "https://held.example"), ("sale", "https://paused.example")])
+    add_windows(tenant, ["https://held.example"], **in_an_hour())
+    api.post("/pauses", {"destination": "https://paused.example"})
+    take_turns(tenant)
+    assert {job.state for job in Job.objects.all()} == {"held", "paused"}
+
+    api.post("/campaigns/sale/cancel")
+
+    assert {job.state for job in Job.objects.all()} == {"cancelled"}
 
 
 def test_thousands_of_campaigns_behind_a_full_window_are_one_step(tenant):
