@@ -7,6 +7,7 @@ from celery import current_app
 from celery.worker import state
 
 from jobs.lanes import Lane
+from jobs.tickets import queues_read_here
 
 
 class Current(threading.local):
@@ -30,9 +31,11 @@ def start_consuming(queues: Sequence[str], offer: Callable[[Lane], None]) -> Non
         )
         controller.start()
 
+    queues_read_here.update(queues)
     threading.Thread(target=consume, name="tickets", daemon=True).start()
 
 
 def stop_consuming() -> None:
     """Leave new tickets to the other workers. This does not wait, because a frozen broker could make that long."""
+    queues_read_here.clear()
     state.should_stop = 0  # type: ignore[assignment]

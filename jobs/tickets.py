@@ -14,6 +14,9 @@ from notifykit.core import redis
 TASK = "jobs.offer_lane"
 FLAG_SECONDS = 2
 
+# Without Redis the broker is this process's memory, so only a worker in this process can read a ticket.
+queues_read_here: set[str] = set()
+
 
 def ring(lanes: Iterable[Lane]) -> None:
     """Tell the workers of these lanes, once the present transaction has committed."""
@@ -22,7 +25,8 @@ def ring(lanes: Iterable[Lane]) -> None:
 
 
 def ring_now(lane: Lane) -> None:
-    redis.attempt(partial(publish, lane))
+    if settings.REDIS_URL or lane.queue in queues_read_here:
+        redis.attempt(partial(publish, lane))
 
 
 def publish(lane: Lane) -> None:
