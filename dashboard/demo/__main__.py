@@ -14,7 +14,7 @@ from dashboard.demo.fakes import HOST, Fakes, start_fakes
 
 KEPT_VARIABLES = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR")
 SEALED = "The demo reaches nothing but its own stand-ins"
-NEED_NO_LOOKUP = (HOST, HOST.encode(), "0.0.0.0")  # waitress resolves its default host, even when given a socket.
+NEED_NO_LOOKUP = (HOST, HOST.encode())
 
 
 def use_scratch_settings(folder: str, fakes: Fakes) -> None:

@@ -31,7 +31,7 @@ def finish_response(get_response: Handler) -> Handler:
     def middleware(request: HttpRequest) -> HttpResponseBase:
         response = get_response(request)
         if isinstance(response, HttpResponse):
-            # Without a length the server closes the connection after each reply.
+            # Without a length the server would send the reply in chunks, and a HEAD would not tell its size.
             response.headers["Content-Length"] = str(len(response.content))
             if request.method == "HEAD":
                 response.content = b""

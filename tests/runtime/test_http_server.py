@@ -1,17 +1,22 @@
 import json
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPResponse
+from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
+from django.contrib.staticfiles import finders
 
-from notifykit.core.serving.server import THREADS
+from notifykit.core.serving.threads import THREADS
 
 pytestmark = pytest.mark.only_on("embedded")
 
 EMAIL = json.dumps({"to": "ada@example.com", "subject": "Hello", "body": "Hello"}).encode()
 POST = b"POST /api/v1/notifications/email HTTP/1.1\r\nHost: localhost\r\n"
+PING = b"GET /api/v1/ping HTTP/1.1\r\nHost: localhost\r\n"
 MEGABYTE = b" " * 2**20
 
 
@@ -53,6 +58,58 @@ def test_one_connection_serves_many_requests(first_start):
         reply.read()
         assert (reply.status, reply.will_close) == (status, False)
     connection.close()
+
+
+def test_a_few_pipelined_requests_are_answered_in_order(first_start):
+    with connect(first_start) as client, client.makefile("rb") as replies:
+        client.sendall(PING + b"\r\n" + POST + b"Content-Length: 2\r\n\r\n{}" + PING + b"Connection: close\r\n\r\n")
+
+        assert re.findall(rb"HTTP/1.1 (\d+)", replies.read()) == [b"200", b"401", b"200"]
+
+
+REFUSED = {
+    "a header without end": (PING + b"X-Long: " + b"a" * 1_000_000, 431),
+    "a long header": (PING + b"X-Long: " + b"a" * 66_000 + b"\r\n\r\n", 431),
+    "many headers": (PING + b"A: b\r\n" * 200 + b"\r\n", 431),
+    "a long pipeline": ((PING + b"\r\n") * 17, 400),
+    "two lengths": (POST + b"Content-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", 400),
+    "a trailer": (POST + b"Transfer-Encoding: chunked\r\n\r\n0\r\nX-Forwarded-For: 192.0.2.1\r\n\r\n", 400),
+    "a tunnel": (b"CONNECT localhost:1 HTTP/1.1\r\n\r\n", 400),
+    "TLS": (b"\x16\x03\x01\x02\x00", 400),
+}
+
+
+@pytest.mark.parametrize(("data", "status"), REFUSED.values(), ids=REFUSED)
+def test_what_cannot_be_served_is_refused_in_the_envelope(first_start, data, status):
+    with connect(first_start) as client, HTTPResponse(client) as reply:
+        client.sendall(data)
+        reply.begin()
+
+        assert (reply.status, json.load(reply)["success"], reply.will_close) == (status, False, True)
+
+
+def test_an_offer_of_http2_does_not_cost_a_request_its_body(first_start):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAEAAEAA"}
+    headers = {"X-API-Key": first_start.create_tenant().tenant["testApiKey"], "Content-Type": "application/json"}
+
+    with closing(HTTPConnection("127.0.0.1", first_start.port, timeout=20)) as client:
+        for _ in range(2):
+            client.request("POST", "/api/v1/notifications/email", EMAIL, headers | offer)
+            reply = client.getresponse()
+
+            assert (reply.status, json.load(reply)["success"]) == (202, True)
+
+
+def test_a_header_with_an_underscore_is_not_read_as_one_with_a_hyphen(api):
+    assert api.get("/ping", headers={"X-Request-Id": "from-a-client"}).headers["X-Request-Id"] == "from-a-client"
+    assert api.get("/ping", headers={"X_Request_Id": "from-a-client"}).headers["X-Request-Id"] != "from-a-client"
+
+
+def test_a_large_file_arrives_whole(first_start):
+    name = "drf_spectacular_sidecar/swagger-ui-dist/swagger-ui-bundle.js"
+
+    with urlopen(f"{first_start.url}/static/{name}", timeout=20) as reply:
+        assert reply.read() == Path(finders.find(name)).read_bytes()
 
 
 def test_clients_that_never_finish_a_request_delay_nobody(first_start, api):

@@ -1,9 +1,11 @@
 import os
 import signal
 import socket
+import subprocess
 
 import pytest
 
+from tests.support.client import Api
 from tests.support.ports import free_port
 from tests.support.servers import children_of
 
@@ -11,6 +13,15 @@ from tests.support.servers import children_of
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def servers_of(web):
+    """Returns its children, without the helper that Python's multiprocessing starts."""
+    commands = {
+        pid: subprocess.run(["ps", "-ww", "-o", "args=", "-p", str(pid)], capture_output=True, text=True).stdout
+        for pid in children_of(web.pid)
+    }
+    return [pid for pid, command in commands.items() if "spawn_main" in command]
 
 
 def test_sigterm_lets_a_send_in_flight_finish_and_be_recorded(deployment, receiver, production):
@@ -45,17 +56,19 @@ def test_sigterm_lets_a_request_that_has_begun_finish(first_start, wait_until):
 
         assert b"pong" in replies.read()
     assert web.wait() == 0
+    assert "ERROR" not in web.log
 
 
 @pytest.mark.only_on("embedded")
 def test_web_replaces_a_dead_child_and_its_children_do_not_outlive_it(first_start, wait_until):
     port = free_port()
     web = first_start.add_web("--workers", 2, port=port)
-    wait_until(lambda: len(children_of(web.pid)) == 2)
+    wait_until(lambda: len(servers_of(web)) == 2)
+    assert Api(None, url=f"http://127.0.0.1:{port}").get("/health/simple").status_code == 200
 
-    victim = children_of(web.pid)[0]
+    victim = servers_of(web)[0]
     os.kill(victim, signal.SIGKILL)
-    wait_until(lambda: len(set(children_of(web.pid)) - {victim}) == 2)
+    wait_until(lambda: len(set(servers_of(web)) - {victim}) == 2)
     assert is_listening(port)
 
     web.kill()

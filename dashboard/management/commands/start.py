@@ -11,6 +11,7 @@ from dashboard.printouts import describe_first_start
 from jobs.watch import watching
 from jobs.worker import Worker
 from notifykit.core import startup
+from notifykit.core.serving.descriptors import raise_file_limit
 from notifykit.core.serving.listening import add_address_arguments, listen, local_url
 from notifykit.core.serving.processes import catch_stop_signals
 from notifykit.core.serving.server import Server
@@ -24,6 +25,7 @@ class Command(BaseCommand):
 
     def handle(self, *, host: str, port: int, **options: Any) -> None:
         listener = listen(host, port)  # First, so that a busy port changes nothing.
+        raise_file_limit()
         startup.prepare_to_migrate()
         if startup.has_pending_migrations():
             call_command("migrate", verbosity=0, interactive=False)

@@ -3,9 +3,9 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 
-from jobs.watch import watching
+from notifykit.core.serving.descriptors import raise_file_limit
 from notifykit.core.serving.listening import add_address_arguments, listen, local_url
-from notifykit.core.serving.processes import catch_stop_signals, serve_in_children
+from notifykit.core.serving.server import Children
 from notifykit.core.startup import check_ready
 
 
@@ -19,9 +19,10 @@ class Command(BaseCommand):
     def handle(self, *, host: str, port: int, workers: int, **options: Any) -> None:
         if workers < 1:
             raise CommandError("--workers must be 1 or more.")
+        raise_file_limit()
         check_ready()
         listener = listen(host, port)
-        told_to_stop = catch_stop_signals()
+        children = Children(listener, workers, beside="jobs.watch.watching")
         self.stdout.write(f"NotifyKit is listening on {local_url(listener)}")
         self.stdout.flush()
-        serve_in_children(listener, workers, until=told_to_stop, beside=watching)
+        children.serve()

@@ -11,6 +11,7 @@ from jobs.channels import CHANNELS
 from jobs.options import Priority
 from jobs.worker import DEFAULT_SLOTS, Worker
 from notifykit.core import startup
+from notifykit.core.serving.descriptors import raise_file_limit
 from notifykit.core.serving.processes import catch_stop_signals
 
 MAX_SLOTS = 2000
@@ -41,6 +42,7 @@ class Command(BaseCommand):
         parser.add_argument("--slots", type=slot_count, default=DEFAULT_SLOTS, help="How many sends at once.")
 
     def handle(self, *, channels: list[str] | None, priorities: list[str] | None, slots: int, **options: Any) -> None:
+        raise_file_limit()
         startup.check_ready()
         connection.close()
         told_to_stop = catch_stop_signals()

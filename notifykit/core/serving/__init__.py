@@ -1,1 +1,1 @@
-"""The HTTP server: waitress, which reads a whole request before it gives it a thread, and can share a process."""
+"""The HTTP server: uvicorn holds the connections on one event loop, and Django answers on a few threads."""

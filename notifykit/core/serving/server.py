@@ -1,88 +1,87 @@
-"""Serves HTTP in this process until it is told to stop."""
+"""Runs uvicorn: in this process, or in several on one port. A child imports this module before Django is set up."""
 
-import logging
+import math
+import os
+import signal
 import socket
-import time
+import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import django
+import uvicorn
 from django.conf import settings
 from django.db import connections
 from django.urls import get_resolver
-from waitress import wasyncore
-from waitress.server import create_server
-from waitress.task import ThreadedTaskDispatcher
+from django.utils.module_loading import import_string
+from uvicorn.supervisors import Multiprocess
 
-from notifykit.core.serving.application import Application
-from notifykit.core.serving.connection import Connection
-from notifykit.core.serving.interpreter import tune_interpreter
+from notifykit.core.serving.clients import IDLE_SECONDS, Connection
+from notifykit.core.serving.listening import adopt_address
+from notifykit.core.serving.site import Site
 
-# A few threads are fastest, because they share the GIL. Each one that is stuck, say on an SMTP login, gets a stand-in.
-THREADS = 4
-MAX_THREADS = 32
-STUCK_SECONDS = 0.5
-TICK_SECONDS = 0.1
-MAX_CONNECTIONS = 900  # Under the usual limit of 1,024 open files.
+HUNG_SECONDS = 15  # A child that does not answer its parent for this long is replaced. It must start within it too.
 
 
-class Threads(ThreadedTaskDispatcher):
-    queue_logger = logging.Logger("waitress.queue", logging.ERROR)  # With few threads, a queue is no cause for alarm.
-
-    def handler_thread(self, thread_no: int) -> None:
-        try:
-            super().handler_thread(thread_no)
-        finally:
-            connections.close_all()
+def configure(make_site: Callable[[], Any], workers: int = 1) -> uvicorn.Config:
+    return uvicorn.Config(
+        make_site,
+        factory=True,
+        interface="asgi3",
+        lifespan="on",
+        workers=workers,
+        loop="uvloop",
+        http=Connection,
+        ws="none",
+        timeout_keep_alive=IDLE_SECONDS,
+        timeout_graceful_shutdown=math.ceil(settings.SEND_TIMEOUT_SECONDS),
+        timeout_worker_healthcheck=HUNG_SECONDS,
+        proxy_headers=False,  # notifykit.core.proxies judges them.
+        headers=[("server", "NotifyKit")],
+        log_config=None,
+        log_level="error",  # Its warnings are one line for each malformed request.
+        access_log=False,
+    )
 
 
 class Server:
+    """Serves in this process, on its main thread."""
+
     def __init__(self, listener: socket.socket) -> None:
-        get_resolver().check()  # Imports the views now, not during the first request.
-        self.sockets: dict[int, Any] = {}
-        self.threads = Threads()
-        server: Any = create_server(
-            Application(),
-            map=self.sockets,
-            _dispatcher=self.threads,
-            sockets=[listener],
-            ident="NotifyKit",
-            connection_limit=MAX_CONNECTIONS,
-            max_request_body_size=settings.MAX_REQUEST_BYTES + 1,
-            max_request_header_size=64 * 1024,
-            recv_bytes=64 * 1024,
-            clear_untrusted_proxy_headers=False,  # notifykit.core.proxies judges them.
-            log_socket_errors=False,
-        )
-        server.channel_class = Connection
-        self.waitress = server
+        get_resolver().check()  # Imports the views now, before the command says that it is listening.
+        self.listener = listener
 
     def serve(self, *, until: Callable[[], bool]) -> None:
-        tune_interpreter()
-        next_tick = 0.0
-        while not until():
-            if time.monotonic() >= next_tick:
-                next_tick = time.monotonic() + TICK_SECONDS
-                self._replace_stuck_threads()
-            self._poll()
-        self._finish_requests()
+        uvicorn.Server(configure(partial(Site, until))).run([self.listener])
 
-    @property
-    def _connections(self) -> list[Connection]:
-        return list(self.waitress.active_channels.values())
 
-    def _poll(self) -> None:
-        wasyncore.poll2(TICK_SECONDS, self.sockets)
+class Children:
+    """Serves in `count` processes, until SIGTERM or Ctrl-C. `beside` names a context manager that each one enters."""
 
-    def _replace_stuck_threads(self) -> None:
-        long_ago = time.monotonic() - STUCK_SECONDS
-        stuck = sum((connection.busy_since or long_ago) < long_ago for connection in self._connections)
-        self.threads.set_thread_count(min(THREADS + stuck, MAX_THREADS))
+    def __init__(self, listener: socket.socket, count: int, *, beside: str) -> None:
+        self.listener = listener
+        make_site = partial(start_child, os.getpid(), listener.getsockname(), beside)
+        # uvicorn would take these as commands, and closing the terminal would restart the children, not end them.
+        numbers = signal.SIGHUP, signal.SIGQUIT, signal.SIGTTIN, signal.SIGTTOU
+        handlers = {number: signal.getsignal(number) for number in numbers}
+        self.supervisor = Multiprocess(configure(make_site, count), [listener])
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
-    def _finish_requests(self) -> None:
-        wasyncore.dispatcher.close(self.waitress)  # The listener alone: the threads still need its trigger.
-        deadline = time.monotonic() + settings.SEND_TIMEOUT_SECONDS
-        while self._connections and time.monotonic() < deadline:
-            for connection in self._connections:
-                connection.will_close |= connection.is_idle
-            self._poll()
-        self.threads.shutdown()
+    def serve(self) -> None:
+        connections.close_all()
+        threading.Thread(target=self._free_the_port, daemon=True).start()
+        self.supervisor.run()
+
+    def _free_the_port(self) -> None:
+        """While the children finish their requests, a new client must be refused and not left waiting."""
+        self.supervisor.should_exit.wait()
+        self.listener.close()
+
+
+def start_child(parent: int, address: tuple[str, int], beside: str) -> Site:
+    django.setup(set_prefix=False)
+    adopt_address(address)
+    get_resolver().check()
+    return Site(lambda: os.getppid() != parent, import_string(beside))

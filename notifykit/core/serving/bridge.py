@@ -1,0 +1,173 @@
+"""Serves an ASGI request with Django's WSGI handler. All waiting for the client is done here, on the event loop.
+
+Django's own ASGI handler starts a thread and a database connection for each request. The usual WSGI adapters hold a
+thread while the client sends or reads.
+"""
+
+import logging
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+from urllib.parse import unquote_to_bytes
+
+from django.conf import settings
+from django.http import HttpResponseBase
+
+from notifykit.core.errors import Invalid, Refusal, TooLarge, Unavailable
+from notifykit.core.serving.application import Application
+from notifykit.core.serving.clients import Connection
+from notifykit.core.serving.threads import Threads
+
+BODY_IN_MEMORY_BYTES = 256 * 1024
+PIECE_BYTES = 64 * 1024
+
+logger = logging.getLogger(__name__)
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+
+class Bridge:
+    def __init__(self, threads: Threads) -> None:
+        self.django, self.threads = Application(), threads
+
+    async def serve(self, connection: Connection, scope: Message, receive: Receive, send: Send) -> None:
+        environ, reply = environ_of(scope), Reply()
+        body = environ["wsgi.input"] = SpooledTemporaryFile(BODY_IN_MEMORY_BYTES)  # noqa: SIM115
+
+        def call_django() -> None:
+            if connection.is_open:  # The client may have gone while the request waited for a thread.
+                reply.begin(self.django(environ, reply.start_response))
+
+        try:
+            if float(environ.get("CONTENT_LENGTH", 0)) > settings.MAX_REQUEST_BYTES:  # `int` limits leading zeros.
+                raise too_large()
+            if environ.pop("HTTP_TRANSFER_ENCODING", None) or "CONTENT_LENGTH" in environ:
+                with connection.receiving():
+                    environ["CONTENT_LENGTH"] = str(await receive_body(connection, receive, body))
+            await self.threads.run(call_django)
+        except Refusal as refusal:
+            connection.refuse(refusal)
+        finally:
+            with suppress(OSError):  # Closing writes what is buffered, and the disk may be full.
+                body.close()
+        try:
+            await self.send_reply(connection, reply, send)
+        finally:
+            if reply.unfinished is not None:
+                await self.threads.run(reply.close)
+
+    async def send_reply(self, connection: Connection, reply: "Reply", send: Send) -> None:
+        if not connection.is_open:
+            return
+        connection.clients.disk.hold(connection, 0)
+        connection.clients.descriptors.hold(connection, 1 if reply.unfinished is None else 2)  # It may be a file.
+        connection.clients.descriptors.make_room(spare=connection)
+        await send({"type": "http.response.start", "status": reply.status, "headers": reply.headers})
+        while connection.is_open:
+            content, reply.content = reply.content, b""
+            connection.hold_memory(len(content))
+            for start in range(0, len(content) or 1, PIECE_BYTES):
+                if not connection.is_open:
+                    return
+                end = start + PIECE_BYTES
+                more = end < len(content) or reply.unfinished is not None
+                await send({"type": "http.response.body", "body": content[start:end], "more_body": more})
+            if reply.unfinished is None:
+                return
+            await self.threads.run(reply.read)
+
+
+class Reply:
+    """Django's response, read a piece at a time. Call its methods on a request thread, which need not be the same."""
+
+    status: int
+    headers: list[tuple[bytes, bytes]]
+    pieces: Iterator[bytes]
+    content = b""
+    unfinished: HttpResponseBase | None = None
+
+    def start_response(self, status: str, headers: list[tuple[str, str]], exc_info: object = None) -> Any:
+        self.status = int(status[:3])
+        self.headers = [(name.encode("latin-1"), value.strip().encode("latin-1")) for name, value in headers]
+
+    def begin(self, response: Any) -> None:
+        self.unfinished, self.pieces = response, iter(response)
+        self.read()
+
+    def read(self) -> None:
+        """Put the next part in `content`, and close the response after its last."""
+        taken, size = [], 0
+        try:
+            for piece in self.pieces:
+                taken.append(piece)
+                size += len(piece)
+                if size >= PIECE_BYTES and self.unfinished is not None and self.unfinished.streaming:
+                    break
+            else:
+                self.close()
+        except Exception:
+            self.close()
+            raise
+        self.content = b"".join(taken)
+
+    def close(self) -> None:
+        response, self.unfinished, self.pieces = self.unfinished, None, iter(())
+        if response is not None:
+            response.close()
+
+
+def too_large() -> TooLarge:
+    return TooLarge(f"A request may be at most {settings.MAX_REQUEST_BYTES >> 20} MB.")
+
+
+async def receive_body(connection: Connection, receive: Receive, body: IO[bytes]) -> int:
+    """Write the whole body to `body`, and return its size. Raises a `Refusal` if it cannot be had or kept."""
+    size, more = 0, True
+    try:
+        while more:
+            message = await receive()
+            if not connection.is_open or message["type"] == "http.disconnect":
+                raise Invalid("The request's body is incomplete.")
+            size, more = size + len(message["body"]), message["more_body"]
+            if size > settings.MAX_REQUEST_BYTES:
+                raise too_large()
+            if size <= BODY_IN_MEMORY_BYTES:
+                connection.require_memory(size)
+            else:
+                connection.hold_memory(0)
+                connection.clients.descriptors.require(connection, 2)
+                connection.clients.disk.require(connection, size)
+            body.write(message.pop("body"))
+        body.seek(0)
+    except OSError as error:
+        logger.error("A request's body cannot be kept in the temporary folder: %s", error.strerror)
+        raise Unavailable("The server has no room for this request. Try again shortly.", retryAfter=2) from None
+    return size
+
+
+def environ_of(scope: Message) -> dict[str, Any]:
+    host, port = scope["server"] or ("localhost", 0)
+    environ = {
+        "REQUEST_METHOD": scope["method"],
+        "SCRIPT_NAME": "",
+        "PATH_INFO": "/" + unquote_to_bytes(scope["raw_path"]).decode("latin-1").lstrip("/"),
+        "QUERY_STRING": scope["query_string"].decode("latin-1"),
+        "SERVER_NAME": host,
+        "SERVER_PORT": str(port),
+        "SERVER_PROTOCOL": f"HTTP/{scope['http_version']}",
+        "REMOTE_ADDR": scope["client"][0] if scope["client"] else "",
+        "wsgi.url_scheme": "http",
+        "wsgi.errors": sys.stderr,
+    }
+    for raw_name, raw_value in scope["headers"]:
+        if b"_" in raw_name:  # X_Forwarded_For would pass a proxy untouched, and be read as X-Forwarded-For.
+            continue
+        name, value = raw_name.decode("latin-1").upper().replace("-", "_"), raw_value.decode("latin-1")
+        key = name if name in ("CONTENT_TYPE", "CONTENT_LENGTH") else f"HTTP_{name}"
+        separator = "; " if name == "COOKIE" else ", "
+        environ[key] = environ[key] + separator + value if key in environ else value
+    return environ
