@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.load import Load, load_on
 from bench.processes import peak_megabytes
-from bench.registry import Figure, scenario
+from bench.registry import Broken, Figure, scenario
 from bench.scenarios.waits import probes
 from bench.stack import Stack
 from notifykit.core.serving.descriptors import raise_file_limit
@@ -50,13 +50,15 @@ async def stalling(stack: Stack) -> list[Figure]:
             with ExitStack() as crowd:
                 for _ in range(count):
                     _, writer = await asyncio.open_connection("127.0.0.1", server.port)
-                    crowd.callback(writer.transport.abort)
+                    crowd.callback(lambda one: one.transport.abort(), writer)  # Keeps it: collecting closes it.
                     writer.write(data)
                     with suppress(ConnectionError):
                         await writer.drain()
                 health = await health_milliseconds(load)
                 _, p99 = await load.percentiles(await probes(load, key, 100))
                 files = len(list(Path(f"/proc/{pid}/fd").iterdir()))
+            if files < FILES / 4:
+                raise Broken("The crowd had gone before the measurement ended")
             figures += [
                 Figure(f"{name}, health", health, "ms", at_most=1000),
                 Figure(f"{name}, webhook p99", p99, "ms", at_most=max(100, 5 * alone)),

@@ -10,9 +10,9 @@ from tests.support.ports import free_port
 from tests.support.servers import children_of
 
 
-def is_listening(port):
+def is_listening(port, host="127.0.0.1"):
     with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        return probe.connect_ex((host, port)) == 0
 
 
 def servers_of(web):
@@ -73,6 +73,19 @@ def test_web_replaces_a_dead_child_and_its_children_do_not_outlive_it(first_star
 
     web.kill()
     wait_until(lambda: not is_listening(port))
+
+
+@pytest.mark.only_on("embedded")
+def test_a_child_of_web_knows_its_address_and_ends_when_the_terminal_closes(first_start, wait_until):
+    port = free_port()
+    web = first_start.add_web("--host", "127.0.0.2", port=port)
+    api = Api(None, url=f"http://127.0.0.2:{port}")
+    assert api.get("/ping").status_code == 200
+
+    web.signal(signal.SIGHUP)
+
+    assert web.wait() == -signal.SIGHUP
+    wait_until(lambda: not is_listening(port, "127.0.0.2"))
 
 
 @pytest.mark.only_on("production")

@@ -36,25 +36,17 @@ def listen(host: str, port: int) -> socket.socket:
     # Connections inherit it. The system would otherwise take megabytes of a reply that nobody is reading.
     with suppress(OSError):
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
-    adopt_address(listener.getsockname())
+
+    if not settings.CONFIGURED_URL:
+        settings.PUBLIC_URL = local_url(listener)
+        # On loopback, a strange host name is a web page that has pointed its own name at this machine.
+        # On any other address we cannot know which names lead here.
+        on_loopback = ip_address(listener.getsockname()[0]).is_loopback
+        settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, host_of(settings.PUBLIC_URL) if on_loopback else "*"]
     return listener
 
 
-def adopt_address(address: tuple[str, int]) -> None:
-    """Complete the settings that follow from where we listen, unless NOTIFYKIT_URL has set them."""
-    if not settings.CONFIGURED_URL:
-        settings.PUBLIC_URL = url_of(address)
-        # On loopback, a strange host name is a web page that has pointed its own name at this machine.
-        # On any other address we cannot know which names lead here.
-        on_loopback = ip_address(address[0]).is_loopback
-        settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, host_of(settings.PUBLIC_URL) if on_loopback else "*"]
-
-
 def local_url(listener: socket.socket) -> str:
-    return url_of(listener.getsockname())
-
-
-def url_of(address: tuple[str, int]) -> str:
-    host, port = address[:2]
+    host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

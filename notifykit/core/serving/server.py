@@ -18,10 +18,11 @@ from django.utils.module_loading import import_string
 from uvicorn.supervisors import Multiprocess
 
 from notifykit.core.serving.clients import IDLE_SECONDS, Connection
-from notifykit.core.serving.listening import adopt_address
 from notifykit.core.serving.site import Site
 
 HUNG_SECONDS = 15  # A child that does not answer its parent for this long is replaced. It must start within it too.
+# A child reads the settings anew. The parent has completed the first two, and checked the keys against the database.
+INHERITED_SETTINGS = "PUBLIC_URL", "ALLOWED_HOSTS", "SECRET_KEY", "ENCRYPTION_KEYS"
 
 
 def configure(make_site: Callable[[], Any], workers: int = 1) -> uvicorn.Config:
@@ -61,7 +62,8 @@ class Children:
 
     def __init__(self, listener: socket.socket, count: int, *, beside: str) -> None:
         self.listener = listener
-        make_site = partial(start_child, os.getpid(), listener.getsockname(), beside)
+        inherited = {name: getattr(settings, name) for name in INHERITED_SETTINGS}
+        make_site = partial(start_child, os.getpid(), inherited, beside)
         # uvicorn would take these as commands, and closing the terminal would restart the children, not end them.
         numbers = signal.SIGHUP, signal.SIGQUIT, signal.SIGTTIN, signal.SIGTTOU
         handlers = {number: signal.getsignal(number) for number in numbers}
@@ -80,8 +82,9 @@ class Children:
         self.listener.close()
 
 
-def start_child(parent: int, address: tuple[str, int], beside: str) -> Site:
+def start_child(parent: int, inherited: dict[str, Any], beside: str) -> Site:
+    for name, value in inherited.items():
+        setattr(settings, name, value)
     django.setup(set_prefix=False)
-    adopt_address(address)
     get_resolver().check()
     return Site(lambda: os.getppid() != parent, import_string(beside))
