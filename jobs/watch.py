@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from jobs import chores, listeners
 from jobs.alerts import post_alerts, report_all_clear, report_trouble
-from jobs.backlog import backlog_by_lane, backlog_by_queue
+from jobs.backlog import backlog_by_queue, ready_by_lane
 from jobs.health import SILENT_FOR, live_workers
 from jobs.loops import Loop, run_once
 from jobs.models import Pause
@@ -27,7 +27,7 @@ PAUSED = "everything paused"
 
 def watch_backlog() -> None:
     minutes = LONG_WAIT.seconds // 60
-    for queue, backlog in backlog_by_queue(backlog_by_lane()).items():
+    for queue, backlog in backlog_by_queue(ready_by_lane()).items():
         if backlog.oldest_wait > LONG_WAIT:
             count = f"{'at least ' if backlog.capped else ''}{backlog.waiting:,}"
             report_trouble(f"backlog {queue}", f"Jobs have waited over {minutes} minutes in {queue}: {count} waiting.")

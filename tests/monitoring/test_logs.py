@@ -86,8 +86,8 @@ def test_a_crash_in_a_page_logs_its_route_and_not_its_token_or_the_row(clean_sla
     ],
 )
 def test_what_a_library_quotes_is_left_out(log, said):
-    logging.getLogger("waitress").error(*said)
-    assert "waitress" in log.text
+    logging.getLogger("uvicorn.error").error(*said)
+    assert "uvicorn.error" in log.text
     assert SECRET not in log.text
 
 
