@@ -42,7 +42,7 @@ def send_now(job: Job) -> None:
         raise Conflict(f"Only a pending job can be sent now, and this one is {job.status}", code="not_pending")
     job, now = pending[0], timezone.now()
     window = holding_windows_of([job]).get(job.id)
-    if job.state == State.READY and not (window and window.closed):
+    if job.state in (State.READY, State.HELD, State.PAUSED) and not (window and window.closed):
         return  # A new time would send it to the back of the line.
     # Becoming ready now makes it a new job, and so the next probe of a destination that is down.
     Job.objects.filter(id=job.id).update(

@@ -34,6 +34,7 @@ PATHS_TO_AGREE = 3
 AGREE_WITHIN_SECONDS = 60
 MAX_FAILING_PATHS = 20
 MAX_DIVERTED_PATHS = 100
+ASKED = "!"  # Follows a failing path whose reply had a Retry-After.
 
 
 @dataclass(frozen=True)
@@ -130,10 +131,13 @@ class Group:
         now, paths = self.now.timestamp(), whole.failing_paths
         if not whole.down_since:
             paths = {path: at for path, at in paths.items() if now - at < AGREE_WITHIN_SECONDS}
-        # The same path must not renew a hold on all the others. Another has to ask for it.
-        renews_a_hold = job.path in paths and isinstance(failure, Temporary) and bool(failure.after)
-        whole.failing_paths = dict(sorted((paths | {job.path: now}).items(), key=itemgetter(1))[-MAX_FAILING_PATHS:])
-        return len(whole.failing_paths) >= PATHS_TO_AGREE and not renews_a_hold
+        asks_for_a_hold = isinstance(failure, Temporary) and bool(failure.after)
+        entry = job.path + ASKED if asks_for_a_hold else job.path
+        whole.failing_paths = dict(sorted((paths | {entry: now}).items(), key=itemgetter(1))[-MAX_FAILING_PATHS:])
+        if not asks_for_a_hold:
+            return len({path.removesuffix(ASKED) for path in whole.failing_paths}) >= PATHS_TO_AGREE
+        # One path must neither start a hold on all the others nor renew it. Others have to ask for it too.
+        return entry not in paths and sum(path.endswith(ASKED) for path in whole.failing_paths) >= PATHS_TO_AGREE
 
     def charge(self, window: Window, job: Job, failure: Failure) -> Blame:
         """Count a failure against one window."""

@@ -59,7 +59,7 @@ def park_held(lane: Lane, keys: Collection[str], crowded_out: Collection[str], n
 def park_paused(lane: Lane, campaigns: Collection[str], streams: Collection[tuple[str, str]]) -> bool:
     """Park a batch of the jobs in these paused campaigns, or else in these paused streams. Return whether any were."""
     # Locked, so that a pause is not lifted, and its jobs released, before these are parked.
-    pauses = set(statements.pauses(lane.tenant_id, lock=True))
+    pauses = narrow_pauses(lane.tenant_id, lock=True)
     whole = {key for _, key in streams if is_paused(pauses, lane.channel, "", destination_in(key))}
     if campaigns:
         jobs = statements.lock_any_ready(lane, BATCH, campaign=campaigns)
@@ -130,12 +130,20 @@ def next_jobs(window: Window, pauses: Pauses) -> list[UUID]:
         return list(in_order[:BATCH])
     paused = [campaign for _, campaign, _ in pauses if is_paused(pauses, window.channel, campaign, window.destination)]
     unpaused = ~Q(campaign__in=paused)
-    if window.closed:
-        newest = held.filter(unpaused).order_by("-priority", "-due_at").values_list("id", "started_at")
-        if untried := [job_id for job_id, started_at in newest[:PROBE_CANDIDATES] if started_at is None]:
-            return untried[:1]
-    # If all are paused, they go back to be parked as that.
-    return list(in_order.filter(unpaused)[: 1 if window.closed else windows.FIRST_SIZE]) or list(in_order[:BATCH])
+    tries = (
+        next_probe(held.filter(unpaused)) if window.closed else list(in_order.filter(unpaused)[: windows.FIRST_SIZE])
+    )
+    return tries or list(in_order[:BATCH])  # If all are paused, they go back to be parked as that.
+
+
+def next_probe(held: QuerySet[Job]) -> list[UUID]:
+    """Return an untried job, or else the one that has waited longest. By priority, one bad job could be every probe."""
+    newest = held.order_by("-priority", "-due_at").values_list("id", "started_at")
+    if untried := [job_id for job_id, started_at in newest[:PROBE_CANDIDATES] if started_at is None]:
+        return untried[:1]
+    oldest = held.order_by("due_at").values_list("due_at", "id")
+    firsts = [first for priority in Priority.values for first in oldest.filter(priority=priority)[:1]]
+    return [min(firsts)[1]] if firsts else []
 
 
 def release_paused() -> bool:
@@ -151,7 +159,6 @@ def release_batch_of(pause: PastPause) -> bool:
     ids = list(parked.order_by("id").values_list("id", flat=True)[:BATCH])
     with transaction.atomic():
         jobs = list(parked.filter(id__in=ids).order_by("id").select_for_update())
-        # Not `pauses_on`: a pause of the whole lane would keep them parked, and releases nothing when it is lifted.
         others = {tenant_id: narrow_pauses(tenant_id) for tenant_id in {job.tenant_id for job in jobs}}
         free = [job for job in jobs if not is_paused(others[job.tenant_id], job.channel, job.campaign, job.destination)]
         Job.objects.filter(id__in=[job.id for job in free]).update(state=State.READY)
@@ -161,5 +168,6 @@ def release_batch_of(pause: PastPause) -> bool:
     return len(ids) == BATCH
 
 
-def narrow_pauses(tenant_id: UUID) -> Pauses:
-    return {pause for pause in statements.pauses(tenant_id) if any(pause[1:])}
+def narrow_pauses(tenant_id: UUID, *, lock: bool = False) -> Pauses:
+    """Return the pauses that may keep a job parked. A pause of a whole lane releases nothing when it is lifted."""
+    return {pause for pause in statements.pauses(tenant_id, lock=lock) if any(pause[1:])}

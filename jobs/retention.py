@@ -66,7 +66,7 @@ def purge_leftovers() -> Iterator[None]:
         InboxMessage.objects.filter(created_at__lt=now - INBOX_LASTS),
         Alert.objects.filter(created_at__lt=now - timedelta(days=7)),
         # A job that has waited since before a pause ended can have been paused again for most of the time since.
-        PastPause.objects.filter(lifted_at__lt=now - time_limit.limit() - PAST_PAUSES_LAST),
+        PastPause.objects.filter(lifted_at__lt=now - time_limit.limit() - PAST_PAUSES_LAST, released_up_to=None),
         Heartbeat.objects.filter(seen_at__lt=now - timedelta(hours=1)),
     ):
         yield from delete_in_batches(rows)

@@ -9,11 +9,12 @@ from jobs.channels import CHANNELS, Delivery
 from jobs.content import delivery_of
 from jobs.events import count_unsent_copies
 from jobs.models import Job
-from jobs.outcomes import Rejected, Report
+from jobs.outcomes import SERVER_BUSY, Postponed, Rejected, Report
 from jobs.recipients import owed_by_job
 from jobs.turns import Claim
 from notifykit.core.logs import bare_traceback
 from notifykit.core.outages import is_outage
+from notifykit.core.sockets import is_shortage
 from tenants.tenants import cached_tenant
 
 ERASED = Rejected("erased", "Its recipient was erased as it was about to be sent")
@@ -46,7 +47,7 @@ def prepare(claims: Sequence[Claim]) -> Sequence[Prepared | Result]:
         if is_outage(error):
             raise
         if len(claims) == 1:
-            return [Result(claims[0], crashed(claims[0].job, error))]
+            return [Result(claims[0], crashed(claims[0].job, error, maybe_sent=False))]
         return [one for claim in claims for one in prepare([claim])]
 
 
@@ -77,13 +78,16 @@ def send(prepared: Prepared) -> Result:
     try:
         report = channel.rehearse(prepared.parcel) if job.test else channel.send(prepared.parcel)
     except Exception as error:
-        return Result(prepared.claim, crashed(job, error))
+        return Result(prepared.claim, crashed(job, error, maybe_sent=not job.test))
     return Result(prepared.claim, report, prepared.parcel, prepared.delivery)
 
 
-def crashed(job: Job, error: Exception) -> Report:
+def crashed(job: Job, error: Exception, *, maybe_sent: bool) -> Report:
+    """Report an exception from a channel. It ends the job, unless it only shows that this server ran short."""
     # An exception's text may quote a header or a body, so only its type and its place are kept.
     name = type(error).__name__
     extra = {"job_id": job.id, "tenant_id": job.tenant_id, "trace": bare_traceback(error)}
     logger.error("Sending job %s raised %s", job.id, name, extra=extra)
+    if isinstance(error, MemoryError) or is_shortage(error):
+        return Report(Postponed(SERVER_BUSY, "NotifyKit was short of memory or open files", maybe_sent=maybe_sent))
     return Report(Rejected("internal_error", f"NotifyKit met an unexpected {name}. The worker's log says where."))

@@ -128,9 +128,15 @@ class Worker:
             if one.claim in lost:
                 self.outbox.put(Result(one.claim, Report(leases.LOST)))  # This only frees its slot.
             elif isinstance(one, Prepared):
-                self.senders.submit(self.send, one)
+                self.start_sending(one)
             else:
                 self.outbox.put(one)
+
+    def start_sending(self, prepared: Prepared) -> None:
+        try:
+            self.senders.submit(self.send, prepared)
+        except RuntimeError as error:  # The pool has queued the send, and the next thread that is free takes it.
+            logger.warning("A send must wait for a thread: %s", error, extra={"job_id": prepared.claim.job.id})
 
     def send(self, prepared: Prepared) -> None:
         self.outbox.put(send(prepared))

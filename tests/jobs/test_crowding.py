@@ -1,11 +1,14 @@
 """Destinations that hang, large messages and our own shortages, on a real worker."""
 
+import errno
 import resource
+import threading
 from contextlib import contextmanager
 
 import pytest
 
 from jobs import slots
+from jobs.channels import CHANNELS
 from jobs.models import Job, Window
 from jobs.recording import record
 from jobs.sending import prepare, send
@@ -129,3 +132,38 @@ def test_running_out_of_open_files_spends_no_attempt_and_blames_nobody(api, rece
     assert not Provider.objects.exclude(failures=0)
     simulation.run(seconds=2)
     assert api.job(job_id)["status"] == "completed"
+
+
+@pytest.mark.parametrize("step", ["prepare", "send"])
+@pytest.mark.parametrize(
+    "error", [MemoryError(), OSError(errno.EMFILE, "Too many open files")], ids=["memory", "files"]
+)
+def test_a_shortage_anywhere_in_a_channel_spends_no_attempt(api, receiver, simulation, monkeypatch, step, error):
+    def run_short(*arguments):
+        raise error
+
+    job_id = api.send_webhook(url=receiver.url, maxAttempts=1)["jobId"]
+    with monkeypatch.context() as short:
+        short.setattr(CHANNELS["webhook"], step, run_short)
+        simulation.work()
+
+    job = api.job(job_id)
+    assert (job["status"], job["attempts"], job["errorCode"]) == ("pending", 0, "server_busy")
+    simulation.run(seconds=3)
+    assert api.job(job_id)["status"] == "completed"
+
+
+def test_jobs_wait_for_a_free_thread_when_no_more_can_start(api, receiver, worker, send_batch, monkeypatch):
+    start = threading.Thread.start
+
+    def start_one_sender(thread):
+        if thread.name.startswith("send_") and thread.name != "send_0":
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start_one_sender)
+    send_batch(api, [{"url": receiver.url}] * 4)
+
+    worker.drain(timeout=10)
+
+    assert list(Job.objects.values_list("state", "attempts")) == [("completed", 1)] * 4

@@ -241,3 +241,15 @@ def test_a_tiny_retry_after_is_no_licence_to_spin(api, receiver, simulation):
     simulation.run(minutes=10)
 
     assert len(receiver.received) < 30
+
+
+def test_a_bad_critical_job_does_not_keep_a_destination_closed_once_it_recovers(api, receiver, simulation):
+    receiver.reply_with(502)
+    good = [api.send_webhook(url=receiver.url, payload={"bad": False})["jobId"] for _ in range(2)]
+    api.send_webhook(url=receiver.url, payload={"bad": True}, priority=1)
+    simulation.run(minutes=2)
+
+    receiver.respond = lambda request: 502 if request.json()["bad"] else 200
+    simulation.run(minutes=5)
+
+    assert [api.job(job_id)["status"] for job_id in good] == ["completed"] * 2

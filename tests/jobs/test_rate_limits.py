@@ -89,3 +89,14 @@ def test_a_limit_that_counts_over_a_longer_period_does_not_leave_sending_slow(ap
     simulation.run(seconds=15)
 
     assert not Job.objects.exclude(state="completed").exists()
+
+
+def test_one_retry_after_does_not_hold_a_host_whose_other_paths_are_only_broken(api, receiver, simulation):
+    replies = {"/broken": 500, "/also-broken": 500, "/busy": Reply(429, {"Retry-After": "600"}), "/good": 200}
+    receiver.respond = lambda request: replies[request.target]
+
+    for path in [*replies, "/busy"]:
+        api.send_webhook(url=f"{receiver.url}{path}")
+        simulation.run(seconds=5)
+
+    assert [request.target for request in receiver.received] == list(replies)

@@ -61,3 +61,22 @@ def test_it_lifts_no_pause_no_ordering_and_no_retry_after(api, receiver, simulat
     api.post(f"/notifications/jobs/{paused}/cancel")
     simulation.work()
     assert api.job(behind)["status"] == "completed"
+
+
+@pytest.mark.parametrize("cause", ["pause", "retry_after"])
+def test_a_job_that_is_parked_keeps_its_place_in_line(api, receiver, simulation, send_now, cause):
+    if cause == "pause":
+        pause_id = api.post("/pauses", {"destination": receiver.url}).data["id"]
+    else:
+        receiver.reply_with(Reply(429, {"Retry-After": "600"}), 200)
+        api.send_webhook(url=receiver.url)
+        simulation.work()
+    first, second = (api.send_webhook(url=receiver.url)["jobId"] for _ in range(2))
+    simulation.work()
+
+    send_now(first)
+    if cause == "pause":
+        api.delete(f"/pauses/{pause_id}")
+    simulation.run(minutes=11)
+
+    assert [request.headers["webhook-id"] for request in receiver.received[-2:]] == [first, second]

@@ -13,6 +13,7 @@ from jobs import sweeper, windows
 from jobs.lanes import Lane
 from jobs.models import Campaign, Job, PastPause, Pause, Window
 from jobs.pauses import resume, unpaused_lanes
+from jobs.retention import purge_leftovers
 from jobs.turns import Limits, Rotation, Turn
 from notifykit.core.ids import new_id
 from notifykit.core.sql import insert
@@ -120,11 +121,43 @@ def test_a_job_under_two_pauses_waits_for_both_in_either_order(api, tenant):
         assert states() == {state: 1}
 
 
+def test_a_pause_of_everything_that_is_made_during_a_turn_parks_nothing(tenant):
+    add_jobs(tenant, [("spring", "host"), ("autumn", "host")])
+    add_windows(tenant, ["host"], size=0)
+    Pause.objects.create(tenant=tenant, campaign="spring", destination="host")
+    made = []
+
+    def pause_everything_once(execute, sql, *arguments):
+        if "jobs_job" in sql and not made:
+            made.append(Pause.objects.create(tenant=tenant))
+        return execute(sql, *arguments)
+
+    with connection.execute_wrapper(pause_everything_once):
+        take_turns(tenant)
+    resume(made[0])
+    sweeper.sweep()
+
+    assert dict(Job.objects.values_list("campaign", "state")) == {"spring": "paused", "autumn": "ready"}
+
+
+def test_a_lifted_pause_is_kept_until_its_jobs_are_released(tenant, simulation):
+    add_jobs(tenant, [("spring", "host")])
+    pause = Pause.objects.create(tenant=tenant, campaign="spring")
+    take_turns(tenant)
+    resume(pause)
+    simulation.skip(days=400)
+
+    list(purge_leftovers())
+    sweeper.sweep()
+
+    assert states() == {"ready": 1}
+
+
 def test_cancelling_a_campaign_reaches_its_held_and_its_paused_jobs(api, tenant):
     Campaign.objects.create(tenant=tenant, name="sale")
-    add_jobs(tenant, [("sale", "https://held.example"), ("sale", "https://paused.example")])
+    add_jobs(tenant, [("sale", "https://held.example"), ("sale", "https://paused.example:443")])
     add_windows(tenant, ["https://held.example"], **in_an_hour())
-    api.post("/pauses", {"destination": "https://paused.example"})
+    api.post("/pauses", {"destination": "https://paused.example:443"})
     take_turns(tenant)
     assert {job.state for job in Job.objects.all()} == {"held", "paused"}
 
