@@ -9,7 +9,7 @@ class CampaignsConfig(AppConfig):
         from campaigns.templates.library import Library
         from campaigns.templates.upkeep import erase_from_samples, purge_versions
         from campaigns.uploads.erasing import erase_from_uploads
-        from campaigns.uploads.kinds import CHECK, DRY_RUN, SEND, UPLOAD
+        from campaigns.uploads.kinds import CHECK, DRY_RUN, SEND, UPLOAD, stop_checking
         from campaigns.uploads.queuing import stop_queuing, tend_uploads
         from jobs import chores, listeners
         from jobs.campaigns import on_cancelling
@@ -23,6 +23,6 @@ class CampaignsConfig(AppConfig):
         STEPS.append(erase_from_uploads)
         kinds.register(CHECK, DRY_RUN, SEND, UPLOAD)
         chores.register(tend_uploads, every=15)
-        on_cancelling.append(stop_queuing)
+        on_cancelling.extend([stop_queuing, stop_checking])
         chores.register(judge_campaigns, every=5)
         listeners.on_events.append(note_events)

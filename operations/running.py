@@ -122,12 +122,15 @@ class Runner:
     def __init__(self) -> None:
         # Next in line first.
         self.held: list[tuple[Operation, Steps[None]]] = []
+        # When each tenant was last given room for a large one.
+        self.had_room_at: dict[UUID, float] = {}
 
     def claim(self) -> None:
         """Lease the operations that nobody holds, and put them at the front of the line."""
         free = unfinished().filter(Q(lease=None) | Q(lease_until__lt=timezone.now()))
         new = 0
-        for operation_id, tenant_id, size in free.order_by("id").values_list("id", "tenant", "size"):
+        waiting = free.order_by("id").values_list("id", "tenant", "size")
+        for operation_id, tenant_id, size in sorted(waiting, key=lambda row: self.had_room_at.get(row[1], 0)):
             if size >= LARGE_BYTES and not self.has_room_for_large(tenant_id):
                 continue
             with transaction.atomic():
@@ -140,6 +143,8 @@ class Runner:
                 operation.save(update_fields=["status", "lease", "lease_until", "lost_leases"])
             self.held.insert(new, (operation, perform(operation)))
             new += 1
+            if size >= LARGE_BYTES:
+                self.had_room_at[tenant_id] = time.monotonic()
 
     def has_room_for_large(self, tenant_id: UUID) -> bool:
         tenants = [operation.tenant_id for operation, _ in self.held if operation.size >= LARGE_BYTES]

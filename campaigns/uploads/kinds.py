@@ -8,11 +8,15 @@ from django.db import transaction
 
 from campaigns.models.uploads import Upload
 from campaigns.uploads.fields import UploadFields
-from campaigns.uploads.queuing import accept, queue
-from campaigns.uploads.reading import discard_staged, read_file
+from campaigns.uploads.queuing import accept, queue, stop_queuing
+from campaigns.uploads.reading import discard_staged, pin_template, read_file
 from campaigns.uploads.reports import UploadReport
+from jobs.models import Campaign
+from notifykit.core.errors import Conflict
 from notifykit.core.fields import Fields, validated
 from operations.kinds import Kind, Run, Steps
+from operations.models import UNFINISHED, Input, Operation
+from operations.storing import fail, unseal
 
 
 def dry_run(run: Run) -> Steps[Fields]:
@@ -67,7 +71,18 @@ def queue_rows(run: Run) -> Steps[int]:
     return run.done
 
 
-DRY_RUN = Kind("upload_dry_run", dry_run)
-UPLOAD = Kind("upload", check_and_send, abandon=discard_staged)
-CHECK = Kind("upload_check", check_for_review, abandon=discard_staged)
+def stop_checking(campaign: Campaign) -> None:
+    """Fail the uploads that would mail a cancelled campaign once they had been checked. Call it in a transaction."""
+    uploads = Operation.objects.filter(UNFINISHED, tenant=campaign.tenant_id, kind=UPLOAD.name, subject=campaign.name)
+    for operation in list(uploads.order_by("id").select_for_update()):
+        if Input.objects.filter(operation=operation).exists():
+            refusal = Conflict("The campaign was cancelled, so nothing in this file was sent", code="cancelled")
+            fail(operation, refusal, unseal(operation))
+        else:
+            stop_queuing(campaign)  # It may have been accepted only just now.
+
+
+DRY_RUN = Kind("upload_dry_run", dry_run, begin=pin_template)
+UPLOAD = Kind("upload", check_and_send, begin=pin_template, abandon=discard_staged)
+CHECK = Kind("upload_check", check_for_review, begin=pin_template, abandon=discard_staged)
 SEND = Kind("upload_send", send_reviewed, begin=accept_reviewed)

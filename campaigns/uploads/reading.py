@@ -12,15 +12,18 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
+from campaigns.models import Template
 from campaigns.models.uploads import StagedRow, Upload
+from campaigns.templates.upkeep import MARGIN
+from campaigns.uploads.fields import UploadFields
 from campaigns.uploads.marks import unmailed_among
 from campaigns.uploads.queuing import EXPIRED, close
 from campaigns.uploads.reports import Report
-from campaigns.uploads.rows import BadRow, GoodRow, RowReader
+from campaigns.uploads.rows import BadRow, GoodRow, RowReader, template_called
 from jobs.models import Campaign
 from notifykit.core.batches import BATCH
 from notifykit.core.errors import Conflict, Invalid, Problem, TooLarge
-from notifykit.core.fields import Fields
+from notifykit.core.fields import Fields, validated
 from notifykit.core.spreadsheets import Row, Sheet, read_sheet
 from notifykit.core.sql import insert_values
 from operations.kinds import Run, Steps
@@ -38,11 +41,25 @@ def sheet_in(content: bytes) -> Sheet:
 
 def check_first_row(tenant: Tenant, fields: Fields, content: bytes) -> None:
     """Raise the refusals that need no more of the file, such as a missing column, template or provider."""
-    reader = RowReader(tenant, fields, sheet_in(content))
+    reader = RowReader(tenant, template_called(tenant, fields["template"]), fields, sheet_in(content))
     if (row := next(reader.sheet.rows, None)) is None:
         raise Invalid(NO_ROWS, field="file")
     with suppress(BadRow):
         reader.read(row)
+
+
+def pin_template(run: Run) -> None:
+    """Note the template's version, because the tenant may save another while the file waits for a worker."""
+    run.checkpoint["template"] = str(template_called(run.tenant, validated(UploadFields, run.fields)["template"]).id)
+
+
+def pinned_template(run: Run) -> Template:
+    """Return the noted version. Raises if it was retired so long ago that it could be purged before its jobs exist."""
+    versions = Template.objects.filter(tenant=run.tenant).exclude(retired_at__lt=timezone.now() - MARGIN / 2)
+    if template := versions.filter(id=run.checkpoint["template"]).first():
+        return template
+    message = "was changed or deleted hours ago, while the file waited for a worker. Upload the file again"
+    raise Conflict(message, field="template", code="template_changed")
 
 
 def count_rows(content: bytes) -> Steps[int]:
@@ -84,7 +101,7 @@ class Reading:
 
     def __init__(self, run: Run, fields: Fields, *, staging: bool, strict: bool) -> None:
         self.run, self.staging, self.strict = run, staging, strict
-        self.reader = RowReader(run.tenant, fields, sheet_in(run.file))
+        self.reader = RowReader(run.tenant, pinned_template(run), fields, sheet_in(run.file))
         self.campaign = Campaign.objects.filter(tenant=run.tenant, name=fields["campaign"]).first()
         if not self.can_resume():
             self.start_over(fields["campaign"])
@@ -95,16 +112,16 @@ class Reading:
         self.first_row_of: dict[str, int] = {}
 
     def can_resume(self) -> bool:
-        """Return False if the template has changed, or the staged rows have expired, since the checkpoint."""
+        """Return False if reading has not begun, or the staged rows have expired since the checkpoint."""
         checkpoint = self.run.checkpoint
-        if checkpoint.get("template") != str(self.reader.template.pk):
+        if "good" not in checkpoint:
             return False
         return not self.staging or Upload.objects.filter(id=checkpoint["upload"], state=Upload.State.STAGED).exists()
 
     def start_over(self, campaign: str) -> None:
         run = self.run
         discard_staged(run.checkpoint)
-        run.checkpoint = {"template": str(self.reader.template.pk), "report": {}, "good": packed(b"")}
+        run.checkpoint = {"template": run.checkpoint["template"], "report": {}, "good": packed(b""), "budget": [0, 0]}
         run.done = 0
         if self.staging:
             with transaction.atomic():
@@ -120,6 +137,7 @@ class Reading:
             if row.number == self.run.checkpoint.get("previewed"):
                 self.report.preview = reader.preview(reader.read(row))
             yield
+        reader.budget.items, reader.budget.spent = self.run.checkpoint["budget"]
 
     def read_on(self) -> Iterator[None]:
         while len(self.good) < (self.run.total or 0):
@@ -151,6 +169,7 @@ class Reading:
             report.preview, run.checkpoint["previewed"] = self.reader.preview(rows[0]), rows[0].number
         # The preview can be megabytes, so it is made again instead of being saved with every batch.
         run.checkpoint |= {"report": asdict(replace(report, preview=None)), "good": packed(self.good)}
+        run.checkpoint["budget"] = [self.reader.budget.items, self.reader.budget.spent]
         run.done = len(self.good)
         if self.staging and not (self.strict and report.invalid):
             with transaction.atomic():

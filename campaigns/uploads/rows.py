@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from rest_framework.exceptions import ValidationError
 
-from campaigns.templates.library import find_template
+from campaigns.models import Template
+from campaigns.templates.library import find_template, version_of
 from campaigns.templates.rendering import preview, variables_of
 from jobs.channels import Message, Sender
 from notifykit.core.budget import Budget
@@ -33,18 +34,21 @@ class GoodRow(NamedTuple):
     message: Message
 
 
+def template_called(tenant: Tenant, name: str) -> Template:
+    try:
+        return find_template(tenant, name)
+    except NotFound:
+        raise Invalid(f"there is no template called {name}", field="template", code="no_template") from None
+
+
 class RowReader:
     """A column gives the variable that differs from its heading only in case, spaces and punctuation."""
 
-    def __init__(self, tenant: Tenant, fields: Fields, sheet: Sheet) -> None:
-        try:
-            self.template = find_template(tenant, fields["template"])
-        except NotFound:
-            message = f"there is no template called {fields['template']}"
-            raise Invalid(message, field="template", code="no_template") from None
-        self.sheet, self.fields = sheet, {**fields, "marketing": True}
+    def __init__(self, tenant: Tenant, template: Template, fields: Fields, sheet: Sheet) -> None:
+        self.template, self.sheet, self.fields = template, sheet, {**fields, "marketing": True}
         self.budget = Budget(item="row", field="file", advice=SMALLER_FILES, steps_an_item=STEPS_A_ROW)
         self.intake = Intake(Sender(tenant), self.budget)
+        self.intake.drafter.named[fields["template"]] = version_of(template)  # It may no longer be the current one.
         columns = {name: sheet.key if plain(name) == "email" else plain(name) for name in variables_of(self.template)}
         self.columns = {name: column for name, column in columns.items() if column in sheet.headings}
 

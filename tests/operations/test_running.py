@@ -1,12 +1,14 @@
 """What happens when workers share operations, stop, or are lost."""
 
 import threading
+from datetime import timedelta
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
-from campaigns.models import StagedRow
+from campaigns.models import StagedRow, Template, Upload
 from jobs import chores
 from jobs.campaigns import jobs_to_cancel
 from jobs.channels import Sender
@@ -58,16 +60,74 @@ def test_a_resumed_upload_mails_each_row_once_and_reports_on_the_whole_file(api,
 
 
 @pytest.mark.only_on("embedded")
-def test_an_upload_is_read_again_if_its_template_changed_while_no_worker_had_it(api, mailer, work_until):
-    started = start_upload(api, people(260), skipInvalid="true")
-    work_until(has_done(250, "checking"))
-    api.put("/templates/sale", {"subject": "New", "text": "Hello"})
+@pytest.mark.parametrize("rows_read", [0, 250])
+def test_an_upload_keeps_the_template_that_it_was_sent_with(api, mailer, work_until, rows_read):
+    started = start_upload(api, people(260))
+    if rows_read:
+        work_until(has_done(rows_read, "checking"))
+    api.put("/templates/sale", {"subject": "For the next list", "text": "Hello"})
 
     expire_leases()
     finish_all()
 
     result = read(api, started)["result"]
-    assert (result["queued"], result["preview"]["subject"]) == (260, "New")
+    assert (result["queued"], result["preview"]["subject"]) == (260, "Hi P0")
+    assert api.job(Job.objects.latest("id").id)["payload"]["subject"] == "Hi P259"
+
+
+@pytest.mark.only_on("embedded")
+def test_an_upload_fails_if_its_template_was_replaced_hours_ago(api, mailer):
+    started = start_upload(api, people(1))
+    api.put("/templates/sale", {"subject": "For the next list", "text": "Hello"})
+    Template.objects.exclude(retired_at=None).update(retired_at=timezone.now() - timedelta(hours=4))
+
+    finish_all()
+
+    assert (read(api, started)["error"]["code"], Job.objects.count()) == ("template_changed", 0)
+
+
+@pytest.mark.only_on("embedded")
+@pytest.mark.parametrize(("costly_rows", "status"), [(15, "completed"), (30, "failed")])
+def test_a_resumed_upload_has_the_budget_that_it_had(api, mailer, work_until, costly_rows, status):
+    costly = "{% if first_name == 'Costly' %}{% if (1..90000) contains 1 %}{% endif %}{% endif %}Hi"
+    api.put("/templates/sale", {"subject": "Hi", "text": costly})
+    content = people(250) + "".join(f"c{n}@example.com,Costly\n" for n in range(costly_rows))
+    usual = start_upload(api, content, headers={}, dryRun="true")
+    started = start_upload(api, content)
+
+    work_until(has_done(250, "checking"))
+    expire_leases()
+    finish_all()
+
+    operation = read(api, started)
+    assert (operation["status"], (operation["error"] or {}).get("error")) == (status, usual.body.get("error"))
+
+
+@pytest.mark.parametrize("rows_read", [0, 250])
+def test_cancelling_a_campaign_stops_its_files_that_are_not_yet_accepted(api, mailer, work_until, rows_read):
+    start_upload(api, people(1, start=500), headers={})
+    started, other = start_upload(api, people(260)), start_upload(api, people(1), "other")
+    worker = work_until(has_done(rows_read, "checking") if rows_read else lambda: True)
+
+    assert api.post("/campaigns/sale/cancel").data["count"] == 1
+    while worker.held:
+        worker.take_turn()
+
+    assert list(Job.objects.filter(campaign="sale").values_list("state", flat=True)) == ["cancelled"]
+    assert (read(api, started)["error"]["code"], read(api, other)["status"]) == ("cancelled", "completed")
+    assert not Upload.objects.filter(state=Upload.State.STAGED).exists()
+
+
+@pytest.mark.only_on("embedded")
+def test_tenants_take_turns_at_the_room_for_large_files(api, make_api, monkeypatch):
+    monkeypatch.setattr(running, "LARGE_BYTES", 0)
+    monkeypatch.setattr(running, "MAX_LARGE", 1)
+    keys = api, api, api, make_api()
+    ids = [key.post("/notifications/jobs/retry", SINCE, headers=ASYNC).data["id"] for key in keys]
+
+    finish_all()
+
+    assert [ids.index(str(one.id)) for one in Operation.objects.order_by("finished_at")] == [0, 3, 1, 2]
 
 
 def test_cancelling_holds_the_campaign_at_once_and_counts_across_a_restart(api, send_batch, work_until):
