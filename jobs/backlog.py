@@ -36,7 +36,7 @@ class Backlog:
 
     waiting: int = 0
     paused: int = 0  # Or their tenant is suspended.
-    held: int = 0  # Their destination is down or off, or has asked us to wait.
+    held: int = 0  # Their destination is down or off, has asked us to wait, or is one of many that may hang.
     oldest_wait: timedelta = timedelta()
     capped: bool = False
 

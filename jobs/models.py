@@ -333,7 +333,14 @@ class Window(Downtime):
 
     class Meta:
         constraints = (models.UniqueConstraint(name="one_window", fields=("tenant", "channel", "key")),)
-        indexes = (models.Index(name="window_parks", fields=("held_until", "tenant", "channel"), condition=PARKS_JOBS),)
+        indexes = (
+            models.Index(name="window_parks", fields=("held_until", "tenant", "channel"), condition=PARKS_JOBS),
+            models.Index(
+                name="window_in_line",
+                fields=("tenant", "channel", "closed", "answering", "held_until"),
+                condition=PARKS_JOBS,
+            ),
+        )
 
     def __str__(self) -> str:
         return self.key

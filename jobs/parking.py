@@ -4,12 +4,14 @@ Turns park jobs as they meet them, a batch at a time. The sweeper releases them.
 parks nothing, because its lanes get no turns.
 """
 
+import random
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime, timedelta
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Value
 from django.utils import timezone
 
 from jobs import statements, windows
@@ -86,21 +88,30 @@ def release_held(unproven_room: UnprovenRoom) -> bool:
 
 
 def choose_windows(due: QuerySet[Window], unproven_room: int) -> list[int]:
-    """Return the ids of those that are well, and of a few that are to be tried and have no try under way."""
+    """Return the ids of those that answer, and of a few that are to be tried and have no try under way."""
     same = {"tenant": OuterRef("tenant"), "channel": OuterRef("channel"), "window_key": OuterRef("key")}
     idle = due.filter(
         ~Exists(Job.objects.filter(state=State.SENDING, **same)),
         ~Exists(Job.objects.filter(state=State.READY, priority__in=Priority.values, **same)),
     )
-    down = idle.filter(closed=True) if unproven_room else idle.filter(closed=True, answering=True)
-    parts = (
-        due.filter(closed=False, answering=True).order_by("held_until")[:WINDOWS_A_SWEEP],
-        idle.filter(closed=False, answering=False).order_by(F("failed_at").asc(nulls_first=True), "-id")[
-            :unproven_room
+    new = in_line(idle, closed=False, answering=False).filter(failed_at=None).reverse()
+    # Half of the room is for the newest, which would otherwise wait behind thousands that hang, and half is in order.
+    chosen = list(new[: (unproven_room + random.getrandbits(1)) // 2])
+    chosen += in_line(idle, closed=False, answering=False).exclude(id__in=chosen)[: unproven_room - len(chosen)]
+    down = [
+        *in_line(idle, closed=True, answering=True).values_list("held_until", "id")[:PROBES_A_SWEEP],
+        *in_line(idle, closed=True, answering=False).values_list("held_until", "id")[
+            : PROBES_A_SWEEP if unproven_room else 0
         ],
-        down.order_by("held_until")[:PROBES_A_SWEEP],
-    )
-    return [window_id for part in parts for window_id in part.values_list("id", flat=True)]
+    ]
+    chosen += [window_id for _, window_id in sorted(down)[:PROBES_A_SWEEP]]
+    return [*in_line(due, closed=False, answering=True)[:WINDOWS_A_SWEEP], *chosen]
+
+
+def in_line(due: QuerySet[Window], *, closed: bool, answering: bool) -> QuerySet[Window, Any]:
+    """Return the ids of one kind of window, longest due first. Without `Value`, SQLite would not use the index."""
+    kind = due.filter(closed=Value(closed), answering=Value(answering))
+    return kind.order_by("held_until").values_list("id", flat=True)
 
 
 def release_from(due: QuerySet[Window], window_ids: Sequence[int], pauses: Pauses) -> bool:
@@ -126,7 +137,8 @@ def next_jobs(window: Window, pauses: Pauses) -> list[UUID]:
     """Return a batch of a window's parked jobs, or only as many as it takes to find out whether it is well."""
     held = Job.objects.filter(state=State.HELD, tenant=window.tenant_id, channel=window.channel, window_key=window.key)
     in_order = held.order_by("priority", "due_at").values_list("id", flat=True)
-    if (window.answering and not window.closed) or is_paused(pauses, window.channel, "", window.destination):
+    is_well = window.answering and not window.closed and window.down_since is None
+    if is_well or is_paused(pauses, window.channel, "", window.destination):
         return list(in_order[:BATCH])
     paused = [campaign for _, campaign, _ in pauses if is_paused(pauses, window.channel, campaign, window.destination)]
     unpaused = ~Q(campaign__in=paused)

@@ -76,4 +76,12 @@ class Migration(migrations.Migration):
                 name="window_parks",
             ),
         ),
+        migrations.AddIndex(
+            model_name="window",
+            index=models.Index(
+                condition=models.Q(("has_parked_jobs", True), ("off_since__isnull", True)),
+                fields=["tenant", "channel", "closed", "answering", "held_until"],
+                name="window_in_line",
+            ),
+        ),
     ]

@@ -166,6 +166,35 @@ def test_cancelling_a_campaign_reaches_its_held_and_its_paused_jobs(api, tenant)
     assert {job.state for job in Job.objects.all()} == {"cancelled"}
 
 
+def test_a_backlog_stays_parked_after_a_hold_until_something_gets_through(tenant):
+    add_jobs(tenant, [("", "host")] * 1200)
+    add_windows(tenant, ["host"], down_since=timezone.now(), **in_an_hour())
+    take_turns(tenant)
+    Window.objects.update(held_until=timezone.now())
+
+    assert not sweeper.sweep()
+    assert states() == {"ready": windows.FIRST_SIZE, "held": 1200 - windows.FIRST_SIZE}
+
+    Window.objects.update(down_since=None)
+    while sweeper.sweep():
+        pass
+    assert states() == {"ready": 1200}
+
+
+def test_the_room_for_unproven_destinations_goes_to_both_the_newest_and_the_oldest(tenant):
+    keys = [f"host{number}" for number in range(20)]
+    add_jobs(tenant, [("", key) for key in keys])
+    Job.objects.update(state="held")
+    for age, key in enumerate(keys):
+        parked_at = timezone.now() - timedelta(minutes=age)
+        failed_at = parked_at if key == keys[-1] else None
+        add_windows(tenant, [key], answering=False, has_parked_jobs=True, held_until=parked_at, failed_at=failed_at)
+
+    sweeper.sweep(lambda tenant_id, channel: 4)
+
+    assert {job.destination for job in Job.objects.filter(state="ready")} == {*keys[:2], *keys[-2:]}
+
+
 def test_thousands_of_campaigns_behind_a_full_window_are_one_step(tenant):
     add_jobs(tenant, [*((f"c{n}", "busy") for n in range(2000)), ("z", "well")])
 
