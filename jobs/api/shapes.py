@@ -129,13 +129,18 @@ def show_job(job: Job, key: ApiKey) -> Fields:
 
 
 def show_inbox(messages: Sequence[InboxMessage]) -> list[Fields]:
-    """Show a page of the inbox. Showing an email renders it, so the page has one budget."""
-    budget = Budget(item="message", field="limit", advice="Ask for at most {fitting} at a time")
+    """Show a page of the inbox. It ends early, after at least one message, if rendering passes its budget."""
+    budget = Budget(item="message", field="limit")
     shown = []
     for message in messages:
+        if budget.is_passed:
+            break
+        spent_before = budget.spent
         with budget.next_item():
             payload = describe_inbox_message(message)
-            spend(sum(len(value) for value in payload.values() if isinstance(value, str)) // CHARACTERS_SHOWN_A_STEP)
+            if budget.spent > spent_before:  # It was rendered, so it may be far larger than what is stored.
+                characters = sum(len(value) for value in payload.values() if isinstance(value, str))
+                spend(characters // CHARACTERS_SHOWN_A_STEP)
         shown.append(
             {"jobId": message.job_id, "type": message.channel, "payload": payload, "createdAt": message.created_at}
         )

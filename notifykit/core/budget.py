@@ -20,7 +20,7 @@ Loaded = TypeVar("Loaded")
 class Budget:
     """`advice` says what to do about a refusal, and may use `{fitting}`, the number of items that passed."""
 
-    def __init__(self, *, item: str, field: str, advice: str, steps_an_item: int = STEPS_AN_ITEM) -> None:
+    def __init__(self, *, item: str, field: str, advice: str = "", steps_an_item: int = STEPS_AN_ITEM) -> None:
         self.item, self.field, self.advice, self.steps_an_item = item, field, advice, steps_an_item
         self.items = self.spent = 0
         self.loaded: dict[Hashable, Any] = {}

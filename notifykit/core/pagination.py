@@ -36,7 +36,10 @@ def page_of(rows: QuerySet[Row], query: Fields, show: Callable[[Sequence[Row]], 
 
 
 def newest_first(rows: QuerySet[Row], query: Fields, show: Callable[[Sequence[Row]], Any]) -> Fields:
-    """Page through rows whose ids follow time. With a cursor nothing is counted or skipped, so depth costs nothing."""
+    """Page through rows whose ids follow time. With a cursor nothing is counted or skipped, so depth costs nothing.
+
+    `show` may return only the first of the rows. The next cursor then goes on from the last that it showed.
+    """
     page, limit = query["page"], query["limit"]
     rows = rows.order_by("-pk")
     if "cursor" in query:
@@ -45,5 +48,6 @@ def newest_first(rows: QuerySet[Row], query: Fields, show: Callable[[Sequence[Ro
     else:
         found, total = list(rows[(page - 1) * limit : page * limit + 1]), rows.count()
         pagination = {"page": page, "limit": limit, "total": total, "totalPages": ceil(total / limit)}
-    next_cursor = found[limit - 1].pk if len(found) > limit else None
-    return {"data": show(found[:limit]), "pagination": {**pagination, "nextCursor": next_cursor}}
+    shown = show(found[:limit])
+    next_cursor = found[len(shown) - 1].pk if len(found) > len(shown) else None
+    return {"data": shown, "pagination": {**pagination, "nextCursor": next_cursor}}

@@ -129,17 +129,28 @@ def test_a_tenant_renders_in_one_sending_thread_at_a_time(save, post_batch):
 @pytest.mark.parametrize(
     "html", [COSTLY, "{% for i in (1..60) %}" + "x" * 30_000 + "{% endfor %}"], ids=["costly", "large"]
 )
-def test_a_page_of_the_inbox_has_a_budget_too(test_api, save, post_batch, worker, html):
+def test_a_page_of_the_inbox_ends_at_its_budget_and_the_cursor_goes_on(test_api, save, post_batch, worker, html):
     save(html, text=html)
     for _ in range(3):
         assert post_batch(4).status_code == 202
     worker.drain()
 
-    reply = test_api.get("/inbox")
+    page = test_api.get("/inbox").data
 
-    assert (reply.status_code, reply.body["code"]) == (400, "over_budget")
-    fitting = int(reply.body["error"].split("at most ")[1].split()[0])
-    assert len(test_api.get(f"/inbox?limit={fitting}").data["data"]) == fitting
+    shown = page["data"]
+    assert 0 < len(shown) < 12
+    while cursor := page["pagination"]["nextCursor"]:
+        page = test_api.get(f"/inbox?cursor={cursor}").data
+        shown += page["data"]
+    assert [one["jobId"] for one in shown] == [str(job.id) for job in Job.objects.order_by("-id")]
+
+
+def test_emails_without_a_template_never_shorten_a_page_of_the_inbox(test_api, worker):
+    for _ in range(20):
+        test_api.send_email(text="x" * 1_500_000)
+    worker.drain()
+
+    assert len(test_api.get("/inbox").data["data"]) == 20
 
 
 def test_a_full_inbox_page_of_newsletters_is_shown(test_api, save, post_batch, worker):
