@@ -11,6 +11,7 @@ from typing import Any, TextIO, cast
 
 from liquid import BoundTemplate, RenderContext
 from liquid.ast import BlockNode, Node
+from liquid.builtin.content import ContentNode
 from liquid.builtin.expressions.primitive import Blank, RangeLiteral
 from liquid.builtin.output import OutputNode
 from liquid.exceptions import LiquidTypeError
@@ -22,6 +23,7 @@ from campaigns.templates.values import Missing, is_null
 
 MAX_STEPS = 100_000
 CHARACTERS_A_STEP = 100
+PLAIN_CHARACTERS_A_STEP = 250  # Text between tags is only copied.
 
 
 class OverBudget(Exception):
@@ -120,7 +122,8 @@ def meter(nodes: Iterable[Node], context: RenderContext) -> int:
         if isinstance(node, BlockNode):
             node.nodes.insert(0, Toll(node, 1 + inner))
         else:
-            steps += 1 + inner + len(node.token.value) // CHARACTERS_A_STEP
+            characters_a_step = PLAIN_CHARACTERS_A_STEP if isinstance(node, ContentNode) else CHARACTERS_A_STEP
+            steps += 1 + inner + len(node.token.value) // characters_a_step
             steps += sum(map(meter_expression, node.expressions()))
         if isinstance(node, OutputNode):
             node.expression = Printed(node.expression)

@@ -191,7 +191,7 @@ def test_a_costly_template_refuses_a_file_once_within_its_first_rows(upload, sav
 def test_a_files_budget_grows_with_its_rows(upload, save):  # noqa: F811
     save(framed("Hi {{ first_name | capitalize }}") * 30 + framed(PROSE) * 160, name="sale")
 
-    assert upload(people(2000), dryRun="true").data["valid"] == 2000  # Three times the steps that it starts with.
+    assert upload(people(2000), dryRun="true").data["valid"] == 2000  # More steps than it starts with.
 
 
 def test_a_row_cannot_give_more_variables_than_an_email_may_have(upload, save):  # noqa: F811
@@ -236,3 +236,13 @@ def test_a_long_heading_is_cut_short_in_messages(upload):  # noqa: F811
 def test_the_reader_refuses_what_is_costly_to_read(rows, cause):
     with pytest.raises(Invalid, match=cause):
         list(read_sheet(BytesIO(f"email\n{rows}".encode()), ["email"]).rows)
+
+
+def test_the_largest_plain_template_costs_less_than_a_row_adds_to_the_budget(upload, save, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("notifykit.core.budget.STEPS_TO_START", 100)  # So what passes here passes for any length.
+    save("x" * 250_000, text="x" * 250_000, name="sale")
+
+    reply = upload(people(50), dryRun="true")
+
+    assert reply.status_code == 200, reply
+    assert reply.data["valid"] == 50
