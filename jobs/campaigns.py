@@ -20,6 +20,8 @@ ABANDONED = timedelta(minutes=10)
 
 # An app that is still adding jobs to a campaign stops here, in the transaction that begins to cancel it.
 on_cancelling: list[Callable[[Campaign], None]] = []
+# Each returns the ids of the pauses whose cancellation an app will still finish itself.
+pauses_in_use: list[Callable[[], list[str]]] = []
 
 
 def find_campaign(tenant: Tenant, name: str) -> Campaign:
@@ -71,8 +73,9 @@ def batches_to_cancel(tenant: Tenant, pause: Pause) -> Iterator[list[UUID]]:
 
 
 def finish_abandoned_cancellations() -> None:
-    """The process that began one may have died."""
-    for pause in Pause.objects.filter(by=Pause.By.CANCELLING, created_at__lt=timezone.now() - ABANDONED):
+    """Finish the cancellations whose request died."""
+    old = Pause.objects.filter(by=Pause.By.CANCELLING, created_at__lt=timezone.now() - ABANDONED)
+    for pause in old.exclude(id__in=[pause_id for find in pauses_in_use for pause_id in find()]):
         if pause.tenant:
             for ids in batches_to_cancel(pause.tenant, pause):
                 cancel(ids)

@@ -6,11 +6,13 @@ class OperationsConfig(AppConfig):
 
     def ready(self) -> None:
         from jobs import chores
+        from jobs.campaigns import pauses_in_use
         from notifykit.core.rotation import register_column
         from operations import bulk, kinds, running, storing
         from operations.models import Input, Operation
 
         kinds.register(bulk.RETRY, bulk.RETRY_DRY_RUN, bulk.CANCEL)
+        pauses_in_use.append(bulk.pauses_of_unfinished_cancels)
         chores.register_shared(storing.RUNNER, running.run_operations, while_true=storing.any_unfinished)
         chores.register(storing.purge_operations, every=3600)
         register_column(Operation.objects.all(), "sealed", lambda row: row.owner)

@@ -15,6 +15,7 @@ from jobs.search import search_jobs
 from notifykit.core.batches import batches_of_ids
 from notifykit.core.fields import Fields
 from operations.kinds import Kind, Run, Steps
+from operations.storing import unfinished, unseal
 from tenants.models import ApiKey
 
 TIMES = ("since", "until")
@@ -62,6 +63,10 @@ def cancel_run(campaign: Campaign) -> Run:
 def pause_campaign(run: Run) -> None:
     pause = begin_cancelling(Campaign.objects.get(id=run.fields["campaign"]))
     run.checkpoint = {"pause": str(pause.id), "count": 0}
+
+
+def pauses_of_unfinished_cancels() -> list[str]:
+    return [unseal(operation)["pause"] for operation in unfinished().filter(kind=CANCEL.name)]
 
 
 def cancel_campaign(run: Run) -> Steps[Fields]:

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from campaigns.models import StagedRow, Template, Upload
 from jobs import chores
-from jobs.campaigns import jobs_to_cancel
+from jobs.campaigns import finish_abandoned_cancellations, jobs_to_cancel
 from jobs.channels import Sender
 from jobs.models import Job, Pause, Recipient
 from jobs.search import jobs_of
@@ -229,3 +229,15 @@ def test_a_worker_that_stops_hands_its_operations_on_at_once(api, mailer, monkey
     worker.start()
 
     assert wait_until(lambda: read(api, started)["result"])["queued"] == 3
+
+
+def test_a_cancel_that_waited_long_for_a_worker_still_counts_its_jobs(api, send_batch):
+    send_batch(api, [HOOK] * 3)
+    started = api.post("/campaigns/sale/cancel", headers=ASYNC)
+    Job.objects.update(created_at=timezone.now() - timedelta(hours=2))
+    Pause.objects.update(created_at=timezone.now() - timedelta(hours=1))
+
+    finish_abandoned_cancellations()
+    finish_all()
+
+    assert (read(api, started)["result"]["count"], Pause.objects.count()) == (3, 0)
