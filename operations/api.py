@@ -10,7 +10,6 @@ from rest_framework.response import Response
 from jobs.api import replies
 from jobs.api.jobs import BulkRetry, JobAPIView
 from jobs.api.shapes import Shape
-from jobs.campaigns import find_campaign
 from jobs.idempotency import RequestKey
 from notifykit.core.errors import NotFound
 from notifykit.core.fields import Fields, Moment, Schema, validated
@@ -102,5 +101,5 @@ class CancelCampaignView(TenantAPIView):
     def post(self, request: Request, name: str) -> Response:
         """Cancels its pending jobs."""
         validated(Schema, request.data)
-        campaign = find_campaign(self.tenant, name)
+        campaign = bulk.campaign_to_cancel(self.tenant, name)
         return respond(request, bulk.CANCEL, bulk.cancel_run(campaign), subject=campaign.name)

@@ -7,16 +7,16 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from jobs.actions import cancel, retry, safe_to_retry
-from jobs.campaigns import batches_to_cancel, begin_cancelling, jobs_to_cancel, show_campaigns
+from jobs.campaigns import batches_to_cancel, begin_cancelling, find_campaign, jobs_to_cancel, show_campaigns
 from jobs.channels import Sender
 from jobs.models import Campaign, Job, Pause
 from jobs.pauses import resume
 from jobs.search import search_jobs
 from notifykit.core.batches import batches_of_ids
-from notifykit.core.fields import Fields
+from notifykit.core.fields import UNSTORABLE, Fields
 from operations.kinds import Kind, Run, Steps
 from operations.storing import unfinished, unseal
-from tenants.models import ApiKey
+from tenants.models import ApiKey, Tenant
 
 TIMES = ("since", "until")
 
@@ -54,6 +54,13 @@ def retry_each(run: Run, jobs: QuerySet[Job]) -> Steps[Fields]:
             run.save()
         yield
     return {"count": count}
+
+
+def campaign_to_cancel(tenant: Tenant, name: str) -> Campaign:
+    """Return the campaign. If its first upload is not yet accepted, create it, so that cancelling stops the upload."""
+    if not UNSTORABLE.search(name) and unfinished().filter(tenant=tenant, kind="upload", subject=name).exists():
+        Campaign.objects.bulk_create([Campaign(tenant=tenant, name=name)], ignore_conflicts=True)
+    return find_campaign(tenant, name)
 
 
 def cancel_run(campaign: Campaign) -> Run:

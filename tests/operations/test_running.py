@@ -241,3 +241,17 @@ def test_a_cancel_that_waited_long_for_a_worker_still_counts_its_jobs(api, send_
     finish_all()
 
     assert (read(api, started)["result"]["count"], Pause.objects.count()) == (3, 0)
+
+
+@pytest.mark.parametrize("rows_read", [0, 250])
+def test_cancelling_stops_the_first_file_of_a_campaign(api, make_api, mailer, work_until, rows_read):
+    started = start_upload(api, people(260))
+    worker = work_until(has_done(rows_read, "checking") if rows_read else lambda: True)
+
+    assert make_api().post("/campaigns/sale/cancel").status_code == 404
+    assert api.post("/campaigns/other/cancel").status_code == 404
+    assert api.post("/campaigns/sale/cancel").status_code == 200
+    while worker.held:
+        worker.take_turn()
+
+    assert (read(api, started)["error"]["code"], Job.objects.count()) == ("cancelled", 0)
