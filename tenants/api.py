@@ -43,7 +43,8 @@ class TenantAPIView(PublicAPIView):
         self.key = authenticate(text.strip())
         self.tenant = self.key.tenant
         note_tenant(self.tenant.id)
-        large_requests.admit(request, self.tenant.id)  # Before the rate limit, so that a refusal uses none of it.
+        # Before the rate limit, so that a refusal uses none of it.
+        large_requests.admit(request, self.tenant.id, test=self.key.test)
 
     def check_permissions(self, request: Request) -> None:
         if self.scope == ApiKey.Scope.FULL and self.key.scope != ApiKey.Scope.FULL:

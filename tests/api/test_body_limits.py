@@ -177,3 +177,12 @@ def test_large_requests_are_bounded_in_total(make_api):
         assert send_large(last, 100 * KB).status_code == 202
 
     assert send_large(last, 5 * MB).status_code == 202
+
+
+def test_large_test_requests_leave_room_for_live_ones_and_both_for_other_tenants(api, test_api, make_api):
+    other = make_api(test=True)
+
+    with in_progress(test_api, 20 * MB):
+        assert send_large(test_api).status_code == 429
+        with in_progress(api, 20 * MB), in_progress(other, 20 * MB):
+            assert send_large(api).status_code == 429
