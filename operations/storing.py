@@ -25,6 +25,7 @@ RUNNER = "operations"  # The name of the chore that runs them.
 MAX_UNFINISHED = 10
 MAX_BYTES = 100 * 2**20
 KEPT = timedelta(hours=24)
+PURGE_SECONDS = 3600
 
 
 def submit(kind: Kind, run: Run, *, subject: str = "", key: str = "", form: str = "") -> tuple[Operation, bool]:
@@ -83,9 +84,36 @@ def check_room(new: Operation, *, has_file: bool) -> None:
     if own.filter(UNFINISHED, kind=new.kind).count() >= MAX_UNFINISHED:
         message = f"{MAX_UNFINISHED} operations of this kind have yet to finish. Try again when one has"
         raise RateLimited(message, code="too_many_operations", retryAfter=10)
-    if has_file and own.aggregate(held=Sum("size", default=0))["held"] + new.size > MAX_BYTES:
+    if has_file:
+        make_room(own, new.size)
+
+
+def make_room(own: QuerySet[Operation], size: int) -> None:
+    """Delete the oldest finished dry runs until a file fits. If that is not enough, delete none and raise."""
+    excess = own.aggregate(held=Sum("size", default=0))["held"] + size - MAX_BYTES
+    dry_runs = own.exclude(UNFINISHED).filter(kind__endswith="_dry_run")
+    to_delete = []
+    for operation_id, held in dry_runs.order_by("finished_at").values_list("id", "size"):
+        if excess <= 0:
+            break
+        to_delete.append(operation_id)
+        excess -= held
+    if excess > 0:
         message = f"Waiting files and stored results would take more than {MAX_BYTES // 2**20} MB. Try again later"
-        raise RateLimited(message, code="too_many_operations", retryAfter=30)
+        wait = seconds_until_freed(own.exclude(id__in=to_delete), excess)
+        raise RateLimited(message, code="too_many_operations", retryAfter=wait)
+    own.filter(id__in=to_delete).only("id").delete()
+
+
+def seconds_until_freed(own: QuerySet[Operation], size: int) -> int:
+    """Return how long it takes for this many bytes to be freed. Files go soon, and results when they are purged."""
+    size -= own.filter(UNFINISHED).aggregate(held=Sum("size", default=0))["held"]
+    wait = 30
+    for finished_at, held in own.exclude(UNFINISHED).order_by("finished_at").values_list("finished_at", "size"):
+        if size > 0 and finished_at:
+            wait = max(wait, int((finished_at + KEPT - timezone.now()).total_seconds()) + PURGE_SECONDS)
+            size -= held
+    return wait
 
 
 def seal(operation: Operation, document: Fields) -> bytes:

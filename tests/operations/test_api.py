@@ -125,3 +125,19 @@ def test_operations_go_a_day_after_they_end_or_with_their_tenant(api, tenant):
 
     list(erase(Tenant.objects.filter(id=tenant.id)))
     assert (Operation.objects.count(), Input.objects.count()) == (0, 0)
+
+
+@pytest.mark.parametrize("dry_run", ["true", "false"])
+def test_old_dry_runs_make_room_for_a_file_and_other_results_say_when_they_will(api, mailer, dry_run):
+    earlier = [start_upload(api, people(1, start=n), dryRun=dry_run) for n in range(2)]
+    finish_all()
+    Operation.objects.update(size=storing.MAX_BYTES // 2)
+
+    reply = start_upload(api, people(1))
+
+    kept = sorted(api.get(f"/operations/{one.data['id']}").status_code for one in earlier)
+    if dry_run == "true":
+        assert (reply.status_code, kept) == (202, [200, 404])
+    else:
+        assert (reply.status_code, kept) == (429, [200, 200])
+        assert 24 * 3600 < int(reply.headers["Retry-After"]) <= 25 * 3600
