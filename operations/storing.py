@@ -34,7 +34,7 @@ def submit(kind: Kind, run: Run, *, subject: str = "", key: str = "", form: str 
     `key` is an `Idempotency-Key`. `form` is a form's token, which may come again with other values.
     """
     plain = json.dumps(run.fields, ensure_ascii=False, sort_keys=True).encode() + b"\n" + run.file
-    request_hash = hashed(f"{kind.name} {hashlib.sha256(plain).hexdigest()}")
+    request_hash = hashed(f"{kind.name} {hashlib.sha256(plain).hexdigest()}", secret=key or None)
     key = hashed_key(key) if key else hashed(f"form {form} {request_hash}") if form else uuid4().hex
     operation = Operation(
         tenant=run.tenant,
@@ -70,12 +70,16 @@ def submitted_with(tenant: Tenant, key: str) -> Operation | None:
 
 
 def hashed_key(key: str) -> str:
-    return hashed(f"key {key}")
+    return hashed("key", secret=key)
 
 
-def hashed(text: str) -> str:
-    """Return a keyed hash, because a plain one of an address could be guessed."""
-    return salted_hmac("operations", text.encode(errors="replace"), algorithm="sha256").hexdigest()
+def hashed(text: str, *, secret: str | None = None) -> str:
+    """Return a keyed hash, because a plain one of an address could be guessed.
+
+    The secret is `SECRET_KEY` by default. An idempotency key, which is not stored, serves as one that outlasts it.
+    """
+    key = None if secret is None else secret.encode(errors="replace")
+    return salted_hmac("operations", text.encode(errors="replace"), key, algorithm="sha256").hexdigest()
 
 
 def check_room(new: Operation, *, has_file: bool) -> None:

@@ -141,3 +141,12 @@ def test_old_dry_runs_make_room_for_a_file_and_other_results_say_when_they_will(
     else:
         assert (reply.status_code, kept) == (429, [200, 200])
         assert 24 * 3600 < int(reply.headers["Retry-After"]) <= 25 * 3600
+
+
+def test_an_idempotency_key_outlasts_the_secret_key(api, settings):
+    headers = {**ASYNC, "Idempotency-Key": "once"}
+    first = api.post("/notifications/jobs/retry", SINCE, headers=headers)
+
+    settings.SECRET_KEY = "another" * 10
+
+    assert api.post("/notifications/jobs/retry", SINCE, headers=headers).data["id"] == first.data["id"]
