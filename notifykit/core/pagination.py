@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from django.db.models import Model, QuerySet
 from rest_framework import serializers
 
+from notifykit.core.errors import Invalid
 from notifykit.core.fields import Fields, Schema
 
 DEFAULT_LIMIT = 20
@@ -49,5 +50,9 @@ def newest_first(rows: QuerySet[Row], query: Fields, show: Callable[[Sequence[Ro
         found, total = list(rows[(page - 1) * limit : page * limit + 1]), rows.count()
         pagination = {"page": page, "limit": limit, "total": total, "totalPages": ceil(total / limit)}
     shown = show(found[:limit])
+    if len(shown) < len(found[:limit]):  # The next page by number would skip the rest of this one.
+        if pagination["page"] and page > 1:
+            raise Invalid("is too much work to show whole. Follow nextCursor instead", field="page", code="over_budget")
+        pagination = dict.fromkeys(pagination) | {"limit": limit}
     next_cursor = found[len(shown) - 1].pk if len(found) > len(shown) else None
     return {"data": shown, "pagination": {**pagination, "nextCursor": next_cursor}}

@@ -139,10 +139,22 @@ def test_a_page_of_the_inbox_ends_at_its_budget_and_the_cursor_goes_on(test_api,
 
     shown = page["data"]
     assert 0 < len(shown) < 12
+    assert page["pagination"]["totalPages"] is None
     while cursor := page["pagination"]["nextCursor"]:
         page = test_api.get(f"/inbox?cursor={cursor}").data
         shown += page["data"]
     assert [one["jobId"] for one in shown] == [str(job.id) for job in Job.objects.order_by("-id")]
+
+
+def test_a_later_page_by_number_is_refused_rather_than_shortened(test_api, save, post_batch, worker):
+    save(COSTLY, text=COSTLY)
+    for _ in range(5):
+        post_batch(4)
+    worker.drain()
+
+    reply = test_api.get("/inbox?page=2&limit=10")
+
+    assert (reply.status_code, reply.body["code"]) == (400, "over_budget")
 
 
 def test_emails_without_a_template_never_shorten_a_page_of_the_inbox(test_api, worker):
