@@ -124,14 +124,14 @@ def test_a_client_that_trickles_is_dropped(impatient, connect, wait_until, begin
 
 def test_a_slow_upload_that_keeps_up_the_least_rate_is_served(impatient, connect, wait_until):
     chunk = b"1000\r\n" + b" " * 4096 + b"\r\n"
-    client = connect(impatient, PING[:-2] + b"Transfer-Encoding: chunked\r\n\r\n")
+    client = connect(impatient, POST + b"Transfer-Encoding: chunked\r\n\r\n")
 
     for _ in range(2):  # It goes on for as long as two quiet clients last.
         quiet = connect(impatient)
         wait_until(lambda quiet=quiet: client.sendall(chunk) or is_answered(quiet))
     client.sendall(b"0\r\n\r\n")
 
-    assert reply_on(client)[0] == 200
+    assert reply_on(client)[0] == 401  # It was read whole, and has no key.
 
 
 def test_a_client_that_does_not_read_is_dropped_and_its_file_closed(impatient, connect, wait_until):
@@ -173,8 +173,8 @@ def test_stalled_uploads_take_bounded_disk_and_give_way_to_a_live_one(cramped, c
         assert on_disk() <= 200 * MEGABYTE
     assert on_disk() > 100 * MEGABYTE
 
-    upload = PING[:-2] + b"Content-Length: 20000000\r\n\r\n" + b" " * 20_000_000
-    wait_until(lambda: reply_on(connect(cramped, upload))[0] == 200)
+    upload = POST + b"Content-Length: 20000000\r\n\r\n" + b" " * 20_000_000
+    wait_until(lambda: reply_on(connect(cramped, upload))[0] == 401)
 
 
 def test_stalled_uploads_take_bounded_memory(cramped, connect, wait_until):
