@@ -61,7 +61,8 @@ def record_together(results: Sequence[Result]) -> None:
 
     calls = [(job, call) for job, result in ours.items() for call in calls_in(result.report)]
     insert([log_of(job, call) for job, call in calls])
-    trim_logs([job.id for job in ours if job.failing_since])
+    if long_failing := [job.id for job in ours if job.failing_since]:
+        trim_logs(long_failing)
     rehearsed = [(job, one) for job, one in ours.items() if job.test and isinstance(one.report.outcome, Accepted)]
     insert([inbox_copy(job, result.delivery) for job, result in rehearsed if result.delivery])
     recipients.save_outcomes((job, one) for job, result in ours.items() for one in result.report.recipients)
@@ -95,7 +96,8 @@ def complete_accepted(results: Mapping[Job, Result], calls: Sequence[tuple[Job, 
     outcomes = {job: result.report.outcome for job, result in results.items()}
     failures = {job: outcome for job, outcome in outcomes.items() if isinstance(outcome, Failure)}
     accepted = {job: outcome.message_id for job, outcome in outcomes.items() if isinstance(outcome, Accepted)}
-    accepted |= proved_sent(failures)
+    if failures:
+        accepted |= proved_sent(failures)
     for job in accepted:
         job.attempts += 1
     unsent = unsent_among(accepted)

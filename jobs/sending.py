@@ -60,8 +60,8 @@ def prepare_together(claims: Sequence[Claim]) -> Sequence[Prepared | Result]:
         rest = [claim for claim in claims if claim not in erased]
         return [*(Result(claim, Report(ERASED)) for claim in erased), *(prepare(rest) if rest else ())]
     tried = [claim.job.id for claim in claims if claim.job.started_at]
-    owed = owed_by_job(tried)
-    unsent = count_unsent_copies(owed.keys())
+    owed = owed_by_job(tried) if tried else {}  # Even an empty query is slow for the ORM to build.
+    unsent = count_unsent_copies(owed.keys()) if owed else {}
     deliveries = [
         delivery_of(job, contents[job.id], owed=owed.get(job.id), unsent_copies=unsent.get(job.id, 0))
         for job in (claim.job for claim in claims)
