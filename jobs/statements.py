@@ -34,6 +34,18 @@ def lock_free_windows(lane: Lane, keys: Collection[str]) -> list[Window]:
     return windows_of(lane.tenant_id, lane.channel, keys, locking(SKIP_LOCKED))
 
 
+def answering_windows(lane: Lane, now: datetime, count: int) -> list[str]:
+    """The keys of unheld windows that have been answering, and for which the lane has a job ready."""
+    sql = """
+        SELECT key FROM jobs_window AS known WHERE tenant_id = %s AND channel = %s AND answering
+        AND off_since IS NULL AND (held_until IS NULL OR held_until <= %s) AND (
+            SELECT window_key FROM jobs_job WHERE state = 'ready' AND channel = known.channel AND priority = %s
+            AND tenant_id = known.tenant_id AND window_key = known.key ORDER BY campaign LIMIT 1
+        ) IS NOT NULL LIMIT %s
+    """
+    return [key for (key,) in fetch(sql, lane.tenant_id, lane.channel, now, lane.priority, count)]
+
+
 def note_parked(window_ids: Collection[int], now: datetime) -> None:
     sql = f"""
         UPDATE jobs_window SET has_parked_jobs = TRUE, held_until = COALESCE(held_until, %s)

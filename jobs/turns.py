@@ -28,6 +28,7 @@ MAX_SPLIT = 8
 MAX_FRUITLESS = 8
 LOCKED_WAIT = timedelta(milliseconds=25)
 CROWDED_WAIT = timedelta(milliseconds=200)
+SEARCH_EVERY = timedelta(milliseconds=250)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -48,6 +49,7 @@ class Rotation:
     windows: dict[str, str] = field(default_factory=dict)
     window: str | None = None
     campaigns: dict[str, str] = field(default_factory=dict)
+    searched_at: datetime | None = None  # For windows that have been answering.
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,8 @@ class Turn:
             self.go_round_campaigns()
             if self.fruitless >= MAX_FRUITLESS and not self.has_met_much_to_park:
                 self.go_round_lane()
+            if not self.unproven_room and any(window and is_unproven(window) for window in self.windows.values()):
+                self.search_for_answering()
             if self.claims:
                 now, lasts = timezone.now(), timedelta(seconds=settings.LEASE_SECONDS)
                 statements.lease([claim.job.id for claim in self.claims], self.lease, now, now + lasts)
@@ -156,13 +160,26 @@ class Turn:
     def go_round_lane(self) -> None:
         """Find the windows that have room, whatever their campaigns."""
         for page in streams.windows_of_lane(self.lane, after=self.rotation.window):
-            open_windows = self.open_windows("", page)
-            for index, window in enumerate(open_windows):
-                if self.stop_if_full():
-                    return
-                self.go_round_campaigns_of(window, ceil(self.free / min(len(open_windows) - index, MAX_SPLIT)))
-            if self.has_met_much_to_park or self.waits_for_unproven(page):
+            if not self.serve_windows(page) or self.has_met_much_to_park or self.waits_for_unproven(page):
                 return
+
+    def search_for_answering(self) -> None:
+        """Go straight to them, because thousands of unproven windows take a while to get past, or to park.
+
+        It reads all of the tenant's windows, so it is done only now and then.
+        """
+        if self.free and (not self.rotation.searched_at or self.now >= self.rotation.searched_at + SEARCH_EVERY):
+            self.rotation.searched_at = self.now
+            self.serve_windows(statements.answering_windows(self.lane, self.now, streams.PAGE))
+
+    def serve_windows(self, keys: list[str]) -> bool:
+        """Claim from each of these that has room. Return False if the slots ran out first."""
+        open_windows = self.open_windows("", keys)
+        for index, window in enumerate(open_windows):
+            if self.stop_if_full():
+                return False
+            self.go_round_campaigns_of(window, ceil(self.free / min(len(open_windows) - index, MAX_SPLIT)))
+        return True
 
     def go_round_campaigns_of(self, window: Window, left: int) -> None:
         page = next(

@@ -222,6 +222,7 @@ def test_a_window_that_has_been_answering_is_found_among_thousands_that_hang(ten
     turns = take_turns(tenant, limits=Limits(unproven=0, unproven_hang=True))
 
     assert [claim.job.destination for claims, _ in turns for claim in claims] == ["well"]
+    assert turns[0][0], "It must not wait for the others to be parked"
     assert states() == {"held": 1500, "sending": 1}
     sweeper.sweep(lambda tenant_id, channel: 0)
     assert states()["ready"] == 0
