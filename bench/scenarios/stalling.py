@@ -33,6 +33,17 @@ async def health_milliseconds(load: Load) -> float:
     return 1000 * (time.monotonic() - began)
 
 
+async def milliseconds_until_healthy(load: Load) -> float:
+    """While a crowd's complete requests fill every connection, the server answers a new one with a 503."""
+    began = time.monotonic()
+    while time.monotonic() < began + 10:
+        with suppress(Broken):
+            await load.call("", "GET", "health")
+            return 1000 * (time.monotonic() - began)
+        await asyncio.sleep(0.05)
+    raise Broken("Health was refused for 10 s")
+
+
 @scenario(only="embedded")
 async def stalling(stack: Stack) -> list[Figure]:
     """Health and a tenant's webhooks, beside idle connections, stalled uploads and clients that do not read."""
@@ -54,7 +65,7 @@ async def stalling(stack: Stack) -> list[Figure]:
                     writer.write(data)
                     with suppress(ConnectionError):
                         await writer.drain()
-                first = await health_milliseconds(load)  # It queues behind the whole crowd.
+                first = await milliseconds_until_healthy(load)
                 _, p99 = await load.percentiles(await probes(load, key, 100))
                 health = await health_milliseconds(load)
                 files = len(list(Path(f"/proc/{pid}/fd").iterdir()))
