@@ -46,8 +46,8 @@ class Progress:
 
     @property
     def total(self) -> int:
-        """Return 0 until it is known. More may have turned up since it was counted."""
-        return max(self.operation.total, self.operation.done) if self.operation.total else 0
+        """Return 0 until it is known."""
+        return self.operation.shown_total or 0
 
 
 def progress_context(operation: Operation) -> dict[str, Any]:

@@ -89,11 +89,7 @@ def release_held(unproven_room: UnprovenRoom) -> bool:
 
 def choose_windows(due: QuerySet[Window], unproven_room: int) -> list[int]:
     """Return the ids of those that answer, and of a few that are to be tried and have no try under way."""
-    same = {"tenant": OuterRef("tenant"), "channel": OuterRef("channel"), "window_key": OuterRef("key")}
-    idle = due.filter(
-        ~Exists(Job.objects.filter(state=State.SENDING, **same)),
-        ~Exists(Job.objects.filter(state=State.READY, priority__in=Priority.values, **same)),
-    )
+    idle = due.filter(~has_jobs(state=State.SENDING), ~has_jobs(state=State.READY, priority__in=Priority.values))
     new = in_line(idle, closed=False, answering=False).filter(failed_at=None).reverse()
     # Half of the room is for the newest, which would otherwise wait behind thousands that hang, and half is in order.
     chosen = list(new[: (unproven_room + random.getrandbits(1)) // 2])
@@ -106,6 +102,12 @@ def choose_windows(due: QuerySet[Window], unproven_room: int) -> list[int]:
     ]
     chosen += [window_id for _, window_id in sorted(down)[:PROBES_A_SWEEP]]
     return [*in_line(due, closed=False, answering=True)[:WINDOWS_A_SWEEP], *chosen]
+
+
+def has_jobs(**conditions: object) -> Exists:
+    """Return a condition on windows: that such a job belongs to it."""
+    own = Job.objects.filter(tenant=OuterRef("tenant"), channel=OuterRef("channel"), window_key=OuterRef("key"))
+    return Exists(own.filter(**conditions))
 
 
 def in_line(due: QuerySet[Window], *, closed: bool, answering: bool) -> QuerySet[Window, Any]:
@@ -125,10 +127,8 @@ def release_from(due: QuerySet[Window], window_ids: Sequence[int], pauses: Pause
                 job_ids += next_jobs(window, pauses)
         unlocked = Job.objects.filter(id__in=job_ids, state=State.HELD).select_for_update(skip_locked=True)
         Job.objects.filter(id__in=list(unlocked.values_list("id", flat=True))).update(state=State.READY)
-        left = Job.objects.filter(
-            state=State.HELD, tenant=OuterRef("tenant"), channel=OuterRef("channel"), window_key=OuterRef("key")
-        )
-        Window.objects.filter(~Exists(left), id__in=[window.id for window in locked]).update(has_parked_jobs=False)
+        emptied = Window.objects.filter(~has_jobs(state=State.HELD), id__in=[window.id for window in locked])
+        emptied.update(has_parked_jobs=False)
         ring(lane for window in locked[:1] for lane in lanes_of(window.tenant_id, window.channel))
     return len(job_ids) >= BATCH or len(locked) >= WINDOWS_A_SWEEP
 

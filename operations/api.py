@@ -62,13 +62,12 @@ def respond(request: Request, kind: Kind, run: Run, *, subject: str = "", status
 
 
 def show_operation(request: Request, operation: Operation) -> Fields:
-    total = operation.total and max(operation.total, operation.done)
     return {
         "id": operation.id,
         "url": request.build_absolute_uri(f"/api/v1/operations/{operation.id}"),
         "kind": operation.kind,
         "status": operation.status,
-        "progress": {"stage": operation.stage or None, "done": operation.done, "total": total},
+        "progress": {"stage": operation.stage or None, "done": operation.done, "total": operation.shown_total},
         "result": unseal(operation) if operation.status == Operation.Status.COMPLETED else None,
         "error": unseal(operation) if operation.status == Operation.Status.FAILED else None,
         "createdAt": operation.created_at,

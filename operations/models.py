@@ -45,6 +45,11 @@ class Operation(models.Model):
         return f"{self.kind} {self.id}"
 
     @property
+    def shown_total(self) -> int | None:
+        """Never less than `done`, because more may have turned up since it was counted."""
+        return self.total and max(self.total, self.done)
+
+    @property
     def owner(self) -> str:
         return f"{self.tenant_id}/operation/{self.id}"
 
