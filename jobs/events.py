@@ -41,6 +41,8 @@ def proved_sent(jobs: Collection[Job]) -> dict[Job, str]:
 
     A copy whose acceptance is in the log, or that was not sent after all, has been accounted for and proves nothing.
     """
+    if not jobs:
+        return {}
     by_id = {job.id: job for job in jobs}
     if not (proofs := list(JobEvent.objects.filter(PROOF, job__in=by_id).values_list("job", "message_id"))):
         return {}

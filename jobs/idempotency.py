@@ -11,6 +11,7 @@ from django.db.models import QuerySet
 
 from jobs.channels import Sender
 from jobs.models import IdempotencyKey
+from notifykit.core.envelope import string_pieces
 from notifykit.core.errors import Conflict, Invalid
 from notifykit.core.fields import CONTROL, UNSTORABLE
 from notifykit.core.parsing import PIECE_BYTES, BatchItem, RawJson
@@ -51,10 +52,7 @@ def json_pieces(value: object) -> Iterator[str]:
         case RawJson():
             yield value.text
         case str() if len(value) > PIECE_BYTES:
-            yield '"'
-            for start in range(0, len(value), PIECE_BYTES):
-                yield COMPACT.encode(value[start : start + PIECE_BYTES])[1:-1]
-            yield '"'
+            yield from string_pieces(value, COMPACT)
         case dict() if any(map(needs_pieces, value.values())):
             for index, (name, inner) in enumerate(value.items()):
                 yield f"{',' if index else '{'}{COMPACT.encode(name)}:"

@@ -96,8 +96,7 @@ def complete_accepted(results: Mapping[Job, Result], calls: Sequence[tuple[Job, 
     outcomes = {job: result.report.outcome for job, result in results.items()}
     failures = {job: outcome for job, outcome in outcomes.items() if isinstance(outcome, Failure)}
     accepted = {job: outcome.message_id for job, outcome in outcomes.items() if isinstance(outcome, Accepted)}
-    if failures:
-        accepted |= proved_sent(failures)
+    accepted |= proved_sent(failures)
     for job in accepted:
         job.attempts += 1
     unsent = unsent_among(accepted)

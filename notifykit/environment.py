@@ -95,21 +95,20 @@ def bearer_token(text: str) -> str:
 
 
 def seconds(text: str) -> float:
-    try:
-        if 0 < float(text) <= MAX_SECONDS:
-            return float(text)
-    except ValueError:
-        pass
-    raise ValueError(f"must be a number of seconds above 0 and up to {MAX_SECONDS}, such as 30 or 0.5")
+    return duration(text, "seconds", most=MAX_SECONDS, example=30)
 
 
 def hours(text: str) -> float:
+    return duration(text, "hours", most=MAX_HOURS, example=72)
+
+
+def duration(text: str, unit: str, *, most: int, example: int) -> float:
     try:
-        if 0 < float(text) <= MAX_HOURS:
+        if 0 < float(text) <= most:
             return float(text)
     except ValueError:
         pass
-    raise ValueError(f"must be a number of hours above 0 and up to {MAX_HOURS}, such as 72 or 0.5")
+    raise ValueError(f"must be a number of {unit} above 0 and up to {most}, such as {example} or 0.5")
 
 
 def networks(text: str) -> list[IPv4Network | IPv6Network]:

@@ -7,11 +7,12 @@ from io import BytesIO
 from typing import NamedTuple, Self
 from uuid import UUID
 
+from notifykit.core.envelope import string_pieces
+from notifykit.core.parsing import PIECE_BYTES
 from providers.mailboxes import Mailbox
 from providers.plaintext import text_of
 
 ENCODER = json.JSONEncoder(ensure_ascii=False)
-PIECE_LENGTH = 64 * 1024
 
 
 class Attachment(NamedTuple):
@@ -131,11 +132,8 @@ class Email:
 
 def json_pieces(value: object) -> Iterator[str]:
     match value:
-        case str() if len(value) > PIECE_LENGTH:
-            yield '"'
-            for start in range(0, len(value), PIECE_LENGTH):
-                yield ENCODER.encode(value[start : start + PIECE_LENGTH])[1:-1]
-            yield '"'
+        case str() if len(value) > PIECE_BYTES:
+            yield from string_pieces(value, ENCODER)
         case Attachment() | [Attachment(), *_]:
             for index, inner in enumerate(value):
                 yield ", " if index else "["

@@ -91,7 +91,7 @@ class Intake:
 
     def message(self, fields: Fields) -> Message:
         if "template" in fields:
-            self.budget.check()  # Before any other work, because a batch goes on to its next item after a refusal.
+            self.budget.check()  # Before any other work on this email.
         pinned = self.pinned(fields)
         seen: set[str] = set()
         email = Email(

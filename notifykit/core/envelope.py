@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -17,7 +17,7 @@ from rest_framework.request import Request
 
 from notifykit.core.errors import Invalid, MethodNotAllowed, Refusal, Unavailable
 from notifykit.core.outages import is_outage, note_outage
-from notifykit.core.parsing import RawJson
+from notifykit.core.parsing import PIECE_BYTES, RawJson
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +44,14 @@ def to_json(document: object) -> str:
             return "[" + ",".join(map(to_json, document)) + "]"
         case _:
             return json.dumps(document, default=str)
+
+
+def string_pieces(text: str, encoder: json.JSONEncoder) -> Iterator[str]:
+    """Write a long string as JSON, a piece at a time, so that it is never in memory twice."""
+    yield '"'
+    for start in range(0, len(text), PIECE_BYTES):
+        yield encoder.encode(text[start : start + PIECE_BYTES])[1:-1]
+    yield '"'
 
 
 class EnvelopeRenderer(BaseRenderer):
