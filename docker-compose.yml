@@ -49,7 +49,7 @@ services:
         - --no-imports
         - --command
         - >-
-          import socket, sys; from jobs.health import live_workers;
+          import socket, sys; from jobs.monitoring.health import live_workers;
           sys.exit(not live_workers().filter(name__startswith=socket.gethostname() + ":").exists())
       interval: 30s
       timeout: 15s

@@ -10,14 +10,13 @@ from django.db import connection, transaction
 from django.db.models import Model
 from django.utils import timezone
 
-from jobs.channels import Sender
-from jobs.intake import enqueue
+from jobs.channels import Caller
+from jobs.engine.claiming import Rotation, Turn
+from jobs.intake import enqueue, validate
 from jobs.models import Job, State, Window
 from jobs.pauses import pause
-from jobs.turns import Rotation, Turn
-from jobs.validation import validate
+from notifykit.core.api.parsing import RawJson
 from notifykit.core.ids import first_id_at
-from notifykit.core.parsing import RawJson
 from tenants.models import Tenant
 
 READY = 1000
@@ -28,7 +27,7 @@ WEBHOOK = {"url": "http://127.0.0.1:9/", "payload": PAYLOAD, "campaign": "curren
 
 
 def main(tenant_id: str, kind: str, count: int) -> None:
-    sender = Sender(Tenant.objects.get(id=tenant_id))
+    sender = Caller(Tenant.objects.get(id=tenant_id))
     first, *_ = enqueue(sender, [validate(sender, "webhook", WEBHOOK)] * READY)
     job = Job.objects.get(id=first.job_id)
     Window.objects.create(tenant=sender.tenant, channel=job.channel, key=job.destination, size=SLOTS)
@@ -48,7 +47,7 @@ def main(tenant_id: str, kind: str, count: int) -> None:
     print(json.dumps(costs))
 
 
-def accepting(sender: Sender) -> float:
+def accepting(sender: Caller) -> float:
     seconds, job_ids = [], []
     for _ in range(SAMPLES):
         started = time.perf_counter()

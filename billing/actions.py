@@ -4,20 +4,73 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
+from django.db import transaction
+from django.utils import timezone
+
 from billing import rules
-from billing.checkouts import expect_subscription, open_checkout
-from billing.departures import remember_open_checkouts
+from billing.chores import remember_open_checkouts
 from billing.gateways import gateway_named, gateway_of
-from billing.models import Payment, Subscription
-from billing.protocol import Gateway
-from billing.reconciling import reconcile, settle, stop
-from billing.wishes import withdraw_wish
+from billing.gateways.base import Gateway
+from billing.models import Account, Customer, FormerCustomer, Payment, Subscription
+from billing.reconcile import reconcile, settle, stop, withdraw_wish
 from notifykit.core.errors import Conflict, Invalid, Refusal
 from tenants.models import Tenant
 from tenants.plans import FREE, rank
 
+# Begin subscriptions. Each is stored before anyone can pay for it.
+
+
+def open_checkout(
+    tenant: Tenant, gateway: Gateway, plan: str, *, email: str, return_url: str, replaces: Subscription | None = None
+) -> str:
+    customer = customer_for(tenant, gateway, email)
+    reference, url = gateway.open_checkout(customer, plan, return_url)
+    expect_subscription(customer, gateway, plan, checkout=reference, replaces=replaces)
+    return url
+
+
+@transaction.atomic
+def expect_subscription(
+    customer: Customer, gateway: Gateway, plan: str, *, checkout: str = "", replaces: Subscription | None
+) -> None:
+    """Without a checkout it is a wish, which the reconciler has the gateway make."""
+    now = timezone.now()
+    Account.objects.update_or_create(tenant=customer.tenant, defaults={"due_at": now})
+    customer.subscriptions.create(
+        tenant=customer.tenant,
+        gateway=gateway.name,
+        plan=plan,
+        product=gateway.products[plan],
+        price=gateway.prices[plan],
+        checkout=checkout,
+        replaces=replaces,
+        wished=not checkout,
+        created_at=now,
+    )
+
+
+def customer_for(tenant: Tenant, gateway: Gateway, email: str) -> Customer:
+    """The gateway is asked each time, because a customer that was made with another key is a stranger to it.
+
+    It has one customer for an address, so an owner's second tenant pays under a tagged form of it.
+    """
+    name, _, domain = email.rpartition("@")
+    used = tenant.customers.filter(gateway=gateway.name).order_by("-id").values_list("email", flat=True)
+    former = FormerCustomer.objects.filter(gateway=gateway.name).exclude(tenant_id=tenant.id)
+    for address in dict.fromkeys([*used, email, f"{name}+{tenant.id.hex[:8]}@{domain}"]):
+        made = gateway.create_customer(tenant, address)
+        if made is None or former.filter(code=made.code).exists():
+            continue
+        made.live = gateway.live
+        with transaction.atomic():
+            Customer.objects.bulk_create([made], ignore_conflicts=True)
+        if customer := tenant.customers.filter(gateway=gateway.name, code=made.code).first():
+            return customer
+    raise Conflict(f"{gateway.label} does not accept {email} for this tenant. Ask another owner to pay.")
+
+
 __all__ = [
-    "Standing",
+    "SubscriptionStatus",
     "cancel",
     "card_url",
     "change_plan",
@@ -33,7 +86,7 @@ State = Subscription.State
 
 
 @dataclass(frozen=True)
-class Standing:
+class SubscriptionStatus:
     """`state` is free, granted, active, cancelling or grace. `renews` says that a card will be charged again."""
 
     plan: str
@@ -45,17 +98,17 @@ class Standing:
     renews: bool = False
 
 
-def standing_of(tenant: Tenant) -> Standing:
+def standing_of(tenant: Tenant) -> SubscriptionStatus:
     """Asks no gateway. A granted plan may have a subscription beside it, which its owner can still cancel."""
     plan, granted = Tenant.objects.values_list("plan", "plan_granted").get(id=tenant.id)
     subscriptions = list(tenant.subscriptions.all())
     current, continuing = rules.current(subscriptions), rules.continuing(subscriptions)
     if current is None:
-        return Standing(plan, "granted" if granted or plan != FREE.name else "free")
+        return SubscriptionStatus(plan, "granted" if granted or plan != FREE.name else "free")
     continuing = next((own for own in subscriptions if own.wished), continuing)
     state = State.ACTIVE if continuing and current.state == State.CANCELLING else current.state
     next_plan = (continuing.next_plan or continuing.plan) if continuing else None
-    return Standing(
+    return SubscriptionStatus(
         plan,
         "granted" if granted else str(state),
         gateway=current.gateway,
@@ -74,7 +127,7 @@ def start_checkout(tenant: Tenant, gateway: str, plan: str, *, email: str, retur
     return open_checkout(tenant, chosen, plan, email=email, return_url=return_url)
 
 
-def finish_checkout(tenant: Tenant) -> Standing:
+def finish_checkout(tenant: Tenant) -> SubscriptionStatus:
     """Anyone can open the return page, so it is only one more reason to look."""
     reconcile(tenant)
     return standing_of(tenant)

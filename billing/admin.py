@@ -7,8 +7,8 @@ from django.http import HttpRequest
 
 from billing.gateways import configured
 from billing.models import Payment, PaymentEvent, Subscription
-from billing.reconciling import reconcile
-from notifykit.core.console import ReadOnly
+from billing.reconcile import reconcile
+from notifykit.core.admin import ReadOnly
 from notifykit.core.errors import Refusal
 
 

@@ -1,10 +1,31 @@
+import json
+from collections.abc import Mapping
+
+from django.db import transaction
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from billing.events import receive_event
-from notifykit.core.errors import TooLarge
-from notifykit.core.openapi.calls import SIGNED_POST, Received, documented
+from billing.gateways import configured
+from billing.models import PaymentEvent
+from notifykit.core.api.openapi.calls import SIGNED_POST, Received, documented
+from notifykit.core.errors import Invalid, TooLarge, Unauthorized
 from tenants.api import PublicAPIView
+
+# Take in a gateway's webhook. It is committed before the reply, and handled by a chore.
+
+
+def receive_event(name: str, headers: Mapping[str, str], body: bytes) -> None:
+    gateway = configured().get(name)
+    if gateway is None or not gateway.is_signed(headers, body):
+        raise Unauthorized("The signature is missing or wrong, or no secret is set to check it with")
+    try:
+        payload = json.loads(body)
+    except (ValueError, RecursionError):
+        raise Invalid("The body is not JSON") from None
+    if event := gateway.read_event(headers, body, payload):
+        with transaction.atomic():
+            PaymentEvent.objects.bulk_create([event], ignore_conflicts=True)
+
 
 MAX_POST_BYTES = 2**20
 

@@ -149,3 +149,15 @@ class PaymentEvent(models.Model):
 
     def __str__(self) -> str:
         return f"{self.type} from {self.gateway}"
+
+
+class QuotaWarning(models.Model):
+    """The last email that told a tenant's owners how much of the quota was used."""
+
+    tenant = models.OneToOneField(Tenant, models.CASCADE, primary_key=True)
+    period_start = models.DateTimeField()
+    percent = models.PositiveSmallIntegerField()
+    used = models.PositiveBigIntegerField()
+
+    def __str__(self) -> str:
+        return f"{self.percent}% for {self.tenant}"

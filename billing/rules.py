@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
+from billing.gateways.base import RemoteSubscription
 from billing.models import GRACE, Subscription
-from billing.protocol import Report
 from tenants.plans import rank
 
 State = Subscription.State
@@ -13,13 +13,13 @@ State = Subscription.State
 LEEWAY = timedelta(days=1)
 
 
-def failure_in(report: Report, now: datetime) -> datetime | None:
+def failure_in(report: RemoteSubscription, now: datetime) -> datetime | None:
     """A renewal that is simply missing has failed too, whatever the status says."""
     missing = report.renews and report.paid_through and now > report.paid_through + LEEWAY
     return report.failed_at or (report.paid_through if missing else None)
 
 
-def state_of(report: Report, now: datetime) -> Subscription.State:
+def state_of(report: RemoteSubscription, now: datetime) -> Subscription.State:
     if report.over:
         return State.ENDED
     if report.paid_through is None:

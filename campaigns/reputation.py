@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Count, Q
 from django.utils import timezone
 
-from campaigns.models.uploads import Reputation
+from campaigns.models import Reputation
 from jobs.campaigns import jobs_in_campaigns
 from jobs.models import Campaign, JobEvent, Pause, State
 from tenants.notices import notify_owners

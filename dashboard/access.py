@@ -16,9 +16,9 @@ from django_htmx.http import HttpResponseClientRefresh
 from django_htmx.middleware import HtmxDetails
 
 from notifykit.core.errors import NotFound, Refusal
-from notifykit.core.request_ids import note_tenant
+from notifykit.core.logging import note_tenant
+from tenants.lifecycle import platform
 from tenants.models import Member, Tenant, User
-from tenants.tenants import platform
 
 View = Callable[..., HttpResponseBase]
 LAST_TENANT = "last_tenant"

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import UUID
 
 from django import forms
 from django.core.paginator import Page, Paginator
 from django.forms.renderers import TemplatesSetting
 from django.http import HttpRequest
 
+from notifykit.core.api.fields import Fields
 from notifykit.core.errors import Refusal
-from notifykit.core.fields import Fields
 
 PAGE_SIZE = 25
 
@@ -47,3 +48,23 @@ def refusals_on(form: forms.BaseForm) -> Iterator[None]:
 
 def page_of(request: HttpRequest, rows: Any) -> Page[Any]:
     return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+
+
+# Paging for lists that are too long to count. `?before=` names the last row of the page before.
+
+
+class CursorPage(NamedTuple):
+    rows: list[Any]
+    older: UUID | None
+
+
+def cursor_page(rows: list[Any]) -> CursorPage:
+    """Give it one row more than a page holds, which shows that there is another page."""
+    return CursorPage(rows[:PAGE_SIZE], rows[PAGE_SIZE - 1].pk if len(rows) > PAGE_SIZE else None)
+
+
+def id_in(text: str) -> UUID | None:
+    try:
+        return UUID(text)
+    except ValueError:
+        return None

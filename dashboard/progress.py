@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jobs.health import live_workers
+from jobs.monitoring.health import live_workers
 from operations.models import Operation
 from operations.storing import unseal
 

@@ -1,7 +1,5 @@
 from django.urls import include, path
 
-from dashboard.metrics.views import metrics
-
 SECTIONS = (
     *("overview", "jobs", "campaigns", "pauses", "operations", "inbox"),
     *("providers", "domains", "templates", "suppressions"),
@@ -10,7 +8,6 @@ SECTIONS = (
 )
 
 urlpatterns = [
-    path("metrics", metrics),
-    path("", include("dashboard.accounts.urls")),
-    *(path("t/<uuid:tenant_id>/", include(f"dashboard.sections.{name}")) for name in SECTIONS),
+    path("", include("dashboard.accounts.views")),
+    *(path("t/<uuid:tenant_id>/", include(f"dashboard.views.{name}")) for name in SECTIONS),
 ]

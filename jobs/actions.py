@@ -7,13 +7,14 @@ from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from jobs import ordering, recipients
+from jobs import recipients
+from jobs.engine import ordering
+from jobs.engine.transitions import end, lock_and_reload
 from jobs.models import PENDING, Content, Job, State
-from jobs.outcomes import Failure
-from jobs.tickets import ring
-from jobs.transitions import EXPIRED, UNKNOWN_OUTCOME, end, hold
-from jobs.waiting import holding_windows_of
-from notifykit.core.batches import batches_of_ids
+from jobs.monitoring.waiting import holding_windows_of
+from jobs.outcomes import EXPIRED, UNKNOWN_OUTCOME, Failure
+from jobs.tickets import wake_workers
+from notifykit.core.db.batches import batches_of_ids
 from notifykit.core.errors import Conflict, NotFound
 
 RETRYABLE = Q(Exists(Content.objects.filter(job=OuterRef("id"))), state=State.FAILED)
@@ -37,7 +38,7 @@ def retry_job(job: Job) -> None:
 @transaction.atomic
 def send_now(job: Job) -> None:
     """End a pending job's schedule or back-off. It still waits for a pause, its ordering key and a Retry-After."""
-    if not (pending := hold([job], Q(state__in=PENDING))):
+    if not (pending := lock_and_reload([job], Q(state__in=PENDING))):
         job.refresh_from_db()
         raise Conflict(f"Only a pending job can be sent now, and this one is {job.status}", code="not_pending")
     job, now = pending[0], timezone.now()
@@ -50,7 +51,7 @@ def send_now(job: Job) -> None:
         due_at=now,
         send_at=job.send_at and min(job.send_at, now),
     )
-    ring([job.lane])
+    wake_workers([job.lane])
 
 
 def cancel_job(job: Job) -> None:
@@ -77,7 +78,7 @@ def in_batches(action: Callable[[Collection[UUID]], int], jobs: QuerySet[Job]) -
 @transaction.atomic
 def retry(job_ids: Collection[UUID]) -> int:
     """Give failed jobs a new set of attempts. One with an ordering key joins the back of its line."""
-    jobs, now = hold(list(Job.objects.filter(id__in=job_ids)), RETRYABLE), timezone.now()
+    jobs, now = lock_and_reload(list(Job.objects.filter(id__in=job_ids)), RETRYABLE), timezone.now()
     for job in jobs:
         job.state = State.READY
     ordering.line_up(jobs)
@@ -89,20 +90,20 @@ def retry(job_ids: Collection[UUID]) -> int:
     Job.objects.filter(id__in=[job.id for job in jobs if job.expires_at and job.expires_at <= now]).update(
         expires_at=None
     )
-    ring(job.lane for job in jobs)
+    wake_workers(job.lane for job in jobs)
     return len(jobs)
 
 
 @transaction.atomic
 def cancel(job_ids: Collection[UUID]) -> int:
-    jobs = hold(list(Job.objects.filter(id__in=job_ids)), Q(state__in=PENDING))
+    jobs = lock_and_reload(list(Job.objects.filter(id__in=job_ids)), Q(state__in=PENDING))
     end(cancelled=jobs)
     return len(jobs)
 
 
 @transaction.atomic
 def fail(job_ids: Collection[UUID], failure: Failure) -> int:
-    jobs = hold(list(Job.objects.filter(id__in=job_ids)), Q(state__in=PENDING))
+    jobs = lock_and_reload(list(Job.objects.filter(id__in=job_ids)), Q(state__in=PENDING))
     end(failed=dict.fromkeys(jobs, failure))
     return len(jobs)
 

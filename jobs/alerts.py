@@ -12,9 +12,9 @@ from django.db import transaction
 from django.db.models import Max, Min, Sum
 from django.utils import timezone
 
-from jobs.models import Alert, Job, Trouble
-from notifykit.core import http
-from tenants.tenants import cached_tenant
+from jobs.models import Alert, Incident, Job
+from notifykit.core.net import http
+from tenants.lifecycle import cached_tenant
 
 # A burst is posted once it has been quiet for a moment, or has gone on this long.
 QUIET = timedelta(seconds=2)
@@ -46,13 +46,13 @@ def is_worth_an_alert(job: Job) -> bool:
 @transaction.atomic
 def report_trouble(name: str, text: str) -> None:
     """Alerts once, however many workers report it and however long it lasts."""
-    if Trouble.objects.update_or_create(name=name, defaults={"seen_at": timezone.now()})[1]:
+    if Incident.objects.update_or_create(name=name, defaults={"seen_at": timezone.now()})[1]:
         logger.warning("%s", text)
         alert(text)
 
 
 def report_all_clear(name: str, text: str, *, quiet_for: timedelta = timedelta()) -> None:
-    over = Trouble.objects.filter(name=name, seen_at__lte=timezone.now() - quiet_for)
+    over = Incident.objects.filter(name=name, seen_at__lte=timezone.now() - quiet_for)
     if over.exists():
         with transaction.atomic():
             if over.delete()[0]:

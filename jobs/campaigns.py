@@ -7,13 +7,13 @@ from django.db.models import Func, OuterRef, QuerySet, Subquery, Value
 from django.utils import timezone
 
 from jobs.actions import cancel
-from jobs.channels import Sender
+from jobs.channels import Caller
 from jobs.models import IN_A_CAMPAIGN, PENDING, STATES_BY_STATUS, STATUS_BY_STATE, Campaign, Job, Pause, State
 from jobs.pauses import resume
 from jobs.search import jobs_of
-from notifykit.core.batches import batches_of_ids
+from notifykit.core.api.fields import UNSTORABLE, Fields
+from notifykit.core.db.batches import batches_of_ids
 from notifykit.core.errors import NotFound
-from notifykit.core.fields import UNSTORABLE, Fields
 from tenants.models import Tenant
 
 ABANDONED = timedelta(minutes=10)
@@ -32,7 +32,7 @@ def find_campaign(tenant: Tenant, name: str) -> Campaign:
 
 
 def jobs_in_campaigns(tenant: Tenant) -> QuerySet[Job]:
-    return jobs_of(Sender(tenant)).filter(IN_A_CAMPAIGN)
+    return jobs_of(Caller(tenant)).filter(IN_A_CAMPAIGN)
 
 
 def count_jobs(tenant: Tenant, names: Collection[str]) -> dict[str, dict[str, int]]:

@@ -6,13 +6,13 @@ from typing import Any, Protocol, TypeVar
 from uuid import UUID
 
 from jobs.options import Options
-from jobs.outcomes import Report
-from notifykit.core.fields import Fields
+from jobs.outcomes import AttemptResult
+from notifykit.core.api.fields import Fields
 from tenants.models import Tenant
 
 
 @dataclass(frozen=True, slots=True)
-class Sender:
+class Caller:
     tenant: Tenant
     test: bool = False
 
@@ -68,7 +68,7 @@ class Channel(Protocol[Parcel]):
     def schema(self) -> type[Options]:
         """The fields of a sending request: the engine's options, and the channel's own."""
 
-    def validator(self, sender: Sender) -> Callable[[Fields], Message]:
+    def validator(self, sender: Caller) -> Callable[[Fields], Message]:
         """Gives a function that makes a message from the schema's fields, or raises a `Refusal`.
 
         One serves a whole batch, so it can look up the tenant's set-up just once.
@@ -77,13 +77,13 @@ class Channel(Protocol[Parcel]):
     def prepare(self, tenant: Tenant, deliveries: Sequence[Delivery]) -> Sequence[Parcel]:
         """Read from the database all that sending these will need, and give a parcel for each, in order."""
 
-    def send(self, parcel: Parcel) -> Report:
+    def send(self, parcel: Parcel) -> AttemptResult:
         """Make one attempt, within the deadline, without the database."""
 
-    def rehearse(self, parcel: Parcel) -> Report:
+    def simulate(self, parcel: Parcel) -> AttemptResult:
         """Stand in for `send`, for a test key's job. Nothing may leave."""
 
-    def record(self, tenant: Tenant, sent: Sequence[tuple[Parcel, Report]]) -> None:
+    def record(self, tenant: Tenant, sent: Sequence[tuple[Parcel, AttemptResult]]) -> None:
         """Store what these attempts showed about the far side, in the transaction that records them."""
 
     def describe(self, body: bytes, private: bytes) -> Fields:

@@ -39,7 +39,10 @@ CHORES: dict[str, Task | SharedTask] = {}
 
 
 def register(work: Work, *, every: float) -> None:
-    CHORES[name_of(work)] = Task(work, timedelta(seconds=every))
+    """Run `work` every so many seconds. Its due date is stored under the function's name."""
+    if work.__name__ in CHORES:
+        raise ValueError(f"There is already a chore called {work.__name__}")
+    CHORES[work.__name__] = Task(work, timedelta(seconds=every))
 
 
 def register_shared(
@@ -56,10 +59,6 @@ def wake(name: str) -> None:
     """Make a chore due now. Call it last in the transaction that stores its work, because it locks the row."""
     due = [Chore(name=name, due_at=timezone.now())]
     Chore.objects.bulk_create(due, update_conflicts=True, update_fields=["due_at"], unique_fields=["name"])
-
-
-def name_of(work: Work) -> str:
-    return f"{work.__module__}.{work.__name__}"
 
 
 def take_due(names: Collection[str] = CHORES.keys()) -> list[str]:

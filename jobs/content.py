@@ -4,11 +4,10 @@ from collections.abc import Callable, Collection
 from uuid import UUID, uuid5
 
 from jobs.channels import CHANNELS, Delivery, Message
-from jobs.models import Content, DeliveryLog, InboxMessage, Job
-from notifykit.core.encryption import decrypt, encrypt
-from notifykit.core.fields import Fields
-from notifykit.core.rotation import register_column
-from tenants.tenants import PLATFORM_ID
+from jobs.models import CapturedMessage, Content, DeliveryLog, Job
+from notifykit.core.api.fields import Fields
+from notifykit.core.encryption import decrypt, encrypt, register_column
+from tenants.lifecycle import PLATFORM_ID
 
 
 def owner(tenant_id: UUID, job_id: UUID, part: str) -> str:
@@ -48,9 +47,9 @@ def delivery_of(job: Job, content: Content, *, owed: frozenset[str] | None = Non
     )
 
 
-def inbox_copy(job: Job, delivery: Delivery) -> InboxMessage:
+def inbox_copy(job: Job, delivery: Delivery) -> CapturedMessage:
     private = seal_part(job, "private", delivery.private)
-    return InboxMessage(job=job, tenant_id=job.tenant_id, channel=job.channel, body=delivery.body, private=private)
+    return CapturedMessage(job=job, tenant_id=job.tenant_id, channel=job.channel, body=delivery.body, private=private)
 
 
 def describe(job: Job, *, for_operator: bool = False) -> Fields | None:
@@ -62,7 +61,7 @@ def describe(job: Job, *, for_operator: bool = False) -> Fields | None:
     return CHANNELS[job.channel].describe(bytes(content.body), private)
 
 
-def describe_inbox_message(message: InboxMessage) -> Fields:
+def describe_inbox_message(message: CapturedMessage) -> Fields:
     private = open_part(message.tenant_id, message.job_id, "private", message.private)
     return CHANNELS[message.channel].describe(bytes(message.body), private)
 
@@ -76,7 +75,7 @@ def register_encrypted_columns() -> None:
     register_column(contents.defer("body"), "private", owner_of("private"))
     register_column(contents.defer("body"), "secret", owner_of("secret"))
     register_column(
-        InboxMessage.objects.defer("body"), "private", lambda row: owner(row.tenant_id, row.job_id, "private")
+        CapturedMessage.objects.defer("body"), "private", lambda row: owner(row.tenant_id, row.job_id, "private")
     )
 
 

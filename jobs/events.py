@@ -9,12 +9,13 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import Count, Q
 
-from jobs import listeners, recipients, transitions
+from jobs import listeners, recipients
+from jobs.engine import transitions
 from jobs.models import PENDING, DeliveryLog, Job, JobEvent, State
 from jobs.outcomes import FAILURE_EVENTS, Event, Failure
 from jobs.redaction import erased_among
-from notifykit.core.fields import storable
-from notifykit.core.sql import load, marks
+from notifykit.core.api.fields import storable
+from notifykit.core.db.sql import load, placeholders
 
 PROOF = Q(from_provider=True) & ~Q(type__in=FAILURE_EVENTS)
 
@@ -25,7 +26,7 @@ def receive_events(events: Sequence[tuple[Job, Event]]) -> list[JobEvent]:
 
     A job that is being sent is left to its worker, which looks at the events before it records anything.
     """
-    jobs = {job.id: job for job in transitions.hold({job for job, _ in events}, Q())}
+    jobs = {job.id: job for job in transitions.lock_and_reload({job for job, _ in events}, Q())}
     new = store_events((jobs[job.id], event) for job, event in events if job.id in jobs)
     failures = [event for event in new if event.type == "failed" and event.job.state in (State.COMPLETED, State.FAILED)]
     revise_endings(failures)
@@ -57,7 +58,7 @@ def unsent_among(copies: Mapping[Job, str]) -> dict[Job, Failure]:
     by_id = {job.id: job for job, copy in copies.items() if copy}
     if not by_id:
         return {}
-    sql = f"SELECT * FROM jobs_jobevent WHERE job_id IN {marks(by_id)} AND type = 'failed' AND message_id <> ''"
+    sql = f"SELECT * FROM jobs_jobevent WHERE job_id IN {placeholders(by_id)} AND type = 'failed' AND message_id <> ''"
     return apply_failures({job: copies[job] for job in by_id.values()}, load(JobEvent, sql, *by_id))
 
 

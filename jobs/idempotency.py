@@ -9,12 +9,12 @@ from uuid import UUID, uuid4
 
 from django.db.models import QuerySet
 
-from jobs.channels import Sender
+from jobs.channels import Caller
 from jobs.models import IdempotencyKey
-from notifykit.core.envelope import string_pieces
+from notifykit.core.api.envelope import string_pieces
+from notifykit.core.api.fields import CONTROL, UNSTORABLE
+from notifykit.core.api.parsing import PIECE_BYTES, BatchItem, RawJson
 from notifykit.core.errors import Conflict, Invalid
-from notifykit.core.fields import CONTROL, UNSTORABLE
-from notifykit.core.parsing import PIECE_BYTES, BatchItem, RawJson
 
 MAX_KEY_LENGTH = 255
 COMPACT = json.JSONEncoder(separators=(",", ":"))
@@ -78,7 +78,7 @@ class Replay(Exception):
         self.receipts = receipts
 
 
-def refuse_replay(sender: Sender, request: RequestKey, *, unless_written_by: UUID | None = None) -> None:
+def refuse_replay(sender: Caller, request: RequestKey, *, unless_written_by: UUID | None = None) -> None:
     first = keys_of(sender, Kind.HEADER).filter(key=request.key).first()
     if first is None or first.token == unless_written_by:
         return
@@ -87,12 +87,12 @@ def refuse_replay(sender: Sender, request: RequestKey, *, unless_written_by: UUI
     raise Replay(receipts_in(first))
 
 
-def take_request_key(sender: Sender, request: RequestKey, receipts: Sequence[Receipt]) -> None:
+def take_request_key(sender: Caller, request: RequestKey, receipts: Sequence[Receipt]) -> None:
     token = write(sender, Kind.HEADER, {request.key: receipts}, request.request_hash)
     refuse_replay(sender, request, unless_written_by=token)
 
 
-def take_field_keys(sender: Sender, keys: Sequence[str | None], receipts: Sequence[Receipt]) -> list[Receipt]:
+def take_field_keys(sender: Caller, keys: Sequence[str | None], receipts: Sequence[Receipt]) -> list[Receipt]:
     """Give the receipts back, with the first job's in place of each one whose key has been used."""
     firsts = {key: [receipt] for key, receipt in reversed(list(zip(keys, receipts, strict=True))) if key}
     if not firsts:
@@ -105,7 +105,7 @@ def take_field_keys(sender: Sender, keys: Sequence[str | None], receipts: Sequen
     ]
 
 
-def write(sender: Sender, kind: str, receipts: Mapping[str, Sequence[Receipt]], request_hash: str = "") -> UUID:
+def write(sender: Caller, kind: str, receipts: Mapping[str, Sequence[Receipt]], request_hash: str = "") -> UUID:
     """Insert the keys that are new. This waits for any transaction that is inserting the same one."""
     token = uuid4()
     rows = [
@@ -124,7 +124,7 @@ def write(sender: Sender, kind: str, receipts: Mapping[str, Sequence[Receipt]], 
     return token
 
 
-def keys_of(sender: Sender, kind: str) -> QuerySet[IdempotencyKey]:
+def keys_of(sender: Caller, kind: str) -> QuerySet[IdempotencyKey]:
     return IdempotencyKey.objects.filter(tenant=sender.tenant, test=sender.test, kind=kind)
 
 

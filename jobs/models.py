@@ -1,9 +1,10 @@
+from uuid import UUID
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from jobs.lanes import Lane
-from jobs.options import DEFAULT_ATTEMPTS, Priority
+from jobs.options import DEFAULT_ATTEMPTS, Lane, Priority
 from jobs.outcomes import RecipientStatus, Unsent
 from notifykit.core.ids import new_id
 from tenants.models import Tenant
@@ -246,7 +247,7 @@ class JobEvent(models.Model):
         return f"{self.type} for {self.job_id}"
 
 
-class InboxMessage(models.Model):
+class CapturedMessage(models.Model):
     """What a test key's job would have sent."""
 
     job = models.OneToOneField(Job, models.CASCADE, primary_key=True)
@@ -429,7 +430,7 @@ class Alert(models.Model):
         return self.subject
 
 
-class Trouble(models.Model):
+class Incident(models.Model):
     """A lasting condition that the operator has been told of, and will be told is over."""
 
     name = models.CharField(max_length=100, primary_key=True)
@@ -437,3 +438,8 @@ class Trouble(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+def scoped_ordering_key(key: str, scope: UUID) -> str:
+    """A key that has a line of its own in each scope, apart from that of the bare key."""
+    return f"{key}{SCOPE_MARK}{scope.hex}"

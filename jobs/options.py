@@ -1,7 +1,8 @@
 """The fields that every sending request takes, whatever its channel."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import UUID
 
 from dateutil.relativedelta import relativedelta
 from django.db import models
@@ -9,7 +10,15 @@ from django.utils import timezone
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
-from notifykit.core.fields import Fields, Flag, Line, Moment, Schema, Whole
+from notifykit.core.api.fields import (
+    AwareDateTimeField,
+    Fields,
+    Schema,
+    SingleLineField,
+    StrictBooleanField,
+    StrictIntegerField,
+)
+from tenants.lifecycle import PLATFORM_ID
 
 DEFAULT_ATTEMPTS = 3
 MAX_YEARS_AHEAD = 5
@@ -30,7 +39,7 @@ class PriorityField(serializers.Field):  # type: ignore[type-arg]
         raise ValidationError('must be 1, 5 or 10, or "critical", "normal" or "low"')
 
 
-class CampaignName(Line):
+class CampaignName(SingleLineField):
     def __init__(self, **options: Any) -> None:
         super().__init__(max_length=100, **options)
 
@@ -45,7 +54,7 @@ def is_too_far_ahead(send_at: datetime) -> bool:
     return send_at > timezone.now() + relativedelta(years=MAX_YEARS_AHEAD)
 
 
-class SendAt(Moment):
+class SendAt(AwareDateTimeField):
     def to_internal_value(self, value: Any) -> datetime:
         moment = super().to_internal_value(value)
         if is_too_far_ahead(moment):
@@ -57,7 +66,7 @@ class Options(Schema):
     priority = PriorityField(
         required=False, help_text="1 is critical, 5 normal (the default) and 10 low. Always low on the free plan."
     )
-    idempotencyKey = Line(
+    idempotencyKey = SingleLineField(
         max_length=255,
         required=False,
         trim_whitespace=False,
@@ -67,8 +76,8 @@ class Options(Schema):
         required=False,
         help_text=f"It is not sent before this time, which needs an offset. At most {MAX_YEARS_AHEAD} years from now.",
     )
-    expiresAt = Moment(required=False, help_text="If it has not gone by this time, it fails as `expired`.")
-    orderingKey = Line(
+    expiresAt = AwareDateTimeField(required=False, help_text="If it has not gone by this time, it fails as `expired`.")
+    orderingKey = SingleLineField(
         max_length=255,
         required=False,
         trim_whitespace=False,
@@ -77,14 +86,14 @@ class Options(Schema):
     campaign = CampaignName(
         required=False, help_text="A name for jobs that are counted, paused and cancelled together."
     )
-    maxAttempts = Whole(
+    maxAttempts = StrictIntegerField(
         min_value=1,
         max_value=15,
         required=False,
         help_text="It fails after this many tries, even in an outage. Without it, a job has 3 attempts for failures "
         "that may be its own, and waits out the rest.",
     )
-    atMostOnce = Flag(
+    atMostOnce = StrictBooleanField(
         required=False, help_text="If an attempt may have got through, fail instead of risking a duplicate."
     )
 
@@ -92,3 +101,26 @@ class Options(Schema):
         if "sendAt" in attrs and "expiresAt" in attrs and attrs["expiresAt"] <= attrs["sendAt"]:
             raise ValidationError({"expiresAt": "must be later than sendAt"})
         return attrs
+
+
+PLATFORM_QUEUE = "platform"
+
+
+class Lane(NamedTuple):
+    """A tenant's jobs of one channel and one priority."""
+
+    tenant_id: UUID
+    channel: str
+    priority: int
+
+    @property
+    def queue(self) -> str:
+        return PLATFORM_QUEUE if self.tenant_id == PLATFORM_ID else queue_for(self.channel, self.priority)
+
+
+def queue_for(channel: str, priority: int) -> str:
+    return f"{channel}.{Priority(priority).name.lower()}"
+
+
+def lanes_of(tenant_id: UUID, channel: str) -> list[Lane]:
+    return [Lane(tenant_id, channel, priority) for priority in Priority.values]

@@ -165,7 +165,7 @@ class Event:
 
 
 @dataclass(frozen=True)
-class Report:
+class AttemptResult:
     """One attempt: its outcome, and the calls that led to it.
 
     `recipients` names those for whom the attempt went differently from the job as a whole.
@@ -175,3 +175,9 @@ class Report:
     calls: tuple[Call, ...] = ()
     events: tuple[Event, ...] = ()
     recipients: tuple[RecipientOutcome, ...] = ()
+
+
+EXPIRED = "expired"
+
+
+UNKNOWN_OUTCOME = "unknown_outcome"

@@ -7,16 +7,15 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from jobs import statements
 from jobs.channels import CHANNELS
-from jobs.lanes import Lane
+from jobs.engine import queries
+from jobs.engine.queries import ready_lanes
 from jobs.models import PastPause, Pause
-from jobs.options import Priority
-from jobs.streams import ready_lanes
-from jobs.tickets import ring
+from jobs.options import Lane, Priority
+from jobs.tickets import wake_workers
 from notifykit.core.errors import Forbidden, Invalid, NotFound
+from tenants.lifecycle import cached_tenant
 from tenants.models import Tenant
-from tenants.tenants import cached_tenant
 
 MAX_PAUSES = 1000
 
@@ -29,7 +28,7 @@ def pauses_on(tenant_id: UUID) -> Pauses:
     tenant = cached_tenant(tenant_id)
     if tenant is None or tenant.suspended:
         return {("", "", "")}
-    return set(statements.pauses(tenant_id))
+    return set(queries.pauses(tenant_id))
 
 
 def is_paused(pauses: Pauses, channel: str, campaign: str = "", destination: str = "") -> bool:
@@ -96,6 +95,20 @@ def resume(pause: Pause) -> None:
         PastPause.objects.create(tenant_id=pause.tenant_id, created_at=pause.created_at, released_up_to=first, **scope)
     kinds = [(channel, priority) for channel in CHANNELS for priority in Priority.values]
     if pause.tenant_id:
-        ring(Lane(pause.tenant_id, *kind) for kind in kinds)
+        wake_workers(Lane(pause.tenant_id, *kind) for kind in kinds)
     else:
-        ring(lane for kind in kinds for lane in ready_lanes(*kind))
+        wake_workers(lane for kind in kinds for lane in ready_lanes(*kind))
+
+
+def whole_pauses() -> QuerySet[Pause]:
+    return Pause.objects.filter(by=Pause.By.OPERATOR, channel="", campaign="", destination="")
+
+
+def pause_whole(tenant: Tenant | None) -> None:
+    if not whole_pauses().filter(tenant=tenant).exists():
+        Pause.objects.create(tenant=tenant, by=Pause.By.OPERATOR)
+
+
+def resume_whole(tenant: Tenant | None) -> None:
+    for pause in whole_pauses().filter(tenant=tenant):
+        resume(pause)

@@ -14,7 +14,7 @@ from django.db.models import Exists, OuterRef
 from jobs.models import Job, JobEvent, Recipient, State
 from jobs.outcomes import Failure, RecipientOutcome, Unsent
 from jobs.outcomes import RecipientStatus as Status
-from notifykit.core.fields import storable
+from notifykit.core.api.fields import storable
 
 PARTLY_DELIVERED = "partly_delivered"
 NOT_SENT = "not_sent"

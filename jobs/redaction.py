@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from uuid import UUID
 
-from jobs.models import DeliveryLog, InboxMessage, Job, JobEvent, Recipient
-from jobs.outcomes import Accepted, Outcome, Report
+from jobs.models import CapturedMessage, DeliveryLog, Job, JobEvent, Recipient
+from jobs.outcomes import Accepted, AttemptResult, Outcome
 
 REASON = "The details were erased with a person's data"
 
@@ -16,7 +16,7 @@ def redact(job_ids: Collection[UUID], recipient: str) -> None:
     Job.objects.filter(id__in=job_ids).exclude(error_message="").update(error_message=REASON)
     Recipient.objects.filter(job__in=job_ids, key=recipient).delete()
     Recipient.objects.filter(job__in=job_ids).update(detail="")
-    InboxMessage.objects.filter(job__in=job_ids).delete()
+    CapturedMessage.objects.filter(job__in=job_ids).delete()
     logs, events = DeliveryLog.objects.filter(job__in=job_ids), JobEvent.objects.filter(job__in=job_ids)
     logs.update(excerpt="")
     logs.exclude(error_message="").update(error_message=REASON)
@@ -35,7 +35,7 @@ def erased_among(recipients: Iterable[tuple[UUID, str]]) -> set[tuple[UUID, str]
     return {pair for pair in pairs if pair[0] in job_ids and pair not in named}
 
 
-def without_text(report: Report) -> Report:
+def without_text(report: AttemptResult) -> AttemptResult:
     def plain(outcome: Outcome) -> Outcome:
         return outcome if isinstance(outcome, Accepted) else replace(outcome, reason=REASON)
 

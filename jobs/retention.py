@@ -8,8 +8,8 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from jobs import content, sandbox, time_limit
-from jobs.models import Alert, Heartbeat, IdempotencyKey, InboxMessage, Job, PastPause, State
-from notifykit.core.batches import BATCH, batches_of_ids, delete_in_batches
+from jobs.models import Alert, CapturedMessage, Heartbeat, IdempotencyKey, Job, PastPause, State
+from notifykit.core.db.batches import BATCH, batches_of_ids, delete_in_batches
 from notifykit.core.ids import first_id_at
 from tenants.keys import forget_cached
 from tenants.models import Tenant
@@ -63,7 +63,7 @@ def purge_leftovers() -> Iterator[None]:
     now = timezone.now()
     for rows in (
         IdempotencyKey.objects.filter(created_at__lt=now - IDEMPOTENCY_KEYS_LAST),
-        InboxMessage.objects.filter(created_at__lt=now - INBOX_LASTS),
+        CapturedMessage.objects.filter(created_at__lt=now - INBOX_LASTS),
         Alert.objects.filter(created_at__lt=now - timedelta(days=7)),
         # A job that has waited since before a pause ended can have been paused again for most of the time since.
         PastPause.objects.filter(lifted_at__lt=now - time_limit.limit() - PAST_PAUSES_LAST, released_up_to=None),

@@ -8,9 +8,9 @@ from django.db.models.functions import Cast, Length
 
 from jobs.channels import Message
 from jobs.models import IdempotencyKey, Job, State
-from notifykit.core.batches import BATCH, delete_in_batches
+from notifykit.core.db.batches import BATCH, delete_in_batches
+from notifykit.core.db.sql import insert
 from notifykit.core.errors import Forbidden
-from notifykit.core.sql import insert
 from tenants.models import SandboxJob, SandboxUsage
 
 MAX_JOBS = 50_000

@@ -2,26 +2,26 @@ from uuid import UUID
 
 from django.db.models import QuerySet, Value
 
-from jobs.channels import Sender
+from jobs.channels import Caller
 from jobs.models import IN_A_CAMPAIGN, STATES_BY_STATUS, Job, Recipient, State
+from notifykit.core.api.fields import Fields
 from notifykit.core.errors import NotFound
-from notifykit.core.fields import Fields
 from notifykit.core.ids import first_id_at
 
 
-def jobs_of(sender: Sender) -> QuerySet[Job]:
+def jobs_of(sender: Caller) -> QuerySet[Job]:
     # For a plain bool Django writes "NOT test", which stops SQLite from using the rest of an index.
     return Job.objects.filter(tenant=sender.tenant, test=Value(sender.test))
 
 
-def find_job(sender: Sender, job_id: str | UUID) -> Job:
+def find_job(sender: Caller, job_id: str | UUID) -> Job:
     try:
         return jobs_of(sender).get(id=UUID(str(job_id)))
     except (ValueError, Job.DoesNotExist):
         raise NotFound("There is no job with this id. Live keys and test keys each see only their own.") from None
 
 
-def search_jobs(sender: Sender, filters: Fields) -> QuerySet[Job]:
+def search_jobs(sender: Caller, filters: Fields) -> QuerySet[Job]:
     """`since` is included and `until` is not."""
     jobs = jobs_of(sender)
     if "type" in filters:
@@ -42,13 +42,13 @@ def search_jobs(sender: Sender, filters: Fields) -> QuerySet[Job]:
     return jobs
 
 
-def filter_meant_by(sender: Sender, text: str) -> Fields:
+def filter_meant_by(sender: Caller, text: str) -> Fields:
     """One search box takes both a campaign and a recipient."""
     in_campaign = search_jobs(sender, {"campaign": text}).order_by("state", "id").values_list("id")
     return {"campaign" if in_campaign.first() else "recipient": text}
 
 
-def newest_jobs(sender: Sender, filters: Fields, limit: int, *, before: UUID | None = None) -> list[Job]:
+def newest_jobs(sender: Caller, filters: Fields, limit: int, *, before: UUID | None = None) -> list[Job]:
     """The newest that match, found from indexes alone however rare or old they are."""
     jobs = search_jobs(sender, filters)
     if before:

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.core.cache import caches
 from django.db import transaction
 
-from jobs.lanes import Lane
+from jobs.options import Lane
 from notifykit.core import redis
 
 TASK = "jobs.offer_lane"
@@ -18,13 +18,13 @@ FLAG_SECONDS = 2
 queues_read_here: set[str] = set()
 
 
-def ring(lanes: Iterable[Lane]) -> None:
+def wake_workers(lanes: Iterable[Lane]) -> None:
     """Tell the workers of these lanes, once the present transaction has committed."""
     for lane in set(lanes):
-        transaction.on_commit(partial(ring_now, lane))
+        transaction.on_commit(partial(send_ticket, lane))
 
 
-def ring_now(lane: Lane) -> None:
+def send_ticket(lane: Lane) -> None:
     if settings.REDIS_URL or lane.queue in queues_read_here:
         redis.attempt(partial(publish, lane))
 

@@ -10,12 +10,13 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from jobs import backoff, transitions, windows
+from jobs import backoff
+from jobs.engine import transitions, windows
 from jobs.models import Job, PastPause, Pause, State, Window
 from jobs.options import Priority
-from jobs.outcomes import Failure
+from jobs.outcomes import EXPIRED, Failure
 from jobs.pauses import Pauses, is_paused, pauses_on
-from notifykit.core.batches import batches_of_ids
+from notifykit.core.db.batches import batches_of_ids
 
 
 def limit() -> timedelta:
@@ -66,7 +67,7 @@ def fail_held_jobs() -> Iterator[None]:
     now = timezone.now()
     for window in Window.objects.filter(off_since__lt=now - limit()):
         reason = f"Its destination has been switched off for {limit_in_words()}."
-        yield from fail_held(window, Failure(transitions.EXPIRED, reason), window.off_since or now, now)
+        yield from fail_held(window, Failure(EXPIRED, reason), window.off_since or now, now)
 
     # Only time up to the latest failure counts: while no worker ran, the destination may have been well.
     lately = now - 2 * timedelta(seconds=backoff.MAX_RETRY_AFTER)
@@ -85,7 +86,7 @@ def fail_held(window: Window, failure: Failure, since: datetime, until: datetime
     for ids in chain(*map(batches_of_ids, by_index)):
         if jobs := out_of_time(list(Job.objects.filter(id__in=ids)), window.tenant_id, since, until):
             with transaction.atomic():
-                transitions.end(failed=dict.fromkeys(transitions.hold(jobs, overdue), failure))
+                transitions.end(failed=dict.fromkeys(transitions.lock_and_reload(jobs, overdue), failure))
         yield
 
 

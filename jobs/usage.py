@@ -8,10 +8,10 @@ from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from jobs.models import Job
-from notifykit.core.fields import Fields
+from notifykit.core.api.fields import Fields
 from notifykit.core.ids import first_id_at
+from tenants.limits import current_usage
 from tenants.models import Tenant, Usage
-from tenants.quotas import current_usage
 
 # No transaction that stores a job lasts this long, so a tally misses none.
 SETTLED = timedelta(minutes=5)

@@ -8,7 +8,7 @@ PERSISTENT = {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
 
 def sqlite(path: Path) -> dict[str, Any]:
     return {
-        "ENGINE": "notifykit.core.sqlite",
+        "ENGINE": "notifykit.core.db.sqlite",
         "NAME": str(path),
         "OPTIONS": {
             # FULL syncs every commit, so that an accepted job survives a power cut.

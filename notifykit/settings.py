@@ -67,23 +67,30 @@ DATABASES = {
 
 # Apps
 
+OWN_APPS = [
+    "notifykit.core",
+    "tenants",
+    "jobs",
+    "operations",
+    "recipients",
+    "content",
+    "providers",
+    "emails",
+    "webhooks",
+    "billing",
+    "campaigns",
+    "dashboard",
+    "ops",
+]
 INSTALLED_APPS = [
-    "dashboard.console.apps.ConsoleConfig",
+    "ops.console.apps.ConsoleConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "django.forms",
-    "notifykit.core",
-    "tenants",
-    "jobs",
-    "operations",
-    "providers",
-    "webhooks",
-    "billing",
-    "campaigns",
-    "dashboard",
+    *OWN_APPS,
     "allauth",
     "allauth.account",
     "allauth.mfa",
@@ -115,10 +122,10 @@ DEBUG = False
 ROOT_URLCONF = "notifykit.urls"
 WSGI_APPLICATION = "notifykit.wsgi.application"
 MIDDLEWARE = [
-    "notifykit.core.request_ids.identify",
+    "notifykit.core.logging.identify",
     "notifykit.core.middleware.finish_response",
-    "notifykit.core.proxies.believe_trusted_proxies",
-    "notifykit.core.hosts.require_public_address",
+    "notifykit.core.middleware.believe_trusted_proxies",
+    "notifykit.core.middleware.require_public_address",
     "notifykit.core.middleware.Security",
     "notifykit.core.middleware.StaticFiles",
     "notifykit.core.middleware.Sessions",
@@ -130,7 +137,7 @@ MIDDLEWARE = [
     "notifykit.core.middleware.FrameOptions",
     "notifykit.core.middleware.ContentSecurity",
     "notifykit.core.middleware.Htmx",
-    "dashboard.zones.use_readers_zone",
+    "dashboard.middleware.use_readers_zone",
     "allauth.account.middleware.AccountMiddleware",
 ]
 
@@ -154,13 +161,13 @@ MAX_REQUEST_BYTES = 20 * 1024 * 1024
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_REQUEST_BYTES
 
 REST_FRAMEWORK = {
-    "DEFAULT_RENDERER_CLASSES": ["notifykit.core.envelope.EnvelopeRenderer"],
-    "DEFAULT_PARSER_CLASSES": ["notifykit.core.parsing.JsonParser"],
-    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "notifykit.core.envelope.AlwaysJson",
-    "EXCEPTION_HANDLER": "notifykit.core.envelope.handle_exception",
+    "DEFAULT_RENDERER_CLASSES": ["notifykit.core.api.envelope.EnvelopeRenderer"],
+    "DEFAULT_PARSER_CLASSES": ["notifykit.core.api.parsing.JsonParser"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "notifykit.core.api.envelope.AlwaysJson",
+    "EXCEPTION_HANDLER": "notifykit.core.api.envelope.handle_exception",
     "DEFAULT_AUTHENTICATION_CLASSES": [],
     "DEFAULT_PERMISSION_CLASSES": [],
-    "DEFAULT_SCHEMA_CLASS": "notifykit.core.openapi.operations.Operation",
+    "DEFAULT_SCHEMA_CLASS": "notifykit.core.api.openapi.operations.Operation",
     "UNAUTHENTICATED_USER": None,
 }
 
@@ -195,7 +202,7 @@ CONTENT_SECURITY_POLICY = {
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True  # Serves files from where they are installed, so nobody has to run collectstatic.
 
-EMAIL_BACKEND = "providers.platform.EmailBackend"
+EMAIL_BACKEND = "emails.platform.EmailBackend"
 
 # Accounts
 
@@ -239,21 +246,11 @@ AUTH_PASSWORD_VALIDATORS = [
 
 # Logs
 
-OWN_LOGGERS = (
-    "notifykit",
-    "tenants",
-    "jobs",
-    "operations",
-    "providers",
-    "webhooks",
-    "billing",
-    "campaigns",
-    "dashboard",
-)
+OWN_LOGGERS = ("notifykit", *OWN_APPS)
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"text": {"()": "notifykit.core.logs.Lines"}, "json": {"()": "notifykit.core.logs.Json"}},
+    "formatters": {"text": {"()": "notifykit.core.logging.Lines"}, "json": {"()": "notifykit.core.logging.Json"}},
     # An outage is logged once, not for each request that it turns away.
     "filters": {
         "no_503": {

@@ -1,23 +1,23 @@
 from allauth.account.decorators import secure_admin_login
 from django.contrib import admin
-from django.urls import include, path
+from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
-from notifykit.core.openapi import views as openapi
+from notifykit.core.api.envelope import no_such_call
+from notifykit.core.api.openapi import views as openapi
+
+# `operations` comes before `jobs`, which would take "retry" for a job's id.
+API_APPS = ("operations", "jobs", "recipients", "content", "providers", "emails", "webhooks", "billing", "campaigns")
 
 urlpatterns = [
     path("docs", openapi.reference, name="docs"),
     path("api/v1/openapi.json", openapi.document, name="openapi"),
-    path("api/v1/", include("operations.urls")),  # Before jobs, which would take "retry" for an id.
-    path("api/v1/", include("jobs.urls")),
-    path("api/v1/", include("providers.urls")),
-    path("api/v1/", include("webhooks.urls")),
-    path("api/v1/", include("billing.urls")),
-    path("api/v1/", include("campaigns.urls")),
-    path("api/v1/", include("notifykit.core.urls")),  # Last: it answers 404 to everything.
+    *(path("api/v1/", include(f"{app}.urls")) for app in API_APPS),
+    re_path(r"^api/v1/", no_such_call),
     # The admin's own form knows nothing of throttling or two-factor codes.
     path("admin/login/", secure_admin_login(RedirectView.as_view(pattern_name="admin:index"))),
     path("admin/", admin.site.urls),
-    path("", include("campaigns.unsubscribing.urls")),
+    path("", include("recipients.unsubscribe")),
+    path("", include("ops.urls")),
     path("", include("dashboard.urls")),
 ]

@@ -2,7 +2,7 @@ import os
 
 import django
 
-from notifykit.core.serving.application import Application
+from notifykit.core.server.bridge import Application
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "notifykit.settings")
 django.setup(set_prefix=False)

@@ -7,13 +7,13 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.api import replies
+from jobs.api import serializers as replies
 from jobs.api.jobs import BulkRetry, JobAPIView
-from jobs.api.shapes import Shape
+from jobs.api.serializers import Shape
 from jobs.idempotency import RequestKey
+from notifykit.core.api.fields import AwareDateTimeField, Fields, Schema, validated
+from notifykit.core.api.openapi.calls import documented
 from notifykit.core.errors import NotFound
-from notifykit.core.fields import Fields, Moment, Schema, validated
-from notifykit.core.openapi.calls import documented
 from operations import bulk
 from operations.kinds import KINDS, Kind, Run, run_now
 from operations.models import Operation
@@ -40,8 +40,8 @@ class OperationShape(Shape):
     error = serializers.DictField(
         allow_null=True, help_text="Once failed: the call's usual `error`, `code` and `details`, and its HTTP `status`."
     )
-    createdAt = Moment()
-    finishedAt = Moment(allow_null=True)
+    createdAt = AwareDateTimeField()
+    finishedAt = AwareDateTimeField(allow_null=True)
 
 
 def prefers_async(request: Request) -> bool:

@@ -7,7 +7,7 @@ class OperationsConfig(AppConfig):
     def ready(self) -> None:
         from jobs import chores
         from jobs.campaigns import pauses_in_use
-        from notifykit.core.rotation import register_column
+        from notifykit.core.encryption import register_column
         from operations import bulk, kinds, running, storing
         from operations.models import Input, Operation
 

@@ -8,12 +8,12 @@ from django.db.models import QuerySet
 
 from jobs.actions import cancel, retry, safe_to_retry
 from jobs.campaigns import batches_to_cancel, begin_cancelling, find_campaign, jobs_to_cancel, show_campaigns
-from jobs.channels import Sender
+from jobs.channels import Caller
 from jobs.models import Campaign, Job, Pause
 from jobs.pauses import resume
 from jobs.search import search_jobs
-from notifykit.core.batches import batches_of_ids
-from notifykit.core.fields import UNSTORABLE, Fields
+from notifykit.core.api.fields import UNSTORABLE, Fields
+from notifykit.core.db.batches import batches_of_ids
 from operations.kinds import Kind, Run, Steps
 from operations.storing import unfinished, unseal
 from tenants.models import ApiKey, Tenant
@@ -21,7 +21,7 @@ from tenants.models import ApiKey, Tenant
 TIMES = ("since", "until")
 
 
-def retry_run(sender: Sender, filters: Fields) -> Run:
+def retry_run(sender: Caller, filters: Fields) -> Run:
     """Return the input of `RETRY`, for the filters of `search_jobs`."""
     times = {name: filters[name].isoformat() for name in TIMES if name in filters}
     return Run(sender.tenant, {**filters, **times}, test=sender.test)
@@ -29,7 +29,7 @@ def retry_run(sender: Sender, filters: Fields) -> Run:
 
 def matching(run: Run) -> QuerySet[Job]:
     times = {name: datetime.fromisoformat(run.fields[name]) for name in TIMES if name in run.fields}
-    return safe_to_retry(search_jobs(Sender(run.tenant, run.test), run.fields | times))
+    return safe_to_retry(search_jobs(Caller(run.tenant, run.test), run.fields | times))
 
 
 def count_matching(run: Run) -> Steps[Fields]:

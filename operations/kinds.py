@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from django.utils import timezone
 
-from notifykit.core.fields import Fields
+from notifykit.core.api.fields import Fields
 from tenants.models import ApiKey, Tenant
 
 Value = TypeVar("Value")

@@ -14,11 +14,11 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from jobs.loops import Loop
-from notifykit.core.envelope import Unexpected
+from notifykit.core.api.envelope import Unexpected
+from notifykit.core.api.fields import Fields
+from notifykit.core.db.outages import is_outage
+from notifykit.core.db.threads import Loop
 from notifykit.core.errors import Refusal
-from notifykit.core.fields import Fields
-from notifykit.core.outages import is_outage
 from operations.kinds import KINDS, Run, Steps
 from operations.models import Input, Operation
 from operations.storing import fail, finish, read_input, seal, still_held, unfinished, unseal

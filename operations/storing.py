@@ -12,11 +12,11 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from jobs import chores
-from notifykit.core.batches import delete_in_batches
+from notifykit.core.api.envelope import error_response, to_json
+from notifykit.core.api.fields import Fields
+from notifykit.core.db.batches import delete_in_batches
 from notifykit.core.encryption import decrypt, encrypt
-from notifykit.core.envelope import error_response, to_json
 from notifykit.core.errors import Conflict, RateLimited, Refusal
-from notifykit.core.fields import Fields
 from operations.kinds import KINDS, Kind, Run
 from operations.models import UNFINISHED, Input, Operation
 from tenants.models import Tenant

@@ -6,13 +6,12 @@ from django.db import IntegrityError, transaction
 from django.db.models import Max
 from django.utils import timezone
 
-from jobs.windows import lift_holds
+from emails.domains.checks import changing_domains, check_now
+from jobs.destinations import lift_holds
+from notifykit.core.api.fields import Fields, validated
 from notifykit.core.errors import Conflict, Forbidden, Invalid, NotFound
-from notifykit.core.fields import Fields, validated
-from providers.adapters import ADAPTERS
+from providers.base import ADAPTERS
 from providers.credentials import for_use, seal, unseal
-from providers.domains.checks import check_now
-from providers.domains.state import changing_domains
 from providers.events.registering import UNREGISTERED, register_events
 from providers.health import FRESH
 from providers.models import Provider

@@ -7,24 +7,32 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from notifykit.core.api.fields import (
+    AwareDateTimeField,
+    BoundedListField,
+    Fields,
+    KeywordField,
+    Schema,
+    StrictBooleanField,
+    validated,
+)
+from notifykit.core.api.openapi.calls import Page, Variants, documented, shown_as
+from notifykit.core.api.pagination import PageQuery, page_of
 from notifykit.core.errors import Invalid
-from notifykit.core.fields import Choice, Fields, Flag, Moment, Schema, validated
-from notifykit.core.openapi.calls import Page, Variants, documented, shown_as
-from notifykit.core.pagination import PageQuery, page_of
 from providers.accounts import add_provider, change_provider, order_providers, remove_provider, set_marketing
-from providers.adapters import ADAPTERS
-from providers.events.api import EventSetupSerializer
+from providers.base import ADAPTERS
+from providers.events.receiving import EventSetupSerializer
 from providers.events.registering import event_setup
-from providers.fields import MailboxField, Several
 from providers.health import seconds_held, status_of
 from providers.models import Provider
-from providers.senders import clear_default_sender, default_sender, set_default_sender
 from tenants.api import TenantAPIView
 from tenants.models import Tenant
 
 
 class SettingFields(Schema):
-    marketing = Flag(required=False, help_text="`false` keeps marketing mail off it, unless the mail names it.")
+    marketing = StrictBooleanField(
+        required=False, help_text="`false` keeps marketing mail off it, unless the mail names it."
+    )
 
 
 @cache
@@ -37,22 +45,17 @@ PROVIDER_CHANGE = Variants("Change", provider_schemas, partial=True)
 
 
 class TypeFields(Schema):
-    type = Choice(Provider.Type.values)
+    type = KeywordField(Provider.Type.values)
 
 
 class OrderFields(Schema):
-    order = Several(Choice(Provider.Type.values), most=len(Provider.Type))
-
-
-class SenderFields(Schema):
-    def get_fields(self) -> dict[str, Any]:
-        return {"from": MailboxField()}
+    order = BoundedListField(KeywordField(Provider.Type.values), most=len(Provider.Type))
 
 
 class ProblemSerializer(serializers.Serializer[Any]):
     code = serializers.CharField()
     message = serializers.CharField()
-    since = Moment()
+    since = AwareDateTimeField()
 
 
 class ProviderSerializer(serializers.Serializer[Any]):
@@ -64,7 +67,7 @@ class ProviderSerializer(serializers.Serializer[Any]):
     marketing = serializers.BooleanField()
     managesDomains = serializers.BooleanField(source="manages_domains")
     events = serializers.SerializerMethodField()
-    createdAt = Moment(source="created_at")
+    createdAt = AwareDateTimeField(source="created_at")
 
     @shown_as(serializers.ChoiceField(["ok", "failing", "needs_attention"]))
     def get_status(self, provider: Provider) -> str:
@@ -87,11 +90,6 @@ class ProviderSerializer(serializers.Serializer[Any]):
 class RemovedProviderSerializer(serializers.Serializer[Any]):
     type = serializers.CharField()
     deleted = serializers.BooleanField()
-
-
-class SenderSerializer(serializers.Serializer[Any]):
-    def get_fields(self) -> dict[str, Any]:
-        return {"from": serializers.CharField(allow_null=True)}
 
 
 class ProvidersView(TenantAPIView):
@@ -134,22 +132,6 @@ class ProviderOrderView(TenantAPIView):
     def put(self, request: Request) -> Response:
         order_providers(self.tenant, validated(OrderFields, request.data)["order"])
         return provider_list(self.tenant, request)
-
-
-class SenderView(TenantAPIView):
-    @documented("Get the default sender", gives=SenderSerializer)
-    def get(self, request: Request) -> Response:
-        return Response(SenderSerializer({"from": default_sender(self.tenant)}).data)
-
-    @documented("Set the default sender", takes=SenderFields, gives=SenderSerializer)
-    def put(self, request: Request) -> Response:
-        set_default_sender(self.tenant, validated(SenderFields, request.data)["from"])
-        return self.get(request)
-
-    @documented("Clear the default sender", gives=SenderSerializer)
-    def delete(self, request: Request) -> Response:
-        clear_default_sender(self.tenant)
-        return self.get(request)
 
 
 def provider_list(tenant: Tenant, request: Request) -> Response:

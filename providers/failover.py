@@ -3,11 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from emails.message import Email
+from emails.skipping import without_recipients
 from jobs import backoff
 from jobs.channels import Delivery
 from jobs.outcomes import (
     Accepted,
     AccountFault,
+    AttemptResult,
     Call,
     Declined,
     Deferred,
@@ -18,19 +21,16 @@ from jobs.outcomes import (
     RecipientOutcome,
     RecipientStatus,
     Rejected,
-    Report,
     Scope,
     Temporary,
     Throttled,
     TryLater,
     Unknown,
 )
-from providers.adapters import ADAPTERS, QUOTA_SPENT, RATE_LIMITED, SENDER_REFUSED, STILL_SENDING, SendIds
+from providers.base import ADAPTERS, QUOTA_SPENT, RATE_LIMITED, SENDER_REFUSED, STILL_SENDING, SendIds
 from providers.credentials import for_use, unseal
-from providers.emails import Email
 from providers.health import seconds_held
 from providers.models import Provider
-from providers.suppressions.skipping import without_recipients
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +52,9 @@ class Parcel:
     restricted: bool = False
 
 
-def send_through(parcel: Parcel) -> Report:
+def send_through(parcel: Parcel) -> AttemptResult:
     if not parcel.providers and not parcel.waits:
-        return Report(nowhere_to_send(parcel))
+        return AttemptResult(nowhere_to_send(parcel))
     email = parcel.email
     calls: list[Call] = []
     failures: list[Failure] = []
@@ -64,7 +64,9 @@ def send_through(parcel: Parcel) -> Report:
         report = ask(provider, email, parcel.delivery)
         calls += [replace(call, provider=provider.type) for call in report.calls]
         if isinstance(report.outcome, Accepted) or ends_the_pass(report.outcome, report, parcel.delivery):
-            return Report(report.outcome, tuple(calls), (*events, *report.events), (*recipients, *report.recipients))
+            return AttemptResult(
+                report.outcome, tuple(calls), (*events, *report.events), (*recipients, *report.recipients)
+            )
         failures.append(report.outcome)
         if not (took_some(report) or is_last_word(parcel, failures)):
             report = without_refusals(report)
@@ -78,16 +80,16 @@ def send_through(parcel: Parcel) -> Report:
         failure = Deferred(failure.code, failure.reason, maybe_sent=failure.maybe_sent)
     elif parcel.restricted or any(isinstance(one, Declined) for one in failures):
         failure = replace(failure, scope=Scope.PATH)  # Other mail may have a provider that works.
-    return Report(failure, tuple(calls), tuple(events), tuple(recipients))
+    return AttemptResult(failure, tuple(calls), tuple(events), tuple(recipients))
 
 
-def ends_the_pass(failure: Failure, report: Report, delivery: Delivery) -> bool:
+def ends_the_pass(failure: Failure, report: AttemptResult, delivery: Delivery) -> bool:
     if failure.maybe_sent:
         return delivery.at_most_once or failure.code == STILL_SENDING
     return isinstance(failure, Rejected | Postponed) or (isinstance(failure, Deferred) and took_some(report))
 
 
-def took_some(report: Report) -> bool:
+def took_some(report: AttemptResult) -> bool:
     return any(isinstance(call.outcome, Accepted) for call in report.calls)
 
 
@@ -96,7 +98,7 @@ def is_last_word(parcel: Parcel, failures: Sequence[Failure]) -> bool:
     return asked_all and all(isinstance(failure, Declined) for failure in failures)
 
 
-def without_refusals(report: Report) -> Report:
+def without_refusals(report: AttemptResult) -> AttemptResult:
     """Whoever only "failed" here may yet be reached by another provider or attempt. A bounce stays true."""
     return replace(
         report,
@@ -119,17 +121,17 @@ def nowhere_to_send(parcel: Parcel) -> Rejected:
     )
 
 
-def ask(provider: Provider, email: Email, delivery: Delivery) -> Report:
+def ask(provider: Provider, email: Email, delivery: Delivery) -> AttemptResult:
     if wait := seconds_held(provider):
         problem = provider.problems.get("account", {})
         if problem.get("code") == QUOTA_SPENT:
-            return Report(Throttled(QUOTA_SPENT, problem["message"], wait))
-        return Report(Throttled(RATE_LIMITED, f"{provider.get_type_display()} has asked us to wait", wait))
+            return AttemptResult(Throttled(QUOTA_SPENT, problem["message"], wait))
+        return AttemptResult(Throttled(RATE_LIMITED, f"{provider.get_type_display()} has asked us to wait", wait))
     adapter = ADAPTERS[provider.type]
     if email.only_to is not None and not adapter.has_envelope:
         email = without_recipients(email, {one.key for one in email.recipients} - email.only_to)
 
-    def send() -> Report:
+    def send() -> AttemptResult:
         credentials = for_use(provider, unseal(provider))
         return adapter.send(credentials, email, SendIds(delivery.job_id, delivery.send_id, provider.id))
 
@@ -142,7 +144,7 @@ def ask(provider: Provider, email: Email, delivery: Delivery) -> Report:
     return replace(second, outcome=second.outcome if decides else first.outcome, calls=first.calls + second.calls)
 
 
-def is_in_doubt(report: Report) -> bool:
+def is_in_doubt(report: AttemptResult) -> bool:
     return isinstance(report.outcome, Failure) and report.outcome.maybe_sent
 
 

@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from jobs import backoff, downtime, time_limit
+from jobs import backoff, destinations, time_limit
 from jobs.alerts import alert
 from jobs.outcomes import Accepted, Call, Declined, Deferred, Failure, Postponed, Rejected, SenderFault, Throttled
-from notifykit.core.fields import storable
-from providers.adapters import BAD_KEY, POLICY_REFUSED, QUOTA_SPENT, SENDER_DEFERRED, SENDER_REFUSED
+from notifykit.core.api.fields import storable
+from providers.base import BAD_KEY, POLICY_REFUSED, QUOTA_SPENT, SENDER_DEFERRED, SENDER_REFUSED
 from providers.models import Provider
 from tenants.notices import notify_owners
 
@@ -70,7 +70,7 @@ def take_probe(provider: Provider) -> bool:
         return bool(Provider.objects.filter(id=provider.id, probe_at=seen).update(probe_at=provider.probe_at))
 
 
-def learn(provider: Provider, calls: Sequence[tuple[Call, str]]) -> None:
+def update_health(provider: Provider, calls: Sequence[tuple[Call, str]]) -> None:
     """`provider` is as it was before these calls, each of which comes with the domain that its email was from."""
     if is_untroubled(provider) and all(says_nothing_is_wrong(call) for call, _ in calls):
         return
@@ -85,7 +85,7 @@ def learn(provider: Provider, calls: Sequence[tuple[Call, str]]) -> None:
         learn_from(current, call, domain, now)
     for subject, problem in current.problems.items():
         if problem != before.get(subject):
-            tell(current, subject, now)
+            notify_owners_once(current, subject, now)
     current.save(update_fields=[*FRESH, "failed_at", "told"])
 
 
@@ -137,7 +137,7 @@ def note_problem(provider: Provider, subject: str, failure: Failure, now: dateti
         provider.problems[subject] = {"code": failure.code, "message": message, "since": now.isoformat()}
 
 
-def tell(provider: Provider, subject: str, now: datetime) -> None:
+def notify_owners_once(provider: Provider, subject: str, now: datetime) -> None:
     """Once for each problem, and at most once a day for one that comes and goes."""
     provider.told = {name: at for name, at in provider.told.items() if now - datetime.fromisoformat(at) < TELL_AGAIN}
     problem, name = provider.problems[subject], provider.get_type_display()
@@ -155,9 +155,9 @@ def tell(provider: Provider, subject: str, now: datetime) -> None:
 
 
 @transaction.atomic
-def report_outages() -> None:
+def report_provider_outages() -> None:
     """Tell owners and the operator of each provider that has been down for an hour, and again when it recovers."""
-    down, recovered = downtime.take_news(Provider.objects.defer("credentials"))
+    down, recovered = destinations.take_news(Provider.objects.defer("credentials"))
     for provider in recovered:
         name = provider.get_type_display()
         alert(f"All clear: {name} is taking email from {provider.tenant} again.")

@@ -1,10 +1,8 @@
 from django.db import models
 from django.utils import timezone
 
-from jobs.models import Downtime, InboxMessage
+from jobs.models import Downtime
 from tenants.models import Tenant
-
-HASHED = "erased:"
 
 
 class Provider(Downtime):
@@ -43,101 +41,3 @@ class Provider(Downtime):
 
     def __str__(self) -> str:
         return self.type
-
-
-class DefaultSender(models.Model):
-    tenant = models.OneToOneField(Tenant, models.CASCADE, primary_key=True)
-    name = models.TextField(blank=True)
-    address = models.EmailField()
-
-    def __str__(self) -> str:
-        return self.address
-
-
-class Domain(models.Model):
-    """A domain that a tenant sends from, in lower case and punycode."""
-
-    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="domains")
-    name = models.CharField(max_length=253)
-    verified = models.BooleanField(default=False, help_text="At some provider, or by a provider's own check.")
-    created_at = models.DateTimeField(default=timezone.now, editable=False)
-
-    class Meta:
-        ordering = ("id",)
-        constraints = (models.UniqueConstraint(fields=("tenant", "name"), name="one_domain_of_a_name"),)
-
-    def __str__(self) -> str:
-        return self.name
-
-
-class Registration(models.Model):
-    """A domain at one provider whose domains we manage."""
-
-    domain = models.ForeignKey(Domain, models.CASCADE, related_name="registrations")
-    provider = models.ForeignKey(Provider, models.CASCADE, related_name="registrations")
-    remote_id = models.CharField(max_length=100, blank=True, help_text="Empty until the provider has it.")
-    adopted = models.BooleanField(default=False, help_text="It was there before us, so we never delete it there.")
-    verified = models.BooleanField(default=False)
-    records = models.JSONField(default=list)
-    problem = models.TextField(blank=True)
-    checked_at = models.DateTimeField(null=True)
-    due_at = models.DateTimeField(default=timezone.now, db_index=True, help_text="When it is next checked.")
-
-    class Meta:
-        constraints = (models.UniqueConstraint(fields=("domain", "provider"), name="one_registration"),)
-
-    def __str__(self) -> str:
-        return f"{self.domain} at {self.provider}"
-
-
-class Suppression(models.Model):
-    class Reason(models.TextChoices):
-        HARD_BOUNCE = "hard_bounce"
-        COMPLAINT = "complaint"
-        UNSUBSCRIBE = "unsubscribe"
-        MANUAL = "manual"
-
-    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="suppressions", db_index=False)
-    email = models.CharField(max_length=320, help_text="In lower case, or its keyed hash once it is erased.")
-    reason = models.CharField(max_length=20, choices=Reason)
-    created_at = models.DateTimeField(default=timezone.now)
-
-    class Meta:
-        constraints = (models.UniqueConstraint(fields=("tenant", "email"), name="one_suppression"),)
-
-    def __str__(self) -> str:
-        return self.email
-
-    @property
-    def address(self) -> str | None:
-        return None if self.email.startswith(HASHED) else self.email
-
-
-class HashKey(models.Model):
-    """What a tenant's erased addresses are hashed with."""
-
-    tenant = models.OneToOneField(Tenant, models.CASCADE, primary_key=True)
-    secret = models.BinaryField(help_text="Encrypted.")
-
-    def __str__(self) -> str:
-        return f"Hash key of {self.tenant_id}"
-
-
-class Erasure(models.Model):
-    """Lets an unsubscribe that comes after its job is purged be listed as a hash."""
-
-    tenant = models.ForeignKey(Tenant, models.CASCADE, db_index=False)
-    digest = models.CharField(max_length=320, help_text="The address's keyed hash.")
-    before = models.UUIDField(help_text="It was erased from every job with a lower id.")
-
-    class Meta:
-        constraints = (models.UniqueConstraint(fields=("tenant", "digest"), name="one_erasure"),)
-
-    def __str__(self) -> str:
-        return self.digest
-
-
-class PlatformMessage(InboxMessage):
-    class Meta:
-        proxy = True
-        verbose_name_plural = "platform inbox"

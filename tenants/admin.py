@@ -4,7 +4,7 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from notifykit.core.console import ReadOnly
+from notifykit.core.admin import ReadOnly
 from tenants.keys import revoke_key
 from tenants.models import ApiKey, Member, User
 

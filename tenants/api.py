@@ -5,12 +5,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from notifykit.core import large_requests
+from notifykit.core.api import large_requests
 from notifykit.core.errors import Forbidden
-from notifykit.core.request_ids import note_tenant
+from notifykit.core.logging import note_tenant
 from tenants.keys import authenticate
+from tenants.limits import check_rate
 from tenants.models import ApiKey, Tenant
-from tenants.rates import check_rate
 
 
 class PublicAPIView(APIView):

@@ -13,12 +13,12 @@ from django.db import connections
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from django.shortcuts import render
 
-from notifykit.core import large_requests
-from notifykit.core.envelope import error_response
+from notifykit.core.api import large_requests
+from notifykit.core.api.envelope import error_response
+from notifykit.core.api.large_requests import body_size
 from notifykit.core.errors import RateLimited, Refusal, TooLarge
-from notifykit.core.large_requests import body_size
 from notifykit.core.middleware import is_api
-from notifykit.core.serving.interpreter import release_memory
+from notifykit.core.server.process import release_memory
 from tenants.models import Member
 
 KB, MB = 2**10, 2**20

@@ -7,10 +7,10 @@ from django.db import models, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from notifykit.core.batches import batches_of_ids
+from notifykit.core.db.batches import batches_of_ids
 from notifykit.core.errors import Forbidden
 from tenants.keys import forget_cached
-from tenants.members import lock
+from tenants.lifecycle import lock_tenant
 from tenants.models import Tenant, Usage, User
 from tenants.plans import FREE
 
@@ -28,7 +28,7 @@ def delete_tenant(tenant: Tenant) -> None:
         prepare(tenant)
     now = timezone.now()
     with transaction.atomic():
-        lock(tenant)
+        lock_tenant(tenant)
         Tenant.objects.filter(id=tenant.id).update(deleted_at=now, suspended=True)
         tenant.keys.filter(revoked_at=None).update(revoked_at=now)
         tenant.members.all().delete()

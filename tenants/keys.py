@@ -10,10 +10,10 @@ from cachetools.func import ttl_cache
 from django.db import OperationalError, transaction
 from django.utils import timezone
 
+from notifykit.core.db.sql import load, update
 from notifykit.core.errors import Forbidden, Unauthorized
-from notifykit.core.sql import load, update
+from tenants.lifecycle import CACHE_SECONDS, cached_tenant, read_tenant
 from tenants.models import ApiKey, Tenant
-from tenants.tenants import CACHE_SECONDS, cached_tenant, read_tenant
 
 KEY = re.compile(r"nh_(test_)?[0-9a-f]{64}")
 LAST_USED_PRECISION = timedelta(minutes=1)

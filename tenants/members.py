@@ -1,14 +1,20 @@
 """Who belongs to a tenant. Every change locks the tenant, so that two owners cannot remove each other at once."""
 
+import secrets
+from datetime import timedelta
+
+from django.conf import settings
+from django.core.mail import send_mail
 from django.db import transaction
+from django.db.models import QuerySet
+from django.template.loader import render_to_string
+from django.urls import reverse
+from django.utils import timezone
 
-from notifykit.core.errors import Invalid, NotFound
-from tenants.models import Member, Tenant
-
-
-def lock(tenant: Tenant) -> None:
-    if not Tenant.objects.select_for_update(no_key=True).filter(id=tenant.id, deleted_at=None).first():
-        raise NotFound("This tenant has been deleted.")
+from notifykit.core.errors import Forbidden, Invalid, NotFound
+from tenants.keys import digest_of
+from tenants.lifecycle import lock_tenant
+from tenants.models import Invitation, Member, Tenant, User
 
 
 def find_member(tenant: Tenant, **which: object) -> Member:
@@ -21,7 +27,7 @@ def find_member(tenant: Tenant, **which: object) -> Member:
 def change_role(member: Member, role: str) -> None:
     if role not in Member.Role.values:
         raise Invalid("must be owner or member", field="role")
-    lock(member.tenant)
+    lock_tenant(member.tenant)
     if role != Member.Role.OWNER:
         step_down(member)
     Member.objects.filter(id=member.id).update(role=role)
@@ -29,7 +35,7 @@ def change_role(member: Member, role: str) -> None:
 
 @transaction.atomic
 def remove_member(member: Member) -> None:
-    lock(member.tenant)
+    lock_tenant(member.tenant)
     step_down(member)
     member.delete()
 
@@ -40,3 +46,59 @@ def step_down(member: Member) -> None:
         raise Invalid("A tenant needs an owner. Make someone else one first.")
     # They saw these links, and could come back by one.
     member.tenant.invitations.filter(invited_by=member.user).delete()
+
+
+# An invitation is a link for one address, good once. Only a hash of its token is stored.
+
+LASTS = timedelta(days=7)
+MAX_PENDING = 50
+
+
+def pending() -> QuerySet[Invitation]:
+    return Invitation.objects.filter(expires_at__gt=timezone.now())
+
+
+@transaction.atomic
+def invite(tenant: Tenant, email: str, role: str, *, by: User) -> str:
+    """Mails the link and gives it. It replaces any earlier one for that address."""
+    email, token = email.lower(), secrets.token_urlsafe(32)
+    lock_tenant(tenant)
+    if tenant.is_platform:
+        raise Forbidden("The platform's mail holds sign-in codes, so only operators may see it.")
+    if tenant.members.filter(user__email=email).exists():
+        raise Invalid("They are a member already.", field="email")
+    tenant.invitations.filter(email=email).delete()
+    if pending().filter(tenant=tenant).count() >= MAX_PENDING:
+        raise Invalid(f"{MAX_PENDING} invitations are waiting already. Revoke one first.")
+    invitation = tenant.invitations.create(
+        email=email, role=role, digest=digest_of(token), invited_by=by, expires_at=timezone.now() + LASTS
+    )
+    link = settings.PUBLIC_URL + reverse("invitation", args=[token])
+    text = render_to_string("tenants/invitation.txt", {"invitation": invitation, "link": link, "days": LASTS.days})
+    try:
+        send_mail("You are invited to NotifyKit", text.strip(), None, [email])
+    except Invalid as refusal:
+        raise Invalid(refusal.problems[0].message, field="email") from None
+    return link
+
+
+@transaction.atomic
+def revoke(tenant: Tenant, invitation_id: int) -> None:
+    deleted, _ = tenant.invitations.filter(id=invitation_id).delete()
+    if not deleted:
+        raise NotFound("There is no such invitation. It may have just been accepted.")
+
+
+def find_invitation(token: str) -> Invitation | None:
+    return pending().select_related("tenant", "invited_by").filter(digest=digest_of(token)).first()
+
+
+@transaction.atomic
+def accept(invitation: Invitation, user: User) -> None:
+    if user.email != invitation.email:
+        raise Forbidden("This invitation is for another address.")
+    lock_tenant(invitation.tenant)
+    deleted, _ = pending().filter(id=invitation.id).delete()
+    if not deleted:
+        raise NotFound("This invitation has been used or revoked.")
+    Member.objects.get_or_create(tenant=invitation.tenant, user=user, defaults={"role": invitation.role})

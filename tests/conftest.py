@@ -43,7 +43,7 @@ def clean_slate(request, transactional_db, production, settings):
     """An empty database whose commits are real, and nothing remembered from an earlier test."""
     from tenants.keys import forget_cached
 
-    settings.EMAIL_BACKEND = "providers.platform.EmailBackend"  # Django swaps it out for tests.
+    settings.EMAIL_BACKEND = "emails.platform.EmailBackend"  # Django swaps it out for tests.
     forget_cached()
     if production:
         request.getfixturevalue("redis_server").flush()
@@ -52,8 +52,8 @@ def clean_slate(request, transactional_db, production, settings):
 
 @pytest.fixture
 def make_tenant(clean_slate):
-    from tenants.tenants import create_tenant
-    from webhooks.secrets import rotate_secret
+    from tenants.lifecycle import create_tenant
+    from webhooks.signing import rotate_secret
 
     def make_tenant(name="Acme", plan="unlimited"):
         tenant = create_tenant(name, plan=plan)
@@ -133,17 +133,17 @@ def worker(clean_slate, receivers, settings):
 @pytest.fixture
 def notices(tenant):
     """Gives the tenant an owner, and returns a function for the emails that the platform has written to owners."""
+    from emails.message import Email
     from jobs.content import delivery_of
-    from jobs.models import Content, InboxMessage
-    from providers.emails import Email
+    from jobs.models import CapturedMessage, Content
+    from tenants.lifecycle import PLATFORM_ID
     from tenants.models import Member, User
-    from tenants.tenants import PLATFORM_ID
 
     Member.objects.create(tenant=tenant, user=User.objects.create_user("owner@shop.example"), role="owner")
 
     def notices():
         waiting = {one.pk: delivery_of(one.job, one).body for one in Content.objects.filter(job__tenant=PLATFORM_ID)}
-        sent = {one.pk: bytes(one.body) for one in InboxMessage.objects.filter(tenant=PLATFORM_ID)}
+        sent = {one.pk: bytes(one.body) for one in CapturedMessage.objects.filter(tenant=PLATFORM_ID)}
         return [Email.from_bytes(body) for _, body in sorted((waiting | sent).items())]
 
     return notices

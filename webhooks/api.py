@@ -4,15 +4,15 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from notifykit.core.fields import Flag, Line, Moment, Schema, validated
-from notifykit.core.openapi.calls import documented
+from notifykit.core.api.fields import AwareDateTimeField, Schema, SingleLineField, StrictBooleanField, validated
+from notifykit.core.api.openapi.calls import documented
 from tenants.api import TenantAPIView
-from webhooks.secrets import SecretStatus, remove_secrets, rotate_secret, secret_status
+from webhooks.signing import SecretStatus, remove_secrets, rotate_secret, secret_status
 
 
 class Rotation(Schema):
-    secret = Line(max_length=200, required=False)
-    immediately = Flag(required=False)
+    secret = SingleLineField(max_length=200, required=False)
+    immediately = StrictBooleanField(required=False)
 
 
 class NewSecretSerializer(serializers.Serializer[Any]):
@@ -21,8 +21,8 @@ class NewSecretSerializer(serializers.Serializer[Any]):
 
 class SecretStatusSerializer(serializers.Serializer[SecretStatus]):
     configured = serializers.BooleanField()
-    createdAt = Moment(source="created_at", allow_null=True)
-    previousExpiresAt = Moment(source="previous_expires_at", allow_null=True)
+    createdAt = AwareDateTimeField(source="created_at", allow_null=True)
+    previousExpiresAt = AwareDateTimeField(source="previous_expires_at", allow_null=True)
 
 
 class SigningSecretView(TenantAPIView):

@@ -1,25 +1,24 @@
 from collections.abc import Callable, Sequence
 
-from jobs.channels import Delivery, Message, Sender
-from jobs.outcomes import Accepted, Call, Report
-from notifykit.core.fields import Fields
-from notifykit.core.parsing import RawJson
-from notifykit.core.targets import BadUrl, parse_url
+from jobs.channels import Caller, Delivery, Message
+from jobs.outcomes import Accepted, AttemptResult, Call
+from notifykit.core.api.fields import Fields
+from notifykit.core.api.parsing import RawJson
+from notifykit.core.net.guard import BadUrl, parse_url
 from tenants.models import Tenant
 from webhooks.endpoints import delivery
 from webhooks.endpoints.actions import DELETED
-from webhooks.messages import to_message, to_webhook
 from webhooks.models import CHANNEL, destination_of, endpoint_id_in
 from webhooks.schema import WebhookRequest
-from webhooks.secrets import signing_secrets
-from webhooks.sending import Parcel, attempt
+from webhooks.sending import Parcel, attempt, to_message, to_webhook
+from webhooks.signing import signing_secrets
 
 
 class WebhookChannel:
     name = CHANNEL
     schema = WebhookRequest
 
-    def validator(self, sender: Sender) -> Callable[[Fields], Message]:
+    def validator(self, sender: Caller) -> Callable[[Fields], Message]:
         return to_message
 
     def prepare(self, tenant: Tenant, deliveries: Sequence[Delivery]) -> list[Parcel | None]:
@@ -31,16 +30,16 @@ class WebhookChannel:
             parcels[each.job_id] = Parcel(each.job_id, to_webhook(each.body, each.private, each.secret), secrets)
         return [parcels.get(each.job_id) for each in deliveries]
 
-    def send(self, parcel: Parcel | None) -> Report:
+    def send(self, parcel: Parcel | None) -> AttemptResult:
         if parcel is None:
-            return Report(DELETED)
+            return AttemptResult(DELETED)
         call = delivery.attempt_endpoint(parcel) if parcel.endpoint_id else attempt(parcel)
-        return Report(call.outcome, (call,))
+        return AttemptResult(call.outcome, (call,))
 
-    def rehearse(self, parcel: Parcel | None) -> Report:
-        return Report(Accepted(), (Call(Accepted()),))
+    def simulate(self, parcel: Parcel | None) -> AttemptResult:
+        return AttemptResult(Accepted(), (Call(Accepted()),))
 
-    def record(self, tenant: Tenant, sent: Sequence[tuple[Parcel, Report]]) -> None:
+    def record(self, tenant: Tenant, sent: Sequence[tuple[Parcel, AttemptResult]]) -> None:
         delivery.switch_off_gone(tenant, sent)
 
     def describe(self, body: bytes, private: bytes) -> Fields:

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from urllib.parse import quote, quote_plus, unquote
 
-from notifykit.core.fields import storable
-from notifykit.core.targets import parse_url
+from notifykit.core.api.fields import storable
+from notifykit.core.net.guard import parse_url
 
 EXCERPT_BYTES = 1000
 MASK = "********"

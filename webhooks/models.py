@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from notifykit.core.encryption import decrypt, encrypt
 from notifykit.core.ids import new_id
-from notifykit.core.targets import Target, parse_url
+from notifykit.core.net.guard import Target, parse_url
 from tenants.models import Tenant
 
 CHANNEL = "webhook"

@@ -8,11 +8,10 @@ from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
 from jobs.options import Options
-from notifykit.core.addresses import Blocked, check_literal
-from notifykit.core.fields import Choice, Fields, Line, Raw
-from notifykit.core.http import HEADER_NAME, HEADER_VALUE
-from notifykit.core.targets import BadUrl, Target, parse_url
-from webhooks.signatures import SIGNATURE_HEADERS
+from notifykit.core.api.fields import Fields, KeywordField, RawJsonField, SingleLineField
+from notifykit.core.net.guard import BadUrl, Blocked, Target, check_literal, parse_url
+from notifykit.core.net.http import HEADER_NAME, HEADER_VALUE
+from webhooks.signing import SIGNATURE_HEADERS
 
 MAX_URL_LENGTH = 8000
 MAX_HEADERS = 50
@@ -33,7 +32,7 @@ TRANSPORT_HEADERS = {
 
 class Url(serializers.Field):  # type: ignore[type-arg]
     default_error_messages = {"required": "is required"}
-    text = Line(max_length=MAX_URL_LENGTH)
+    text = SingleLineField(max_length=MAX_URL_LENGTH)
 
     def to_internal_value(self, data: Any) -> Target:
         try:
@@ -75,9 +74,9 @@ def fault(name: str, value: object, names: list[str]) -> str | None:
 
 class WebhookRequest(Options):
     url = Url()
-    method = Choice(["POST", "PUT", "PATCH", "DELETE", "GET"], default="POST")
+    method = KeywordField(["POST", "PUT", "PATCH", "DELETE", "GET"], default="POST")
     headers = Headers(default=dict)
-    payload = Raw(required=False)
+    payload = RawJsonField(required=False)
 
     def validate(self, attrs: Fields) -> Fields:
         if "payload" not in attrs and attrs["method"] not in ("GET", "DELETE"):

@@ -12,7 +12,7 @@ from bench.registry import Figure, scenario
 from bench.stack import Stack, stop
 
 MAKE_TENANTS = """
-from dashboard.onboarding import onboard_tenant
+from ops.onboarding import onboard_tenant
 print(*(onboard_tenant("Tenant").api_key for _ in range({count})))
 """
 WRITTEN = "SELECT pg_current_wal_lsn() - '0/0', pg_database_size(current_database())"

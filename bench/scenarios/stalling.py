@@ -10,7 +10,7 @@ from bench.processes import peak_megabytes
 from bench.registry import Broken, Figure, scenario
 from bench.scenarios.waits import probes
 from bench.stack import Stack
-from notifykit.core.serving.descriptors import raise_file_limit
+from notifykit.core.server.process import raise_file_limit
 
 FILES = 1024
 HEADERS = b" HTTP/1.1\r\nHost: localhost\r\n"

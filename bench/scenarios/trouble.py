@@ -17,7 +17,7 @@ IDLE_SECONDS = 15
 SETTLING_SECONDS = 5
 ADD_ENDPOINTS = """
 from django.db import transaction
-from notifykit.core.targets import parse_url
+from notifykit.core.net.guard import parse_url
 from tenants.models import Tenant
 from webhooks.endpoints.actions import create_endpoint
 tenant, fields = Tenant.objects.get(id={tenant_id!r}), {{"url": parse_url({url!r}), "eventTypes": ["*"]}}

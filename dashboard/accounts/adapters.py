@@ -13,9 +13,9 @@ from django.core.mail import EmailMessage
 from django.http import HttpRequest
 from django.utils import timezone
 
+from emails.platform import EXPIRES_AT, missing_for_platform_mail
 from notifykit.core.errors import Invalid
-from providers.platform import EXPIRES_AT, missing_for_platform_mail
-from tenants.invitations import find_invitation
+from tenants.members import find_invitation
 from tenants.models import User
 
 INVITATION = "invitation"

@@ -4,7 +4,7 @@ from allauth.mfa.adapter import DefaultMFAAdapter
 from allauth.mfa.models import Authenticator
 from django.db import transaction
 
-from notifykit.core.batches import batches_of_ids
+from notifykit.core.db.batches import batches_of_ids
 from notifykit.core.encryption import decrypt, encrypt, newest_key
 
 OWNER = "two-factor"  # allauth does not say whose secret it is.

@@ -7,15 +7,16 @@ from django.contrib.auth.decorators import login_required
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import include, path
 from django.views.decorators.cache import never_cache
 
 from dashboard.access import LAST_TENANT, roles_of
 from dashboard.accounts.adapters import INVITATION
 from dashboard.forms import posted, refusals_on
-from tenants.invitations import accept, find_invitation
+from tenants.lifecycle import create_own_tenant, obstacle_to_creating
+from tenants.members import accept, find_invitation
 from tenants.models import User
-from tenants.signup import create_own_tenant, obstacle_to_creating
-from webhooks.secrets import rotate_secret
+from webhooks.signing import rotate_secret
 
 
 class TenantForm(forms.Form):
@@ -57,3 +58,11 @@ def open_invitation(request: HttpRequest, token: str) -> HttpResponse:
             accept(invitation, request.user)
             return redirect("overview", invitation.tenant_id)
     return render(request, "dashboard/invitation.html", {"invitation": invitation, "form": form})
+
+
+urlpatterns = [
+    path("", home, name="home"),
+    path("tenants/", list_tenants, name="tenants"),
+    path("invitations/<str:token>/", open_invitation, name="invitation"),
+    path("accounts/", include("allauth.urls")),
+]

@@ -1,6 +1,6 @@
 from django import template
 
-from dashboard.sections.billing.offers import is_sold_to
+from dashboard.views.billing import is_sold_to
 
 register = template.Library()
 register.filter(is_sold_to)

@@ -3,7 +3,7 @@
 from django import template
 
 from dashboard.destinations import places_of
-from notifykit.core.fields import Fields
+from notifykit.core.api.fields import Fields
 from tenants.models import Tenant
 
 register = template.Library()

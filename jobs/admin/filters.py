@@ -1,16 +1,18 @@
 """Filters for failed jobs. None reads the whole table to find its choices."""
 
+from functools import cached_property
 from typing import Any
 from uuid import UUID
 
 from django.contrib import admin
 from django.contrib.admin.options import IncorrectLookupParameters
+from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from jobs.causes import some_error_codes
 from jobs.channels import CHANNELS
 from jobs.models import Job
+from jobs.monitoring.backlog import FAILED_INDEX, some_error_codes
 from tenants.models import Tenant
 
 Choices = list[tuple[str, str]]
@@ -70,3 +72,23 @@ def id_in(text: str) -> Any:
         return UUID(text.strip())
     except ValueError:
         return None
+
+
+MAX_COUNT = 10_000
+
+
+class AtLeast(int):
+    """A count that stopped early, and says so wherever Django's templates print it."""
+
+    def __str__(self) -> str:
+        return f"{int(self):,}+"
+
+
+class CappedPaginator(Paginator):  # type: ignore[type-arg]
+    @cached_property
+    def count(self) -> int:
+        rows: Any = self.object_list
+        if issubclass(rows.model, Job):  # The admin pages a job's history with this too.
+            rows = rows.order_by(*FAILED_INDEX)
+        count: int = rows.values("pk")[: MAX_COUNT + 1].count()
+        return AtLeast(MAX_COUNT) if count > MAX_COUNT else count

@@ -8,24 +8,31 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs import pauses
-from jobs.api import replies
-from jobs.api.shapes import Shape, TextOrNull
+from jobs.api import serializers as replies
+from jobs.api.serializers import Shape, TextOrNull
 from jobs.campaigns import find_campaign, show_campaigns
 from jobs.channels import CHANNELS
 from jobs.models import Campaign
 from jobs.options import CampaignName
 from jobs.retention import MAX_CONTENT_DAYS, keep_content_for
-from notifykit.core.fields import Choice, Line, Moment, Schema, Whole, validated
-from notifykit.core.openapi.calls import Page, documented
-from notifykit.core.pagination import PageQuery, page_of
+from notifykit.core.api.fields import (
+    AwareDateTimeField,
+    KeywordField,
+    Schema,
+    SingleLineField,
+    StrictIntegerField,
+    validated,
+)
+from notifykit.core.api.openapi.calls import Page, documented
+from notifykit.core.api.pagination import PageQuery, page_of
 from tenants.api import TenantAPIView
 
 
 class NewPause(Schema):
-    channel = Choice(list(CHANNELS), required=False)
+    channel = KeywordField(list(CHANNELS), required=False)
     campaign = CampaignName(required=False)
-    destination = Line(max_length=8192, required=False)
-    reason = Line(max_length=200, required=False)
+    destination = SingleLineField(max_length=8192, required=False)
+    reason = SingleLineField(max_length=200, required=False)
 
 
 class PauseShape(Shape):
@@ -35,11 +42,11 @@ class PauseShape(Shape):
     destination = TextOrNull()
     reason = TextOrNull()
     by = serializers.ChoiceField(["tenant", "operator"])
-    createdAt = Moment(source="created_at")
+    createdAt = AwareDateTimeField(source="created_at")
 
 
 class Settings(Schema):
-    contentRetentionDays = Whole(min_value=0, max_value=MAX_CONTENT_DAYS)
+    contentRetentionDays = StrictIntegerField(min_value=0, max_value=MAX_CONTENT_DAYS)
 
 
 class PauseListView(TenantAPIView):

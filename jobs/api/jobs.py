@@ -3,28 +3,36 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs.actions import cancel_job, dismiss_job, retry_job, send_now
-from jobs.api import replies
-from jobs.api.shapes import JobSummary, show_inbox, show_job, show_jobs
-from jobs.channels import CHANNELS, Sender
-from jobs.models import STATES_BY_STATUS, InboxMessage
+from jobs.api import serializers
+from jobs.api.serializers import JobSummary, show_inbox, show_job, show_jobs
+from jobs.channels import CHANNELS, Caller
+from jobs.models import STATES_BY_STATUS, CapturedMessage
 from jobs.options import CampaignName
 from jobs.search import find_job, search_jobs
+from notifykit.core.api.fields import (
+    AwareDateTimeField,
+    Fields,
+    KeywordField,
+    Schema,
+    SingleLineField,
+    StrictBooleanField,
+    validated,
+)
+from notifykit.core.api.openapi.calls import Page, documented
+from notifykit.core.api.pagination import CursorQuery, newest_first
 from notifykit.core.errors import Forbidden
-from notifykit.core.fields import Choice, Fields, Flag, Line, Moment, Schema, validated
-from notifykit.core.openapi.calls import Page, documented
-from notifykit.core.pagination import CursorQuery, newest_first
 from tenants.api import TenantAPIView
 from tenants.models import ApiKey
 
 
 class JobFilters(Schema):
-    type = Choice(list(CHANNELS), required=False)
-    status = Choice(list(STATES_BY_STATUS), required=False)
+    type = KeywordField(list(CHANNELS), required=False)
+    status = KeywordField(list(STATES_BY_STATUS), required=False)
     campaign = CampaignName(required=False)
-    recipient = Line(max_length=320, required=False)
-    errorCode = Line(max_length=50, required=False)
-    since = Moment(required=False)
-    until = Moment(required=False)
+    recipient = SingleLineField(max_length=320, required=False)
+    errorCode = SingleLineField(max_length=50, required=False)
+    since = AwareDateTimeField(required=False)
+    until = AwareDateTimeField(required=False)
 
 
 class JobQuery(JobFilters, CursorQuery):
@@ -32,8 +40,8 @@ class JobQuery(JobFilters, CursorQuery):
 
 
 class BulkRetry(JobFilters):
-    status = Choice(["failed"], required=False)
-    dryRun = Flag(required=False)
+    status = KeywordField(["failed"], required=False)
+    dryRun = StrictBooleanField(required=False)
 
     def validate(self, attrs: Fields) -> Fields:
         if "since" not in attrs and "campaign" not in attrs:
@@ -45,8 +53,8 @@ class JobAPIView(TenantAPIView):
     scope = ApiKey.Scope.SEND
 
     @property
-    def sender(self) -> Sender:
-        return Sender(self.tenant, self.key.test)
+    def sender(self) -> Caller:
+        return Caller(self.tenant, self.key.test)
 
 
 class JobListView(JobAPIView):
@@ -58,13 +66,13 @@ class JobListView(JobAPIView):
 
 
 class JobView(JobAPIView):
-    @documented("Get a job", gives=replies.JobDetail)
+    @documented("Get a job", gives=serializers.JobDetail)
     def get(self, request: Request, job_id: str) -> Response:
         return Response(show_job(find_job(self.sender, job_id), self.key))
 
 
 class RetryJobView(JobAPIView):
-    @documented("Retry a job", takes=Schema, gives=replies.ChangedJob, errors=[409])
+    @documented("Retry a job", takes=Schema, gives=serializers.ChangedJob, errors=[409])
     def post(self, request: Request, job_id: str) -> Response:
         """Gives a failed job a new set of attempts. Any other job gets 404."""
         validated(Schema, request.data)
@@ -73,7 +81,7 @@ class RetryJobView(JobAPIView):
 
 
 class SendNowView(JobAPIView):
-    @documented("Send a job now", takes=Schema, gives=replies.ChangedJob, errors=[409])
+    @documented("Send a job now", takes=Schema, gives=serializers.ChangedJob, errors=[409])
     def post(self, request: Request, job_id: str) -> Response:
         """Ends a pending job's schedule or back-off. It does not lift a pause. 409 for any other job."""
         validated(Schema, request.data)
@@ -82,7 +90,7 @@ class SendNowView(JobAPIView):
 
 
 class CancelJobView(JobAPIView):
-    @documented("Cancel a job", takes=Schema, gives=replies.ChangedJob, errors=[409])
+    @documented("Cancel a job", takes=Schema, gives=serializers.ChangedJob, errors=[409])
     def post(self, request: Request, job_id: str) -> Response:
         """409 once it is being sent or has ended."""
         validated(Schema, request.data)
@@ -93,7 +101,7 @@ class CancelJobView(JobAPIView):
 class DismissJobView(JobAPIView):
     scope = ApiKey.Scope.FULL
 
-    @documented("Dismiss a failed job", takes=Schema, gives=replies.ChangedJob, errors=[409])
+    @documented("Dismiss a failed job", takes=Schema, gives=serializers.ChangedJob, errors=[409])
     def post(self, request: Request, job_id: str) -> Response:
         validated(Schema, request.data)
         dismiss_job(job := find_job(self.sender, job_id))
@@ -101,10 +109,10 @@ class DismissJobView(JobAPIView):
 
 
 class InboxView(JobAPIView):
-    @documented("List the inbox", query=CursorQuery, gives=Page(replies.InboxMessageShape))
+    @documented("List the inbox", query=CursorQuery, gives=Page(serializers.InboxMessageShape))
     def get(self, request: Request) -> Response:
         """What test keys have sent. Needs a test key, or a key with scope `full`."""
         if not self.key.test and self.key.scope != ApiKey.Scope.FULL:
             raise Forbidden("The inbox needs a test key, or a key with scope full", code="insufficient_scope")
         query = validated(CursorQuery, request.query_params)
-        return Response(newest_first(InboxMessage.objects.filter(tenant=self.tenant), query, show_inbox))
+        return Response(newest_first(CapturedMessage.objects.filter(tenant=self.tenant), query, show_inbox))

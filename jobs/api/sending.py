@@ -2,15 +2,13 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.api.replies import Receipts, ReceiptShape
-from jobs.api.shapes import show_receipt
-from jobs.channels import CHANNELS, Sender
+from jobs.api.serializers import Receipts, ReceiptShape, show_receipt
+from jobs.channels import CHANNELS, Caller
 from jobs.idempotency import Receipt, Replay, RequestKey, refuse_replay
-from jobs.intake import enqueue
-from jobs.validation import Notification, validate, validate_batch
-from notifykit.core.fields import Fields, Schema
-from notifykit.core.openapi.calls import Variants, documented
-from notifykit.core.parsing import MAX_BATCH
+from jobs.intake import JobRequest, enqueue, validate, validate_batch
+from notifykit.core.api.fields import Fields, Schema
+from notifykit.core.api.openapi.calls import Variants, documented
+from notifykit.core.api.parsing import MAX_BATCH
 from tenants.api import SendingAPIView
 
 
@@ -27,14 +25,14 @@ class IntakeView(SendingAPIView):
 
     refuse_repeats = False
 
-    def notifications(self, sender: Sender, data: object) -> list[Notification]:
+    def notifications(self, sender: Caller, data: object) -> list[JobRequest]:
         raise NotImplementedError
 
     def show(self, receipts: list[Receipt]) -> Fields:
         return {"jobs": [show_receipt(receipt) for receipt in receipts]}
 
     def accept(self, request: Request) -> Response:
-        sender, header = Sender(self.tenant, self.key.test), request.META.get("HTTP_IDEMPOTENCY_KEY")
+        sender, header = Caller(self.tenant, self.key.test), request.META.get("HTTP_IDEMPOTENCY_KEY")
         request_key = RequestKey.of(header, request.path, request.data) if header else None
         try:
             if request_key:
@@ -61,7 +59,7 @@ class SendView(IntakeView):
         """A repeated `idempotencyKey` gets 409, with the first `jobId`."""
         return self.accept(request)
 
-    def notifications(self, sender: Sender, data: object) -> list[Notification]:
+    def notifications(self, sender: Caller, data: object) -> list[JobRequest]:
         return [validate(sender, self.channel, data)]
 
     def show(self, receipts: list[Receipt]) -> Fields:
@@ -74,5 +72,5 @@ class BatchView(IntakeView):
         """All are stored or none. An error names the index of each bad item."""
         return self.accept(request)
 
-    def notifications(self, sender: Sender, data: object) -> list[Notification]:
+    def notifications(self, sender: Caller, data: object) -> list[JobRequest]:
         return validate_batch(sender, data)

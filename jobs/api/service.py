@@ -2,23 +2,23 @@ from django.conf import settings
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.api import replies
-from jobs.health import check_health
+from jobs.api import serializers
+from jobs.monitoring.health import check_health
 from jobs.usage import usage_of
 from notifykit import __version__
+from notifykit.core.api.openapi.calls import documented
 from notifykit.core.errors import Unavailable
-from notifykit.core.openapi.calls import documented
 from tenants.api import PublicAPIView, TenantAPIView
 
 
 class PingView(PublicAPIView):
-    @documented("Ping", gives=replies.Pong)
+    @documented("Ping", gives=serializers.Pong)
     def get(self, request: Request) -> Response:
         return Response({"message": "pong"})
 
 
 class InfoView(PublicAPIView):
-    @documented("Get the version", gives=replies.Info)
+    @documented("Get the version", gives=serializers.Info)
     def get(self, request: Request) -> Response:
         return Response(
             {
@@ -31,13 +31,13 @@ class InfoView(PublicAPIView):
 
 
 class SimpleHealthView(PublicAPIView):
-    @documented("Check the process", gives=replies.SimpleHealth)
+    @documented("Check the process", gives=serializers.SimpleHealth)
     def get(self, request: Request) -> Response:
         return Response({"status": "ok"})
 
 
 class HealthView(PublicAPIView):
-    @documented("Check health", gives=replies.Health, errors=[503])
+    @documented("Check health", gives=serializers.Health, errors=[503])
     def get(self, request: Request) -> Response:
         """The database, the broker and the workers. 503 when jobs cannot be accepted."""
         health = check_health()
@@ -47,6 +47,6 @@ class HealthView(PublicAPIView):
 
 
 class UsageView(TenantAPIView):
-    @documented("Get usage", gives=replies.UsageShape)
+    @documented("Get usage", gives=serializers.UsageShape)
     def get(self, request: Request) -> Response:
         return Response(usage_of(self.tenant))

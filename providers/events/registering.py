@@ -10,9 +10,9 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
+from notifykit.core.api.fields import storable
 from notifykit.core.errors import Refusal
-from notifykit.core.fields import storable
-from providers.adapters import ADAPTERS, EventAdapter
+from providers.base import ADAPTERS, EventAdapter
 from providers.credentials import seal, unseal
 from providers.models import Provider
 

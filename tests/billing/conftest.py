@@ -1,9 +1,9 @@
 import pytest
 
-from billing import actions, background
+from billing import actions, chores
 from jobs.models import Alert
+from tenants.limits import current_usage
 from tenants.models import Member, Tenant, Usage, User
-from tenants.quotas import current_usage
 
 
 class Shop:
@@ -27,10 +27,10 @@ class Shop:
 
     def hear(self, gateway, *events):
         gateway.deliver(*events)
-        list(background.handle_events())
+        list(chores.handle_events())
 
     def run_reconciler(self):
-        list(background.reconcile_due())
+        list(chores.reconcile_due())
 
     def use(self, count):
         Usage.objects.filter(tenant=self.tenant).update(used=count)

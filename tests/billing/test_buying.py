@@ -11,7 +11,7 @@ def test_without_settings_there_is_no_gateway_and_no_plan_changes(make_tenant):
     actions.reconcile(tenant)
 
     assert configured() == {}
-    assert actions.standing_of(tenant) == actions.Standing("indie", "granted")
+    assert actions.standing_of(tenant) == actions.SubscriptionStatus("indie", "granted")
 
 
 def test_paying_raises_the_limits_and_the_payment_is_listed(shop, gateway, make_api):

@@ -3,8 +3,8 @@ import pytest
 from billing import actions
 from notifykit.core.errors import Refusal
 from tenants.deletion import delete_tenant
+from tenants.lifecycle import set_plan
 from tenants.models import Tenant
-from tenants.tenants import set_plan
 from tests.support.receiver import Reply
 
 
@@ -94,7 +94,7 @@ def test_a_granted_plan_is_kept_and_its_tenant_can_still_stop_paying(shop, gatew
     actions.cancel(shop.tenant)
     gateway.end()
     shop.hear(gateway)
-    assert (shop.standing, gateway.billing()) == (actions.Standing("unlimited", "granted"), [])
+    assert (shop.standing, gateway.billing()) == (actions.SubscriptionStatus("unlimited", "granted"), [])
     with pytest.raises(Refusal, match="operator"):
         shop.checkout(gateway)
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from django.core import serializers
 
-from billing import background
+from billing import chores
 from billing.models import Customer, Payment, PaymentEvent, Subscription
 from tests.support.payments.polar import NEW_KEY, OLD_KEY
 
@@ -81,13 +81,13 @@ def test_an_event_is_stored_once_and_survives_a_crash(shop, gateway, clock, monk
     gateway.pay(shop.checkout(gateway))
     gateway.deliver(gateway.events[-1], gateway.events[-1])
     with monkeypatch.context() as patch:
-        patch.setattr("billing.reconciling.follow_payments", lambda *args, **kwargs: 1 / 0)
+        patch.setattr("billing.reconcile.follow_payments", lambda *args, **kwargs: 1 / 0)
         with pytest.raises(ZeroDivisionError):
-            list(background.handle_events())
+            list(chores.handle_events())
     assert (shop.status, PaymentEvent.objects.get().handled_at) == (("free", "free"), None)
 
     clock.advance(minutes=3)
-    list(background.handle_events())
+    list(chores.handle_events())
     assert shop.status == ("indie", "active")
 
 

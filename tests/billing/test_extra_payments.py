@@ -2,7 +2,7 @@ import pytest
 from django.test import Client
 
 from billing import actions
-from billing.departures import stop_late_payers
+from billing.chores import stop_late_payers
 from notifykit.core.errors import Unavailable
 from tenants.deletion import delete_tenant, erase
 from tenants.models import Tenant, User

@@ -2,13 +2,13 @@ from datetime import timedelta
 
 import pytest
 
-from billing import actions, background
+from billing import actions, chores
 from jobs import retention
 from jobs.models import Job
 from notifykit.core.errors import Forbidden
 from notifykit.core.ids import first_id_at
-from tenants.quotas import take_quota
-from tenants.tenants import set_plan
+from tenants.lifecycle import set_plan
+from tenants.limits import take_quota
 
 
 def test_usage_resets_when_a_new_period_is_paid_and_not_before(shop, gateway, clock):
@@ -132,9 +132,9 @@ def test_usage_follows_the_calendar_again_once_the_gateway_is_removed(shop, pola
     shop.buy(polar)
     shop.use(50)
     clock.advance(days=32)
-    background.release_usage()
+    chores.release_usage()
     assert shop.used == 50
 
     settings.POLAR_TOKEN = ""
-    background.release_usage()
+    chores.release_usage()
     assert (shop.status[0], shop.used) == ("indie", 0)

@@ -6,8 +6,8 @@ from django.db import connection
 from django.utils import timezone
 
 from campaigns.models import Mailed, StagedRow, Upload
-from campaigns.uploads.kinds import CHECK
-from campaigns.uploads.queuing import accept, queue, tend_uploads
+from campaigns.queuing import accept, queue, tend_uploads
+from campaigns.uploads import CHECK
 from jobs.models import Job, Recipient
 from operations.kinds import Run, run_now
 from tenants.keys import forget_cached

@@ -19,7 +19,7 @@ def test_each_row_gets_the_template_as_low_priority_marketing_mail(upload, api, 
 
 
 def test_the_unsubscribe_link_names_its_own_job_and_address(upload, mailer, worker):
-    from providers.suppressions.links import read_token
+    from recipients.unsubscribe import read_token
 
     upload(people(1))
     worker.drain()

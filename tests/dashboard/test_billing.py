@@ -1,9 +1,9 @@
 import pytest
 
 from billing.actions import reconcile
-from dashboard.quota_warnings import warn_of_quotas
+from billing.quota_warnings import warn_of_quotas
+from tenants.lifecycle import platform, set_plan
 from tenants.models import Usage, User
-from tenants.tenants import platform, set_plan
 from tests.support.receiver import Reply
 
 pytestmark = pytest.mark.only_on("embedded")

@@ -3,8 +3,9 @@ from datetime import UTC, datetime
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from emails.models import DefaultSender
 from jobs.models import Job
-from providers.models import DefaultSender, Provider
+from providers.models import Provider
 from tests.campaigns.conftest import mailer  # noqa: F401
 from tests.support.dates import LATER_YEAR
 

@@ -8,7 +8,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from campaigns.models import Upload
-from tenants.invitations import invite
+from tenants.members import invite
 from tenants.models import Invitation, Tenant
 
 pytestmark = pytest.mark.only_on("embedded")

@@ -1,6 +1,6 @@
 import pytest
 
-from tenants.tenants import platform
+from tenants.lifecycle import platform
 from tests.support.receiver import Reply
 
 pytestmark = pytest.mark.only_on("embedded")

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from tests.support.client import Api
-from webhooks.secrets import signing_secrets
+from webhooks.signing import signing_secrets
 
 pytestmark = pytest.mark.only_on("embedded")
 

@@ -5,11 +5,11 @@ import pytest
 from django.db.models import F, Sum
 from django.utils import timezone
 
-from dashboard.models import EVERYONE, Backlog, Tally
-from dashboard.stats import backlog, tallies
-from dashboard.stats.bands import band_of, in_words, percentile
-from dashboard.stats.ranges import RANGES
+from dashboard.views.overview.figures import RANGES
 from jobs.models import Job
+from jobs.monitoring import counters, samples
+from jobs.monitoring.counters import band_of, in_words, percentile
+from jobs.monitoring.models import EVERYONE, Backlog, Tally
 
 
 def figures(pages, period="1h"):
@@ -67,7 +67,7 @@ def test_old_counts_are_folded_and_none_is_lost(pages, api, receiver, worker):
 
     for hours, shown in (3, {"24h", "7d", "30d"}), (24 * 40, set()):
         Tally.objects.exclude(span=0).update(start=F("start") - hours * 3600)
-        list(tallies.fold_tallies())
+        list(counters.fold_tallies())
         assert {name for name in RANGES if figures(pages, name).completed} == shown
         assert Tally.objects.exclude(tenant=EVERYONE).aggregate(total=Sum("count")) == {"total": 3}
     assert set(Tally.objects.values_list("span", "start")) == {(0, 0)}
@@ -78,11 +78,11 @@ def test_the_backlog_holds_live_jobs_that_are_due(pages, api, test_api, receiver
     for sender in api, api, test_api:
         sender.send_webhook(url=receiver.url, orderingKey="one")
     api.send_webhook(url=receiver.url, sendAt=(timezone.now() + timedelta(hours=1)).isoformat())
-    backlog.sample_backlog()
+    samples.sample_backlog()
 
     assert pages.get().context["waiting"] == max(bar.waiting for bar in figures(pages).bars) == 2
     Backlog.objects.update(start=F("start") - 86_400)
-    list(backlog.purge_samples())
+    list(samples.purge_samples())
     assert list(Backlog.objects.values_list("span", flat=True)) == [3600]
 
 

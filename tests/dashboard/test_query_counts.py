@@ -2,7 +2,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from tenants.invitations import invite
+from tenants.members import invite
 
 pytestmark = pytest.mark.only_on("embedded")
 

@@ -4,10 +4,10 @@ import pytest
 from django.test import Client
 from django.utils import timezone
 
-from dashboard.quota_warnings import warn_of_quotas
+from billing.quota_warnings import warn_of_quotas
 from tenants.keys import forget_cached
+from tenants.lifecycle import platform
 from tenants.models import Tenant, Usage, User
-from tenants.tenants import platform
 
 NEARLY, SPENT = "Acme has used 80% of its quota", "Acme has used all of its quota"
 

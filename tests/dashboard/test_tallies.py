@@ -5,9 +5,8 @@ import pytest
 from django.db import connection, transaction
 from django.db.models import Sum
 
-from dashboard.models import Tally
-from dashboard.stats.spans import MOMENT
-from dashboard.stats.tallies import Key, add, fold_tallies
+from jobs.monitoring.counters import MOMENT, Key, add, fold_tallies
+from jobs.monitoring.models import Tally
 
 pytestmark = pytest.mark.only_on("production")
 

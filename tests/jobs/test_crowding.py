@@ -7,14 +7,14 @@ from contextlib import contextmanager
 
 import pytest
 
-from jobs import slots
 from jobs.channels import CHANNELS
+from jobs.engine import scheduler
+from jobs.engine.claiming import Rotation, Turn
+from jobs.engine.recording import record
+from jobs.engine.sending import prepare, send
 from jobs.models import Job, Window
-from jobs.recording import record
-from jobs.sending import prepare, send
-from jobs.turns import Rotation, Turn
-from notifykit.core import http
-from notifykit.core.targets import parse_url
+from notifykit.core.net import http
+from notifykit.core.net.guard import parse_url
 from providers.models import Provider
 from tests.support.vendors import connect
 
@@ -66,7 +66,7 @@ def test_endpoints_that_hang_leave_room_for_one_that_answers_and_for_other_tenan
 def test_a_destination_that_begins_to_hang_leaves_another_tenant_half_of_the_reserve(
     api, make_api, make_receiver, send_batch, worker, monkeypatch
 ):
-    monkeypatch.setattr(slots, "JAMMED_SECONDS", 0.2)
+    monkeypatch.setattr(scheduler, "JAMMED_SECONDS", 0.2)
     receivers, clients = [make_receiver(), make_receiver()], [api, make_api()]
     worker.start()
     for receiver, client in zip(receivers, clients, strict=True):
@@ -89,7 +89,7 @@ def test_the_memory_guard_counts_what_is_rendered_and_lets_small_jobs_by(api, se
     checks = len(sendgrid.requests)
     sendgrid.hang()
     worker.start()
-    sendgrid.server.wait_for(checks + slots.TENANT_BYTES // 4_000_000)
+    sendgrid.server.wait_for(checks + scheduler.TENANT_BYTES // 4_000_000)
 
     api.wait_for(api.send_webhook(url=receiver.url)["jobId"])
 

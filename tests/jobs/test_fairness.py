@@ -1,6 +1,6 @@
 from collections import Counter
 
-from jobs import slots
+from jobs.engine import scheduler
 
 
 def targets(requests):
@@ -58,7 +58,7 @@ def test_higher_priority_goes_first_past_the_tenants_own_backlog(api, receiver, 
 
 
 def test_a_lane_that_has_gone_unserved_goes_before_higher_priority(api, receiver, send_batch, worker, monkeypatch):
-    monkeypatch.setattr(slots, "STARVING_SECONDS", 0.05)
+    monkeypatch.setattr(scheduler, "STARVING_SECONDS", 0.05)
     send_batch(api, [{"url": f"{receiver.url}/critical", "priority": 1}] * 100)
     api.send_webhook(url=f"{receiver.url}/low", priority=10)
 

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
+from jobs.engine.recording import FIRST_LINES_KEPT, LAST_LINES_KEPT
 from jobs.models import Job
-from jobs.recording import FIRST_LINES_KEPT, LAST_LINES_KEPT
 from tests.support.ports import free_port
 from tests.support.receiver import Reply
 

@@ -6,11 +6,11 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from jobs.lanes import Lane
+from jobs.engine.claiming import Rotation, Turn
+from jobs.engine.recording import record
+from jobs.engine.sending import prepare, send
 from jobs.models import Job, Window
-from jobs.recording import record
-from jobs.sending import prepare, send
-from jobs.turns import Rotation, Turn
+from jobs.options import Lane
 
 # Not the hot path's own: transactions, and the key and tenant, which are read at most once a second.
 UNCOUNTED = ("BEGIN", "COMMIT", "tenants_apikey", "tenants_tenant")

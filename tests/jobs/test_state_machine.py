@@ -8,13 +8,13 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from jobs import leases, sweeper
-from jobs.lanes import Lane
+from jobs.engine import leases, sweeper
+from jobs.engine.claiming import Rotation, Turn
+from jobs.engine.recording import record
+from jobs.engine.sending import Result
 from jobs.models import Job, Pause, Window
-from jobs.outcomes import Accepted, Rejected, Report, Throttled, TryLater, Unknown
-from jobs.recording import record
-from jobs.sending import Result
-from jobs.turns import Rotation, Turn
+from jobs.options import Lane
+from jobs.outcomes import Accepted, AttemptResult, Rejected, Throttled, TryLater, Unknown
 from tests.support.dates import LATER
 
 OUTCOMES = [Accepted(), Rejected("no", "No"), TryLater("busy", "Busy"), Unknown("lost", "Lost"), Throttled("a", "A", 0)]
@@ -72,7 +72,7 @@ class Engine(RuleBasedStateMachine):
     def record(self, index, outcome):
         """The claim may be an old one, as from a worker that was frozen, or one that has been recorded before."""
         claim = self.claims[-1 - index % len(self.claims)]
-        record([Result(claim, Report(outcome))])
+        record([Result(claim, AttemptResult(outcome))])
         job = self.jobs[str(claim.job.id)]
         if job.claim is not claim:
             return

@@ -1,6 +1,6 @@
 from datetime import UTC, datetime, timedelta, timezone
 
-from notifykit.core.envelope import iso_time
+from notifykit.core.api.envelope import iso_time
 
 
 def soon(seconds):

@@ -9,14 +9,14 @@ from django.utils import timezone
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from jobs import sweeper, windows
-from jobs.lanes import Lane
+from jobs.engine import sweeper, windows
+from jobs.engine.claiming import Limits, Rotation, Turn
 from jobs.models import Campaign, Job, PastPause, Pause, Window
+from jobs.options import Lane
 from jobs.pauses import resume, unpaused_lanes
 from jobs.retention import purge_leftovers
-from jobs.turns import Limits, Rotation, Turn
+from notifykit.core.db.sql import insert
 from notifykit.core.ids import new_id
-from notifykit.core.sql import insert
 
 KINDS = [("webhook", 5)]
 

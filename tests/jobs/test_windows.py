@@ -2,9 +2,9 @@ import threading
 
 import pytest
 
-from jobs import windows
+from jobs.engine import windows
+from jobs.engine.claiming import Rotation, Turn
 from jobs.models import Job
-from jobs.turns import Rotation, Turn
 from tests.support.receiver import Reply
 
 

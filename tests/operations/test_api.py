@@ -4,14 +4,14 @@ import pytest
 from django.utils import timezone
 
 from jobs.models import Job
-from notifykit.core.rotation import rotate
+from notifykit.core.encryption import rotate
 from operations import storing
 from operations.models import Input, Operation
 from tenants.deletion import erase
 from tenants.models import Tenant
 from tests.campaigns.conftest import people
-from tests.erasure.conftest import tables_with  # noqa: F401
 from tests.operations.conftest import ASYNC, SINCE, finish_all, read, start_upload
+from tests.recipients.erasure.conftest import tables_with  # noqa: F401
 
 pytestmark = pytest.mark.only_on("embedded")
 

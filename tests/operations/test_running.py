@@ -8,10 +8,11 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from campaigns.models import StagedRow, Template, Upload
+from campaigns.models import StagedRow, Upload
+from content.models import Template
 from jobs import chores
 from jobs.campaigns import finish_abandoned_cancellations, jobs_to_cancel
-from jobs.channels import Sender
+from jobs.channels import Caller
 from jobs.models import Job, Pause, Recipient
 from jobs.search import jobs_of
 from notifykit.core.ids import new_id
@@ -200,7 +201,7 @@ def test_an_operation_that_keeps_losing_its_worker_fails(api):
 
 @pytest.mark.only_on("embedded")
 def test_each_batch_starts_at_its_place_in_an_index(tenant):
-    for jobs in jobs_of(Sender(tenant)), jobs_to_cancel(tenant, Pause(campaign="sale"), ["ready"]):
+    for jobs in jobs_of(Caller(tenant)), jobs_to_cancel(tenant, Pause(campaign="sale"), ["ready"]):
         plan = jobs.filter(id__gt=new_id()).order_by("id").values_list("id").explain()
 
         assert "id>?" in plan

@@ -3,7 +3,7 @@
 import pytest
 
 from jobs.outcomes import AccountFault, Declined, Deferred, Outage, Throttled, TryLater, Unknown
-from providers.adapters import ADAPTERS
+from providers.base import ADAPTERS
 from providers.failover import combined
 from tests.support.smtp import DROP
 

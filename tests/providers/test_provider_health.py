@@ -1,9 +1,10 @@
 import pytest
 from django.utils import timezone
 
+from emails.message import Email
+from emails.models import PlatformMessage
 from jobs.models import Alert, Job
-from providers.emails import Email
-from providers.models import PlatformMessage, Provider
+from providers.models import Provider
 from tenants.models import Member, User
 from tests.support.vendors import connect
 

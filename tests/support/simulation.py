@@ -17,7 +17,7 @@ CHORES_EVERY = timedelta(minutes=10)
 
 class Simulation:
     def __init__(self):
-        from jobs.turns import Rotation
+        from jobs.engine.claiming import Rotation
 
         self.time = self.start = self.chores_due = datetime.now(UTC)
         self.rotations = defaultdict(Rotation)
@@ -54,13 +54,13 @@ class Simulation:
 
     def work(self):
         """Send all that can be sent now, and return when the holds on the rest end."""
-        from jobs import sweeper
         from jobs.channels import CHANNELS
+        from jobs.engine import sweeper
+        from jobs.engine.claiming import Turn
+        from jobs.engine.queries import ready_lanes
+        from jobs.engine.recording import record
+        from jobs.engine.sending import Prepared, prepare, send
         from jobs.options import Priority
-        from jobs.recording import record
-        from jobs.sending import Prepared, prepare, send
-        from jobs.streams import ready_lanes
-        from jobs.turns import Turn
 
         while True:
             swept = sweeper.sweep()
@@ -73,14 +73,15 @@ class Simulation:
                 return [turn.held_until for turn in turns]
 
     def do_chores(self):
-        from jobs import time_limit, watch
+        from jobs import time_limit
+        from jobs.monitoring import health as watch
         from providers import health
         from webhooks.endpoints import outages
 
         if self.time >= self.chores_due:
             self.chores_due = self.time + max(CHORES_EVERY, (self.time - self.start) / 10)
             list(time_limit.fail_held_jobs())
-            for chore in health.report_outages, outages.report_outages, watch.watch_pauses:
+            for chore in health.report_provider_outages, outages.report_endpoint_outages, watch.watch_pauses:
                 chore()
 
 

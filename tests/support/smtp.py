@@ -12,7 +12,7 @@ import pytest
 import trustme
 from aiosmtpd.smtp import SMTP, AuthResult
 
-from notifykit.core.sockets import tls_context
+from notifykit.core.net.sockets import tls_context
 
 HANG = "hang"
 DROP = "drop"

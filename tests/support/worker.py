@@ -15,7 +15,7 @@ class WorkerRunner:
         self.running = None
 
     def start(self, **options):
-        from jobs.worker import Worker
+        from jobs.engine.worker import Worker
 
         assert self.running is None, "A worker is already running."
         self.running = Worker(**options)

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from jobs import usage
 from jobs.models import Job
-from tenants import rates
+from tenants import limits as rates
 from tenants.models import Tenant, Usage
 from tests.support.ports import free_port
 from tests.support.threads import at_once

@@ -8,19 +8,19 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from jobs import switches
+from jobs import destinations
 from jobs.actions import fail, in_batches
-from jobs.channels import Sender
+from jobs.channels import Caller
 from jobs.intake import enqueue
 from jobs.models import PENDING, Job, State
 from jobs.outcomes import Rejected
 from jobs.search import jobs_of
+from notifykit.core.api.fields import Fields
 from notifykit.core.errors import Invalid, NotFound
-from notifykit.core.fields import Fields
 from operations.bulk import retry_each
 from operations.kinds import Kind, Run, Steps
 from tenants.models import Tenant
-from webhooks import secrets
+from webhooks import signing
 from webhooks.endpoints.events import notification_for, payload_of
 from webhooks.endpoints.schema import STATUS_EVENTS
 from webhooks.models import CHANNEL, Endpoint
@@ -43,7 +43,7 @@ def find_endpoint(tenant: Tenant, endpoint_id: UUID | str) -> Endpoint:
 @transaction.atomic
 def create_endpoint(tenant: Tenant, fields: Fields) -> tuple[Endpoint, str]:
     """`fields` are those of `NewEndpoint`, validated. Gives the secret too, which is never shown again."""
-    secrets.lock(tenant)
+    signing.lock(tenant)
     endpoint = Endpoint(tenant=tenant, consumer=fields.get("consumer", ""))
     if tenant.endpoints.count() >= MAX_ENDPOINTS:
         raise Invalid(f"A tenant can have at most {MAX_ENDPOINTS:,} endpoints")
@@ -58,8 +58,8 @@ def create_endpoint(tenant: Tenant, fields: Fields) -> tuple[Endpoint, str]:
 @transaction.atomic
 def change_endpoint(endpoint: Endpoint, fields: Fields) -> Endpoint:
     """`fields` are those of `EndpointChange`, validated. Jobs that are waiting follow a new URL."""
-    secrets.lock(endpoint.tenant)
-    switches.lock(*place_of(endpoint))
+    signing.lock(endpoint.tenant)
+    destinations.lock(*place_of(endpoint))
     lock(endpoint)
     was_enabled = endpoint.enabled
     # The URL is shown without its login, so sending back what was shown must not drop that.
@@ -72,9 +72,9 @@ def change_endpoint(endpoint: Endpoint, fields: Fields) -> Endpoint:
         endpoint.disabled_reason = Endpoint.Off.MANUAL if was_enabled else ""
     endpoint.save()
     if not endpoint.enabled:
-        switches.switch_off(*place_of(endpoint))
+        destinations.switch_off(*place_of(endpoint))
     elif moved or not was_enabled:
-        switches.switch_on(*place_of(endpoint))
+        destinations.switch_on(*place_of(endpoint))
     return endpoint
 
 
@@ -91,7 +91,7 @@ def subscribe(endpoint: Endpoint, event_types: list[str]) -> None:
 def delete_endpoint(endpoint: Endpoint) -> None:
     """Its waiting jobs fail. Its window is left open, so one that this misses fails as soon as its turn comes."""
     with transaction.atomic():
-        switches.switch_on(*place_of(endpoint))
+        destinations.switch_on(*place_of(endpoint))
         lock(endpoint)
         Endpoint.objects.filter(id=endpoint.id).delete()
     in_batches(partial(fail, failure=DELETED), jobs_to(endpoint).filter(state__in=PENDING))
@@ -100,13 +100,13 @@ def delete_endpoint(endpoint: Endpoint) -> None:
 @transaction.atomic
 def rotate_endpoint_secret(endpoint: Endpoint, *, secret: str | None = None, immediately: bool = False) -> str:
     lock(endpoint)
-    return secrets.replace_secret(endpoint.secrets, endpoint.owner("secret"), secret=secret, immediately=immediately)
+    return signing.replace_secret(endpoint.secrets, endpoint.owner("secret"), secret=secret, immediately=immediately)
 
 
 def send_test_event(endpoint: Endpoint) -> UUID:
     """An ordinary job, whatever types the endpoint subscribes to."""
     payload = payload_of(TEST_EVENT, {"endpointId": endpoint.id}, timezone.now())
-    return enqueue(Sender(endpoint.tenant), [notification_for(endpoint, payload)])[0].job_id
+    return enqueue(Caller(endpoint.tenant), [notification_for(endpoint, payload)])[0].job_id
 
 
 def replay_run(endpoint: Endpoint, since: datetime) -> Run:
@@ -123,7 +123,7 @@ REPLAY = Kind("replay", replay_failures)
 
 
 def jobs_to(endpoint: Endpoint) -> QuerySet[Job]:
-    return jobs_of(Sender(endpoint.tenant)).filter(channel=CHANNEL, destination=endpoint.destination)
+    return jobs_of(Caller(endpoint.tenant)).filter(channel=CHANNEL, destination=endpoint.destination)
 
 
 def place_of(endpoint: Endpoint) -> tuple[UUID, str, str]:

@@ -4,15 +4,14 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.api.replies import Count, Receipts, ReceiptShape
 from jobs.api.sending import IntakeView
-from jobs.api.shapes import Shape, TextOrNull, show_receipt
-from jobs.channels import Sender
+from jobs.api.serializers import Count, Receipts, ReceiptShape, Shape, TextOrNull, show_receipt
+from jobs.channels import Caller
 from jobs.idempotency import Receipt
-from jobs.validation import Notification
-from notifykit.core.fields import Moment, validated
-from notifykit.core.openapi.calls import Page, documented
-from notifykit.core.pagination import page_of
+from jobs.intake import JobRequest
+from notifykit.core.api.fields import AwareDateTimeField, validated
+from notifykit.core.api.openapi.calls import Page, documented
+from notifykit.core.api.pagination import page_of
 from operations.api import OperationShape, respond
 from tenants.api import SendingAPIView, TenantAPIView
 from tenants.models import ApiKey
@@ -32,7 +31,7 @@ class EndpointShape(Shape):
     enabled = serializers.BooleanField()
     disabledReason = TextOrNull(source="disabled_reason", help_text="`manual`, or `gone` if it answered 410.")
     destination = serializers.CharField(help_text="What its jobs show, and what a pause takes.")
-    createdAt = Moment(source="created_at")
+    createdAt = AwareDateTimeField(source="created_at")
 
 
 class CreatedEndpoint(EndpointShape):
@@ -107,5 +106,5 @@ class EventView(IntakeView):
         """Makes a job for each endpoint that has the same `consumer` and wants this `type`: all of them, or none."""
         return self.accept(request)
 
-    def notifications(self, sender: Sender, data: object) -> list[Notification]:
+    def notifications(self, sender: Caller, data: object) -> list[JobRequest]:
         return fan_out(sender.tenant, validated(EventRequest, data))

@@ -7,18 +7,17 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from jobs import switches, time_limit
+from jobs import destinations, time_limit
 from jobs.channels import Delivery
-from jobs.outcomes import Call, Rejected, Report, Throttled, TryLater
-from notifykit.core.sql import adapted, marks
+from jobs.outcomes import AttemptResult, Call, Rejected, Throttled, TryLater
+from notifykit.core.db.sql import adapted, placeholders
 from tenants.models import Tenant
 from tenants.notices import notify_owners
 from webhooks.endpoints.actions import place_of
-from webhooks.messages import Webhook, to_webhook
 from webhooks.models import Endpoint, endpoint_id_in
 from webhooks.schema import basic_authorization
-from webhooks.secrets import unseal
-from webhooks.sending import Parcel, attempt
+from webhooks.sending import Parcel, Webhook, attempt, to_webhook
+from webhooks.signing import unseal
 
 GONE = Throttled("http_410", "The receiver answered 410, which switches its endpoint off")
 
@@ -30,7 +29,7 @@ def parcels_for(tenant: Tenant, deliveries: Sequence[Delivery]) -> dict[UUID, Pa
     sql = f"""
         SELECT endpoint.id, tenant_id, sealed_url, sealed FROM webhooks_endpoint endpoint
         JOIN webhooks_endpointsecret secret ON endpoint_id = endpoint.id
-        WHERE endpoint.id IN {marks(ids)} AND tenant_id = %s AND (expires_at IS NULL OR expires_at > %s)
+        WHERE endpoint.id IN {placeholders(ids)} AND tenant_id = %s AND (expires_at IS NULL OR expires_at > %s)
         ORDER BY secret.id
     """
     rows = list(Endpoint.objects.raw(sql, adapted([*ids, tenant.id, timezone.now()])))
@@ -65,7 +64,7 @@ def attempt_endpoint(parcel: Parcel) -> Call:
     return call
 
 
-def switch_off_gone(tenant: Tenant, sent: Sequence[tuple[Parcel, Report]]) -> None:
+def switch_off_gone(tenant: Tenant, sent: Sequence[tuple[Parcel, AttemptResult]]) -> None:
     """The recording transaction holds these endpoints' windows, so nobody else is changing them."""
     gone = {
         (parcel.endpoint_id, parcel.webhook.url)
@@ -76,7 +75,7 @@ def switch_off_gone(tenant: Tenant, sent: Sequence[tuple[Parcel, Report]]) -> No
         still_on = tenant.endpoints.filter(id=endpoint_id, disabled_reason="")
         if (endpoint := still_on.first()) and endpoint.url == url:  # A 410 from its old URL says nothing of its new.
             still_on.update(disabled_reason=Endpoint.Off.GONE)
-            switches.switch_off(*place_of(endpoint))
+            destinations.switch_off(*place_of(endpoint))
             notify_owners(
                 tenant, "webhooks/endpoint_gone_email.txt", {"endpoint": endpoint, "limit": time_limit.limit_in_words()}
             )

@@ -1,23 +1,35 @@
 """An event becomes one ordinary job for each endpoint that wants it."""
 
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime
 from fnmatch import fnmatchcase
+from typing import NamedTuple
+from uuid import UUID
 
+from django.db import transaction
 from django.utils import timezone
 
-from jobs import ordering
-from jobs.models import RetryRule
-from jobs.validation import Notification
-from notifykit.core.envelope import to_json
-from notifykit.core.fields import Fields
+from jobs.channels import Caller
+from jobs.intake import JobRequest, enqueue
+from jobs.models import Job, JobEvent, Recipient, RetryRule, scoped_ordering_key
+from jobs.outcomes import FAILURE_EVENTS, Call
+from notifykit.core.api.envelope import to_json
+from notifykit.core.api.fields import Fields
+from notifykit.core.db.outages import is_outage
+from notifykit.core.db.sql import load, placeholders
+from notifykit.core.logging import bare_traceback
+from tenants.lifecycle import PLATFORM_ID, cached_tenant
 from tenants.models import Tenant
-from webhooks.messages import for_endpoint
-from webhooks.models import CHANNEL, Endpoint
+from webhooks.endpoints.schema import STATUS_EVENTS
+from webhooks.models import CHANNEL, Endpoint, endpoint_id_in
+from webhooks.sending import for_endpoint
 
 ATTEMPTS = 10
 
 
-def fan_out(tenant: Tenant, event: Fields) -> list[Notification]:
+def fan_out(tenant: Tenant, event: Fields) -> list[JobRequest]:
     payload = payload_of(event["type"], event["data"], timezone.now())
     endpoints = Endpoint.objects.filter(tenant=tenant, consumer=event.get("consumer", "")).only("event_types")
     return [
@@ -33,9 +45,80 @@ def payload_of(name: str, data: object, at: datetime) -> str:
 
 def notification_for(
     endpoint: Endpoint, payload: str, *, ordering_key: str | None = None, is_status: bool = False
-) -> Notification:
+) -> JobRequest:
     options: Fields = {"maxAttempts": ATTEMPTS}
     if ordering_key:
-        options["orderingKey"] = ordering.scoped(ordering_key, endpoint.id)
+        options["orderingKey"] = scoped_ordering_key(ordering_key, endpoint.id)
     message = for_endpoint(endpoint.id, payload)
-    return Notification(CHANNEL, message, options, counted=not is_status, silent=is_status, retry_rule=RetryRule.TIME)
+    return JobRequest(CHANNEL, message, options, counted=not is_status, silent=is_status, retry_rule=RetryRule.TIME)
+
+
+# Status events tell a tenant's own endpoints what became of its jobs, in the transaction that makes the change.
+#
+# They have no ordering key and take no quota, so storing one waits for no lock.
+
+logger = logging.getLogger(__name__)
+
+
+class Change(NamedTuple):
+    name: str
+    job: Job
+    event: JobEvent | None = None
+
+
+def report_endings(ended: Sequence[Job], calls: Sequence[tuple[Job, Call]]) -> None:
+    report([Change(f"job.{job.state}", job) for job in ended])
+
+
+def report_events(events: Sequence[JobEvent]) -> None:
+    report([Change(f"{event.job.channel}.{event.type}", event.job, event) for event in events])
+
+
+def report(changes: Sequence[Change]) -> None:
+    by_tenant: dict[UUID, list[Change]] = defaultdict(list)
+    for change in changes:
+        job = change.job
+        if change.name in STATUS_EVENTS and not (job.silent or job.test or job.tenant_id == PLATFORM_ID):
+            by_tenant[job.tenant_id].append(change)
+    if not by_tenant:
+        return
+    sql = f"SELECT * FROM webhooks_endpoint WHERE wants_status AND tenant_id IN {placeholders(by_tenant)}"
+    for endpoint in load(Endpoint, sql, *by_tenant):
+        if wanted := [change for change in by_tenant[endpoint.tenant_id] if change.name in endpoint.event_types]:
+            try:
+                tell(endpoint, wanted)
+            except Exception as error:  # Losing the change itself would send its job again.
+                if is_outage(error):
+                    raise
+                extra = {"tenant_id": endpoint.tenant_id, "trace": bare_traceback(error)}
+                logger.error("Status events for %s were lost to %s", endpoint, type(error).__name__, extra=extra)
+
+
+@transaction.atomic
+def tell(endpoint: Endpoint, changes: Sequence[Change]) -> None:
+    if (tenant := cached_tenant(endpoint.tenant_id)) is None:
+        return
+    recipients: dict[UUID, list[str]] = defaultdict(list)
+    rows = Recipient.objects.filter(job__in=[change.job.id for change in changes if change.event is None])
+    for job_id, key in rows.order_by("id").values_list("job", "key"):
+        recipients[job_id].append(key)
+    payloads = [payload_for(change, recipients[change.job.id]) for change in changes]
+    enqueue(Caller(tenant), [notification_for(endpoint, payload, is_status=True) for payload in payloads])
+
+
+def payload_for(change: Change, recipients: list[str]) -> str:
+    name, job, event = change
+    data: Fields = {
+        "jobId": job.id,
+        "type": job.channel,
+        "status": job.status,
+        "campaign": job.campaign or None,
+        "endpointId": endpoint_id_in(job.destination),
+    }
+    if event:
+        error = event.detail if event.type in FAILURE_EVENTS else ""  # That of a click is the link, which is content.
+        data |= {"recipient": event.recipient or None, "errorCode": None, "errorMessage": error or None}
+        return payload_of(name, data, event.occurred_at)
+    data |= {"recipient": next(iter(recipients), None), "recipients": recipients}
+    data |= {"errorCode": job.error_code or None, "errorMessage": job.error_message or None}
+    return payload_of(name, data, job.finished_at or timezone.now())

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from django.db import transaction
 from django.db.models import QuerySet
 
-from jobs import downtime, time_limit
+from jobs import destinations, time_limit
 from jobs.alerts import alert
 from jobs.models import Window
 from tenants.models import Tenant
@@ -22,9 +22,9 @@ def endpoint_windows() -> QuerySet[Window]:
 
 
 @transaction.atomic
-def report_outages() -> None:
+def report_endpoint_outages() -> None:
     """Endpoints that go down together, as when they share a host, are told of in one email."""
-    down, recovered = downtime.take_news(endpoint_windows())
+    down, recovered = destinations.take_news(endpoint_windows())
     for tenant, pairs in by_tenant(recovered):
         alert(f"All clear: an endpoint of {tenant} is taking events again.", count=len(pairs))
         notify_owners(tenant, "webhooks/endpoints_recovered_email.txt", listing(pairs))

@@ -6,8 +6,8 @@ from typing import Any
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
-from notifykit.core.fields import Flag, Line, Moment, Raw, Schema
-from notifykit.core.pagination import PageQuery
+from notifykit.core.api.fields import AwareDateTimeField, RawJsonField, Schema, SingleLineField, StrictBooleanField
+from notifykit.core.api.pagination import PageQuery
 from webhooks.schema import Url
 
 STATUS_EVENTS = (
@@ -28,7 +28,7 @@ PATTERN = re.compile(rf"({WORD}|\*)(\.({WORD}|\*))*")
 NAME_RULE = "must be words of ASCII letters, digits, _, -, : or /, joined by dots, such as order.paid"
 
 
-class EventPattern(Line):
+class EventPattern(SingleLineField):
     def to_internal_value(self, data: object) -> str:
         pattern = super().to_internal_value(data)
         if not PATTERN.fullmatch(pattern):
@@ -51,29 +51,29 @@ class EventTypes(serializers.ListField):
 class NewEndpoint(Schema):
     url = Url()
     eventTypes = EventTypes()
-    consumer = Line(max_length=255, required=False)
-    secret = Line(max_length=200, required=False)
+    consumer = SingleLineField(max_length=255, required=False)
+    secret = SingleLineField(max_length=200, required=False)
 
 
 class EndpointChange(Schema):
     url = Url(required=False)
     eventTypes = EventTypes(required=False)
-    enabled = Flag(required=False)
+    enabled = StrictBooleanField(required=False)
 
 
 class EndpointQuery(PageQuery):
-    consumer = Line(max_length=255, required=False)
+    consumer = SingleLineField(max_length=255, required=False)
 
 
 class ReplayRequest(Schema):
-    since = Moment(error_messages={"required": "is required"})
+    since = AwareDateTimeField(error_messages={"required": "is required"})
 
 
 class EventRequest(Schema):
-    type = Line(max_length=200)
-    data = Raw()  # type: ignore[assignment]
-    consumer = Line(max_length=255, required=False)
-    orderingKey = Line(max_length=255, required=False, trim_whitespace=False)
+    type = SingleLineField(max_length=200)
+    data = RawJsonField()  # type: ignore[assignment]
+    consumer = SingleLineField(max_length=255, required=False)
+    orderingKey = SingleLineField(max_length=255, required=False, trim_whitespace=False)
 
     def validate_type(self, name: str) -> str:
         if not NAME.fullmatch(name):

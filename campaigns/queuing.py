@@ -1,0 +1,181 @@
+"""From staged rows to ordinary jobs. Whoever holds an upload's row may queue its next batch."""
+
+import json
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import F, Max, Min, Q, QuerySet
+from django.utils import timezone
+
+from campaigns.models import Mailed, StagedRow, Upload
+from emails.message import Email
+from jobs.channels import Caller, Message
+from jobs.intake import JobRequest, new_job, store
+from jobs.models import Campaign
+from jobs.options import Priority
+from notifykit.core.db.batches import BATCH, batches_of_ids, delete_in_batches
+from notifykit.core.db.sql import fetch, insert_values, placeholders
+from notifykit.core.errors import Conflict
+from notifykit.core.ids import new_id
+from operations.kinds import Run, Steps
+from recipients.erasure import Person, erase_from_jobs
+from recipients.suppressions.lists import hashes_of
+from tenants.limits import give_back_quota, take_quota
+
+# Whom a campaign has mailed. Addresses here are `Mailbox.key`s.
+
+
+def unmailed_among(campaign: Campaign, emails: Collection[str]) -> dict[str, str]:
+    """Gives the digest of each. The tenant must have its hash key."""
+    hashes = hashes_of(campaign.tenant_id, emails)
+    digests = {email: hashes[email][-32:] for email in emails}
+    query = f"SELECT digest FROM campaigns_mailed WHERE campaign_id = %s AND digest IN {placeholders(digests)}"
+    marked = {digest for (digest,) in fetch(query, campaign.id, *digests.values())}
+    return {email: digest for email, digest in digests.items() if digest not in marked}
+
+
+def mark_mailed(campaign: Campaign, emails: Collection[str]) -> Collection[str]:
+    """Gives those that were not marked before. The caller's transaction holds the campaign's row."""
+    new = unmailed_among(campaign, emails)
+    insert_values(Mailed, [(campaign.id, digest) for digest in new.values()])
+    return new.keys()
+
+
+KEPT = timedelta(hours=1)
+ABANDONED = timedelta(seconds=15)
+EXPIRED = "This upload has expired. Upload the file again"
+
+
+@transaction.atomic
+def accept(upload_id: UUID, send_at: datetime | None) -> None:
+    """Once this commits, every row will be sent, even if this process dies."""
+    now, held = timezone.now(), Upload.objects.select_for_update(no_key=True).filter(id=upload_id).first()
+    if held and held.accepted_at:
+        return
+    if held is None or held.state != Upload.State.STAGED:
+        raise Conflict(EXPIRED)
+    held.state, held.send_at, held.accepted = Upload.State.ACCEPTED, send_at, held.rows.count()
+    held.report, held.accepted_at, held.touched_at = None, now, now
+    held.save()
+    Campaign.objects.bulk_create([Campaign(tenant=held.tenant, name=held.campaign)], ignore_conflicts=True)
+    take_quota(held.tenant, ["email"] * held.accepted)
+
+
+def queue(upload_id: UUID) -> Iterator[None]:
+    """By ranges of row numbers: for "the next few", PostgreSQL sorts all the rest until it has analysed them."""
+    span = StagedRow.objects.filter(upload=upload_id).aggregate(
+        first=Min("number", default=1), last=Max("number", default=0)
+    )
+    for first in range(span["first"], span["last"] + 1, BATCH):
+        if not queue_batch(upload_id, first):
+            return
+        yield
+    close(Upload.objects.filter(id=upload_id, state=Upload.State.ACCEPTED))
+
+
+@transaction.atomic
+def queue_batch(upload_id: UUID, first: int) -> bool:
+    accepted = Upload.objects.filter(id=upload_id, state=Upload.State.ACCEPTED, tenant__deleted_at=None)
+    upload = accepted.select_related("tenant").select_for_update(no_key=True, of=["self"]).first()
+    if upload is None:
+        return False
+    waiting = upload.rows.filter(number__gte=first, number__lt=first + BATCH)
+    rows = list(waiting.order_by("number").select_for_update())
+    if not rows:
+        return True
+    campaign = Campaign.objects.select_for_update(no_key=True).get(tenant=upload.tenant, name=upload.campaign)
+    unmailed = mark_mailed(campaign, [row.email for row in rows])
+    sender, now = Caller(upload.tenant), timezone.now()
+    notifications = [notification_of(upload, row) for row in rows if row.email in unmailed]
+    store(sender, {new_job(sender, one, now): one for one in notifications})
+    waiting.delete()
+    Upload.objects.filter(id=upload_id).update(queued=F("queued") + len(notifications), touched_at=now)
+    return True
+
+
+def notification_of(upload: Upload, row: StagedRow) -> JobRequest:
+    options = {"campaign": upload.campaign, "priority": Priority.LOW}
+    email, job_id = Email.from_bytes(bytes(row.body)), new_id()
+    # A job's id is the time of its making, and the time to send may have been chosen since the row was read.
+    marketing, draft = email.marketing and email.marketing._replace(job_id=str(job_id)), email.draft
+    if draft and upload.send_at and upload.send_at > datetime.fromisoformat(draft.now):
+        draft = draft._replace(now=upload.send_at.astimezone(UTC).isoformat())
+    body = replace(email, marketing=marketing, draft=draft).to_bytes()
+    message = Message(
+        row.destination,
+        body,
+        recipients=(email.to[0].key,),
+        path=email.path,
+        rendered_size=row.rendered_size,
+        job_id=job_id,
+    )
+    return JobRequest("email", message, options | ({"sendAt": upload.send_at} if upload.send_at else {}))
+
+
+@transaction.atomic
+def close(uploads: QuerySet[Upload]) -> None:
+    """No more of their rows become jobs, and the quota for those comes back."""
+    still_open = uploads.exclude(state=Upload.State.CLOSED)
+    for upload in list(still_open.order_by("id").select_for_update(no_key=True, of=["self"])):
+        Upload.objects.filter(id=upload.id).update(state=Upload.State.CLOSED, report=None, touched_at=timezone.now())
+        if upload.accepted_at:
+            give_back_quota(upload.tenant, "email", upload.accepted - upload.queued, taken_at=upload.accepted_at)
+
+
+def discard(upload: Upload) -> None:
+    close(Upload.objects.filter(id=upload.id, state=Upload.State.STAGED))
+
+
+def being_queued(campaign: Campaign) -> QuerySet[Upload]:
+    return Upload.objects.filter(tenant=campaign.tenant_id, campaign=campaign.name, state=Upload.State.ACCEPTED)
+
+
+def count_unqueued(campaign: Campaign) -> int:
+    return StagedRow.objects.filter(upload__in=being_queued(campaign)).count()
+
+
+def stop_queuing(campaign: Campaign) -> None:
+    close(being_queued(campaign))
+
+
+def tend_uploads() -> Iterator[None]:
+    """Finish those whose request died, and delete what will never be sent."""
+    now = timezone.now()
+    abandoned = Upload.objects.filter(state=Upload.State.ACCEPTED, touched_at__lt=now - ABANDONED)
+    for upload_id in list(abandoned.values_list("id", flat=True)):
+        yield from queue(upload_id)
+    old = Q(touched_at__lt=now - KEPT)
+    if (unsent := Upload.objects.filter(old, state=Upload.State.STAGED)).exists():
+        close(unsent)
+    closed = Upload.objects.filter(state=Upload.State.CLOSED)
+    for upload_id in list(closed.values_list("id", flat=True)):
+        yield from delete_in_batches(StagedRow.objects.filter(upload=upload_id))
+    yield from delete_in_batches(closed.filter(old))
+
+
+def erase_from_uploads(person: Person) -> Iterator[None]:
+    uploads = Upload.objects.filter(tenant=person.tenant)
+    with transaction.atomic():
+        StagedRow.objects.filter(upload__in=uploads, email=person.key).delete()
+    for upload in list(uploads.filter(state=Upload.State.STAGED)):
+        if (yield from mentions(upload, person)):
+            discard(upload)
+    for upload_id in list(uploads.filter(state=Upload.State.ACCEPTED).values_list("id", flat=True)):
+        yield from queue(upload_id)
+    yield from delete_in_batches(StagedRow.objects.filter(upload__in=uploads.filter(state=Upload.State.CLOSED)))
+    # Rows may have become jobs since the jobs were searched.
+    if uploads.filter(accepted_at__isnull=False, touched_at__gte=person.asked_at).exists():
+        yield from erase_from_jobs(person, Run(person.tenant, {}))
+
+
+def mentions(upload: Upload, person: Person) -> Steps[bool]:
+    if person.is_in(json.dumps(upload.report, ensure_ascii=False)):
+        return True
+    for ids in batches_of_ids(upload.rows.all()):
+        if any(person.is_in(bytes(body)) for body in upload.rows.filter(pk__in=ids).values_list("body", flat=True)):
+            return True
+        yield
+    return False

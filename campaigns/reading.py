@@ -1,0 +1,238 @@
+"""Read a file of recipients, and stage the rows that are to be mailed."""
+
+import zlib
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from io import BytesIO
+from itertools import islice
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from campaigns.models import StagedRow, Upload
+from campaigns.queuing import EXPIRED, close, unmailed_among
+from campaigns.rows import BadRow, GoodRow, Report, RowReader, template_called
+from content.fields import TemplateName
+from content.library import MARGIN
+from content.models import Template
+from emails.fields import MailboxField
+from jobs.models import Campaign
+from jobs.options import CampaignName, SendAt
+from notifykit.core.api.fields import Fields, KeywordField, Schema, validated
+from notifykit.core.db.batches import BATCH
+from notifykit.core.db.sql import insert_values
+from notifykit.core.errors import Conflict, Invalid, Problem, TooLarge
+from notifykit.core.spreadsheets import Row, Sheet, read_sheet
+from operations.kinds import Run, Steps
+from providers.models import Provider
+from recipients.suppressions.files import EMAIL_HEADINGS
+from recipients.suppressions.lists import suppressed_among
+from tenants.models import Tenant
+
+
+class Switch(KeywordField):
+    """A flag in a form, where everything is text."""
+
+    def __init__(self) -> None:
+        super().__init__(["true", "false", "1", "0"], default=False)
+
+    def run_validation(self, *data: Any) -> bool:
+        return super().run_validation(*data) in ("true", "1")
+
+
+class UploadFields(Schema):
+    campaign = CampaignName()
+    template = TemplateName()
+    replyTo = MailboxField(required=False)
+    provider = KeywordField(Provider.Type.values, required=False)
+    fallback = KeywordField(Provider.Type.values, required=False)
+    sendAt = SendAt(required=False)
+    skipInvalid = Switch()
+    dryRun = Switch()
+
+    def get_fields(self) -> dict[str, Any]:
+        return {**super().get_fields(), "from": MailboxField(required=False)}
+
+
+MAX_ROWS = 200_000
+NO_ROWS = "has no rows under its header"
+
+
+def sheet_in(content: bytes) -> Sheet:
+    return read_sheet(BytesIO(content), EMAIL_HEADINGS)
+
+
+def check_first_row(tenant: Tenant, fields: Fields, content: bytes) -> None:
+    """Raise the refusals that need no more of the file, such as a missing column, template or provider."""
+    reader = RowReader(tenant, template_called(tenant, fields["template"]), fields, sheet_in(content))
+    if (row := next(reader.sheet.rows, None)) is None:
+        raise Invalid(NO_ROWS, field="file")
+    with suppress(BadRow):
+        reader.read(row)
+
+
+def pin_template(run: Run) -> None:
+    """Note the template's version, because the tenant may save another while the file waits for a worker."""
+    run.checkpoint["template"] = str(template_called(run.tenant, validated(UploadFields, run.fields)["template"]).id)
+
+
+def pinned_template(run: Run) -> Template:
+    """Return the noted version. Raises if it was retired so long ago that it could be purged before its jobs exist."""
+    versions = Template.objects.filter(tenant=run.tenant).exclude(retired_at__lt=timezone.now() - MARGIN / 2)
+    if template := versions.filter(id=run.checkpoint["template"]).first():
+        return template
+    message = "was changed or deleted hours ago, while the file waited for a worker. Upload the file again"
+    raise Conflict(message, field="template", code="template_changed")
+
+
+def count_rows(content: bytes) -> Steps[int]:
+    """Count the rows, which is far quicker than checking them. Raises for none, and for too many."""
+    count = 0
+    for count, _ in enumerate(sheet_in(content).rows, 1):
+        if count > MAX_ROWS:
+            raise TooLarge(f"has more than {MAX_ROWS:,} rows. Upload it in parts, to the same campaign", field="file")
+        yield
+    if not count:
+        raise Invalid(NO_ROWS, field="file")
+    return count
+
+
+def read_file(run: Run, fields: Fields, *, staging: bool, strict: bool = False) -> Steps[Report]:
+    """Check every row. With `staging`, store the good ones in an upload, whose id is `run.checkpoint["upload"]`.
+
+    With `strict`, a bad row refuses the file.
+    """
+    if not run.stage:
+        total = yield from count_rows(run.file)
+        run.stage, run.total = "checking", total
+    reading = Reading(run, fields, staging=staging, strict=strict)
+    yield from reading.catch_up()
+    yield from reading.read_on()
+    if strict and reading.report.invalid:
+        raise refusal_of(reading.report)
+    reading.report.skipped.sort(key=lambda skipped: skipped["row"])
+    return reading.report
+
+
+def discard_staged(checkpoint: Fields) -> None:
+    if "upload" in checkpoint:
+        close(Upload.objects.filter(id=checkpoint["upload"], state=Upload.State.STAGED))
+
+
+class Reading:
+    """One pass over a file, which starts from the run's checkpoint and moves it on after each batch."""
+
+    def __init__(self, run: Run, fields: Fields, *, staging: bool, strict: bool) -> None:
+        self.run, self.staging, self.strict = run, staging, strict
+        self.reader = RowReader(run.tenant, pinned_template(run), fields, sheet_in(run.file))
+        self.campaign = Campaign.objects.filter(tenant=run.tenant, name=fields["campaign"]).first()
+        if not self.can_resume():
+            self.start_over(fields["campaign"])
+        self.report = Report(**run.checkpoint["report"])
+        self.report.errors, self.report.skipped = [*self.report.errors], [*self.report.skipped]
+        # For each row read so far, 1 if it was good.
+        self.good = bytearray(zlib.decompress(b64decode(run.checkpoint["good"])))
+        self.first_row_of: dict[str, int] = {}
+
+    def can_resume(self) -> bool:
+        """Return False if reading has not begun, or the staged rows have expired since the checkpoint."""
+        checkpoint = self.run.checkpoint
+        if "good" not in checkpoint:
+            return False
+        return not self.staging or Upload.objects.filter(id=checkpoint["upload"], state=Upload.State.STAGED).exists()
+
+    def start_over(self, campaign: str) -> None:
+        run = self.run
+        discard_staged(run.checkpoint)
+        run.checkpoint = {"template": run.checkpoint["template"], "report": {}, "good": packed(b""), "budget": [0, 0]}
+        run.done = 0
+        if self.staging:
+            with transaction.atomic():
+                run.checkpoint["upload"] = str(Upload.objects.create(tenant=run.tenant, campaign=campaign).id)
+                run.save()
+
+    def catch_up(self) -> Iterator[None]:
+        """Pass over the rows before the checkpoint, to learn again which addresses they had."""
+        reader = self.reader
+        for was_good, row in zip(bytes(self.good), reader.sheet.rows, strict=False):
+            if was_good:
+                self.first_row_of.setdefault(reader.recipient(row.cells[reader.sheet.key]).key, row.number)
+            if row.number == self.run.checkpoint.get("previewed"):
+                self.report.preview = reader.preview(reader.read(row))
+            yield
+        reader.budget.items, reader.budget.spent = self.run.checkpoint["budget"]
+
+    def read_on(self) -> Iterator[None]:
+        while len(self.good) < (self.run.total or 0):
+            batch = []
+            for row in islice(self.reader.sheet.rows, BATCH):
+                if first := self.read(row):
+                    batch.append(first)
+                yield
+            self.end_batch(list(mailable(self.run.tenant, self.campaign, batch, self.report)))
+
+    def read(self, row: Row) -> GoodRow | None:
+        """Return the row if it is good and the first with its address. Otherwise count it in the report."""
+        try:
+            good = self.reader.read(row)
+        except BadRow as bad:
+            self.good.append(False)
+            self.report.refuse(row.number, str(bad))
+            return None
+        self.good.append(True)
+        if (first := self.first_row_of.setdefault(good.to.key, row.number)) != row.number:
+            self.report.skip(good, "repeated", f"is also in row {first}")
+            return None
+        return good
+
+    def end_batch(self, rows: Sequence[GoodRow]) -> None:
+        run, report = self.run, self.report
+        report.valid += len(rows)
+        if rows and not report.preview:
+            report.preview, run.checkpoint["previewed"] = self.reader.preview(rows[0]), rows[0].number
+        # The preview can be megabytes, so it is made again instead of being saved with every batch.
+        run.checkpoint |= {"report": asdict(replace(report, preview=None)), "good": packed(self.good)}
+        run.checkpoint["budget"] = [self.reader.budget.items, self.reader.budget.spent]
+        run.done = len(self.good)
+        if self.staging and not (self.strict and report.invalid):
+            with transaction.atomic():
+                stage(run.checkpoint["upload"], rows)
+                run.save()
+
+
+def packed(flags: bytes | bytearray) -> str:
+    return b64encode(zlib.compress(flags, 1)).decode()
+
+
+def stage(upload_id: str, rows: Sequence[GoodRow]) -> None:
+    if not Upload.objects.filter(id=upload_id, state=Upload.State.STAGED).update(touched_at=timezone.now()):
+        raise Conflict(EXPIRED)
+    upload = UUID(upload_id)
+    staged = [(upload, number, to.key, one.destination, one.body, one.rendered_size) for number, to, _, one in rows]
+    insert_values(StagedRow, staged)
+
+
+def refusal_of(report: Report) -> Invalid:
+    count = f"{report.invalid:,} bad row{'s' * (report.invalid != 1)}"
+    summary = Problem("file", f"has {count}, so nothing was sent. Correct the file, or set skipInvalid")
+    rows = (Problem(f"row {error['row']}", error["message"]) for error in report.errors)
+    return Invalid.of([summary, *rows], code="invalid_rows")
+
+
+def mailable(tenant: Tenant, campaign: Campaign | None, rows: Sequence[GoodRow], report: Report) -> Iterator[GoodRow]:
+    if not rows:
+        return
+    emails = {row.to.key for row in rows}
+    unmailed = unmailed_among(campaign, emails) if campaign else emails
+    suppressed = suppressed_among(tenant.id, emails)
+    for row in rows:
+        if row.to.key not in unmailed:
+            report.skip(row, "already_mailed", "is already in this campaign")
+        elif reason := suppressed.get(row.to.key):
+            report.skip(row, "suppressed", f"is suppressed: {reason.replace('_', ' ')}")
+        else:
+            yield row

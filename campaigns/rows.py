@@ -1,0 +1,163 @@
+"""From a row of a spreadsheet to a message."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rest_framework import serializers
+from rest_framework.exceptions import ValidationError
+
+from content.library import find_template, version_of
+from content.models import Template
+from content.rendering import preview, variables_of
+from emails.fields import MailboxField
+from emails.intake import Intake
+from emails.message import Mailbox
+from jobs.channels import Caller, Message
+from notifykit.core.api.fields import Fields
+from notifykit.core.api.parsing import MAX_RAW_BYTES
+from notifykit.core.budget import Budget
+from notifykit.core.errors import Invalid, NotFound, Refusal
+from notifykit.core.spreadsheets import Row, Sheet, plain
+from tenants.models import Tenant
+
+MAILBOX = MailboxField()
+STEPS_A_ROW = 3_000  # Less than for an email of a batch: a file has far more rows, and they hold no lists.
+SMALLER_FILES = "Make the template smaller or its loops shorter, or upload at most {fitting:,} rows at a time"
+
+
+class BadRow(Exception):
+    pass
+
+
+class GoodRow(NamedTuple):
+    number: int
+    to: Mailbox
+    variables: dict[str, str]
+    message: Message
+
+
+def template_called(tenant: Tenant, name: str) -> Template:
+    try:
+        return find_template(tenant, name)
+    except NotFound:
+        raise Invalid(f"there is no template called {name}", field="template", code="no_template") from None
+
+
+class RowReader:
+    """A column gives the variable that differs from its heading only in case, spaces and punctuation."""
+
+    def __init__(self, tenant: Tenant, template: Template, fields: Fields, sheet: Sheet) -> None:
+        self.template, self.sheet, self.fields = template, sheet, {**fields, "marketing": True}
+        self.budget = Budget(item="row", field="file", advice=SMALLER_FILES, steps_an_item=STEPS_A_ROW)
+        self.intake = Intake(Caller(tenant), self.budget)
+        self.intake.drafter.named[fields["template"]] = version_of(template)  # It may no longer be the current one.
+        columns = {name: sheet.key if plain(name) == "email" else plain(name) for name in variables_of(self.template)}
+        self.columns = {name: column for name, column in columns.items() if column in sheet.headings}
+
+    def read(self, row: Row) -> GoodRow:
+        """Raises `BadRow` for a fault of this row, and a `Refusal` for one of the whole upload."""
+        if row.problem:
+            raise BadRow(row.problem)
+        to = self.recipient(row.cells[self.sheet.key])
+        variables = self.variables({**row.cells, self.sheet.key: to.address})
+        try:
+            message = self.intake.message({**self.fields, "to": to, "variables": variables})
+        except Refusal as refusal:
+            raise self.explained(refusal, variables) from None
+        return GoodRow(row.number, to, variables, message)
+
+    def variables(self, cells: dict[str, str]) -> dict[str, str]:
+        """Return a row's variables. A template can spell one column in many ways, and each makes a copy of the cell."""
+        self.budget.spent += len(self.columns)
+        self.budget.check()
+        variables = {name: cells[column] for name, column in self.columns.items() if cells[column]}
+        if sum(map(len, variables.values())) > MAX_RAW_BYTES:
+            raise BadRow(f"gives the template more than {MAX_RAW_BYTES // 2**10} KB of variables")
+        return variables
+
+    def recipient(self, cell: str) -> Mailbox:
+        if not cell:
+            raise BadRow("has no email address")
+        try:
+            mailbox: Mailbox = MAILBOX.to_internal_value(cell)
+        except ValidationError as error:
+            raise BadRow(f"{self.sheet.headings[self.sheet.key]}: {''.join(map(str, error.detail))}") from None
+        return mailbox
+
+    def explained(self, refusal: Refusal, variables: dict[str, str]) -> Exception:
+        field, _, name = refusal.problems[0].field.partition(".")
+        if refusal.code != "missing_variable":
+            of_this_row = field in ("variables", "template") and refusal.code != "no_template"
+            return BadRow(str(refusal)) if of_this_row else refusal
+        if name in self.columns and name not in variables:
+            return BadRow(f"{self.sheet.headings[self.columns[name]]} is empty, and the template needs it")
+        headings = ", ".join(self.sheet.headings.values())[:300]
+        message = f"has no column for {name}, which the template needs. Its columns are: {headings}"
+        return Invalid(message, field="file", code="missing_column")
+
+    def preview(self, row: GoodRow) -> Fields:
+        mail = preview(self.template, row.variables)
+        parts = {"subject": mail.subject, "html": mail.html, "text": mail.plain_text()}
+        return {"row": row.number, "to": str(row.to), **parts}
+
+
+MAX_LISTED = 100
+
+
+@dataclass
+class Report:
+    """Each row is counted once, under one of the first five."""
+
+    valid: int = 0
+    invalid: int = 0
+    repeated: int = 0
+    already_mailed: int = 0
+    suppressed: int = 0
+    queued: int = 0
+    errors: list[Fields] = field(default_factory=list)
+    skipped: list[Fields] = field(default_factory=list)
+    preview: Fields | None = None
+
+    def refuse(self, number: int, message: str) -> None:
+        self.invalid += 1
+        if self.invalid <= MAX_LISTED:
+            self.errors.append({"row": number, "message": message})
+
+    def skip(self, row: GoodRow, reason: str, saying: str) -> None:
+        setattr(self, reason, count := getattr(self, reason) + 1)
+        if count <= MAX_LISTED:
+            self.skipped.append({"row": row.number, "reason": reason, "message": f"{row.to.address} {saying}"})
+
+
+class BadRowSerializer(serializers.Serializer[Any]):
+    row = serializers.IntegerField(help_text="As the spreadsheet numbers it.")
+    message = serializers.CharField()
+
+
+class SkippedRow(BadRowSerializer):
+    reason = serializers.ChoiceField(["repeated", "already_mailed", "suppressed"])
+
+
+class RowPreview(serializers.Serializer[Any]):
+    row = serializers.IntegerField()
+    to = serializers.CharField()
+    subject = serializers.CharField()
+    html = serializers.CharField()
+    text = serializers.CharField()
+
+
+class UploadReport(serializers.Serializer[Any]):
+    valid = serializers.IntegerField(help_text="The rows to mail: not bad, repeated, already mailed or suppressed.")
+    invalid = serializers.IntegerField()
+    repeated = serializers.IntegerField()
+    alreadyMailed = serializers.IntegerField(source="already_mailed")
+    suppressed = serializers.IntegerField()
+    queued = serializers.IntegerField(help_text="The jobs that were made. 0 in a dry run.")
+    skipped = SkippedRow(many=True, help_text=f"The first {MAX_LISTED} for each reason.")
+    preview = RowPreview(allow_null=True, help_text="The first email.")
+
+    def get_fields(self) -> dict[str, Any]:
+        return {
+            **super().get_fields(),
+            "errors": BadRowSerializer(many=True, help_text=f"The first {MAX_LISTED} bad rows."),
+        }

@@ -1,0 +1,103 @@
+from collections.abc import Sequence
+from typing import Any
+
+from rest_framework import serializers
+from rest_framework.exceptions import ValidationError
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from content.fields import TemplateName, Variables
+from content.library import current_templates, delete_template, find_template, save_template
+from content.models import Template
+from content.rendering import preview, variables_of
+from emails.fields import MAX_SUBJECT
+from notifykit.core.api.fields import AwareDateTimeField, Fields, Schema, SingleLineField, TextField, validated
+from notifykit.core.api.openapi.calls import Page, documented
+from notifykit.core.api.pagination import PageQuery, page_of
+from tenants.api import TenantAPIView
+
+MAX_SOURCE = 250_000
+
+
+class NameFields(Schema):
+    name = TemplateName()
+
+
+class TemplateFields(Schema):
+    subject = SingleLineField(max_length=MAX_SUBJECT)
+    html = TextField(max_length=MAX_SOURCE, required=False, allow_blank=True, trim_whitespace=False)
+    text = TextField(max_length=MAX_SOURCE, required=False, allow_blank=True, trim_whitespace=False)
+
+    def validate(self, attrs: Fields) -> Fields:
+        if not any(attrs.get(part, "").strip() for part in ("html", "text")):
+            raise ValidationError({"html": "is required, unless text is given"})
+        return attrs
+
+
+class TemplatePreviewFields(Schema):
+    variables = Variables(required=False)
+
+
+class TemplateSummarySerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    subject = serializers.CharField()
+    updatedAt = AwareDateTimeField(source="created_at")
+
+
+class TemplateSerializer(TemplateSummarySerializer):
+    html = serializers.CharField(allow_blank=True)
+    text = serializers.CharField(allow_blank=True)
+    variables = serializers.SerializerMethodField(help_text="Those that it reads, optional or not.")
+
+    def get_variables(self, template: Template) -> list[str]:
+        return sorted(variables_of(template))
+
+
+class RenderedTemplateSerializer(serializers.Serializer[Any]):
+    subject = serializers.CharField()
+    html = serializers.CharField(allow_blank=True)
+    text = serializers.CharField(source="plain_text", allow_blank=True)
+
+
+class RemovedTemplateSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    deleted = serializers.BooleanField()
+
+
+def checked_name(name: str) -> str:
+    return str(validated(NameFields, {"name": name})["name"])
+
+
+class TemplatesView(TenantAPIView):
+    @documented("List templates", query=PageQuery, gives=Page(TemplateSummarySerializer))
+    def get(self, request: Request) -> Response:
+        def show(templates: Sequence[Template]) -> Any:
+            return TemplateSummarySerializer(templates, many=True).data
+
+        templates = current_templates(self.tenant).defer("html", "text", "sample")
+        return Response(page_of(templates, validated(PageQuery, request.query_params), show))
+
+
+class TemplateView(TenantAPIView):
+    @documented("Get a template", gives=TemplateSerializer, errors=[400])
+    def get(self, request: Request, name: str) -> Response:
+        return Response(TemplateSerializer(find_template(self.tenant, checked_name(name))).data)
+
+    @documented("Save a template", takes=TemplateFields, gives=TemplateSerializer)
+    def put(self, request: Request, name: str) -> Response:
+        """Makes or replaces it. Mail that is already accepted keeps the version that it was accepted with."""
+        template = save_template(self.tenant, checked_name(name), **validated(TemplateFields, request.data))
+        return Response(TemplateSerializer(template).data)
+
+    @documented("Delete a template", gives=RemovedTemplateSerializer, errors=[400])
+    def delete(self, request: Request, name: str) -> Response:
+        delete_template(self.tenant, checked_name(name))
+        return Response(RemovedTemplateSerializer({"name": name, "deleted": True}).data)
+
+
+class PreviewView(TenantAPIView):
+    @documented("Preview a template", takes=TemplatePreviewFields, gives=RenderedTemplateSerializer)
+    def post(self, request: Request, name: str) -> Response:
+        template = find_template(self.tenant, checked_name(name))
+        rendered = preview(template, validated(TemplatePreviewFields, request.data).get("variables"))
+        return Response(RenderedTemplateSerializer(rendered).data)

@@ -1,0 +1,161 @@
+"""Liquid, with no way to files or the clock. The same template, variables and time give the same mail."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from functools import partial
+
+from cachetools import LRUCache, cached
+from django.conf import settings
+from django.utils import timezone
+from liquid import BoundTemplate, Environment, RenderContext
+from liquid.exceptions import LiquidError, OutputStreamLimitError
+
+from content import sandbox
+from content.models import Template
+from content.sandbox import (
+    MAX_STEPS,
+    Context,
+    Needed,
+    OverBudget,
+    characters_in_tags,
+    check_delimiters,
+    meter,
+    values_in,
+)
+from emails.fields import MAX_SUBJECT
+from emails.rendering import Rendered, variables_as_text
+from notifykit.core.api.fields import CONTROL, UNSTORABLE
+from notifykit.core.budget import load_once, spend
+from notifykit.core.errors import Invalid
+
+PARTS = ("subject", "html", "text")
+UNSUBSCRIBE_URL = "unsubscribe_url"
+BUILT_IN = {"now", "today", UNSUBSCRIBE_URL}
+MAX_OUTPUT_BYTES = 2 * 2**20
+CACHED_CHARACTERS = 4_000_000
+# What a request pays for the time and the memory that it takes to read a template, or an email's variables.
+CHARACTERS_READ_A_STEP = 4
+STEPS_A_TAG_CHARACTER = 10
+# Filters of Liquid's let these through when they are given odd values.
+FAULTS = (ArithmeticError, AssertionError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+class Sandbox(Environment):
+    output_stream_limit = MAX_OUTPUT_BYTES
+
+    def __init__(self, *, autoescape: bool) -> None:
+        super().__init__(autoescape=autoescape)
+        del self.tags["include"], self.tags["render"]
+        self.filters = {
+            name: sandbox.guarded(name, one) for name, one in {**self.filters, "date": sandbox.date}.items()
+        }
+
+
+HTML, PLAIN = Sandbox(autoescape=True), Sandbox(autoescape=False)
+
+
+class Parsed:
+    def __init__(self, part: str, source: str) -> None:
+        self.size = len(source) + 100
+        self.liquid: BoundTemplate = (HTML if part == "html" else PLAIN).from_string(source)
+        self.top_level_steps = meter(self.liquid.nodes, RenderContext(self.liquid))
+
+
+parsed = cached(LRUCache(CACHED_CHARACTERS, getsizeof=lambda one: one.size), lock=threading.Lock())(Parsed)
+
+
+def check(template: Template) -> None:
+    for part in PARTS:
+        check_delimiters(part, getattr(template, part))
+        with explaining(part):
+            used = parsed(part, getattr(template, part)).liquid.analyze(include_partials=False).filters
+            if unknown := sorted(used.keys() - PLAIN.filters.keys()):
+                raise Invalid(f"there is no filter called {unknown[0][:100]}", field=part)
+
+
+def variables_of(template: Template) -> set[str]:
+    """Every variable that it reads, guarded or not, without those that are built in."""
+    sources = (parsed(part, getattr(template, part)).liquid for part in PARTS)
+    return {name for source in sources for name in source.global_variables(include_partials=False)} - BUILT_IN
+
+
+def preview(template: Template, variables: object = None) -> Rendered:
+    """As marketing mail would be now, with a link that unsubscribes nobody."""
+    return render(template, variables_as_text(variables), timezone.now(), f"{settings.PUBLIC_URL}/u/preview")
+
+
+def parse_parts(template: Template) -> dict[str, Parsed]:
+    with explaining("template"):
+        return {part: parsed(part, source) for part in PARTS if (source := getattr(template, part))}
+
+
+def cost_of_parsing(template: Template) -> int:
+    """Return the steps that parsing takes. They are charged even if it is cached, so that the answer never varies."""
+    sources = [getattr(template, part) for part in PARTS]
+    return sum(len(one) // CHARACTERS_READ_A_STEP + characters_in_tags(one) * STEPS_A_TAG_CHARACTER for one in sources)
+
+
+def render(template: Template, variables: str, now: datetime, unsubscribe_url: str) -> Rendered:
+    """Render each part within its own limits, and charge the request's budget, whether or not that succeeds."""
+    parts = load_once(template.id, partial(parse_parts, template), partial(cost_of_parsing, template))
+    spend(len(variables) // CHARACTERS_READ_A_STEP)
+    with explaining("variables"):
+        values = {"now": now, "today": now.date(), **values_in(variables), UNSUBSCRIBE_URL: unsubscribe_url or None}
+
+    def render_part(part: str) -> str:
+        if part not in parts:
+            return ""
+        with explaining("template", f"in the {part}, "):
+            liquid = parts[part].liquid
+            context = Context(liquid, values, now)
+            output = context.get_buffer()
+            try:
+                liquid.render_with_context(context, output)
+            finally:
+                # A charge that passes the part's limit is for work that was never started.
+                spend(parts[part].top_level_steps + min(context.steps, MAX_STEPS))
+        text = output.getvalue()
+        if ("\0" in text or not text.isascii()) and UNSTORABLE.search(text):  # The search alone is slow.
+            raise Invalid(f"the {part} would hold a character that mail cannot carry", field="template")
+        return text
+
+    return checked(Rendered(render_part("subject").strip(), render_part("html"), render_part("text")))
+
+
+def checked(mail: Rendered) -> Rendered:
+    if CONTROL.search(mail.subject):
+        raise Invalid("would put a line break or a control character in the subject", field="variables")
+    if not 0 < len(mail.subject) <= MAX_SUBJECT:
+        raise Invalid(f"would make the subject empty, or longer than {MAX_SUBJECT} characters", field="variables")
+    if not (mail.html.strip() or mail.text.strip()):
+        raise Invalid("would make the email empty", field="variables")
+    return mail
+
+
+@contextmanager
+def explaining(field: str, where: str = "") -> Iterator[None]:
+    try:
+        yield
+    except Needed as needed:
+        if needed.name == UNSUBSCRIBE_URL:
+            raise Invalid(f"must be true, because the template uses {UNSUBSCRIBE_URL}", field="marketing") from None
+        if not needed.name:
+            raise Invalid(f"{where}a filter such as first or find found nothing", field=field) from None
+        raise Invalid("is missing or null", field=f"variables.{needed.name}", code="missing_variable") from None
+    except OverBudget:
+        raise Invalid(f"{where}loops and filters take more than {MAX_STEPS:,} steps", field=field) from None
+    except OutputStreamLimitError:
+        raise Invalid(f"{where}the result is larger than {MAX_OUTPUT_BYTES // 2**20} MB", field=field) from None
+    except LiquidError as error:
+        raise Invalid(f"{where}{line_of(error)}{str(error.message)[:200]}", field=field) from None
+    except FAULTS as error:
+        raise Invalid(f"{where}a value cannot be used: {str(error)[:200]}", field=field) from None
+
+
+def line_of(error: LiquidError) -> str:
+    if error.token is None or error.token.start_index < 0:
+        return ""
+    line = error.token.source.count("\n", 0, error.token.start_index) + 1
+    return f"line {line}: "

@@ -1,1 +1,0 @@
-from dashboard.console import dead_letters, log, tenants  # noqa: F401

@@ -1,0 +1,62 @@
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from dashboard.access import TenantRequest, go_to, show, tenant_page
+from dashboard.forms import page_of, posted, refusals_on
+from emails.domains.actions import add_domain, find_domain, remove_domain, verify_domain
+from emails.domains.records import has_dmarc, statuses_of
+from emails.models import Domain
+from providers.models import Provider
+
+
+class DomainForm(forms.Form):
+    domain = forms.CharField(widget=forms.TextInput({"placeholder": "shop.example", "autocapitalize": "none"}))
+
+
+@tenant_page
+def list_domains(request: TenantRequest) -> HttpResponse:
+    form = DomainForm(posted(request))
+    if form.is_valid():
+        with refusals_on(form):
+            return go_to(request, "domains_detail", add_domain(request.tenant, form.cleaned_data["domain"]).name)
+    domains = Domain.objects.filter(tenant=request.tenant).prefetch_related("registrations", "tenant__providers")
+    page = page_of(request, domains)
+    rows = [(domain, statuses_of(domain)) for domain in page]
+    return show(request, "domains/list.html", {"form": form, "page": page, "rows": rows})
+
+
+@tenant_page
+def show_domain(request: TenantRequest, domain: str) -> HttpResponse:
+    found = find_domain(request.tenant, domain)
+    dmarc = None if request.htmx else has_dmarc(found.name)  # The part that refreshes itself does not show it.
+    return show(request, "domains/detail.html", {"domain": found, "standings": statuses_of(found), "dmarc": dmarc})
+
+
+@tenant_page
+@require_POST
+def verify(request: TenantRequest, domain: str) -> HttpResponse:
+    checked = verify_domain(request.tenant, domain)
+    if checked.verified and all(standing.status != "pending" for standing in statuses_of(checked)):
+        messages.success(request, f"{checked.name} is ready to send from.")
+    else:
+        messages.warning(request, "Not verified everywhere yet. DNS changes can take a while, and we keep checking.")
+    return go_to(request, "domains_detail", checked.name)
+
+
+@tenant_page
+@require_POST
+def remove(request: TenantRequest, domain: str) -> HttpResponse:
+    for provider_type, reason in remove_domain(request.tenant, domain).items():
+        messages.warning(request, f"{Provider.Type(provider_type).label} still has it, so delete it there. {reason}")
+    return go_to(request, "domains", saying=f"Removed {domain}.")
+
+
+urlpatterns = [
+    path("domains/", list_domains, name="domains"),
+    path("domains/<domain>/", show_domain, name="domains_detail"),
+    path("domains/<domain>/verify/", verify, name="domains_verify"),
+    path("domains/<domain>/remove/", remove, name="domains_remove"),
+]

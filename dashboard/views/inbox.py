@@ -1,0 +1,75 @@
+from datetime import datetime
+from typing import NamedTuple
+from uuid import UUID
+
+from django.http import HttpResponse
+from django.urls import path
+
+from dashboard.access import TenantRequest, show, tenant_page
+from dashboard.destinations import places_of
+from dashboard.forms import PAGE_SIZE, cursor_page, id_in
+from dashboard.previews import preview_of
+from emails.message import Email
+from jobs.content import describe_inbox_message
+from jobs.models import CapturedMessage
+from notifykit.core.errors import NotFound
+from tenants.lifecycle import PLATFORM_ID
+
+
+class Summary(NamedTuple):
+    pk: UUID
+    channel: str
+    created_at: datetime
+    title: str
+    to: str
+
+
+def summary_of(message: CapturedMessage) -> Summary:
+    if message.channel == "email":
+        email = Email.from_bytes(bytes(message.body))
+        title, to = email.subject, ", ".join(one.key for one in email.recipients)
+    elif message.channel == "webhook":
+        webhook = describe_inbox_message(message)
+        title, to = f"{webhook['method']} webhook", webhook["url"]
+    else:
+        title, to = message.channel, ""
+    return Summary(message.pk, message.channel, message.created_at, title, to)
+
+
+def message_of(request: TenantRequest, job_id: UUID) -> CapturedMessage:
+    if message := CapturedMessage.objects.filter(tenant=request.tenant, pk=job_id).first():
+        return message
+    raise NotFound("There is no message with this id")
+
+
+@tenant_page
+def list_messages(request: TenantRequest) -> HttpResponse:
+    messages = CapturedMessage.objects.filter(tenant=request.tenant).order_by("-pk")
+    if before := id_in(request.GET.get("before", "")):
+        messages = messages.filter(pk__lt=before)
+    # One at a time, because each may carry megabytes of attachments.
+    page = cursor_page([summary_of(message) for message in messages[: PAGE_SIZE + 1].iterator(chunk_size=1)])
+    places = places_of(request.tenant, (message.to for message in page.rows))
+    context = {"page": page, "rows": [(message, places[message.to]) for message in page.rows]}
+    return show(request, "inbox/list.html", {**context, "is_platform": request.tenant.id == PLATFORM_ID})
+
+
+@tenant_page
+def show_message(request: TenantRequest, job_id: UUID) -> HttpResponse:
+    message = message_of(request, job_id)
+    return show(request, "inbox/detail.html", {"message": message, "payload": describe_inbox_message(message)})
+
+
+@tenant_page
+def preview(request: TenantRequest, job_id: UUID) -> HttpResponse:
+    message = message_of(request, job_id)
+    if message.channel != "email":
+        raise NotFound("This message is not an email")
+    return preview_of(bytes(message.body))
+
+
+urlpatterns = [
+    path("inbox/", list_messages, name="inbox"),
+    path("inbox/<uuid:job_id>/", show_message, name="inbox_detail"),
+    path("inbox/<uuid:job_id>/preview/", preview, name="inbox_preview"),
+]

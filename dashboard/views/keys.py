@@ -1,0 +1,91 @@
+"""A new key or secret is shown in the response to its POST, so that no session, message or URL ever holds it."""
+
+from uuid import UUID
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import path
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_POST
+
+from dashboard.access import TenantRequest, go_to, owner_page, show, tenant_page
+from dashboard.forms import filled, page_of, posted, refusals_on
+from tenants.keys import create_key, revoke_key
+from webhooks.signing import remove_secrets, rotate_secret, secret_status
+
+
+class KeyForm(forms.Form):
+    name = forms.CharField(max_length=100, widget=forms.TextInput({"placeholder": "Production"}))
+    access = forms.ChoiceField(
+        choices=[
+            ("full", "Full: the whole API"),
+            ("send", "Send: only sending and jobs"),
+            ("test", "Test: no real email"),
+        ]
+    )
+
+
+class SecretForm(forms.Form):
+    secret = forms.CharField(
+        label="Your own secret (optional)",
+        required=False,
+        max_length=200,
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+        help_text="Leave it empty and we make one. Yours must start with whsec_.",
+    )
+    immediately = forms.BooleanField(
+        label="Stop signing with the old secret now",
+        required=False,
+        help_text="For a secret that has leaked. Receivers refuse your webhooks until they have the new one.",
+    )
+
+
+@tenant_page
+def list_keys(request: TenantRequest) -> HttpResponse:
+    form, new_key = KeyForm(posted(request)), None
+    if form.is_valid() and form.cleaned_data["access"] == "full" and not request.is_owner:
+        form.add_error("access", "Only an owner can create a full key, because it can do all that an owner can.")
+    if form.is_valid():
+        name, access = form.cleaned_data["name"], form.cleaned_data["access"]
+        _, new_key = create_key(request.tenant, name, "full" if access == "full" else "send", test=access == "test")
+        form = KeyForm()
+    page = page_of(request, request.tenant.keys.filter(revoked_at=None).order_by("-created_at"))
+    context = {"form": form, "new_key": new_key, "page": page, "secret": secret_status(request.tenant)}
+    return show(request, "keys/list.html", context)
+
+
+@tenant_page
+@require_POST
+def revoke(request: TenantRequest, key_id: UUID) -> HttpResponse:
+    key = get_object_or_404(request.tenant.keys, id=key_id)
+    revoke_key(key)
+    return go_to(request, "keys", saying=f"Revoked {key.name}.")
+
+
+@sensitive_post_parameters()
+@owner_page
+def set_secret(request: TenantRequest) -> HttpResponse:
+    form, new_secret = SecretForm(posted(request)), None
+    if form.is_valid():
+        with refusals_on(form):
+            new_secret = rotate_secret(request.tenant, **filled(form))
+            if form.cleaned_data["secret"]:
+                return go_to(request, "keys", saying="Webhooks are now signed with your secret.")
+    context = {"form": form, "new_secret": new_secret, "secret": secret_status(request.tenant)}
+    return show(request, "keys/secret.html", context)
+
+
+@owner_page
+@require_POST
+def remove_secret(request: TenantRequest) -> HttpResponse:
+    remove_secrets(request.tenant)
+    return go_to(request, "keys", saying="Removed the signing secret.")
+
+
+urlpatterns = [
+    path("keys/", list_keys, name="keys"),
+    path("keys/<uuid:key_id>/revoke/", revoke, name="keys_revoke"),
+    path("keys/secret/", set_secret, name="keys_secret"),
+    path("keys/secret/remove/", remove_secret, name="keys_secret_remove"),
+]

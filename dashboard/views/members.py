@@ -1,0 +1,81 @@
+from allauth.core import ratelimit
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from dashboard.access import TenantRequest, go_to, owner_page, show, tenant_page
+from dashboard.forms import posted, refusals_on
+from emails.platform import missing_for_platform_mail
+from notifykit.core.errors import Forbidden
+from tenants import members
+from tenants.models import Member
+
+
+class InvitationForm(forms.Form):
+    email = forms.EmailField(max_length=254, widget=forms.EmailInput({"placeholder": "ada@example.com"}))
+    role = forms.ChoiceField(choices=Member.Role.choices, initial=Member.Role.MEMBER)
+
+
+@tenant_page
+def list_members(request: TenantRequest) -> HttpResponse:
+    form, invited = InvitationForm(posted(request)), None
+    if form.is_bound and not request.is_owner:
+        raise PermissionDenied("Only an owner of this tenant can invite people.")
+    if form.is_valid():
+        with refusals_on(form):
+            if not ratelimit.consume(request, action="invite"):
+                raise Forbidden("You have sent many invitations. Try again in an hour.")
+            # No redirect: the link would have to be stored on the way.
+            link = members.invite(request.tenant, by=request.user, **form.cleaned_data)
+            invited = {"link": link, "email": form.cleaned_data["email"], "mailed": not missing_for_platform_mail()}
+            form = InvitationForm()
+    context = {
+        "form": form,
+        "invited": invited,
+        "members": request.tenant.members.select_related("user").order_by("user__email"),
+        "invitations": members.pending().filter(tenant=request.tenant).order_by("email"),
+    }
+    return show(request, "members.html", context)
+
+
+@owner_page
+@require_POST
+def change_role(request: TenantRequest, member_id: int) -> HttpResponse:
+    members.change_role(members.find_member(request.tenant, id=member_id), request.POST.get("role", ""))
+    return go_to(request, "members", saying="Role changed.")
+
+
+@owner_page
+@require_POST
+def remove(request: TenantRequest, member_id: int) -> HttpResponse:
+    member = members.find_member(request.tenant, id=member_id)
+    members.remove_member(member)
+    return go_to(request, "members", saying=f"Removed {member.user.email}. Revoke any API keys that they hold.")
+
+
+@tenant_page
+@require_POST
+def leave(request: TenantRequest) -> HttpResponse:
+    members.remove_member(members.find_member(request.tenant, user=request.user))
+    messages.success(request, f"You have left {request.tenant.name}.")
+    return redirect("tenants")
+
+
+@owner_page
+@require_POST
+def revoke(request: TenantRequest, invitation_id: int) -> HttpResponse:
+    members.revoke(request.tenant, invitation_id)
+    return go_to(request, "members", saying="Revoked. The link no longer works.")
+
+
+urlpatterns = [
+    path("members/", list_members, name="members"),
+    path("members/leave/", leave, name="members_leave"),
+    path("members/<int:member_id>/role/", change_role, name="members_role"),
+    path("members/<int:member_id>/remove/", remove, name="members_remove"),
+    path("members/invitations/<int:invitation_id>/revoke/", revoke, name="members_revoke"),
+]

@@ -1,0 +1,129 @@
+"""The steps from a new tenant to its first delivered message."""
+
+from dataclasses import dataclass
+from string import Template
+from typing import NamedTuple
+from uuid import UUID
+
+from django.conf import settings
+
+from emails.intake import Intake
+from emails.message import Mailbox
+from jobs.channels import Caller
+from jobs.intake import enqueue, validate
+from notifykit.core.errors import Refusal
+from tenants.limits import check_rate
+from tenants.models import Tenant
+
+# A first request, to copy.
+
+SNIPPETS = {
+    "curl": """\
+curl $url \\
+  -H "X-API-Key: $$NOTIFYKIT_API_KEY" \\
+  -H "Content-Type: application/json" \\
+  -d '{"to": "you@example.com",
+       "subject": "Hello",
+       "html": "<p>It works.</p>"}'""",
+    "python": """\
+import os
+import requests
+
+reply = requests.post(
+    "$url",
+    headers={"X-API-Key": os.environ["NOTIFYKIT_API_KEY"]},
+    json={
+        "to": "you@example.com",
+        "subject": "Hello",
+        "html": "<p>It works.</p>",
+    },
+)
+print(reply.json())""",
+    "javascript": """\
+const reply = await fetch("$url", {
+  method: "POST",
+  headers: {
+    "X-API-Key": process.env.NOTIFYKIT_API_KEY,
+    "Content-Type": "application/json",
+  },
+  body: JSON.stringify({
+    to: "you@example.com",
+    subject: "Hello",
+    html: "<p>It works.</p>",
+  }),
+});
+console.log(await reply.json());""",
+}
+
+
+def snippets() -> dict[str, str]:
+    url = f"{settings.PUBLIC_URL}/api/v1/notifications/email"
+    return {language: Template(code).substitute(url=url) for language, code in SNIPPETS.items()}
+
+
+TEST_EMAIL = {"subject": "Hello from NotifyKit", "html": "<p>It works. This is the test email that you asked for.</p>"}
+
+
+class Step(NamedTuple):
+    title: str
+    state: str  # "to do", "done" or "not needed"
+    text: str
+    page: str
+
+
+@dataclass(frozen=True)
+class Checklist:
+    steps: list[Step]
+    sender: Mailbox | None
+    snippets: dict[str, str]
+
+
+def checklist_of(tenant: Tenant) -> Checklist:
+    sender = live_sender(tenant)
+    steps = [key_step(tenant), provider_step(tenant), domain_step(tenant, sender)]
+    return Checklist(steps, sender, snippets())
+
+
+def live_sender(tenant: Tenant) -> Mailbox | None:
+    """Whom a live email would be from, if the tenant can send one."""
+    try:
+        return Intake(Caller(tenant, test=False)).sender_for({}, ())
+    except Refusal:
+        return None
+
+
+def send_test_email(tenant: Tenant, to: str) -> tuple[UUID, bool]:
+    """Gives the job's id, and whether it is live. It takes from the same rate limit as the API."""
+    sender = Caller(tenant, test=live_sender(tenant) is None)
+    check_rate(f"{'test' if sender.test else 'send'}:{tenant.id}", tenant.limits.sends_per_minute, what="sends")
+    [receipt] = enqueue(sender, [validate(sender, "email", {"to": to, **TEST_EMAIL})])
+    return receipt.job_id, not sender.test
+
+
+def key_step(tenant: Tenant) -> Step:
+    title = "Create an API key"
+    if tenant.is_platform:
+        return Step(title, "not needed", "NotifyKit sends its own mail without one.", "keys")
+    state = "done" if tenant.keys.filter(revoked_at=None, test=False).exists() else "to do"
+    return Step(title, state, "Your app sends it with each request.", "keys")
+
+
+def provider_step(tenant: Tenant) -> Step:
+    title = "Add an email provider"
+    if not tenant.limits.own_providers:
+        return Step(title, "not needed", f"The {tenant.plan} plan sends through this service's own.", "providers")
+    state = "done" if tenant.providers.exists() else "to do"
+    return Step(title, state, "SendGrid, Resend, Postmark or any SMTP server. Webhooks need none.", "providers")
+
+
+def domain_step(tenant: Tenant, sender: Mailbox | None) -> Step:
+    title = "Add your domain"
+    if not tenant.limits.own_providers:
+        return Step(title, "not needed", f"The {tenant.plan} plan sends from this service's address.", "domains")
+    if sender and tenant.domains.filter(name=sender.domain, verified=True).exists():
+        return Step(title, "done", f"You can send from {sender.domain}.", "domains")
+    if sender:
+        return Step(title, "not needed", f"Your provider checks {sender.domain} itself.", "domains")
+    if tenant.providers.filter(manages_domains=False).exists():
+        return Step(title, "to do", "Just name it. Your provider checks it, so there are no records here.", "domains")
+    return Step(title, "to do", "Publish its DNS records, so that your email is trusted.", "domains")

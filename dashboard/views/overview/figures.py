@@ -1,0 +1,121 @@
+"""A tenant's figures over a range. No job is read, so the cost does not grow with its history."""
+
+from bisect import bisect_right
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import Sum
+from django.utils import timezone
+
+from jobs.monitoring.counters import HOUR, MINUTE, MOMENT, percentile, start_of
+from jobs.monitoring.models import Backlog, Tally
+from tenants.models import Tenant
+
+# The stretches of time that the overview offers, cut into bars by the reader's clock.
+
+
+@dataclass(frozen=True)
+class Range:
+    name: str
+    label: str
+    bars: int
+    step: timedelta
+    span: int
+    tick_format: str
+    title_format: str
+
+    def edges(self) -> list[int]:
+        """Where each bar starts. The last one holds the present."""
+        now = timezone.localtime()
+        if self.step.total_seconds() == self.span:
+            return [start_of(now, self.span) - self.span * back for back in reversed(range(self.bars))]
+        # Arithmetic on local times follows the wall clock, so a day may have 23 or 25 hours.
+        last = now - (now - now.replace(hour=0, minute=0, second=0, microsecond=0)) % self.step
+        # Where midnight falls inside a stored hour, the bar starts with that hour's end.
+        edges = [start_of(last - self.step * back, MINUTE) for back in reversed(range(self.bars))]
+        return [edge + -edge % self.span for edge in edges]
+
+
+RANGES = {
+    one.name: one
+    for one in (
+        Range("5m", "5 minutes", 30, timedelta(seconds=MOMENT), MOMENT, "H:i", "H:i:s"),
+        Range("1h", "hour", 60, timedelta(minutes=1), MINUTE, "H:i", "H:i"),
+        Range("24h", "24 hours", 24, timedelta(hours=1), HOUR, "H:i", "j M, H:i"),
+        Range("7d", "7 days", 28, timedelta(hours=6), HOUR, "j M", "j M, H:i"),
+        Range("30d", "30 days", 30, timedelta(days=1), HOUR, "j M", "j M"),
+    )
+}
+
+
+def range_for(tenant: Tenant, asked: str | None) -> Range:
+    """Unless one is asked for, the shortest that shows the tenant's whole life, up to a day."""
+    if asked in RANGES:
+        return RANGES[asked]
+    age = timezone.now() - tenant.created_at
+    return next((one for one in (RANGES["5m"], RANGES["1h"]) if age < one.step * one.bars), RANGES["24h"])
+
+
+Measure = Tally.Measure
+
+
+@dataclass
+class Bar:
+    start: datetime
+    completed: int = 0
+    failed: int = 0
+    waiting: int = 0
+
+
+@dataclass(frozen=True)
+class Summary:
+    bars: list[Bar]
+    completed: int
+    failed: int
+    median: float | None
+    p95: float | None
+    bounce_percent: float | None
+    complaint_percent: float | None
+
+
+def has_delivered(tenant: Tenant) -> bool:
+    return Tally.objects.filter(tenant=tenant, measure=Measure.COMPLETED).exists()
+
+
+def summarize(tenant: Tenant, period: Range) -> Summary:
+    edges = period.edges()
+    rows = Tally.objects.filter(tenant=tenant, start__gte=edges[0])
+    totals, emails, bands = Counter[str](), Counter[str](), Counter[int]()
+    for channel, measure, band, count in rows.values_list("channel", "measure", "band").annotate(Sum("count")):
+        totals[measure] += count
+        if channel == "email":
+            emails[measure] += count
+        if measure == Measure.COMPLETED:
+            bands[band] += count
+
+    bars = [Bar(datetime.fromtimestamp(edge, timezone.get_current_timezone())) for edge in edges]
+    for start, measure, count in rows.values_list("start", "measure").annotate(Sum("count")):
+        bar = bars[bisect_right(edges, start) - 1]
+        bar.completed += count if measure == Measure.COMPLETED else 0
+        bar.failed += count if measure == Measure.FAILED else 0
+    samples = Backlog.objects.filter(tenant=tenant, span=period.span, start__gte=edges[0])
+    for start, waiting in samples.values_list("start", "waiting"):
+        bar = bars[bisect_right(edges, start) - 1]
+        bar.waiting = max(bar.waiting, waiting)
+
+    sent = emails[Measure.COMPLETED] + emails[Measure.FAILED]
+    return Summary(
+        bars,
+        completed=totals[Measure.COMPLETED],
+        failed=totals[Measure.FAILED],
+        median=percentile(bands, 0.5),
+        p95=percentile(bands, 0.95),
+        bounce_percent=percent(emails[Measure.BOUNCED], sent),
+        complaint_percent=percent(emails[Measure.COMPLAINED], sent),
+    )
+
+
+def percent(part: int, whole: int) -> float | None:
+    """A bounce can come in a later range than its email, so the part may be the larger."""
+    return min(100, 100 * part / whole) if whole else None

@@ -1,0 +1,43 @@
+from uuid import UUID
+
+from django import forms
+from django.http import HttpResponse
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from dashboard.access import TenantRequest, go_to, show, tenant_page
+from dashboard.forms import filled, page_of, posted, refusals_on
+from jobs import pauses
+from jobs.api.controls import NewPause
+from jobs.channels import CHANNELS
+from notifykit.core.api.fields import validated
+
+
+class PauseForm(forms.Form):
+    channel = forms.ChoiceField(choices=[("", "Any"), *((name, name.title()) for name in CHANNELS)], required=False)
+    campaign = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "Any"}))
+    destination = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "https://hooks.example"}))
+    reason = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "Optional"}))
+
+
+@tenant_page
+def list_pauses(request: TenantRequest) -> HttpResponse:
+    form = PauseForm(posted(request))
+    if form.is_valid():
+        with refusals_on(form):
+            pauses.pause(request.tenant, **validated(NewPause, filled(form)))
+            return go_to(request, "pauses", saying="Paused. Sends that are in flight will finish.")
+    return show(request, "pauses.html", {"form": form, "page": page_of(request, pauses.visible_pauses(request.tenant))})
+
+
+@tenant_page
+@require_POST
+def resume(request: TenantRequest, pause_id: UUID) -> HttpResponse:
+    pauses.resume_own(pauses.find_pause(request.tenant, pause_id))
+    return go_to(request, "pauses", saying="Resumed.")
+
+
+urlpatterns = [
+    path("pauses/", list_pauses, name="pauses"),
+    path("pauses/<uuid:pause_id>/resume/", resume, name="pauses_resume"),
+]

@@ -1,0 +1,101 @@
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse, StreamingHttpResponse
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from dashboard.access import TenantRequest, go_back, go_to, show, tenant_page
+from dashboard.forms import filled, page_of, posted, refusals_on
+from dashboard.views.operations import start
+from notifykit.core.api.fields import validated
+from recipients.api import AddressFields, SuppressionFields, download_of
+from recipients.erasure import ERASURE, erasure_run
+from recipients.suppressions.files import export_suppressions, import_suppressions, read_upload
+from recipients.suppressions.lists import Reason, add_suppression, find_suppressions, key_of, remove_suppression
+
+REASONS = [(reason, reason.replace("_", " ").capitalize()) for reason in Reason.values]
+
+
+class SearchForm(forms.Form):
+    q = forms.CharField(
+        label="Search",
+        required=False,
+        max_length=320,
+        widget=forms.SearchInput({"placeholder": "An address, or part of one"}),
+    )
+    reason = forms.ChoiceField(label="Suppressed for", choices=[("", "Any reason"), *REASONS], required=False)
+
+
+class AddressForm(forms.Form):
+    email = forms.CharField(widget=forms.TextInput({"placeholder": "ada@example.com", "inputmode": "email"}))
+    reason = forms.ChoiceField(choices=REASONS, initial=Reason.MANUAL, required=False)
+
+
+class EraseForm(forms.Form):
+    email = forms.CharField(widget=forms.TextInput({"placeholder": "ada@example.com", "inputmode": "email"}))
+
+
+class ImportForm(forms.Form):
+    file = forms.FileField(label="CSV file", help_text="It needs a column of email addresses, under a heading.")
+    reason = forms.ChoiceField(
+        choices=[("", "As the file says"), *REASONS], required=False, help_text="For rows that do not show their own."
+    )
+
+
+@tenant_page
+def list_suppressions(request: TenantRequest) -> HttpResponse:
+    form, search = AddressForm(posted(request)), SearchForm(request.GET, auto_id="search_%s")
+    if form.is_valid():
+        with refusals_on(form):
+            fields = validated(SuppressionFields, filled(form))
+            add_suppression(request.tenant, fields["email"], fields["reason"])
+            return go_to(request, "suppressions", saying=f"{fields['email'].key} is suppressed.")
+    found = request.tenant.suppressions.none()
+    if search.is_valid():
+        found = find_suppressions(request.tenant, search=search.cleaned_data["q"], reason=search.cleaned_data["reason"])
+    context = {"form": form, "search": search, "page": page_of(request, found)}
+    return show(request, "suppressions/list.html", context | {"sought": key_of(request.GET.get("q", "")[:320])})
+
+
+@tenant_page
+@require_POST
+def remove(request: TenantRequest) -> HttpResponse:
+    mailbox = validated(AddressFields, {"email": request.POST.get("email")})["email"]
+    remove_suppression(request.tenant, mailbox)
+    messages.success(request, f"{mailbox.key} can get email again.")
+    return go_back(request)
+
+
+@tenant_page
+def erase(request: TenantRequest) -> HttpResponse:
+    form = EraseForm(posted(request))
+    if form.is_valid():
+        with refusals_on(form):
+            mailbox = validated(AddressFields, filled(form))["email"]
+            return start(request, ERASURE, erasure_run(request.tenant, mailbox))
+    return show(request, "suppressions/erase.html", {"form": form})
+
+
+@tenant_page
+def import_file(request: TenantRequest) -> HttpResponse:
+    form = ImportForm(posted(request), request.FILES or None)
+    if form.is_valid():
+        with refusals_on(form):
+            content = read_upload(form.cleaned_data["file"].read)
+            added, listed = import_suppressions(request.tenant, content, form.cleaned_data["reason"])
+            return go_to(request, "suppressions", saying=f"Imported: {added:,} added, {listed:,} already listed.")
+    return show(request, "suppressions/import.html", {"form": form})
+
+
+@tenant_page
+def export_file(request: TenantRequest) -> StreamingHttpResponse:
+    return download_of(export_suppressions(request.tenant) if request.method == "GET" else ())
+
+
+urlpatterns = [
+    path("suppressions/", list_suppressions, name="suppressions"),
+    path("suppressions/remove/", remove, name="suppressions_remove"),
+    path("suppressions/erase/", erase, name="suppressions_erase"),
+    path("suppressions/import/", import_file, name="suppressions_import"),
+    path("suppressions/export/", export_file, name="suppressions_export"),
+]

@@ -1,0 +1,136 @@
+import json
+
+from django import forms
+from django.http import HttpResponse
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from content.api import TemplateFields, checked_name
+from content.library import current_templates, delete_template, find_template, save_template
+from content.models import Template
+from content.rendering import PARTS, check, preview, variables_of
+from dashboard.access import TenantRequest, go_to, show, tenant_page
+from dashboard.forms import page_of, posted, refusals_on
+from dashboard.previews import HEADERS, keep_preview, kept_preview
+from notifykit.core.api.fields import Fields, validated
+from notifykit.core.api.parsing import Reader
+from notifykit.core.errors import Conflict, Invalid, Refusal
+
+STARTER = {
+    "subject": "Welcome, {{ name }}",
+    "html": "<h1>Hello, {{ name }}</h1>\n<p>Thank you for joining us.</p>",
+    "sample": '{"name": "Ada"}',
+}
+
+
+class Source(forms.CharField):
+    def __init__(self, label: str, rows: int, help_text: str) -> None:
+        widget = forms.Textarea({"class": "mono", "rows": rows, "spellcheck": "false"})
+        super().__init__(label=label, required=False, strip=False, widget=widget, help_text=help_text)
+
+    def to_python(self, value: object) -> str:
+        return (super().to_python(value) or "").replace("\r\n", "\n")  # Browsers post every line break as CRLF.
+
+
+class TemplateForm(forms.Form):
+    subject = forms.CharField()
+    html = Source("HTML", 16, "In Liquid. Marketing mail can link to {{ unsubscribe_url }}.")
+    text = Source("Plain text", 4, "Optional. Left empty, it is made from the HTML.")
+    sample = Source("Sample variables", 4, "A JSON object, used only for the preview.")
+
+    def parts(self) -> Fields:
+        return validated(TemplateFields, {part: self.cleaned_data.get(part, "") for part in PARTS})
+
+
+class NewTemplateForm(TemplateForm):
+    name = forms.CharField(widget=forms.TextInput({"placeholder": "welcome"}), help_text="What your code calls it.")
+    field_order = ("name",)
+
+
+def variables_in(sample: str) -> object:
+    reader = Reader(sample)
+    try:
+        given = reader.raw("sample") if reader.peek() == "{" else None
+    except ValueError as error:
+        raise Invalid(f"is not valid JSON: {error}", field="sample") from None
+    if reader.peek():
+        raise Invalid('must be one JSON object, such as {"name": "Ada"}', field="sample")
+    return given
+
+
+def editor_of(request: TenantRequest) -> str:
+    return f"{request.tenant.id}/{request.user.pk}"
+
+
+def preview_for(request: TenantRequest, values: Fields) -> Fields:
+    """The HTML waits in the cache for its frame, which must be a page of its own to have a policy of its own."""
+    form = TemplateForm(values)
+    form.full_clean()
+    try:
+        check(template := Template(**form.parts()))
+        mail = preview(template, variables_in(form.cleaned_data.get("sample", "")))
+    except Refusal as refusal:
+        return {"problem": str(refusal), "missing": refusal.code == "missing_variable"}
+    return {"mail": mail, "key": keep_preview(editor_of(request), mail.html)}
+
+
+@tenant_page
+def list_templates(request: TenantRequest) -> HttpResponse:
+    templates = current_templates(request.tenant).defer("html", "text", "sample")
+    return show(request, "templates/list.html", {"page": page_of(request, templates)})
+
+
+@tenant_page
+def edit(request: TenantRequest, name: str = "") -> HttpResponse:
+    template = find_template(request.tenant, name) if name else None
+    initial = values_of(template) if template else STARTER
+    form = (TemplateForm if template else NewTemplateForm)(posted(request), initial=initial)
+    if "preview" in request.POST:
+        form = type(form)(initial=request.POST.dict())
+    elif form.is_valid():
+        with refusals_on(form):
+            name = name or unused_name(request, form.cleaned_data["name"])
+            variables_in(sample := form.cleaned_data["sample"])
+            save_template(request.tenant, name, sample=sample, **form.parts())
+            return go_to(request, "templates_edit", name, saying="Saved. Mail that is already accepted is unchanged.")
+    shown = preview_for(request, request.POST.dict() or initial)
+    return show(request, "templates/edit.html", {"form": form, "template": template, **shown})
+
+
+def values_of(template: Template) -> Fields:
+    sample = template.sample or json.dumps({name: f"[{name}]" for name in sorted(variables_of(template))}, indent=2)
+    return {"sample": sample} | {part: getattr(template, part) for part in PARTS}
+
+
+def unused_name(request: TenantRequest, given: str) -> str:
+    if current_templates(request.tenant).filter(name=(name := checked_name(given))).exists():
+        raise Conflict("is taken by another template", field="name")
+    return name
+
+
+@tenant_page
+@require_POST
+def live_preview(request: TenantRequest) -> HttpResponse:
+    return show(request, "templates/preview.html", preview_for(request, request.POST.dict()))
+
+
+@tenant_page
+def frame(request: TenantRequest) -> HttpResponse:
+    return HttpResponse(kept_preview(editor_of(request), request.GET.get("key", "")), headers=HEADERS)
+
+
+@tenant_page
+@require_POST
+def delete(request: TenantRequest, name: str) -> HttpResponse:
+    delete_template(request.tenant, name)
+    return go_to(request, "templates", saying="Deleted. Mail that is already accepted will still be sent.")
+
+
+urlpatterns = [
+    path("templates/", list_templates, name="templates"),
+    path("templates/new/", edit, name="templates_new"),
+    path("templates/preview/", live_preview, name="templates_preview"),
+    path("templates/frame/", frame, name="templates_frame"),
+    path("templates/<str:name>/edit/", edit, name="templates_edit"),
+    path("templates/<str:name>/delete/", delete, name="templates_delete"),
+]

@@ -1,0 +1,89 @@
+"""Where a tenant's SMTP server is, and how to log in to it."""
+
+import re
+from base64 import b64encode
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from rest_framework.exceptions import ValidationError
+
+from notifykit.core.api.fields import Fields, KeywordField, Schema, SingleLineField, StrictIntegerField
+from notifykit.core.errors import Invalid
+from notifykit.core.net.guard import BadUrl, ascii_host, literal
+
+USUAL_PORTS = {"starttls": 587, "tls": 465, "none": 25}
+MASK = "********"
+
+
+class SmtpFields(Schema):
+    host = SingleLineField(max_length=253)
+    port = StrictIntegerField(min_value=1, max_value=65535, required=False)
+    security = KeywordField(list(USUAL_PORTS), required=False)
+    username = SingleLineField(max_length=320, required=False, allow_blank=True)
+    password = SingleLineField(max_length=4000, required=False, allow_blank=True, trim_whitespace=False)
+
+    def validate_host(self, host: str) -> str:
+        if ":" in host and (address := literal(host)):
+            return str(address)
+        with suppress(BadUrl):
+            return ascii_host(host)
+        raise ValidationError("must be a host name or an IP address, without a scheme or a port")
+
+    def validate(self, attrs: Fields) -> Fields:
+        for given, other in (("username", "password"), ("password", "username")):
+            if attrs.get(given) and not attrs.get(other):
+                raise ValidationError({other: f"is required with a {given}"})
+        security = attrs.get("security", "tls" if attrs.get("port") == USUAL_PORTS["tls"] else "starttls")
+        return {"port": USUAL_PORTS[security], "security": security, "username": "", "password": "", **attrs}
+
+
+@dataclass(frozen=True)
+class Server:
+    host: str
+    port: int
+    security: str
+    username: str = field(repr=False)
+    password: str = field(repr=False)
+    guarded: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.host} port {self.port}"
+
+    @property
+    def plain_login(self) -> str:
+        return in_base64(f"\0{self.username}\0{self.password}")
+
+    def scrub(self, reply: str) -> str:
+        """A server may repeat what it was sent, decoded or not, and perhaps cut short."""
+        if self.password:
+            for secret in (self.plain_login, in_base64(self.password), self.password):
+                reply = reply.replace(secret, MASK)
+                if len(secret) > 12:
+                    reply = re.sub(re.escape(secret[:12]) + r"\S*", MASK, reply)
+        return reply
+
+
+def in_base64(text: str) -> str:
+    return b64encode(text.encode()).decode()
+
+
+def mask(credentials: Fields) -> Fields:
+    """Some services use one token as both username and password, so neither is shown."""
+    server = Server(**credentials)
+    hint = server.username[:3] if len(server.username) >= 12 else ""
+    return {
+        "host": server.host,
+        "port": server.port,
+        "security": server.security,
+        "username": hint + MASK if server.username else None,
+        "password": MASK if server.password else None,
+    }
+
+
+def check_change(old: Fields, new: Fields, given: Collection[str]) -> None:
+    # Under TLS the certificate vouches for a host on any port. Without it, nothing does.
+    fixed = ("host", "port", "security") if new["security"] == "none" else ("host",)
+    for name in fixed:
+        if new[name] != old[name] and new["password"] and "password" not in given:
+            raise Invalid(f"must be given again when {name} changes", field="password")

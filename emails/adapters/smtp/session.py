@@ -1,0 +1,182 @@
+"""A connection to an SMTP server.
+
+`smtplib` keeps a reply of any length, sends only ASCII passwords and does not tell how far a message had got when the
+connection broke, so we speak the few commands ourselves.
+"""
+
+import re
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import Self
+from urllib.parse import urlsplit
+
+from django.conf import settings
+
+from emails.adapters.smtp.credentials import Server, in_base64
+from notifykit.core.api.fields import storable
+from notifykit.core.net.guard import literal
+from notifykit.core.net.sockets import Deadline, Socket, open_socket, start_tls
+
+CLOSING = 421
+QUIT_SECONDS = 0.1
+MAX_REPLY_BYTES = 16 * 1024
+MAX_REPLY_SHOWN = 500
+REPLY_LINE = re.compile(r"([2-5][0-9][0-9])(?:([ -])(.*?))?\r?\n", re.DOTALL)
+STATUS = re.compile(r"\b[245]\.[0-9]{1,3}\.[0-9]{1,3}\b(?!\.[0-9])")
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`status` is the enhanced code, such as 5.1.1, if there is one. `text` is safe to store and to show."""
+
+    code: int
+    status: str
+    text: str
+
+    @property
+    def ok(self) -> bool:
+        return self.code // 100 == 2
+
+    @property
+    def permanent(self) -> bool:
+        return self.code >= 500
+
+
+class Stage(IntEnum):
+    GREETING = auto()
+    STARTTLS = auto()
+    LOGIN = auto()
+    MAIL = auto()
+    RCPT = auto()
+    MESSAGE = auto()
+
+
+class Refused(Exception):
+    """At RCPT, `what` is the recipient's address."""
+
+    def __init__(self, stage: Stage, what: str, reply: Reply) -> None:
+        super().__init__(f"refused {what}: {reply.text}")
+        self.stage, self.what, self.reply = stage, what, reply
+
+
+class Unsuitable(Exception):
+    """The server lacks something that the tenant's set-up needs."""
+
+
+class Session:
+    """Raises the two errors above, `Blocked` or OSError. All of it ends at one deadline, until that is renewed."""
+
+    def __init__(self, server: Server, sock: Socket) -> None:
+        self.server = server
+        self.lines: list[str] = []
+        self.extensions: dict[str, list[str]] = {}
+        self.used = self.in_transaction = self.writing = False
+        self.attach(sock)
+
+    @classmethod
+    def open(cls, server: Server, deadline: Deadline) -> Self:
+        """Connect and log in."""
+        sock = open_socket(server.host, server.port, deadline, guarded=server.guarded, plain=server.security == "none")
+        session = cls(server, start_tls(sock, server.host, deadline) if server.security == "tls" else sock)
+        try:
+            session.begin()
+        except BaseException:
+            session.close()
+            raise
+        return session
+
+    def renew(self, deadline: Deadline) -> None:
+        self.sock.deadline = deadline
+
+    def fileno(self) -> int:
+        return self.sock.fileno()
+
+    def close(self) -> None:
+        with self.sock, closing(self.reader), suppress(OSError):
+            if not self.writing:
+                self.renew(Deadline(QUIT_SECONDS))
+                self.sock.sendall(b"QUIT\r\n")  # Its reply could change nothing, so we do not wait for it.
+
+    def attach(self, sock: Socket) -> None:
+        self.sock, self.reader = sock, sock.makefile("rb")
+
+    def begin(self) -> None:
+        self.expect(Stage.GREETING, "the connection", self.read())
+        self.greet()
+        if self.server.security == "starttls":
+            if "STARTTLS" not in self.extensions:
+                raise Unsuitable("does not offer STARTTLS")
+            self.expect(Stage.STARTTLS, "STARTTLS", self.ask("STARTTLS"))
+            self.reader.close()  # Whatever came before the handshake must not pass for a reply after it.
+            self.attach(start_tls(self.sock, self.server.host, self.sock.deadline))
+            self.greet()
+        if self.server.username:
+            self.expect(Stage.LOGIN, "the login", self.log_in())
+
+    def greet(self) -> None:
+        reply = self.ask(f"EHLO {self.own_name()}")
+        offers = [re.split("[ =]", line.upper()) for line in self.lines[1:]] if reply.ok else []
+        self.extensions = {words[0]: words[1:] for words in reversed(offers)}
+        self.expect(Stage.GREETING, "the greeting", self.ask(f"HELO {self.own_name()}") if reply.permanent else reply)
+
+    def own_name(self) -> str:
+        host = urlsplit(settings.PUBLIC_URL).hostname or ""
+        if "." in host and host.isascii() and literal(host) is None:
+            return host
+        address = self.sock.getsockname()[0]
+        return f"[IPv6:{address}]" if ":" in address else f"[{address}]"
+
+    def log_in(self) -> Reply:
+        methods = self.extensions.get("AUTH", [])
+        if "PLAIN" in methods:
+            method, answers = "PLAIN", [self.server.plain_login]
+        elif "LOGIN" in methods:
+            method, answers = "LOGIN", [in_base64(self.server.username), in_base64(self.server.password)]
+        else:
+            hint = "; it may do so only under TLS" if self.server.security == "none" else ""
+            raise Unsuitable(f"does not offer a login by AUTH PLAIN or AUTH LOGIN{hint}")
+        reply = self.ask(f"AUTH {method}")
+        while reply.code == 334 and answers:
+            reply = self.ask(answers.pop(0))
+        return reply
+
+    def name_sender(self, address: str, *, size: int) -> None:
+        """Begin a transaction, and abandon one that was left unfinished."""
+        if self.in_transaction and not self.ask("RSET").ok:
+            raise ConnectionError("it would not reset the session")
+        self.used = self.in_transaction = True
+        declared = f" SIZE={size}" if "SIZE" in self.extensions else ""
+        self.expect(Stage.MAIL, f"mail from {address}", self.ask(f"MAIL FROM:<{address}>{declared}"))
+
+    def write_message(self, message: bytes) -> None:
+        """If this raises, the server has not had the final dot."""
+        if (reply := self.ask("DATA")).code != 354:
+            raise Refused(Stage.MESSAGE, "the message", reply)
+        self.writing = True
+        self.sock.sendall(message.replace(b"\r\n.", b"\r\n..") + b".\r\n")
+        self.writing = self.in_transaction = False
+
+    def expect(self, stage: Stage, what: str, reply: Reply) -> None:
+        if not reply.ok:
+            raise Refused(stage, what, reply)
+
+    def ask(self, command: str) -> Reply:
+        self.sock.sendall(f"{command}\r\n".encode())
+        return self.read()
+
+    def read(self) -> Reply:
+        self.lines, room = [], MAX_REPLY_BYTES
+        while True:
+            line = self.reader.readline(room)
+            found = REPLY_LINE.fullmatch(line.decode(errors="replace"))
+            if not found:
+                raise ConnectionError("its reply made no sense" if line or not room else "it closed the connection")
+            self.lines.append(found[3] or "")
+            room -= len(line)
+            if found[2] != "-":
+                text = " ".join(self.lines)
+                # A long reply may quote another server's, so only a code that it starts with is its own.
+                status = STATUS.search(text) if len(self.lines) == 1 else STATUS.match(text)
+                shown = storable(f"{found[1]} {self.server.scrub(text)}".strip(), MAX_REPLY_SHOWN)
+                return Reply(int(found[1]), status[0] if status else "", shown)

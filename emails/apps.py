@@ -1,0 +1,22 @@
+from django.apps import AppConfig
+
+
+class EmailsConfig(AppConfig):
+    name = "emails"
+
+    def ready(self) -> None:
+        from emails.adapters.postmark import Postmark
+        from emails.adapters.resend import Resend
+        from emails.adapters.sendgrid import SendGrid
+        from emails.adapters.smtp.adapter import Smtp
+        from emails.channel import EmailChannel
+        from emails.domains.checks import check_due_domains
+        from jobs import channels, chores
+        from providers.base import register_adapter
+
+        channels.register(EmailChannel())
+        register_adapter("SENDGRID", SendGrid())
+        register_adapter("RESEND", Resend())
+        register_adapter("POSTMARK", Postmark())
+        register_adapter("SMTP", Smtp())
+        chores.register(check_due_domains, every=5)

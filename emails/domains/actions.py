@@ -1,0 +1,86 @@
+"""Adding, verifying and removing a tenant's domains. No transaction is open while a provider is being asked."""
+
+import idna
+
+from emails.domains.checks import changing_domains, check_now, drop_problem, remove_remote
+from emails.models import Domain, Registration
+from notifykit.core.errors import Conflict, Forbidden, Invalid, NotFound
+from providers.models import Provider
+from tenants.models import Tenant
+
+# Domain names as people type them.
+
+MAX_NAME = 253
+
+
+def parse_domain(text: str) -> str:
+    """In lower case and punycode, as the domain of a `Mailbox` is."""
+    text = text.strip()
+    if len(text) > MAX_NAME + 1:
+        raise Invalid(f"must be at most {MAX_NAME} characters", field="domain")
+    if "/" in text or ":" in text:
+        raise Invalid("must be only a name, such as example.com, not a URL", field="domain")
+    if "@" in text:
+        raise Invalid("must be only the part after the @, such as example.com, not an email address", field="domain")
+    try:
+        name = idna.encode(text, uts46=True).decode().removesuffix(".")
+    except UnicodeError as error:
+        raise Invalid(f"is not a domain name, such as example.com. {error}", field="domain") from None
+    if name.rpartition(".")[2].isdecimal():
+        raise Invalid("must be a name, such as example.com, not an IP address", field="domain")
+    if "." not in name:
+        raise Invalid("must be a full name, such as example.com", field="domain")
+    return name
+
+
+MAX_DOMAINS = 100
+
+
+def add_domain(tenant: Tenant, text: str) -> Domain:
+    check_plan(tenant)
+    name = parse_domain(text)
+    with changing_domains(tenant.id):
+        if tenant.domains.filter(name=name).exists():
+            raise Conflict(f"{name} is already added")
+        if tenant.domains.count() >= MAX_DOMAINS:
+            raise Forbidden(f"A tenant has at most {MAX_DOMAINS} domains. Delete one first", code="too_many_domains")
+        tenant.domains.create(name=name)
+    return verify_domain(tenant, name)
+
+
+def verify_domain(tenant: Tenant, text: str) -> Domain:
+    check_plan(tenant)
+    check_now(find_domain(tenant, text).registrations.all())
+    return find_domain(tenant, text)
+
+
+def remove_domain(tenant: Tenant, text: str) -> dict[str, str]:
+    """Gives the type of each provider that we could not remove it from, with the reason."""
+    with changing_domains(tenant.id):
+        domain = find_domain(tenant, text)
+        created = domain.registrations.filter(adopted=False).exclude(remote_id="").select_related("provider")
+        unused = [registration for registration in created if not leave_to_others(registration)]
+        drop_problem(domain.name, tenant=tenant)
+        domain.delete()
+    problems = {one.provider.type: remove_remote(one.provider, one.remote_id) for one in unused}
+    return {provider_type: problem for provider_type, problem in problems.items() if problem}
+
+
+def leave_to_others(registration: Registration) -> bool:
+    """True if another tenant may send from this remote domain. The last one to delete it removes it."""
+    name, provider = registration.domain.name, registration.provider
+    others = Provider.objects.filter(type=provider.type, tenant__domains__name=name).exclude(id=provider.id)
+    sharing = Registration.objects.filter(provider__in=others, domain__name=name, remote_id=registration.remote_id)
+    # We cannot see which account a send-only key belongs to.
+    return bool(sharing.update(adopted=False)) or others.filter(manages_domains=False).exists()
+
+
+def find_domain(tenant: Tenant, text: str) -> Domain:
+    if domain := tenant.domains.filter(name=parse_domain(text)).first():
+        return domain
+    raise NotFound("That domain has not been added")
+
+
+def check_plan(tenant: Tenant) -> None:
+    if not tenant.limits.own_providers:
+        raise Forbidden(f"The {tenant.plan} plan cannot have domains of its own", code="not_in_plan")

@@ -1,0 +1,183 @@
+"""One check of a domain at a provider: find it or create it there, and ask whether it is verified."""
+
+import time
+from collections.abc import Collection, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from typing import cast
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+from django.utils import timezone
+
+from emails.domains.records import describe_records
+from emails.models import Domain, Registration
+from jobs.destinations import lift_holds
+from notifykit.core.api.fields import Fields, storable
+from notifykit.core.db.threads import run_once
+from notifykit.core.errors import Refusal
+from providers.base import ADAPTERS, DomainAdapter, RemoteDomain
+from providers.credentials import unseal
+from providers.models import Provider
+from tenants.models import Tenant
+
+# Keeps a tenant's registrations, and `Domain.verified`, in step with its domains and providers.
+
+# A check that has begun, or is about to, is not begun again for this long.
+LEASE = timedelta(minutes=3)
+
+
+@contextmanager
+def changing_domains(tenant_id: UUID) -> Iterator[None]:
+    """A transaction for any change to a tenant's domains or providers. One runs at a time."""
+    with transaction.atomic():
+        Tenant.objects.select_for_update(no_key=True).filter(id=tenant_id).first()
+        yield
+        match_registrations(tenant_id)
+        set_verified(tenant_id)
+
+
+def match_registrations(tenant_id: UUID) -> None:
+    Registration.objects.filter(provider__tenant=tenant_id, provider__manages_domains=False).delete()
+    due_at = timezone.now() + LEASE  # Whoever made the change checks them next.
+    for provider in Provider.objects.filter(tenant=tenant_id, manages_domains=True):
+        missing = Domain.objects.filter(tenant=tenant_id).exclude(registrations__provider=provider)
+        Registration.objects.bulk_create(Registration(domain=one, provider=provider, due_at=due_at) for one in missing)
+
+
+def set_verified(tenant_id: UUID) -> None:
+    stands_in = Provider.objects.filter(tenant=tenant_id, manages_domains=False).exists()
+    at_a_provider = Exists(Registration.objects.filter(domain=OuterRef("id"), verified=True))
+    Domain.objects.filter(tenant=tenant_id).update(verified=True if stands_in else at_a_provider)
+
+
+def drop_problem(name: str, **which: object) -> None:
+    """Forget that sends from this domain were refused by these providers."""
+    for provider in Provider.objects.select_for_update(no_key=True).filter(**which).order_by("id"):
+        if provider.problems.pop(name, None):
+            provider.save(update_fields=["problems"])
+
+
+FIRST_WAIT = timedelta(seconds=30)
+LONGEST_WAIT = timedelta(hours=6)
+VERIFIED_WAIT = timedelta(days=1)
+REQUEST_SECONDS = 10
+
+
+@dataclass
+class Finding:
+    """`remote` is None if the provider gave no word of the domain."""
+
+    remote: RemoteDomain | None = None
+    created: bool = False
+    gone: bool = False
+    problem: str = ""
+
+
+def check_now(registrations: QuerySet[Registration]) -> None:
+    """For someone who is waiting. What there is no time for is left to the background."""
+    deadline = time.monotonic() + REQUEST_SECONDS
+    waiting = list(registrations.select_related("domain", "provider").order_by("provider__position", "id"))
+    registrations.update(due_at=timezone.now() + LEASE)
+    while waiting and time.monotonic() < deadline:
+        check(waiting.pop(0), asked=True)
+    Registration.objects.filter(id__in=[one.id for one in waiting]).update(due_at=timezone.now())
+
+
+def check(registration: Registration, *, asked: bool = False) -> None:
+    domain, provider = registration.domain, registration.provider
+    finding = ask(provider, domain.name)
+    # Nobody has published a new domain's records yet, and resolvers would remember that they were missing.
+    records = describe_records(finding.remote, look=not finding.created) if finding.remote else None
+    with changing_domains(domain.tenant_id):
+        # An answer to credentials that have since been replaced may be about another account.
+        current = Registration.objects.filter(id=registration.id, provider__changed_at=provider.changed_at).first()
+        if current:
+            record(current, finding, records, asked=asked)
+    if finding.created and finding.remote and not Domain.objects.filter(id=domain.id).exists():
+        remove_remote(provider, finding.remote.id)
+
+
+def ask(provider: Provider, name: str) -> Finding:
+    adapter, credentials, finding = adapter_of(provider), unseal(provider), Finding()
+    try:
+        finding.remote = adapter.find_domain(credentials, name)
+        if finding.remote is None:
+            finding.gone = True
+            finding.remote, finding.created = adapter.create_domain(credentials, name), True
+        elif not finding.remote.verified:  # Asking Resend to verify a verified domain makes it pending for a while.
+            finding.remote = adapter.verify_domain(credentials, name, finding.remote.id)
+            finding.gone = finding.remote is None
+    except Refusal as refusal:
+        finding.problem = storable(str(refusal), 500)
+    return finding
+
+
+def record(registration: Registration, finding: Finding, records: list[Fields] | None, *, asked: bool) -> None:
+    if remote := finding.remote:
+        if finding.created or remote.id != registration.remote_id:
+            registration.adopted = not finding.created
+        if remote.verified and not registration.verified:
+            drop_problem(registration.domain.name, id=registration.provider_id)
+            lift_holds(registration.domain.tenant_id, "email")
+        registration.remote_id, registration.verified, registration.records = remote.id, remote.verified, records
+    elif finding.gone:
+        registration.remote_id, registration.verified, registration.records = "", False, []
+    registration.problem, registration.checked_at = finding.problem, timezone.now()
+    registration.due_at = registration.checked_at + next_wait(registration, asked=asked)
+    registration.save()
+
+
+def next_wait(registration: Registration, *, asked: bool) -> timedelta:
+    """The longer a domain has been pending, the longer the wait."""
+    if registration.verified and not registration.problem:
+        return VERIFIED_WAIT
+    if asked:
+        return FIRST_WAIT
+    age = timezone.now() - max(registration.domain.created_at, registration.provider.changed_at)
+    return min(max(age / 4, FIRST_WAIT), LONGEST_WAIT)
+
+
+def remove_remote(provider: Provider, remote_id: str) -> str:
+    """Gives the provider's reason if the domain is still there."""
+    try:
+        adapter_of(provider).delete_domain(unseal(provider), remote_id)
+    except Refusal as refusal:
+        return storable(str(refusal), 500)
+    return ""
+
+
+def adapter_of(provider: Provider) -> DomainAdapter:
+    return cast(DomainAdapter, ADAPTERS[provider.type])
+
+
+# The chore that checks domains when they are due.
+
+CHECKS_PER_TYPE = 4
+
+
+def check_due_domains() -> Iterator[None]:
+    """Each account gets one check at a time and each type a few, so a slow one of either holds up only itself."""
+    running: dict[Future[None], Provider] = {}
+    with ThreadPoolExecutor(CHECKS_PER_TYPE * len(Provider.Type), thread_name_prefix="domains") as pool:
+        while True:
+            while registration := take_next(running.values()):
+                running[pool.submit(run_once, partial(check, registration))] = registration.provider
+            if not running:
+                return
+            for ended in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
+                del running[ended]
+            yield
+
+
+def take_next(busy: Collection[Provider]) -> Registration | None:
+    now, types = timezone.now(), [provider.type for provider in busy]
+    due = Registration.objects.filter(due_at__lte=now)
+    full = {name for name in types if types.count(name) >= CHECKS_PER_TYPE}
+    free = due.exclude(provider__in=list(busy)).exclude(provider__type__in=full)
+    registration = free.select_related("domain", "provider").order_by("due_at").first()
+    return registration if registration and due.filter(id=registration.id).update(due_at=now + LEASE) else None

@@ -1,0 +1,150 @@
+"""What the DNS shows of the records that a provider asks for. This explains; only the provider verifies."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import datetime
+
+import dns.exception
+import dns.resolver
+from django.conf import settings
+from dns.rdata import Rdata
+from dns.rdtypes.txtbase import TXTBase
+
+from emails.models import Domain, Registration
+from notifykit.core.api.fields import Fields, storable
+from providers.base import DnsRecord, RemoteDomain
+from providers.models import Provider
+
+TIMEOUT_SECONDS = 2
+MAX_FOUND = 10
+MAX_VALUE = 2000
+
+
+def describe_records(remote: RemoteDomain, *, look: bool) -> list[Fields]:
+    """The records as they are stored and shown."""
+
+    def describe(record: DnsRecord) -> Fields:
+        verified = remote.verified if record.verified is None else record.verified
+        found = look_up(record.name, record.type) if look and not verified else None
+        return {
+            "type": storable(record.type, 10).upper(),
+            "name": storable(record.name, MAX_VALUE),
+            "value": storable(record.value, MAX_VALUE),
+            "priority": record.priority,
+            "status": "verified" if verified else compare(record, found),
+            "found": [storable(value, MAX_VALUE) for value in (found or [])[:MAX_FOUND]],
+        }
+
+    with ThreadPoolExecutor(4, thread_name_prefix="dns") as pool:
+        return list(pool.map(describe, remote.records))
+
+
+def compare(record: DnsRecord, found: Sequence[str] | None) -> str:
+    if found is None:
+        return "unchecked"
+    if not found:
+        return "missing"
+    same = any(plain(value, record.type) == plain(record.value, record.type) for value in found)
+    return "published" if same else "wrong"
+
+
+def plain(value: str, record_type: str) -> str:
+    return value.strip('"') if record_type.upper() == "TXT" else value.lower().removesuffix(".")
+
+
+def has_dmarc(name: str) -> bool | None:
+    """At the domain or a parent, whose policy covers it. None if the DNS does not answer."""
+    labels = name.split(".")
+    for start in sorted({0, *range(max(len(labels) - 4, 0), len(labels) - 1)}):
+        found = look_up(".".join(["_dmarc", *labels[start:]]), "TXT")
+        if found is None:
+            return None
+        if any(value.replace(" ", "").lower().startswith("v=dmarc1") for value in found):
+            return True
+    return False
+
+
+def look_up(name: str, record_type: str) -> list[str] | None:
+    """None if the DNS does not answer."""
+    try:
+        resolver = dns.resolver.Resolver(configure=settings.DNS_SERVER is None)
+        if settings.DNS_SERVER:
+            resolver.port = settings.DNS_SERVER[1]
+            resolver.nameservers = [settings.DNS_SERVER[0]]
+        answer = resolver.resolve(f"{name.removesuffix('.')}.", record_type, lifetime=TIMEOUT_SECONDS)
+    except (dns.resolver.NXDOMAIN, dns.resolver.NoAnswer):
+        return []
+    except dns.exception.DNSException:
+        return None
+    return sorted(value_of(record) for record in answer)
+
+
+def value_of(record: Rdata) -> str:
+    if isinstance(record, TXTBase):
+        return b"".join(record.strings).decode(errors="replace")  # A long value comes in pieces.
+    return str(getattr(record, "exchange", record)).removesuffix(".")
+
+
+# How a domain stands at each of its tenant's providers.
+
+
+@dataclass(frozen=True)
+class DomainStatus:
+    type: str
+    status: str
+    message: str | None
+    records: Sequence[Fields] = ()
+    problem: str | None = None
+    checked_at: datetime | None = None
+
+    @property
+    def name(self) -> str:
+        return Provider.Type(self.type).label
+
+
+def statuses_of(domain: Domain) -> list[DomainStatus]:
+    """For many domains, prefetch `registrations` and `tenant__providers`."""
+    registrations = {one.provider_id: one for one in domain.registrations.all()}
+    return [
+        managed(provider, registrations[provider.id]) if provider.id in registrations else unmanaged(provider, domain)
+        for provider in domain.tenant.providers.all()
+    ]
+
+
+def unmanaged(provider: Provider, domain: Domain) -> DomainStatus:
+    message = (
+        f"These {provider.get_type_display()} credentials cannot manage domains, so the provider's own check stands "
+        "in. Set the domain up there."
+    )
+    return DomainStatus(
+        provider.type, "unmanaged", message, problem=provider.problems.get(domain.name, {}).get("message")
+    )
+
+
+def managed(provider: Provider, registration: Registration) -> DomainStatus:
+    return DomainStatus(
+        provider.type,
+        "verified" if registration.verified else "pending",
+        advice(registration, provider.get_type_display()),
+        registration.records,
+        registration.problem or None,
+        registration.checked_at,
+    )
+
+
+def advice(registration: Registration, provider_name: str) -> str | None:
+    if faults := [fault(record) for record in registration.records if record["status"] in ("missing", "wrong")]:
+        return " ".join(faults)
+    if registration.verified:
+        return None
+    if not registration.remote_id:
+        return f"{provider_name} does not have this domain yet. We keep trying."
+    if any(record["status"] == "unchecked" for record in registration.records):
+        return "Publish these records in your DNS, then verify the domain."
+    return f"The records are published. {provider_name} has yet to confirm them."
+
+
+def fault(record: Fields) -> str:
+    subject = f"The {record['type']} record at {record['name']}"
+    return f"{subject} is wrong: found {', '.join(record['found'])}." if record["found"] else f"{subject} is missing."

@@ -1,0 +1,216 @@
+"""From a sending request to a message for the engine."""
+
+from functools import cached_property
+from typing import Any
+
+from rest_framework.exceptions import ValidationError
+
+from content.fields import TemplateName, Variables
+from emails.fields import (
+    MAX_ATTACHMENTS,
+    MAX_RECIPIENTS,
+    MAX_SUBJECT,
+    AttachmentFields,
+    Headers,
+    Mailboxes,
+    MailboxField,
+)
+from emails.message import Email, Mailbox
+from emails.platform import missing_for_platform_mail
+from emails.rendering import Drafter
+from emails.senders import usual_sender
+from jobs.channels import Caller, Message
+from jobs.options import Options
+from notifykit.core.api.fields import (
+    BoundedListField,
+    Fields,
+    KeywordField,
+    SingleLineField,
+    StrictBooleanField,
+    TextField,
+)
+from notifykit.core.budget import Budget
+from notifykit.core.errors import Forbidden, Invalid, TooLarge
+from providers.base import SENDER_REFUSED
+from providers.models import Provider
+from providers.routing import PLATFORM_PROVIDERS, Routes, destination_of
+from tenants.lifecycle import PLATFORM_ID
+from tenants.models import Tenant
+
+MAX_EMAIL_BYTES = 10 * 2**20
+TEST_SENDER = Mailbox("", "noreply@notifykit.example")
+NO_PROVIDER = "No email provider is set up. Add one with POST /api/v1/providers"
+NO_MARKETING_PROVIDER = "is turned off at every provider. Turn it on with PATCH /api/v1/providers/:type"
+SMALLER_BATCHES = (
+    "Send at most {fitting:,} of these emails in a batch, or make the template smaller or its loops shorter"
+)
+
+
+class EmailFields(Options):
+    to = Mailboxes(allow_empty=False)
+    cc = Mailboxes(required=False)
+    bcc = Mailboxes(required=False)
+    replyTo = Mailboxes(required=False)
+    subject = SingleLineField(max_length=MAX_SUBJECT, required=False, help_text="Required, unless `template` is given.")
+    body = TextField(required=False, allow_blank=True, trim_whitespace=False, help_text="The HTML part.")
+    html = TextField(required=False, allow_blank=True, trim_whitespace=False, help_text="Another name for `body`.")
+    text = TextField(required=False, allow_blank=True, trim_whitespace=False)
+    template = TemplateName(required=False, help_text="A stored template, in place of the subject and the bodies.")
+    variables = Variables(required=False, help_text="An object of the template's variables.")
+    marketing = StrictBooleanField(
+        required=False, help_text="Adds one-click unsubscribing, and skips those who have unsubscribed."
+    )
+    headers = Headers(required=False)
+    attachments = BoundedListField(AttachmentFields(), most=MAX_ATTACHMENTS, required=False)
+    provider = KeywordField(Provider.Type.values, required=False)
+    fallback = KeywordField(Provider.Type.values, required=False)
+
+    def get_fields(self) -> dict[str, Any]:
+        return {**super().get_fields(), "from": MailboxField(required=False)}
+
+    def validate(self, attrs: Fields) -> Fields:
+        if "template" in attrs:
+            if given := [part for part in ("subject", "body", "html", "text") if attrs.get(part)]:
+                raise ValidationError(dict.fromkeys(given, "comes from the template, so leave it out"))
+            return super().validate(attrs)
+        if "variables" in attrs:
+            raise ValidationError({"variables": "needs template too"})
+        if "subject" not in attrs:
+            raise ValidationError({"subject": "is required"})
+        if attrs.get("body") and attrs.get("html") and attrs["body"] != attrs["html"]:
+            raise ValidationError({"html": "is another name for body; give only one of them"})
+        if not any(attrs.get(part, "").strip() for part in ("body", "html", "text")):
+            raise ValidationError({"body": "is required, unless html or text is given"})
+        return super().validate(attrs)
+
+
+class Intake:
+    """Serves one request, and looks up the tenant's set-up at most once for it."""
+
+    def __init__(self, sender: Caller, budget: Budget | None = None) -> None:
+        self.tenant, self.test = sender.tenant, sender.test
+        self.shared = not self.tenant.limits.own_providers
+        self.routes = Routes(self.tenant.id)
+        self.budget = budget or Budget(item="email", field="template", advice=SMALLER_BATCHES)
+        self.drafter = Drafter(sender, self.budget)
+
+    def message(self, fields: Fields) -> Message:
+        if "template" in fields:
+            self.budget.check()  # Before any other work on this email.
+        pinned = self.pinned(fields)
+        seen: set[str] = set()
+        email = Email(
+            sender=self.sender_for(fields, pinned),
+            to=unseen(fields["to"], seen),
+            cc=unseen(fields.get("cc", []), seen),
+            bcc=unseen(fields.get("bcc", []), seen),
+            reply_to=unseen(fields.get("replyTo", []), set()),
+            subject=fields.get("subject", ""),
+            html=fields.get("body") or fields.get("html", ""),
+            text=fields.get("text", ""),
+            headers=fields.get("headers", ()),
+            attachments=tuple(fields.get("attachments", ())),
+            pinned=pinned,
+            shared=self.shared,
+            as_strings=tuple(name for name in ("to", "cc", "bcc", "replyTo") if isinstance(fields.get(name), Mailbox)),
+        )
+        if len(seen) > MAX_RECIPIENTS:
+            raise Invalid(f"an email takes at most {MAX_RECIPIENTS} recipients, with cc and bcc", field="to")
+        email, size = self.drafter.drafted(email, fields)
+        if size > MAX_EMAIL_BYTES:
+            field = "attachments" if email.attachments else "body" if email.html else "text"
+            raise TooLarge(f"the email is larger than {MAX_EMAIL_BYTES // 2**20} MB", field=field)
+        destination = PLATFORM_PROVIDERS if self.shared else destination_of(pinned)
+        recipients = tuple(to.key for to in email.recipients)
+        return Message(
+            destination,
+            email.to_bytes(),
+            recipients=recipients,
+            path=email.path,
+            rendered_size=size,
+            job_id=email.job_id,
+        )
+
+    def pinned(self, fields: Fields) -> tuple[str, ...]:
+        pinned = tuple(fields[name] for name in ("provider", "fallback") if name in fields)
+        if pinned and self.shared:
+            field = "provider" if "provider" in fields else "fallback"
+            raise Forbidden(f"cannot be chosen on the {self.tenant.plan} plan", field=field, code="not_in_plan")
+        if pinned and "provider" not in fields:
+            raise Invalid("needs provider too", field="fallback")
+        if len(set(pinned)) < len(pinned):
+            raise Invalid("must differ from provider", field="fallback")
+        return pinned
+
+    def sender_for(self, fields: Fields, pinned: tuple[str, ...]) -> Mailbox:
+        if self.test:
+            return fields.get("from") or self.usual_sender or TEST_SENDER
+        if self.shared:
+            return self.platform_sender(fields.get("from"))
+        self.check_providers(fields)
+        sender = fields.get("from") or self.usual_sender
+        if sender is None:
+            raise Invalid(
+                "is required until you verify a domain, or set a sender with PUT /api/v1/sender", field="from"
+            )
+        sender = self.without_em(sender)
+        if not (providers := self.routes.for_email(pinned, marketing=fields.get("marketing", False))):
+            raise Invalid(NO_MARKETING_PROVIDER, field="marketing", code="no_provider")
+        if not any(self.routes.admits(provider, sender.domain) for provider in providers):
+            where = " or ".join(provider.type for provider in providers)
+            raise Forbidden(
+                f"{sender.domain} is not verified at {where}. Publish its records, then verify it with "
+                f"POST /api/v1/domains/{sender.domain}/verify",
+                field="from",
+                code=SENDER_REFUSED,
+            )
+        return sender
+
+    def platform_sender(self, given: Mailbox | None) -> Mailbox:
+        if self.usual_sender is None or not self.platform_is_ready:
+            raise Forbidden(
+                f"On the {self.tenant.plan} plan, email goes through the platform's providers, and the operator has "
+                "not set them up. Use a test key, or move to a plan that sends through its own providers.",
+                code="no_provider",
+            )
+        if given and (given.key != self.usual_sender.key or given.name not in ("", self.usual_sender.name)):
+            message = f"is always {self.usual_sender} on the {self.tenant.plan} plan. Leave it out, and use replyTo"
+            raise Forbidden(message, field="from", code="not_in_plan")
+        return self.usual_sender
+
+    def check_providers(self, fields: Fields) -> None:
+        if not self.routes.providers:
+            raise Invalid(f"{NO_PROVIDER}, or use a test key to send to the inbox.", code="no_provider")
+        for name in ("provider", "fallback"):
+            if name in fields and not self.routes.named([fields[name]]):
+                message = f"{fields[name]} is not set up. Add it with POST /api/v1/providers"
+                raise Invalid(message, field=name, code="no_provider")
+
+    def without_em(self, sender: Mailbox) -> Mailbox:
+        """Clients of the Node.js NotifyKit send from em.<domain>."""
+        parent = sender.domain.removeprefix("em.")
+        if parent != sender.domain and parent in self.domains and sender.domain not in self.domains:
+            return sender._replace(address=sender.address.removesuffix(sender.domain) + parent)
+        return sender
+
+    @cached_property
+    def domains(self) -> set[str]:
+        return set(self.tenant.domains.filter(verified=True).values_list("name", flat=True))
+
+    @cached_property
+    def usual_sender(self) -> Mailbox | None:
+        return usual_sender(Tenant(id=PLATFORM_ID) if self.shared else self.tenant)
+
+    @cached_property
+    def platform_is_ready(self) -> bool:
+        return missing_for_platform_mail() is None
+
+
+def unseen(given: Mailbox | list[Mailbox], seen: set[str]) -> tuple[Mailbox, ...]:
+    """The mailboxes that are not in `seen`, which gains them."""
+    fresh = []
+    for mailbox in [given] if isinstance(given, Mailbox) else given:
+        if mailbox.key not in seen:
+            seen.add(mailbox.key)
+            fresh.append(mailbox)
+    return tuple(fresh)

@@ -1,0 +1,213 @@
+"""An accepted email, and the bytes that a job keeps of it."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from email.utils import quote
+from functools import lru_cache
+from io import BytesIO
+from typing import NamedTuple, Self
+from uuid import UUID
+
+import email_validator
+
+from emails.plaintext import text_of
+from notifykit.core.api.envelope import string_pieces
+from notifykit.core.api.parsing import PIECE_BYTES
+
+# Addresses as people write them: `a@b.example`, `Name <a@b.example>`, with or without quotes around the name.
+
+MAX_NAME = 200
+
+NAMED = re.compile(r"(.*)<([^<>]*)>")
+QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
+PLAIN_LOCAL = re.compile(r"[\w+-]+(\.[\w+-]+)*", re.ASCII)
+SPECIAL = re.compile(r'[][\\()<>@,:;".]')
+SEVERAL = "must be one address; give several as a list, and put a name that has @, < or > in double quotes"
+
+# The library's way to allow .test, .local and the like, which staging and in-house mail servers use.
+email_validator.SPECIAL_USE_DOMAIN_NAMES.clear()
+
+
+class Mailbox(NamedTuple):
+    """`address` is ASCII: an international domain is in punycode."""
+
+    name: str
+    address: str
+
+    def __str__(self) -> str:
+        if not self.name:
+            return self.address
+        name = f'"{quote(self.name)}"' if SPECIAL.search(self.name) else self.name
+        return f"{name} <{self.address}>"
+
+    @property
+    def key(self) -> str:
+        """The same for every spelling of one address."""
+        return self.address.lower()
+
+    @property
+    def domain(self) -> str:
+        return self.address.rpartition("@")[2]
+
+
+def parse_mailbox(text: str) -> Mailbox:
+    """Raises a `ValueError` whose text completes a sentence that starts with the field's name."""
+    named = NAMED.fullmatch(text)
+    name, address = (named[1].strip(), named[2].strip()) if named else ("", text)
+    if quoted := QUOTED.fullmatch(name):
+        name = re.sub(r"\\(.)", r"\1", quoted[1]).strip()
+    elif name != address and re.search("[<>@]", name):
+        raise ValueError(SEVERAL)
+    if address.count("@") > 1:
+        raise ValueError(SEVERAL)
+    if len(name) > MAX_NAME:
+        raise ValueError(f"has a name longer than {MAX_NAME} characters")
+    local, _, domain = address.rpartition("@")
+    # Checking the domain is most of the work, and a batch has few. Of a plain local part, only the length matters.
+    stand_in = f"{'a' * len(local)}@{domain}" if PLAIN_LOCAL.fullmatch(local) else address
+    return Mailbox(name, f"{local}@{checked_domain_of(stand_in)}")
+
+
+@lru_cache(maxsize=4096)
+def checked_domain_of(address: str) -> str:
+    try:
+        return email_validator.validate_email(address, allow_smtputf8=False, check_deliverability=False).ascii_domain
+    except email_validator.EmailNotValidError as error:
+        raise ValueError(f"not an email address. {error}") from None
+
+
+ENCODER = json.JSONEncoder(ensure_ascii=False)
+
+
+class Attachment(NamedTuple):
+    """`content` is base64, without line breaks. One with a `content_id` is shown inline."""
+
+    filename: str
+    content: str
+    content_type: str
+    content_id: str
+
+    @property
+    def size(self) -> int:
+        return len(self.content) // 4 * 3 - self.content[-2:].count("=")
+
+
+class Draft(NamedTuple):
+    """What the bodies are rendered from. `variables` is JSON, and `now` is the time that the template sees."""
+
+    template: str
+    version: str
+    variables: str
+    now: str
+
+
+class Marketing(NamedTuple):
+    """What the unsubscribe link is made from. `site` is NOTIFYKIT_URL as it was when the email was accepted."""
+
+    site: str
+    tenant_id: str
+    job_id: str
+    test: bool
+
+
+@dataclass(frozen=True)
+class Email:
+    """No address is repeated across `to`, `cc` and `bcc`. `as_strings` names the fields not given as lists.
+
+    A `shared` one goes through the platform's providers, as its tenant's plan said when it was accepted. `only_to`
+    is never stored: it narrows one send to the recipients who are still owed the email.
+    """
+
+    sender: Mailbox
+    to: tuple[Mailbox, ...]
+    subject: str
+    html: str = ""
+    text: str = ""
+    cc: tuple[Mailbox, ...] = ()
+    bcc: tuple[Mailbox, ...] = ()
+    reply_to: tuple[Mailbox, ...] = ()
+    headers: tuple[tuple[str, str], ...] = ()
+    attachments: tuple[Attachment, ...] = ()
+    pinned: tuple[str, ...] = ()
+    shared: bool = False
+    as_strings: tuple[str, ...] = ()
+    draft: Draft | None = None
+    marketing: Marketing | None = None
+    only_to: frozenset[str] | None = None
+
+    @property
+    def recipients(self) -> tuple[Mailbox, ...]:
+        return self.to + self.cc + self.bcc
+
+    @property
+    def envelope(self) -> tuple[Mailbox, ...]:
+        """The recipients of this send."""
+        return tuple(one for one in self.recipients if self.only_to is None or one.key in self.only_to)
+
+    @property
+    def path(self) -> str:
+        """What decides which providers take it, so that mail which fewer of them take waits apart from the rest."""
+        return f"{'marketing' if self.marketing else 'transactional'}/{self.sender.key}"
+
+    @property
+    def job_id(self) -> UUID | None:
+        """The id that its job must have, for its unsubscribe link to find it."""
+        return UUID(self.marketing.job_id) if self.marketing else None
+
+    @property
+    def size(self) -> int:
+        return len(self.html.encode()) + len(self.text.encode()) + sum(file.size for file in self.attachments)
+
+    def plain_text(self) -> str:
+        """Made from the HTML only when it is wanted, which keeps that work out of intake."""
+        return self.text or text_of(self.html)
+
+    def to_bytes(self) -> bytes:
+        """Write it in pieces, because one emoji would make the whole text take four bytes a character."""
+        stored = BytesIO()
+        for name, value in vars(self).items():
+            if value:
+                stored.write(f'{", " if stored.tell() else "{"}"{name}": '.encode())
+                stored.writelines(piece.encode() for piece in json_pieces(value))
+        stored.write(b"}")
+        return stored.getvalue()
+
+    @classmethod
+    def from_bytes(cls, body: bytes) -> Self:
+        stored = json.loads(body)
+        return cls(
+            sender=Mailbox(*stored["sender"]),
+            subject=stored["subject"],
+            html=stored.get("html", ""),
+            text=stored.get("text", ""),
+            headers=tuple((name, value) for name, value in stored.get("headers", ())),
+            attachments=tuple(Attachment(*file) for file in stored.get("attachments", ())),
+            pinned=tuple(stored.get("pinned", ())),
+            shared=stored.get("shared", False),
+            as_strings=tuple(stored.get("as_strings", ())),
+            draft=Draft(*stored["draft"]) if "draft" in stored else None,
+            marketing=Marketing(*stored["marketing"]) if "marketing" in stored else None,
+            to=mailboxes(stored["to"]),
+            cc=mailboxes(stored.get("cc", [])),
+            bcc=mailboxes(stored.get("bcc", [])),
+            reply_to=mailboxes(stored.get("reply_to", [])),
+        )
+
+
+def json_pieces(value: object) -> Iterator[str]:
+    match value:
+        case str() if len(value) > PIECE_BYTES:
+            yield from string_pieces(value, ENCODER)
+        case Attachment() | [Attachment(), *_]:
+            for index, inner in enumerate(value):
+                yield ", " if index else "["
+                yield from json_pieces(inner)
+            yield "]"
+        case _:
+            yield ENCODER.encode(value)
+
+
+def mailboxes(stored: list[list[str]]) -> tuple[Mailbox, ...]:
+    return tuple(Mailbox(*mailbox) for mailbox in stored)

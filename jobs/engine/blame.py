@@ -1,0 +1,226 @@
+"""Work out whether a failure is its job's own, its path's or its destination's, and change their windows to match."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+from datetime import datetime
+from operator import itemgetter
+from uuid import UUID
+
+from django.db.models import Value
+from django.db.models.functions import Coalesce
+
+from jobs import backoff
+from jobs.engine import queries, windows
+from jobs.engine.sending import Result
+from jobs.models import AWAITS_RECOVERY, PATH_MARK, Job, State, Window
+from jobs.options import lanes_of
+from jobs.outcomes import (
+    Accepted,
+    Declined,
+    Deferred,
+    Failure,
+    Outage,
+    Postponed,
+    Rejected,
+    Scope,
+    Temporary,
+    Throttled,
+    Unknown,
+)
+from jobs.tickets import wake_workers
+from notifykit.core.db.sql import update
+
+PATHS_TO_AGREE = 3
+AGREE_WITHIN_SECONDS = 60
+MAX_FAILING_PATHS = 20
+MAX_DIVERTED_PATHS = 100
+ASKED = "!"  # Follows a failing path whose reply had a Retry-After.
+
+
+@dataclass(frozen=True)
+class Blame:
+    """What a window shows of one job's failure. The default is for a failure that concerns no other job."""
+
+    shared: bool = False  # So many jobs have failed in a row that it is not this one's fault.
+    held: bool = False  # The window now holds its jobs, this one too.
+    others_succeed: bool = True
+    repeated_alone: bool = False  # The job has failed in the same way before, and others have got through since.
+    held_since: datetime | None = None  # Since when the window had been keeping its jobs waiting.
+    window_key: str | None = None
+
+
+def assign(tenant_id: UUID, channel: str, results: Sequence[Result], now: datetime) -> dict[UUID, Blame]:
+    """Update the windows that these attempts went through. Return the blame for each failure that touched one."""
+    jobs = [result.claim.job for result in results]
+    keys = {key for job in jobs for key in (job.destination, job.path_key)}
+    group = Group(queries.lock_windows(tenant_id, channel, keys), now)
+    successes = [result for result in results if shows_it_works(result)]
+    group.working = {key for one in successes for key in (one.claim.job.destination, one.claim.job.path_key)}
+    # Failures first, so that a window through which anything got through ends up open.
+    blames = {
+        result.claim.job.id: group.note_failure(result.claim.job, failure)
+        for result in results
+        if (failure := failure_of_destination(result))
+    }
+    for result in results:
+        if result.claim.job.id in blames and result.report.calls:
+            group.note_reply(result.claim.job, answered=all(call.status_code for call in result.report.calls))
+    for result in successes:
+        group.note_success(result.claim.job, crowded=result.claim.crowded)
+    group.save()
+    return blames
+
+
+def shows_it_works(result: Result) -> bool:
+    """A verdict on the message shows that as well as an acceptance does, if it came from the far side."""
+    outcome = result.report.outcome
+    if result.claim.job.test or isinstance(outcome, Accepted):
+        return True
+    return bool(result.report.calls) and isinstance(outcome, Rejected | Declined | Deferred)
+
+
+def failure_of_destination(result: Result) -> Failure | None:
+    outcome = result.report.outcome
+    if result.claim.job.test or isinstance(outcome, Accepted | Rejected | Declined | Deferred | Postponed):
+        return None
+    return outcome
+
+
+class Group:
+    """The locked windows of attempts that are recorded together. `working` has the keys that took one of them."""
+
+    def __init__(self, locked: Sequence[Window], now: datetime) -> None:
+        self.windows = {window.key: window for window in locked}
+        self.before = {window.key: copy(window) for window in locked}
+        self.working: set[str] = set()
+        self.now = now
+
+    def window(self, job: Job, key: str) -> Window:
+        if key not in self.windows:
+            self.windows[key] = windows.new(job.tenant_id, job.channel, key)
+        return self.windows[key]
+
+    def note_success(self, job: Job, *, crowded: bool) -> None:
+        for key in {job.destination, job.path_key} & self.windows.keys():
+            windows.note_success(self.windows[key], crowded=crowded and key == job.window_key, now=self.now)
+
+    def note_reply(self, job: Job, *, answered: bool) -> None:
+        for key in {job.window_key, job.path_key} & self.windows.keys():
+            self.windows[key].answering = answered
+
+    def note_failure(self, job: Job, failure: Failure) -> Blame:
+        whole, used = self.window(job, job.destination), self.window(job, job.window_key)
+        if failure.scope == Scope.DESTINATION or not job.path or self.paths_agree(whole, job, failure):
+            if used is not whole:
+                self.charge(whole, job, failure)
+            return self.charge(used, job, failure)
+        own = self.window(job, job.path_key)
+        if used is whole and is_under_a_known_limit(whole, own, failure):
+            windows.note_failure(own, failure, self.now)  # If it is refused again, the limit is its own.
+            return self.charge(whole, job, failure)
+        if used is whole and job.id.hex not in own.failing_jobs:
+            windows.shrink(whole)
+        if used is whole and whole.closed and not isinstance(failure, Unknown):
+            windows.reopen(whole, self.now)  # It answers, and only this path is known to fail.
+        return self.charge(own, job, failure)
+
+    def paths_agree(self, whole: Window, job: Job, failure: Failure) -> bool:
+        """Count the job's path as failing. One that already has its own window has been counted before."""
+        if failure.scope != Scope.PATH_OR_MORE or job.window_key != whole.key or whole.key in self.working:
+            return False
+        now, paths = self.now.timestamp(), whole.failing_paths
+        if not whole.down_since:
+            paths = {path: at for path, at in paths.items() if now - at < AGREE_WITHIN_SECONDS}
+        asks_for_a_hold = isinstance(failure, Temporary) and bool(failure.after)
+        entry = job.path + ASKED if asks_for_a_hold else job.path
+        whole.failing_paths = dict(sorted((paths | {entry: now}).items(), key=itemgetter(1))[-MAX_FAILING_PATHS:])
+        if not asks_for_a_hold:
+            return len({path.removesuffix(ASKED) for path in whole.failing_paths}) >= PATHS_TO_AGREE
+        # One path must neither start a hold on all the others nor renew it. Others have to ask for it too.
+        return entry not in paths and sum(path.endswith(ASKED) for path in whole.failing_paths) >= PATHS_TO_AGREE
+
+    def charge(self, window: Window, job: Job, failure: Failure) -> Blame:
+        """Count a failure against one window."""
+        others_succeed = window.key in self.working
+        held_since = window.down_since if windows.is_troubled(window, self.now) else None
+        repeated_alone = self.is_repeated_alone(window, job, failure)
+        if isinstance(failure, Throttled):
+            windows.cut_rate(window, self.now)
+            windows.shrink(window)
+        elif job.id.hex not in window.failing_jobs:
+            windows.shrink(window)
+        windows.note_failure(window, failure, self.now)
+        if isinstance(failure, Throttled) or (isinstance(failure, Temporary) and failure.after):
+            windows.wait_as_asked(window, failure.after, self.now)
+        if not others_succeed and not isinstance(failure, Throttled):
+            windows.count_failure(window, job.id)
+            is_outage = isinstance(failure, Outage) and not repeated_alone
+            if is_outage or window.closed or windows.many_have_failed(window):
+                windows.close(window, self.now)
+        held = windows.is_asked_to_wait(window, self.now) or (window.closed and not others_succeed)
+        return Blame(
+            shared=windows.many_have_failed(window) and not others_succeed,
+            held=held,
+            others_succeed=others_succeed,
+            repeated_alone=repeated_alone,
+            held_since=held_since,
+            window_key=window.key if held else None,
+        )
+
+    def is_repeated_alone(self, window: Window, job: Job, failure: Failure) -> bool:
+        if job.failed_at is None or job.error_code != failure.code:
+            return False
+        if window.key in self.working:
+            return True
+        return not window.closed and (window.down_since is None or window.down_since > job.failed_at)
+
+    def save(self) -> None:
+        for window in list(self.windows.values()):
+            if window.path and (whole := self.windows.get(window.destination)):
+                set_diverted(whole, window.path, windows.is_troubled(window, self.now))
+        new = [window for key, window in self.windows.items() if key not in self.before]
+        if worth_keeping := [one for one in new if one.down_since or windows.is_troubled(one, self.now)]:
+            Window.objects.bulk_create(worth_keeping, ignore_conflicts=True)
+        for key, before in self.before.items():
+            save_changes(self.windows[key], before, self.now)
+        for key, before in self.before.items():
+            if before.down_since and not self.windows[key].down_since:
+                hurry_jobs(self.windows[key], was_closed=before.closed, now=self.now)
+
+
+def is_under_a_known_limit(whole: Window, own: Window, failure: Failure) -> bool:
+    """Once paths have agreed on a rate limit, the first brief refusal of another is put down to that."""
+    brief = isinstance(failure, Throttled) and (failure.after or 0) <= backoff.LAST_PROBE
+    return brief and whole.refused_rate is not None and own.failed_at is None
+
+
+def set_diverted(whole: Window, path: str, diverted: bool) -> None:
+    """A path that is pushed off the list is put back by its next failure."""
+    if diverted != (path in whole.diverted_paths):
+        others = [other for other in whole.diverted_paths if other != path]
+        whole.diverted_paths = [*others, path][-MAX_DIVERTED_PATHS:] if diverted else others
+
+
+def save_changes(window: Window, before: Window, now: datetime) -> None:
+    changed = {name for name, value in vars(window).items() if name != "_state" and value != vars(before)[name]}
+    if changed and changed <= {"size", "answering"}:  # The usual cases, for which the ORM is too slow.
+        update(Window, [window.id], size=window.size, answering=window.answering, changed_at=now)
+    elif changed:
+        window.changed_at = now
+        window.save()
+
+
+def hurry_jobs(window: Window, *, was_closed: bool, now: datetime) -> None:
+    """End the waits that a window's trouble caused, now that it is over."""
+    place = {"tenant": window.tenant_id, "channel": window.channel}
+    waiting = Job.objects.filter(AWAITS_RECOVERY, destination=window.destination, **place)
+    if window.path:
+        waiting = waiting.filter(path=window.path)
+    elif was_closed and window.diverted_paths:
+        # The first paths to fail in an outage got windows of their own before it was known to be general.
+        keys = [f"{window.key}{PATH_MARK}{path}" for path in window.diverted_paths]
+        Window.objects.filter(key__in=keys, closed=True, **place).update(held_until=Coalesce("asked_until", Value(now)))
+    unlocked = waiting.select_for_update(skip_locked=True).values("id")  # Jobs are otherwise locked before windows.
+    if Job.objects.filter(id__in=unlocked).update(state=State.READY, due_at=now):
+        wake_workers(lanes_of(window.tenant_id, window.channel))

@@ -1,0 +1,326 @@
+"""A lane's turn: in one transaction, go round its streams and claim what their windows have room for.
+
+A turn's cost is bounded by what it claims. It parks the jobs that cannot go for a while, and after a few streams with
+nothing to give, it goes round the lane's windows instead. Thousands of campaigns behind a full one are then one step.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from math import ceil, inf
+from uuid import UUID, uuid4
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from jobs.engine import parking, queries, windows
+from jobs.intake import INBOX
+from jobs.models import Job, Window, destination_in
+from jobs.options import Lane
+from jobs.pauses import is_paused, pauses_on
+from notifykit.core.db.batches import BATCH
+from notifykit.core.db.sql import update
+
+MAX_BYTES = 16 * 2**20
+LARGE_JOB_BYTES = 2**19
+MAX_SPLIT = 8
+MAX_FRUITLESS = 8
+LOCKED_WAIT = timedelta(milliseconds=25)
+CROWDED_WAIT = timedelta(milliseconds=200)
+SEARCH_EVERY = timedelta(milliseconds=250)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Claim:
+    """A job in a worker's hands. `crowded`: its window was at least half full. `unproven`: it was not answering."""
+
+    job: Job
+    lease: UUID
+    crowded: bool
+    unproven: bool = False
+
+
+@dataclass
+class Rotation:
+    """Where a lane's last turn stopped among its campaigns, and among the windows of each. Then the other way round."""
+
+    campaign: str | None = None
+    windows: dict[str, str] = field(default_factory=dict)
+    window: str | None = None
+    campaigns: dict[str, str] = field(default_factory=dict)
+    searched_at: datetime | None = None  # For windows that have been answering.
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a worker has room for, besides slots.
+
+    `unproven` is how many sends may start to windows that have not been answering. The last `unproven_singly` of them
+    are for windows with nothing in flight. `unproven_hang` says that those already in flight are slow.
+    """
+
+    avoid: Collection[str] = ()
+    unproven: float = inf
+    unproven_singly: int = 0
+    unproven_hang: bool = False
+    large_jobs: bool = True
+
+
+NO_LIMITS = Limits()
+
+
+class Turn:
+    """Afterwards, `more` says that another turn would do more, and `blocked` that one will when a send ends.
+
+    `held_until` is when a window that it stepped over is next worth a look. `cut_short` says that it stopped before it
+    had looked at every stream.
+    """
+
+    def __init__(self, lane: Lane, slots: int, rotation: Rotation, limits: Limits = NO_LIMITS) -> None:
+        self.lane, self.slots, self.rotation, self.limits = lane, slots, rotation, limits
+        self.now, self.lease = timezone.now(), uuid4()
+        self.claims: list[Claim] = []
+        self.more = self.cut_short = self.blocked = False
+        self.held_until: datetime | None = None
+        self.bytes = self.fruitless = 0
+        self.unproven_room = limits.unproven
+        self.windows: dict[str, Window | None] = {}
+        self.in_flight: dict[str, int] = {}
+        self.visited: set[tuple[str, str]] = set()
+        # What it has met that is to be moved or parked.
+        self.diverting: dict[str, list[str]] = {}
+        self.long_held: set[str] = set()
+        self.crowded_out: set[str] = set()
+        self.paused_campaigns: set[str] = set()
+        self.paused_streams: set[tuple[str, str]] = set()
+
+    def take(self) -> "Turn":
+        self.pauses = pauses_on(self.lane.tenant_id)
+        if is_paused(self.pauses, self.lane.channel):
+            return self
+        with transaction.atomic():
+            self.go_round_campaigns()
+            if self.fruitless >= MAX_FRUITLESS and not self.has_met_much_to_park:
+                self.go_round_lane()
+            if not self.unproven_room and any(window and is_unproven(window) for window in self.windows.values()):
+                self.search_for_answering()
+            if self.claims:
+                now, lasts = timezone.now(), timedelta(seconds=settings.LEASE_SECONDS)
+                queries.lease([claim.job.id for claim in self.claims], self.lease, now, now + lasts)
+            self.park()
+        return self
+
+    @property
+    def free(self) -> int:
+        return self.slots - len(self.claims) if self.bytes < MAX_BYTES else 0
+
+    @property
+    def has_met_much_to_park(self) -> bool:
+        return len(self.long_held) + len(self.crowded_out) + len(self.paused_streams) >= queries.PAGE
+
+    def go_round_campaigns(self) -> None:
+        served: list[str] = []
+        for page in queries.ready_campaigns(self.lane, after=self.rotation.campaign):
+            campaigns = [name for name in page if not is_paused(self.pauses, self.lane.channel, name)]
+            self.paused_campaigns |= set(page) - set(campaigns)
+            self.fruitless += not campaigns
+            for index, campaign in enumerate(campaigns):
+                if not self.free or self.fruitless >= MAX_FRUITLESS:
+                    break
+                if self.go_round_windows(campaign, ways=min(len(campaigns) - index, MAX_SPLIT)):
+                    served.append(campaign)
+            else:
+                if self.fruitless < MAX_FRUITLESS:
+                    continue
+            self.stop_if_full()
+            self.rotation.campaign = served[-1] if served else self.rotation.campaign
+            return
+        if served:  # The one that went first had the larger half of every odd split, so it goes last next time.
+            self.rotation.campaign = served[0]
+
+    def go_round_windows(self, campaign: str, *, ways: int) -> int:
+        """Claim one campaign's part of the free slots and of each window: one of `ways` parts."""
+        part = left = ceil(self.free / ways)
+        for page in queries.ready_windows(self.lane, campaign, after=self.rotation.windows.get(campaign)):
+            open_windows, left_before = self.open_windows(campaign, page), left
+            for index, window in enumerate(open_windows):
+                if not left or not self.free:
+                    self.more = self.cut_short = True
+                    return part - left
+                share = ceil(left / min(len(open_windows) - index, MAX_SPLIT))
+                if claimed := self.claim(campaign, window, min(share, ceil(self.room(window) / ways))):
+                    left -= claimed
+                    self.rotation.windows[campaign] = window.key
+            self.fruitless += left == left_before
+            if self.fruitless >= MAX_FRUITLESS or self.waits_for_unproven(page):
+                break
+        return part - left
+
+    def go_round_lane(self) -> None:
+        """Find the windows that have room, whatever their campaigns."""
+        for page in queries.windows_of_lane(self.lane, after=self.rotation.window):
+            if not self.serve_windows(page) or self.has_met_much_to_park or self.waits_for_unproven(page):
+                return
+
+    def search_for_answering(self) -> None:
+        """Go straight to them, because thousands of unproven windows take a while to get past, or to park.
+
+        It reads all of the tenant's windows, so it is done only now and then.
+        """
+        if self.free and (not self.rotation.searched_at or self.now >= self.rotation.searched_at + SEARCH_EVERY):
+            self.rotation.searched_at = self.now
+            self.serve_windows(queries.answering_windows(self.lane, self.now, queries.PAGE))
+
+    def serve_windows(self, keys: list[str]) -> bool:
+        """Claim from each of these that has room. Return False if the slots ran out first."""
+        open_windows = self.open_windows("", keys)
+        for index, window in enumerate(open_windows):
+            if self.stop_if_full():
+                return False
+            self.go_round_campaigns_of(window, ceil(self.free / min(len(open_windows) - index, MAX_SPLIT)))
+        return True
+
+    def go_round_campaigns_of(self, window: Window, left: int) -> None:
+        page = next(
+            queries.campaigns_of_window(self.lane, window.key, after=self.rotation.campaigns.get(window.key)), []
+        )
+        campaigns = [campaign for campaign in page if self.unpaused(campaign, [window.key])][:MAX_SPLIT]
+        for index, campaign in enumerate(campaigns):
+            count = ceil(min(left, self.free, self.room(window)) / (len(campaigns) - index))
+            if claimed := self.claim(campaign, window, count):
+                left -= claimed
+                self.rotation.window, self.rotation.campaigns[window.key] = window.key, campaign
+
+    def stop_if_full(self) -> bool:
+        if not self.free:
+            self.more = self.cut_short = True
+        return not self.free
+
+    def waits_for_unproven(self, keys: list[str]) -> bool:
+        """Return whether to stop looking: sends to unproven windows are ending quickly, and the rotation moves on."""
+        unproven = any((window := self.windows.get(key)) and is_unproven(window) for key in keys)
+        if waits := unproven and not self.unproven_room and not self.limits.unproven_hang:
+            self.step_over(self.now + CROWDED_WAIT)
+        return bool(waits)
+
+    def unpaused(self, campaign: str, keys: list[str]) -> list[str]:
+        paused = {key for key in keys if is_paused(self.pauses, self.lane.channel, campaign, destination_in(key))}
+        self.paused_streams |= {(campaign, key) for key in paused}
+        return [key for key in keys if key not in paused]
+
+    def open_windows(self, campaign: str, keys: list[str]) -> list[Window]:
+        unpaused = self.unpaused(campaign, keys)
+        wanted = [key for key in unpaused if key not in self.limits.avoid]
+        self.more |= len(wanted) < len(unpaused)
+        if new := {key for key in wanted if key not in self.windows}:
+            self.lock_windows(new)
+        locked = [window for key in wanted if (window := self.windows[key])]
+        with_room = [window for window in locked if self.room(window)]
+        self.blocked |= len(with_room) < len(locked)
+        if self.limits.unproven_hang and not self.unproven_room:
+            self.crowded_out |= {window.key for window in locked if is_unproven(window)}
+        return with_room
+
+    def lock_windows(self, keys: set[str]) -> None:
+        locked = queries.lock_unheld_windows(self.lane, keys, self.now)
+        if missed := keys - {window.key for window in locked}:
+            locked += self.lock_new_windows(missed)
+        self.windows |= dict.fromkeys(keys) | {window.key: window for window in locked}
+        if locked:  # A statement of its own, after the locks, so that it sees what their last holder claimed.
+            self.in_flight |= queries.count_in_flight(self.lane, [window.key for window in locked])
+
+    def lock_new_windows(self, missed: set[str]) -> list[Window]:
+        """Each of these windows is held, or is locked by another worker, or does not exist yet."""
+        held = queries.windows_of(self.lane.tenant_id, self.lane.channel, missed)
+        for window in held:
+            if parking.is_long_held(window, self.now):
+                self.long_held.add(window.key)
+            else:
+                until = window.held_until
+                self.step_over(until if until and until > self.now else self.now + LOCKED_WAIT)
+        if not (new := missed - {window.key for window in held}):
+            return []
+        windows.create(self.lane.tenant_id, self.lane.channel, new)
+        locked = queries.lock_unheld_windows(self.lane, new, self.now)
+        self.more |= len(locked) < len(new)
+        return locked
+
+    def step_over(self, until: datetime) -> None:
+        self.blocked, self.held_until = True, min(until, self.held_until or until)
+
+    def room(self, window: Window) -> int:
+        in_flight = self.in_flight.get(window.key, 0)
+        room = windows.room(window, in_flight, self.now)
+        if not is_unproven(window):
+            return room
+        return int(min(room, self.unproven_room, max(not in_flight, self.unproven_room - self.limits.unproven_singly)))
+
+    def claim(self, campaign: str, window: Window, count: int) -> int:
+        # What this turn has claimed is still ready in the database, so a second look would claim it again.
+        if not count or (campaign, window.key) in self.visited:
+            self.more |= bool(count)
+            self.blocked = True
+            return 0
+        self.visited.add((campaign, window.key))
+        found = self.find_probe(campaign, window) if window.closed else self.find_oldest(campaign, window, count)
+        before, unproven = self.in_flight.get(window.key, 0), is_unproven(window)
+        crowded = 2 * (before + len(found)) >= window.size
+        claimed = 0
+        for job in found:
+            if job.size > LARGE_JOB_BYTES and not self.limits.large_jobs:
+                self.blocked = True
+                break
+            if self.stop_if_full():
+                break
+            self.claims.append(Claim(job, self.lease, crowded, unproven))
+            self.bytes += job.size
+            claimed += 1
+        self.more |= claimed == count
+        self.in_flight[window.key] = before + claimed
+        self.unproven_room -= claimed * unproven
+        if claimed and window.rate:
+            windows.pace(window, claimed, window.rate, self.now)
+            update(Window, [window.id], held_until=window.held_until)
+        return claimed
+
+    def find_oldest(self, campaign: str, window: Window, count: int) -> list[Job]:
+        found = queries.lock_ready(self.lane, campaign, window.key, self.now, count)
+        if all(job.path not in window.diverted_paths for job in found):
+            return found
+        # Many more are likely to follow, and the jobs behind them should not wait for a turn each.
+        return self.undiverted(window, queries.lock_ready(self.lane, campaign, window.key, self.now, BATCH))[:count]
+
+    def find_probe(self, campaign: str, window: Window) -> list[Job]:
+        """Choose the job that is likeliest to get through: one that is new or untried, or else the next in line."""
+        newest = queries.lock_ready(self.lane, campaign, window.key, self.now, parking.PROBE_CANDIDATES, newest=True)
+        candidates = self.undiverted(window, newest)
+        untried = [job for job in candidates if job.started_at is None]
+        new = [job for job in candidates if windows.awaits_probe(window, job)]
+        preferred = [job for job in new if job in untried] or new or untried
+        return preferred[:1] or self.find_oldest(campaign, window, 1)
+
+    def undiverted(self, window: Window, jobs: list[Job]) -> list[Job]:
+        """Move the jobs whose paths have windows of their own, and return the rest."""
+        if strays := [job.id for job in jobs if job.path in window.diverted_paths]:
+            queries.divert(strays)
+            self.diverting[window.key] = window.diverted_paths
+        return [job for job in jobs if job.path not in window.diverted_paths]
+
+    def park(self) -> None:
+        """What a locked row keeps from being parked is met again when the sweeper next reminds us of the lane."""
+        parked = bool(self.diverting)
+        if self.diverting:  # Its other campaigns are likely to have jobs for those paths too.
+            jobs = queries.lock_any_ready(self.lane, parking.BATCH, window_key=self.diverting.keys())
+            if strays := [job.id for job in jobs if job.path in self.diverting[job.window_key]]:
+                queries.divert(strays)
+        if self.long_held or self.crowded_out:
+            parked |= parking.park_held(self.lane, self.long_held, self.crowded_out, self.now)
+        if self.paused_campaigns or self.paused_streams:
+            parked |= parking.park_paused(self.lane, self.paused_campaigns, self.paused_streams)
+        if parked:
+            self.more = self.cut_short = True
+
+
+def is_unproven(window: Window) -> bool:
+    return not window.answering and window.key != INBOX

@@ -1,0 +1,64 @@
+"""A worker renews the leases of the jobs that it holds, and takes back those that others have let run out."""
+
+from collections.abc import Collection
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from jobs.engine import transitions
+from jobs.engine.claiming import Claim
+from jobs.engine.recording import log_of
+from jobs.events import proved_sent, unsent_among
+from jobs.models import DeliveryLog, Job, State
+from jobs.outcomes import Call, Failure, Unknown
+from jobs.tickets import wake_workers
+from notifykit.core.db.batches import BATCH
+
+MAX_LOST_LEASES = 3
+LOST = Unknown("worker_lost", "The worker stopped answering while it was sending this")
+
+
+def renew(claims: Collection[Claim]) -> None:
+    """Rows that are locked are being recorded, and young leases can wait."""
+    lease, now = timedelta(seconds=settings.LEASE_SECONDS), timezone.now()
+    ageing = Job.objects.filter(
+        id__in=[claim.job.id for claim in claims],
+        lease__in={claim.lease for claim in claims},
+        lease_until__lt=now + lease * 0.8,
+    )
+    Job.objects.filter(id__in=list(ageing.select_for_update(skip_locked=True).values_list("id", flat=True))).update(
+        lease_until=now + lease
+    )
+
+
+def passed_on(claims: Collection[Claim]) -> set[Claim]:
+    """The claims whose jobs have been taken back."""
+    current = dict(Job.objects.filter(id__in=[claim.job.id for claim in claims]).values_list("id", "lease"))
+    return {claim for claim in claims if current.get(claim.job.id) != claim.lease}
+
+
+def take_back() -> None:
+    """A lost lease is an unknown outcome that spends no attempt."""
+    run_out = Q(state=State.SENDING, lease_until__lt=timezone.now())
+    if not (found := list(Job.objects.filter(run_out)[:BATCH])):
+        return
+    with transaction.atomic():
+        jobs = transitions.lock_and_reload(found, run_out)
+        calls = [(job, Call(LOST)) for job in jobs]
+        DeliveryLog.objects.bulk_create([log_of(job, call) for job, call in calls])
+        proved = proved_sent(jobs)
+        failed: dict[Job, Failure] = unsent_among(proved)
+        for job in jobs:
+            if job in proved:
+                continue
+            if job.at_most_once:
+                failed[job] = transitions.left_unknown(LOST)
+            elif job.lost_leases + 1 >= MAX_LOST_LEASES:
+                failed[job] = Failure(LOST.code, f"{MAX_LOST_LEASES} workers stopped answering while sending this")
+            else:
+                transitions.release(job, LOST, state=State.READY, lost_leases=job.lost_leases + 1)
+        transitions.end(completed=[job for job in proved if job not in failed], failed=failed, calls=calls)
+        wake_workers(job.lane for job in jobs)

@@ -1,0 +1,199 @@
+"""The SQL between a ticket and a send, and between a send and its record."""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from functools import cache, partial
+from typing import Any
+from uuid import UUID
+
+from jobs.models import PATH_MARK, Content, Job, Window
+from jobs.options import Lane
+from notifykit.core.db.sql import execute, fetch, load, locking, placeholders
+
+SKIP_LOCKED = "FOR UPDATE SKIP LOCKED"
+
+
+def pauses(tenant_id: UUID, *, lock: bool = False) -> list[tuple[str, ...]]:
+    sql = "SELECT channel, campaign, destination FROM jobs_pause WHERE tenant_id = %s OR tenant_id IS NULL"
+    return fetch(f"{sql} {locking('FOR SHARE')}" if lock else sql, tenant_id)
+
+
+def lock_unheld_windows(lane: Lane, keys: Collection[str], now: datetime) -> list[Window]:
+    unheld = f"AND off_since IS NULL AND (held_until IS NULL OR held_until <= %s) {locking(SKIP_LOCKED)}"
+    return windows_of(lane.tenant_id, lane.channel, keys, unheld, now)
+
+
+def lock_windows(tenant_id: UUID, channel: str, keys: Collection[str]) -> list[Window]:
+    return windows_of(tenant_id, channel, keys, f"ORDER BY id {locking('FOR UPDATE')}")
+
+
+def windows_of(tenant_id: UUID, channel: str, keys: Collection[str], more: str = "", *params: object) -> list[Window]:
+    sql = f"SELECT * FROM jobs_window WHERE tenant_id = %s AND channel = %s AND key IN {placeholders(keys)} {more}"
+    return load(Window, sql, tenant_id, channel, *keys, *params)
+
+
+def lock_free_windows(lane: Lane, keys: Collection[str]) -> list[Window]:
+    return windows_of(lane.tenant_id, lane.channel, keys, locking(SKIP_LOCKED))
+
+
+def answering_windows(lane: Lane, now: datetime, count: int) -> list[str]:
+    """The keys of unheld windows that have been answering, and for which the lane has a job ready."""
+    sql = """
+        SELECT key FROM jobs_window AS known WHERE tenant_id = %s AND channel = %s AND answering
+        AND off_since IS NULL AND (held_until IS NULL OR held_until <= %s) AND (
+            SELECT window_key FROM jobs_job WHERE state = 'ready' AND channel = known.channel AND priority = %s
+            AND tenant_id = known.tenant_id AND window_key = known.key ORDER BY campaign LIMIT 1
+        ) IS NOT NULL LIMIT %s
+    """
+    return [key for (key,) in fetch(sql, lane.tenant_id, lane.channel, now, lane.priority, count)]
+
+
+def note_parked(window_ids: Collection[int], now: datetime) -> None:
+    sql = f"""
+        UPDATE jobs_window SET has_parked_jobs = TRUE, held_until = COALESCE(held_until, %s)
+        WHERE id IN {placeholders(window_ids)}
+    """
+    execute(sql, now, *window_ids)
+
+
+def count_in_flight(lane: Lane, keys: Collection[str]) -> dict[str, int]:
+    sql = f"""
+        SELECT window_key, COUNT(*) FROM jobs_job WHERE state = 'sending' AND tenant_id = %s AND channel = %s
+        AND window_key IN {placeholders(keys)} GROUP BY window_key
+    """
+    return dict(fetch(sql, lane.tenant_id, lane.channel, *keys))
+
+
+def lock_ready(lane: Lane, campaign: str, key: str, now: datetime, count: int, *, newest: bool = False) -> list[Job]:
+    """The oldest of a stream's jobs, or the newest."""
+    sql = f"""
+        SELECT * FROM jobs_job WHERE state = 'ready' AND tenant_id = %s AND channel = %s AND priority = %s
+        AND campaign = %s AND window_key = %s AND (expires_at IS NULL OR expires_at > %s)
+        ORDER BY {"due_at DESC, id DESC" if newest else "due_at, id"} LIMIT %s {locking(SKIP_LOCKED)}
+    """
+    return load(Job, sql, *lane, campaign, key, now, count)
+
+
+def lock_any_ready(lane: Lane, count: int, **among: Collection[str]) -> list[Job]:
+    """Some of a lane's jobs whose columns have values `among` these. The order only chooses the index."""
+    conditions = " ".join(f"AND {column} IN {placeholders(values)}" for column, values in among.items())
+    sql = f"""
+        SELECT * FROM jobs_job WHERE state = 'ready' AND tenant_id = %s AND channel = %s AND priority = %s {conditions}
+        ORDER BY {", ".join(among)} LIMIT %s {locking(SKIP_LOCKED)}
+    """
+    return load(Job, sql, *lane, *(value for values in among.values() for value in values), count)
+
+
+def divert(job_ids: Collection[UUID]) -> None:
+    """Move these jobs to their paths' own windows."""
+    execute(
+        f"UPDATE jobs_job SET window_key = destination || %s || path WHERE id IN {placeholders(job_ids)}",
+        PATH_MARK,
+        *job_ids,
+    )
+
+
+def lease(job_ids: Collection[UUID], token: UUID, now: datetime, until: datetime) -> None:
+    sql = f"""
+        UPDATE jobs_job SET state = 'sending', lease = %s, lease_until = %s, started_at = COALESCE(started_at, %s)
+        WHERE id IN {placeholders(job_ids)}
+    """
+    execute(sql, token, until, now, *job_ids)
+
+
+def contents(job_ids: Collection[UUID]) -> dict[UUID, Content]:
+    rows = load(Content, f"SELECT * FROM jobs_content WHERE job_id IN {placeholders(job_ids)}", *job_ids)
+    return {row.job_id: row for row in rows}
+
+
+def lock_leases(job_ids: Collection[UUID]) -> dict[tuple[UUID, UUID], bool]:
+    """Whether each job that has a lease is redacted, by its id and the lease's token."""
+    sql = f"SELECT id, lease, redacted FROM jobs_job WHERE id IN {placeholders(job_ids)} ORDER BY id"
+    rows = fetch(f"{sql} {locking('FOR UPDATE')}", *job_ids)
+    return {(as_uuid(job_id), as_uuid(token)): bool(redacted) for job_id, token, redacted in rows if token}
+
+
+def as_uuid(value: UUID | str) -> UUID:
+    return value if isinstance(value, UUID) else UUID(value)
+
+
+# Find the lanes, campaigns and windows that have ready jobs, by hopping along the two indexes of ready jobs.
+#
+# Each hop skips all the jobs that share a value, so a stream of a million costs as much as a stream of one. Neither
+# database does that for SELECT DISTINCT.
+
+INDEX = ("channel", "priority", "tenant_id", "campaign", "window_key")
+INDEX_BY_WINDOW = ("channel", "priority", "tenant_id", "window_key", "campaign")
+PAGE = 50
+
+
+def ready_lanes(channel: str, priority: int) -> list[Lane]:
+    pages = pages_of_values(INDEX, [channel, priority], after=None)
+    return [Lane(UUID(str(tenant_id)), channel, priority) for page in pages for tenant_id in page]
+
+
+def ready_campaigns(lane: Lane, *, after: str | None) -> Iterator[list[str]]:
+    return pages_of_values(INDEX, prefix_of(lane), after)
+
+
+def ready_windows(lane: Lane, campaign: str, *, after: str | None) -> Iterator[list[str]]:
+    return pages_of_values(INDEX, [*prefix_of(lane), campaign], after)
+
+
+def windows_of_lane(lane: Lane, *, after: str | None) -> Iterator[list[str]]:
+    return pages_of_values(INDEX_BY_WINDOW, prefix_of(lane), after)
+
+
+def campaigns_of_window(lane: Lane, key: str, *, after: str | None) -> Iterator[list[str]]:
+    return pages_of_values(INDEX_BY_WINDOW, [*prefix_of(lane), key], after)
+
+
+def prefix_of(lane: Lane) -> list[Any]:
+    return [lane.channel, lane.priority, lane.tenant_id]
+
+
+def pages_of_values(index: tuple[str, ...], prefix: list[Any], after: str | None) -> Iterator[list[Any]]:
+    """The values of the column that follows `prefix`, once round, starting behind `after`."""
+    page_after = partial(hop, index, prefix)
+    page = page_after(None)
+    if len(page) < PAGE:
+        start = position_after(page, after)
+        yield page[start:] + page[:start]
+        return
+    seen: set[Any] = set()
+    for start_at in dict.fromkeys([after, None]):
+        cursor = start_at
+        while (page := page_after(cursor)) and (new := [value for value in page if value not in seen]):
+            yield new
+            seen.update(new)
+            cursor = page[-1]
+
+
+def position_after(values: list[Any], last_served: str | None) -> int:
+    """Return the index at which the round robin continues."""
+    if last_served in values:
+        return values.index(last_served) + 1
+    if not last_served:
+        return 0
+    # It has no ready jobs any more, so continue from where it would have been.
+    return sum(value < last_served for value in values)
+
+
+def hop(index: tuple[str, ...], prefix: list[Any], after: Any) -> list[Any]:
+    start = prefix if after is None else [*prefix, after]
+    return [value for (value,) in fetch(hop_sql(index, len(prefix), after is None), *start, *prefix)]
+
+
+@cache
+def hop_sql(index: tuple[str, ...], depth: int, from_the_start: bool) -> str:
+    column = index[depth]
+    fixed = " AND ".join(f"{name} = %s" for name in index[:depth])
+    select = f"SELECT {column} FROM jobs_job WHERE state = 'ready' AND {fixed}"
+    return f"""
+        WITH RECURSIVE found(value) AS (
+            SELECT ({select} {"" if from_the_start else f"AND {column} > %s"} ORDER BY {column} LIMIT 1)
+            UNION ALL
+            SELECT ({select} AND {column} > found.value ORDER BY {column} LIMIT 1) FROM found WHERE value IS NOT NULL
+        )
+        SELECT value FROM found WHERE value IS NOT NULL LIMIT {PAGE}
+    """

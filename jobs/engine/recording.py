@@ -1,0 +1,149 @@
+"""Write down what came of attempts. It is safe to repeat: a job whose lease has passed on is left alone."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from jobs import recipients
+from jobs.channels import CHANNELS
+from jobs.content import inbox_copy
+from jobs.engine import blame, ordering, queries, transitions
+from jobs.engine.blame import Blame
+from jobs.engine.retries import retry_or_fail
+from jobs.engine.sending import Result
+from jobs.events import proved_sent, revise_endings, store_events, unsent_among
+from jobs.models import DeliveryLog, Job, State
+from jobs.outcomes import Accepted, AttemptResult, Call, Failure
+from jobs.redaction import without_text
+from notifykit.core.api.fields import storable
+from notifykit.core.db.outages import is_outage
+from notifykit.core.db.sql import insert
+from tenants.lifecycle import cached_tenant
+
+MAX_EXCERPT_LENGTH = 1000
+FIRST_LINES_KEPT = 20
+LAST_LINES_KEPT = 80
+
+logger = logging.getLogger(__name__)
+
+
+def record(results: Sequence[Result]) -> None:
+    """Raises only when the database is away. One result that cannot be stored does not hold up the others."""
+    try:
+        record_together(results)
+    except Exception as error:
+        if is_outage(error):
+            raise
+        first = results[0]
+        ids = {"job_id": first.claim.job.id, "tenant_id": first.claim.job.tenant_id}
+        if len(results) > 1:
+            for result in results:
+                record([result])
+        elif (bare := Result(first.claim, AttemptResult(first.report.outcome), delivery=first.delivery)) != first:
+            logger.exception("Only the outcome of a job can be recorded", extra=ids)
+            record([bare])
+        else:
+            logger.exception("A job cannot be recorded, so its lease will run out", extra=ids)
+
+
+@transaction.atomic
+def record_together(results: Sequence[Result]) -> None:
+    ordering.lock(result.claim.job for result in results)
+    leases = queries.lock_leases([result.claim.job.id for result in results])
+    results = [redacted(one) if leases.get((one.claim.job.id, one.claim.lease)) else one for one in results]
+    # While its lease stands, a job is as it was claimed. It is copied because this may be rolled back and repeated.
+    ours = {copy(one.claim.job): one for one in results if (one.claim.job.id, one.claim.lease) in leases}
+
+    calls = [(job, call) for job, result in ours.items() for call in calls_in(result.report)]
+    insert([log_of(job, call) for job, call in calls])
+    if long_failing := [job.id for job in ours if job.failing_since]:
+        trim_logs(long_failing)
+    rehearsed = [(job, one) for job, one in ours.items() if job.test and isinstance(one.report.outcome, Accepted)]
+    insert([inbox_copy(job, result.delivery) for job, result in rehearsed if result.delivery])
+    recipients.save_outcomes((job, one) for job, result in ours.items() for one in result.report.recipients)
+
+    # Turns step over a locked window, so the usual work, completing jobs, is done before any is locked.
+    failures = complete_accepted(ours, calls)
+    now, groups = timezone.now(), by_tenant_and_channel(ours.values())
+    blames: dict[UUID, Blame] = {}
+    for (tenant_id, channel), group in groups:
+        blames |= blame.assign(tenant_id, channel, group, now)
+    endings = {job: retry_or_fail(job, failure, blames.get(job.id, Blame()), now) for job, failure in failures.items()}
+    if failed := {job: failure for job, failure in endings.items() if failure}:
+        transitions.end(failed=failed)
+
+    events = store_events((job, event) for job, result in ours.items() for event in result.report.events)
+    revise_endings([event for event in events if event.type == "failed" and event.job.state == State.COMPLETED])
+    for (tenant_id, channel), group in groups:
+        sent = [(one.parcel, one.report) for one in group if one.parcel is not None and not one.claim.job.test]
+        if sent and (tenant := cached_tenant(tenant_id)):
+            CHANNELS[channel].record(tenant, sent)
+
+
+def redacted(result: Result) -> Result:
+    """A person in the job may have been erased while it was in flight."""
+    result.claim.job.redacted = True
+    return replace(result, report=without_text(result.report), delivery=None)
+
+
+def complete_accepted(results: Mapping[Job, Result], calls: Sequence[tuple[Job, Call]]) -> dict[Job, Failure]:
+    """End the jobs that were accepted, or that an event proves were. Return the failures of the rest."""
+    outcomes = {job: result.report.outcome for job, result in results.items()}
+    failures = {job: outcome for job, outcome in outcomes.items() if isinstance(outcome, Failure)}
+    accepted = {job: outcome.message_id for job, outcome in outcomes.items() if isinstance(outcome, Accepted)}
+    accepted |= proved_sent(failures)
+    for job in accepted:
+        job.attempts += 1
+    unsent = unsent_among(accepted)
+    transitions.end(completed=[job for job in accepted if job not in unsent], failed=unsent, calls=calls)
+    return {job: failure for job, failure in failures.items() if job not in accepted}
+
+
+def by_tenant_and_channel(results: Iterable[Result]) -> list[tuple[tuple[UUID, str], list[Result]]]:
+    """Return the groups in one order, in which every worker takes their locks."""
+    groups = defaultdict(list)
+    for result in results:
+        groups[result.claim.job.tenant_id, result.claim.job.channel].append(result)
+    return sorted(groups.items())
+
+
+def trim_logs(job_ids: Sequence[UUID]) -> None:
+    """Drop the middle of logs that a long outage has filled, but keep each acceptance and the first doubt."""
+    lines = defaultdict(list)
+    for line in DeliveryLog.objects.filter(job__in=job_ids).values_list("id", "job", "accepted", "unknown", named=True):
+        lines[line.job].append(line)
+    surplus = []
+    for log in lines.values():
+        first_doubt = next((line for line in log if line.unknown), None)
+        middle = log[FIRST_LINES_KEPT:-LAST_LINES_KEPT]
+        surplus += [line.id for line in middle if not line.accepted and line is not first_doubt]
+    DeliveryLog.objects.filter(id__in=surplus).delete()
+
+
+def calls_in(report: AttemptResult) -> Sequence[Call]:
+    return report.calls or [Call(report.outcome)]
+
+
+def log_of(job: Job, call: Call) -> DeliveryLog:
+    outcome = call.outcome
+    if isinstance(outcome, Failure) and outcome.maybe_sent:
+        reason = f"{outcome.reason.rstrip('.')}. If it did arrive, a later try is a duplicate."
+        outcome = replace(outcome, reason=reason)
+    return DeliveryLog(
+        job_id=job.id,
+        attempt=job.attempts + 1,
+        accepted=isinstance(outcome, Accepted),
+        unknown=isinstance(outcome, Failure) and outcome.maybe_sent,
+        provider=call.provider,
+        message_id=storable(outcome.message_id, 200) if isinstance(outcome, Accepted) else "",
+        status_code=call.status_code,
+        excerpt=storable(call.excerpt, MAX_EXCERPT_LENGTH),
+        created_at=call.at,
+        **({} if isinstance(outcome, Accepted) else transitions.error_fields(outcome)),
+    )

@@ -1,0 +1,53 @@
+"""The changes that time makes to jobs. Every worker sweeps, any number of times, without the broker."""
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from jobs.engine import parking, transitions
+from jobs.models import MAY_EXPIRE, PENDING, Job, State, Window
+from jobs.monitoring.waiting import holding_windows_of
+from jobs.outcomes import EXPIRED, Failure
+from jobs.tickets import wake_workers
+from notifykit.core.db.batches import BATCH
+
+
+def sweep(unproven_room: parking.UnprovenRoom = lambda tenant_id, channel: BATCH) -> bool:
+    """Do a batch of each kind of change. True if there may be more."""
+    most = max(expire_overdue(), make_due(State.BACKOFF), make_due(State.SCHEDULED))
+    return max(most >= BATCH // 2, parking.release_held(unproven_room), parking.release_paused())
+
+
+def from_both_ends(jobs: QuerySet[Job], time_field: str) -> set[Job]:
+    """The oldest and the newest, so that a million that fall due together do not delay the next one that does."""
+    oldest = set(jobs.order_by(time_field)[: BATCH // 2])
+    return oldest if len(oldest) < BATCH // 2 else oldest | set(jobs.order_by(f"-{time_field}")[: BATCH // 2])
+
+
+def make_due(state: State) -> int:
+    due = Job.objects.filter(state=state, due_at__lte=timezone.now())
+    if jobs := from_both_ends(due, "due_at"):
+        with transaction.atomic():
+            free = due.filter(id__in=[job.id for job in jobs]).select_for_update(skip_locked=True)
+            Job.objects.filter(id__in=list(free.values_list("id", flat=True))).update(state=State.READY)
+            wake_workers(job.lane for job in jobs)
+    return len(jobs)
+
+
+def expire_overdue() -> int:
+    overdue = MAY_EXPIRE & Q(expires_at__lte=timezone.now(), state__in=PENDING)
+    if found := from_both_ends(Job.objects.filter(overdue), "expires_at"):
+        with transaction.atomic():
+            jobs = transitions.lock_and_reload(found, overdue)
+            holding = holding_windows_of(jobs)
+            transitions.end(failed={job: expiry_of(job, holding.get(job.id)) for job in jobs})
+    return len(found)
+
+
+def expiry_of(job: Job, window: Window | None) -> Failure:
+    reason = "It was not delivered before its expiresAt."
+    if job.error_message:
+        reason += f" Its last try: {job.error_message}"
+    elif window and window.last_error:
+        reason += f" The last error at its destination: {window.last_error}"
+    return Failure(EXPIRED, reason)

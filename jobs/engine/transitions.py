@@ -1,0 +1,99 @@
+"""The changes of state that more than one part of the engine makes. The caller holds a transaction and the jobs."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+from django.db.models import Q
+from django.utils import timezone
+
+from jobs import content, listeners, recipients
+from jobs.alerts import alert_failures
+from jobs.engine import ordering
+from jobs.models import Content, Job, State
+from jobs.outcomes import UNKNOWN_OUTCOME, Call, Failure
+from notifykit.core.api.fields import storable
+from notifykit.core.db.sql import update
+from tenants.lifecycle import cached_tenant
+
+MAX_REASON_LENGTH = 1000
+
+NO_FAILURE = Failure("", "")
+
+
+def lock_and_reload(jobs: Collection[Job], still: Q) -> list[Job]:
+    """Lock these jobs and their ordering keys, and read afresh those of which `still` is true."""
+    ordering.lock(jobs)
+    return list(Job.objects.filter(still, id__in=[job.id for job in jobs]).order_by("id").select_for_update())
+
+
+def end(
+    *,
+    completed: Sequence[Job] = (),
+    cancelled: Sequence[Job] = (),
+    failed: Mapping[Job, Failure] | None = None,
+    calls: Sequence[tuple[Job, Call]] = (),
+) -> None:
+    """Write each job's ending, with its `attempts` as they are in memory, and do all that follows from it.
+
+    A failed job that reached some of its recipients is partly delivered, or complete if it owes the rest nothing.
+    """
+    groups: dict[tuple[State, int, Failure], list[Job]] = defaultdict(list)
+    for state, jobs in (State.COMPLETED, completed), (State.CANCELLED, cancelled):
+        for job in jobs:
+            groups[state, job.attempts, NO_FAILURE].append(job)
+    for job, failure in recipients.for_the_whole_job(failed or {}, except_for=UNKNOWN_OUTCOME).items():
+        groups[State.FAILED if failure else State.COMPLETED, job.attempts, failure or NO_FAILURE].append(job)
+
+    ended = [job for group in groups.values() for job in group]
+    if ended:
+        write_endings(groups, ended)
+    for listener in listeners.on_results:
+        listener(ended, calls)
+
+
+def write_endings(groups: Mapping[tuple[State, int, Failure], Sequence[Job]], ended: Sequence[Job]) -> None:
+    now = timezone.now()
+    heads = [job for job in ended if job.ordering_key and job.position is None and job.finished_at is None]
+    for (state, attempts, failure), group in groups.items():
+        change = {"state": state.value, "finished_at": now, "erasable": state != State.FAILED, **error_fields(failure)}
+        update(Job, [job.id for job in group], attempts=attempts, lease=None, lease_until=None, position=None, **change)
+        for job in group:
+            vars(job).update(change)
+    ordering.advance([job.id for job in heads])
+    if spent := [job.id for job in ended if is_erased_at_once(job)]:
+        content.erase(spent)
+    if redacted := [job.id for job in ended if job.redacted]:
+        content.erase(redacted)
+        Job.objects.filter(id__in=redacted).update(ordering_key=None)  # It is often an address.
+    alert_failures([job for job in ended if job.state == State.FAILED])
+
+
+def is_erased_at_once(job: Job) -> bool:
+    tenant = cached_tenant(job.tenant_id)
+    return tenant is not None and (tenant.is_platform or (job.erasable and tenant.content_days == 0))
+
+
+def revise(failed: Mapping[Job, Failure]) -> None:
+    """Change the error of jobs that have already failed."""
+    for job, failure in recipients.for_the_whole_job(failed, except_for=UNKNOWN_OUTCOME).items():
+        if failure and job.error_code != UNKNOWN_OUTCOME:
+            Job.objects.filter(id=job.id).update(**error_fields(failure))
+
+
+def release(job: Job, failure: Failure, **change: object) -> None:
+    """Take a job out of a worker's hands without ending it, unless its only recipient has been erased."""
+    if job.redacted and not Content.objects.filter(job=job).exists():
+        end(cancelled=[job])
+        return
+    Job.objects.filter(id=job.id).update(
+        attempts=job.attempts, lease=None, lease_until=None, **error_fields(failure), **change
+    )
+
+
+def error_fields(failure: Failure) -> dict[str, str]:
+    return {"error_code": storable(failure.code, 50), "error_message": storable(failure.reason, MAX_REASON_LENGTH)}
+
+
+def left_unknown(failure: Failure) -> Failure:
+    reason = f"{failure.reason.rstrip('.')}. It may have been delivered, and atMostOnce forbids sending it again."
+    return Failure(UNKNOWN_OUTCOME, reason)

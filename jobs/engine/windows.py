@@ -1,0 +1,177 @@
+"""Windows: slow start, the cap on concurrency, the circuit breaker and the rate limit, in one mechanism.
+
+The functions that take a window change it in memory. Their caller holds its row, and saves it.
+"""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db.models import Q
+from django.utils import timezone
+
+from jobs import backoff
+from jobs.models import PATH_MARK, Job, Window
+from jobs.outcomes import Failure
+from notifykit.core.api.fields import storable
+from notifykit.core.db.batches import delete_in_batches
+
+FIRST_SIZE = 4
+MAX_SIZE = 128
+FAILURES_TO_CLOSE = 5
+IDLE = timedelta(days=30)
+PATH_IDLE = timedelta(days=1)  # Some tenants use a new path for every job.
+
+# Sends a second. A step is added for each success, so a rate grows by that share of itself every second.
+FIRST_RATE = 2.0
+MIN_RATE = 0.2
+MAX_RATE = 500  # Past this, the limit has gone.
+QUICK_STEP = 1.0
+CAREFUL_STEP = 0.02
+RATE_CUT = 0.8
+CATCH_UP = timedelta(seconds=0.1)  # A turn that comes late may start the sends that it missed in this long.
+PACED_FOR = timedelta(seconds=1)  # Between one paced send falling due and its turn, the rest are still held.
+
+NO_LIMIT = {"asked_until": None, "rate": None, "refused_rate": None}
+
+
+def create(tenant_id: UUID, channel: str, keys: Collection[str]) -> None:
+    Window.objects.bulk_create([new(tenant_id, channel, key) for key in sorted(keys)], ignore_conflicts=True)
+
+
+def new(tenant_id: UUID, channel: str, key: str) -> Window:
+    return Window(tenant_id=tenant_id, channel=channel, key=key, size=FIRST_SIZE)
+
+
+def forget_idle_windows() -> Iterator[None]:
+    """Delete the windows that have long been unused. One that is needed again is made again, small."""
+    now = timezone.now()
+    for kind, idle in (Q(), IDLE), (Q(key__contains=PATH_MARK), PATH_IDLE):
+        unheld = (Q(held_until=None) | Q(held_until__lt=now - idle)) & Q(has_parked_jobs=False)
+        yield from delete_in_batches(Window.objects.filter(kind, unheld, changed_at__lt=now - idle, off_since=None))
+
+
+def holds_jobs(window: Window, now: datetime) -> bool:
+    since = now - PACED_FOR if window.rate else now
+    return window.closed or (window.held_until is not None and window.held_until > since)
+
+
+def holding(now: datetime) -> Q:
+    """As `holds_jobs`, for a query."""
+    return Q(closed=True) | Q(held_until__gt=now) | Q(rate__isnull=False, held_until__gt=now - PACED_FOR)
+
+
+def is_troubled(window: Window, now: datetime) -> bool:
+    return window.refused_rate is not None or holds_jobs(window, now)
+
+
+def is_asked_to_wait(window: Window, now: datetime) -> bool:
+    return window.asked_until is not None and window.asked_until > now
+
+
+def many_have_failed(window: Window) -> bool:
+    return len(window.failing_jobs) >= FAILURES_TO_CLOSE
+
+
+def room(window: Window, in_flight: int, now: datetime) -> int:
+    """Return how many more sends may start."""
+    if window.closed:
+        return 0 if in_flight else 1
+    free = max(0, window.size - in_flight)
+    if window.rate is None:
+        return free
+    late = min(now - (window.held_until or now), CATCH_UP).total_seconds()
+    return 0 if late < 0 else min(free, 1 + int(late * window.rate))
+
+
+def pace(window: Window, sends: int, rate: float, now: datetime) -> None:
+    """Hold a rate-limited window for the time that these sends take at its rate."""
+    window.held_until = max(window.held_until or now, now - CATCH_UP) + timedelta(seconds=sends / rate)
+
+
+def awaits_probe(window: Window, job: Job) -> bool:
+    """Return whether a job has become ready since the last failure of a closed window that could be tried sooner."""
+    is_new = window.failed_at is not None and job.due_at > window.failed_at
+    asked_for_it = window.asked_until is not None and window.asked_until == window.held_until
+    return window.closed and is_new and not window.off_since and not asked_for_it
+
+
+def probe_soon(window: Window) -> bool:
+    """Bring the next probe forward as far as it may go. Return whether that changed it."""
+    if not (window.failed_at and window.held_until):
+        return False
+    rested = window.failed_at + backoff.scaled(backoff.FIRST_PROBE)
+    before, window.held_until = window.held_until, min(window.held_until, max(rested, window.asked_until or rested))
+    return window.held_until < before
+
+
+def note_success(window: Window, *, crowded: bool, now: datetime) -> None:
+    """Open the window. It grows only while it is `crowded`, so it is never idly wide."""
+    if window.closed:
+        reopen(window, now)
+    elif crowded:
+        window.size = min(window.size + 1, MAX_SIZE)
+    window.failing_jobs, window.failing_paths, window.down_since, window.answering = [], {}, None, True
+    if window.refused_rate is not None:
+        speed_up(window, window.refused_rate, now)
+    if not is_troubled(window, now):
+        window.last_error_code = window.last_error = ""
+
+
+def reopen(window: Window, now: datetime) -> None:
+    # A send that was already in flight does not lift a Retry-After.
+    window.held_until = window.asked_until or now
+    window.closed, window.size, window.failing_jobs = False, FIRST_SIZE, []
+
+
+def speed_up(window: Window, refused_rate: float, now: datetime) -> None:
+    """Approach the rate that was refused carefully. Well past it, the limit has changed, so look for it quickly."""
+    if is_asked_to_wait(window, now):
+        return  # It was in flight before the refusal, and says nothing of the rate since.
+    if window.rate is None:
+        window.rate = FIRST_RATE
+    elif window.rate > MAX_RATE:
+        window.rate = window.refused_rate = None
+    else:
+        window.rate += QUICK_STEP if window.rate * RATE_CUT > refused_rate else CAREFUL_STEP
+
+
+def note_failure(window: Window, failure: Failure, now: datetime) -> None:
+    window.last_error_code, window.last_error = storable(failure.code, 50), storable(failure.reason, 500)
+    window.down_since, window.failed_at = window.down_since or now, now
+
+
+def count_failure(window: Window, job_id: UUID) -> None:
+    """Count each job once: one bad payload says nothing of the rest."""
+    if job_id.hex not in window.failing_jobs and not many_have_failed(window):
+        window.failing_jobs = [*window.failing_jobs, job_id.hex]
+
+
+def shrink(window: Window) -> None:
+    window.size = max(1, window.size // 2)
+
+
+def close(window: Window, now: datetime) -> None:
+    """Hold every job but one probe at a time."""
+    window.closed = True
+    hold_until(window, now + backoff.before_probe(now - (window.down_since or now)))
+
+
+def cut_rate(window: Window, now: datetime) -> None:
+    """Lower the rate once for each run of refusals. If nothing at all is taken, it is the hold that grows."""
+    if window.rate is None:
+        window.refused_rate = 0  # The limit is not known yet, and pacing begins with the next success.
+    elif window.down_since is None and not is_asked_to_wait(window, now):
+        window.refused_rate, window.rate = window.rate, max(window.rate * RATE_CUT, MIN_RATE)
+
+
+def wait_as_asked(window: Window, seconds: float | None, now: datetime) -> None:
+    """Obey a request to slow down. The longer nothing has got through, the longer the wait, whatever was asked."""
+    wait = backoff.before_probe(now - (window.down_since or now), at_least=backoff.SLOW_DOWN)
+    until = now + max(wait, backoff.as_asked(seconds or 0))
+    window.asked_until = max(until, window.asked_until or until)
+    hold_until(window, until)
+
+
+def hold_until(window: Window, until: datetime) -> None:
+    window.held_until = max(until, window.held_until or until)

@@ -1,0 +1,167 @@
+"""The jobs that are due, and how long they have waited, in a few queries however many there are.
+
+It hops along the ready index from the oldest job of one stream to that of the next, as `streams` does. Counting
+stops early, and a backlog is then marked `capped`: its figures are at least those given.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Count, Max, QuerySet
+from django.utils import timezone
+
+from jobs.channels import CHANNELS
+from jobs.engine.queries import INDEX
+from jobs.engine.windows import holding
+from jobs.models import Job, Pause, State, Window, destination_in
+from jobs.options import PLATFORM_QUEUE, Lane, Priority, queue_for
+from jobs.pauses import Pauses, is_paused
+
+# Each stream is counted up to FULL_COUNT jobs until BUDGET have been counted in all, and then up to BRIEF_COUNT.
+FULL_COUNT = 10_000
+BRIEF_COUNT = 20
+BUDGET = 40_000
+MAX_STREAMS = 1_000  # After these, only the first stream of each lane is looked at.
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """`oldest_wait` is that of the `waiting` jobs, which lack nothing but a worker's turn."""
+
+    waiting: int = 0
+    paused: int = 0  # Or their tenant is suspended.
+    held: int = 0  # Their destination is down or off, has asked us to wait, or is one of many that may hang.
+    oldest_wait: timedelta = timedelta()
+    capped: bool = False
+
+    def __add__(self, other: "Backlog") -> "Backlog":
+        return Backlog(
+            self.waiting + other.waiting,
+            self.paused + other.paused,
+            self.held + other.held,
+            max(self.oldest_wait, other.oldest_wait),
+            self.capped or other.capped,
+        )
+
+
+def backlog_by_lane() -> dict[Lane, Backlog]:
+    """Only the lanes that have ready or parked jobs."""
+    lanes = defaultdict(Backlog, ready_by_lane())
+    for state in State.HELD, State.PAUSED:
+        parked = Job.objects.filter(id__in=Job.objects.filter(state=state).values("id")[:BUDGET])
+        counts = list(parked.values_list("tenant", "channel", "priority").annotate(Count("id")))
+        capped = sum(count for *_, count in counts) == BUDGET
+        for tenant_id, channel, priority, count in counts:
+            held, paused = (count, 0) if state == State.HELD else (0, count)
+            lanes[Lane(tenant_id, channel, priority)] += Backlog(held=held, paused=paused, capped=capped)
+    return dict(lanes)
+
+
+def ready_by_lane() -> dict[Lane, Backlog]:
+    if not (streams := list(ready_streams())):
+        return {}
+    now, pauses = timezone.now(), pauses_by_tenant()
+    windows = holding_windows() | Window.objects.filter(off_since__isnull=False)
+    windows = windows.filter(key__in={job.window_key for job, _, _ in streams})
+    held = set(windows.values_list("tenant", "channel", "key"))
+    lanes: dict[Lane, Backlog] = defaultdict(Backlog)
+    for job, count, capped in streams:
+        where = job.channel, job.campaign, destination_in(job.window_key)
+        if job.suspended or is_paused(pauses[None], *where) or is_paused(pauses[job.tenant_id], *where):
+            lanes[job.lane] += Backlog(paused=count, capped=capped)
+        elif (job.tenant_id, job.channel, job.window_key) in held:
+            lanes[job.lane] += Backlog(held=count, capped=capped)
+        else:
+            lanes[job.lane] += Backlog(waiting=count, oldest_wait=now - job.due_at, capped=capped)
+    return dict(lanes)
+
+
+def backlog_by_queue(lanes: Mapping[Lane, Backlog]) -> dict[str, Backlog]:
+    """Every queue, the empty ones too."""
+    queues = dict.fromkeys(all_queues(), Backlog())
+    for lane, backlog in lanes.items():
+        queues[lane.queue] += backlog
+    return queues
+
+
+def all_queues() -> list[str]:
+    return [*(queue_for(channel, priority) for channel in CHANNELS for priority in Priority.values), PLATFORM_QUEUE]
+
+
+def holding_windows() -> QuerySet[Window]:
+    return Window.objects.filter(holding(timezone.now()))
+
+
+def pauses_by_tenant() -> dict[UUID | None, Pauses]:
+    pauses: dict[UUID | None, Pauses] = defaultdict(set)
+    for tenant_id, channel, campaign, destination in Pause.objects.values_list(
+        "tenant", "channel", "campaign", "destination"
+    ):
+        pauses[tenant_id].add((channel, campaign, destination))
+    return pauses
+
+
+def ready_streams() -> Iterator[tuple[Any, int, bool]]:
+    """Each stream's oldest job, the count of its jobs, and whether there may be more."""
+    before = 0
+    jobs: list[Any] = list(Job.objects.raw(walk_sql()))
+    for job in jobs:
+        count, limit = job.counted - before, FULL_COUNT if before < BUDGET else BRIEF_COUNT
+        yield job, count, count == limit or job.seen >= MAX_STREAMS
+        before = job.counted
+
+
+@cache
+def walk_sql() -> str:
+    def ready(what: str, *, sharing: int, also: str = "", limit: int = 1) -> str:
+        same = "".join(f" AND {column} = job.{column}" for column in INDEX[:sharing])
+        order = ", ".join([*INDEX[sharing:], "due_at", "id"])
+        return f"(SELECT {what} FROM jobs_job WHERE state = 'ready'{same}{also} ORDER BY {order} LIMIT {limit})"
+
+    def next_with_another(column: str) -> str:
+        within_the_lane = f" AND seen + 1 < {MAX_STREAMS}" if column in ("campaign", "window_key") else ""
+        return ready("id", sharing=INDEX.index(column), also=f" AND {column} > job.{column}{within_the_lane}")
+
+    def count(limit: int) -> str:
+        return f"(SELECT COUNT(*) FROM {ready('1', sharing=len(INDEX), limit=limit)} AS jobs)"
+
+    return f"""
+        WITH RECURSIVE walk(job_id, next_id, seen, counted) AS (
+            SELECT id, id, 0, CAST(0 AS bigint) FROM {ready("id", sharing=0)} AS start
+            UNION ALL
+            SELECT job.id, COALESCE({", ".join(map(next_with_another, reversed(INDEX)))}), seen + 1,
+                counted + CASE WHEN counted < {BUDGET} THEN {count(FULL_COUNT)} ELSE {count(BRIEF_COUNT)} END
+            FROM walk JOIN jobs_job job ON job.id = next_id
+        )
+        SELECT job.id, {", ".join(INDEX)}, due_at, seen, counted,
+            (SELECT suspended FROM tenants_tenant WHERE id = job.tenant_id) AS suspended
+        FROM walk JOIN jobs_job job ON job.id = job_id WHERE seen > 0 ORDER BY seen
+    """
+
+
+# Why jobs have been failing, across all tenants.
+
+LATEST = 5_000
+# A query in this order reads the index of failed jobs, and can stop early.
+FAILED_INDEX = ("-tenant_id", "-test", "-id")
+
+
+def failures_by_cause() -> list[dict[str, Any]]:
+    """Among the latest live failures that nobody has dismissed, the commonest first."""
+    latest = Job.objects.filter(state=State.FAILED, dismissed=False, test=False).order_by("-finished_at")[:LATEST]
+    causes = Job.objects.filter(id__in=latest.values("id")).values("channel", "error_code")
+    figures = causes.annotate(
+        count=Count("id"), tenants=Count("tenant", distinct=True), last=Max("finished_at"), example=Max("error_message")
+    )
+    return [dict(cause) for cause in figures.order_by("-count", "error_code")]
+
+
+def some_error_codes() -> set[str]:
+    """To offer as filters. With very many failures, a rare code may be missing."""
+    failed = Job.objects.filter(state=State.FAILED).order_by(*FAILED_INDEX)
+    return set(failed.values_list("error_code", flat=True)[:LATEST])

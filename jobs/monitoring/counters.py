@@ -1,0 +1,205 @@
+"""Counts endings, calls and bounces in the engine's own transaction, and folds the counts together as they age."""
+
+import threading
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from functools import partial
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db import connection, transaction
+from django.utils import timezone
+
+from jobs.models import Job, JobEvent, State
+from jobs.monitoring.models import EVERYONE, Tally
+from jobs.outcomes import (
+    Accepted,
+    AccountFault,
+    Call,
+    Declined,
+    Deferred,
+    Failure,
+    Outage,
+    Postponed,
+    Rejected,
+    SenderFault,
+    Throttled,
+    TryLater,
+    Unknown,
+)
+from notifykit.core.db.batches import BATCH
+from notifykit.core.db.sql import execute
+
+# The spans of time that figures are kept in. The older they are, the coarser.
+
+MOMENT, MINUTE, HOUR, LONG_AGO = 10, 60, 3600, 0
+
+# Each outlasts the longest range that is drawn from it.
+KEPT_FOR = {MOMENT: timedelta(minutes=6), MINUTE: timedelta(minutes=65), HOUR: timedelta(days=32)}
+COARSER = {MOMENT: MINUTE, MINUTE: HOUR, HOUR: LONG_AGO}
+
+
+def start_of(moment: datetime | int, span: int) -> int:
+    seconds = moment if isinstance(moment, int) else int(moment.timestamp())
+    return seconds - seconds % span if span else 0
+
+
+# A histogram of the time to deliver.
+
+# The upper bound of each band, in seconds. One more band holds the rest. Rows keep the index, so only append.
+BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 10_800, 28_800, 86_400)
+
+
+def band_of(seconds: float) -> int:
+    return bisect_left(BOUNDS, seconds)
+
+
+def percentile(counts: Mapping[int, int], share: float) -> float | None:
+    """An estimate, which takes a band's jobs to be spread evenly over it. Past the last bound it is infinite."""
+    rank = sum(counts.values()) * share
+    for band, count in sorted(counts.items()):
+        if rank <= count:
+            if band == len(BOUNDS):
+                return float("inf")
+            low = BOUNDS[band - 1] if band else 0
+            return low + (BOUNDS[band] - low) * rank / count
+        rank -= count
+    return None
+
+
+def in_words(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds > BOUNDS[-1]:
+        return "Over a day"
+    for unit, size in ("h", 3600), ("min", 60), ("s", 1):
+        if seconds >= size:
+            return f"{seconds / size:.2g} {unit}"
+    return f"{seconds * 1000:.0f} ms"
+
+
+COUNTED_EVENTS = (Tally.Measure.BOUNCED, Tally.Measure.COMPLAINED)
+CALL_MEASURES = {
+    Accepted: Tally.Measure.CALL_ACCEPTED,
+    Rejected: Tally.Measure.CALL_REJECTED,
+    AccountFault: Tally.Measure.CALL_ACCOUNT_FAULT,
+    SenderFault: Tally.Measure.CALL_ACCOUNT_FAULT,
+    Declined: Tally.Measure.CALL_ACCOUNT_FAULT,
+    TryLater: Tally.Measure.CALL_TRY_LATER,
+    Deferred: Tally.Measure.CALL_TRY_LATER,
+    Outage: Tally.Measure.CALL_TRY_LATER,
+    Postponed: Tally.Measure.CALL_TRY_LATER,
+    Throttled: Tally.Measure.CALL_THROTTLED,
+    Unknown: Tally.Measure.CALL_UNKNOWN,
+}
+
+
+class Key(NamedTuple):
+    tenant_id: UUID
+    start: int
+    span: int
+    channel: str
+    priority: int
+    measure: str
+    band: int
+    provider: str = ""
+
+
+def count_results(ended: Sequence[Job], calls: Sequence[tuple[Job, Call]]) -> None:
+    now = timezone.now()
+    start, counts = start_of(now, MOMENT), Counter[Key]()
+
+    def key(tenant_id: UUID, job: Job, measure: str, band: int = 0, provider: str = "") -> Key:
+        return Key(tenant_id, start, MOMENT, job.channel, job.priority, str(measure), band, provider)
+
+    for job in ended:
+        if job.test or job.state == State.CANCELLED:
+            continue
+        band = 0
+        if job.state == State.COMPLETED:
+            # Not `due_at`, which each retry moves on. Another machine's clock may be ahead of ours.
+            took = max(0, (now - max(job.created_at, job.send_at or job.created_at)).total_seconds())
+            band = band_of(took)
+            counts[key(EVERYONE, job, Tally.Measure.MILLISECONDS)] += round(took * 1000)
+        counts.update(key(owner, job, job.state, band) for owner in (job.tenant_id, EVERYONE))
+    for job, call in calls:
+        if not job.test:
+            counts[key(EVERYONE, job, measure_of(call), provider=call.provider)] += 1
+    add(counts)
+
+
+def measure_of(call: Call) -> str:
+    in_doubt = isinstance(call.outcome, Failure) and call.outcome.maybe_sent
+    return CALL_MEASURES[Unknown if in_doubt else type(call.outcome)]
+
+
+def count_events(events: Sequence[JobEvent]) -> None:
+    """An email counts once, however many of its recipients bounce, because the rates are shares of emails."""
+    new = Counter((event.job, event.type) for event in events if event.type in COUNTED_EVENTS and not event.job.test)
+    if not new:
+        return
+    rows = JobEvent.objects.filter(job__in={job for job, _ in new}, type__in=COUNTED_EVENTS)
+    stored, start = Counter(rows.values_list("job", "type")), start_of(timezone.now(), MOMENT)
+    firsts = [(job, kind) for (job, kind), count in new.items() if stored[job.id, kind] == count]
+    add(Counter(Key(job.tenant_id, start, MOMENT, job.channel, job.priority, kind, 0) for job, kind in firsts))
+
+
+def add(counts: Mapping[Key, int], *, shared: bool = False) -> None:
+    """The engine goes on to take other locks, so a row that its workers shared could deadlock them."""
+    if not counts:
+        return
+    writer = "pg_backend_pid()" if connection.vendor == "postgresql" and not shared else "0"
+    columns, row = f"{', '.join(Key._fields)}, writer", f"({'%s, ' * len(Key._fields)}{writer}, %s)"
+    sql = f"""
+        INSERT INTO jobs_tally ({columns}, count) VALUES {", ".join([row] * len(counts))}
+        ON CONFLICT ({columns}) DO UPDATE SET count = jobs_tally.count + excluded.count
+    """
+    execute(sql, *(value for key in sorted(counts) for value in (*key, counts[key])))
+
+
+def fold_tallies() -> Iterator[None]:
+    """The oldest end in one row for each measure, so that a sum over all rows never goes down."""
+    for span, coarser in COARSER.items():
+        old = Tally.objects.filter(span=span, start__lt=(timezone.now() - KEPT_FOR[span]).timestamp())
+        while old.exists():
+            with transaction.atomic():
+                rows = list(old.select_for_update(skip_locked=True).values_list("id", "count", *Key._fields)[:BATCH])
+                counts = Counter[Key]()
+                for _, count, tenant_id, start, _, *rest in rows:
+                    into = LONG_AGO if tenant_id == EVERYONE else coarser  # Nobody charts those.
+                    counts[Key(tenant_id, start_of(start, into), into, *rest)] += count
+                Tally.objects.filter(id__in=[row[0] for row in rows]).delete()
+                add(counts, shared=True)
+            yield
+
+
+# Counts accepted jobs in memory, so that a sending request writes nothing more. A kill loses its last second's.
+
+unwritten = Counter[tuple[str, int]]()
+lock = threading.Lock()
+
+
+def count_accepted(jobs: Sequence[Job]) -> None:
+    transaction.on_commit(partial(remember, Counter((job.channel, job.priority) for job in jobs if not job.test)))
+
+
+def remember(counts: Mapping[tuple[str, int], int]) -> None:
+    with lock:
+        unwritten.update(counts)
+
+
+def write_accepted() -> None:
+    with lock:
+        counts = unwritten.copy()
+        unwritten.clear()
+    if not counts:
+        return
+    start = start_of(timezone.now(), MOMENT)
+    try:
+        with transaction.atomic():
+            add({Key(EVERYONE, start, MOMENT, *lane, Tally.Measure.ACCEPTED, 0): counts[lane] for lane in counts})
+    except Exception:
+        remember(counts)
+        raise

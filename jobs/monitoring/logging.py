@@ -1,0 +1,35 @@
+"""The log's lines about jobs, written once the change is committed. They give codes: a reason may quote a message."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+
+from django.db import transaction
+
+from jobs.models import Job, State
+from jobs.outcomes import Call, Failure
+
+logger = logging.getLogger("jobs.journal")  # Operators filter their logs by this name.
+
+
+def log_accepted(jobs: Sequence[Job]) -> None:
+    for job in jobs:
+        log(logging.DEBUG, "Job accepted", job)
+
+
+def log_results(ended: Sequence[Job], calls: Sequence[tuple[Job, Call]]) -> None:
+    for job, call in calls:
+        if isinstance(call.outcome, Failure):
+            code, status = call.outcome.code, call.status_code
+            log(logging.INFO, "Attempt failed", job, provider=call.provider, code=code, status=status)
+    for job in ended:
+        if job.state == State.FAILED:
+            log(logging.WARNING, "Job failed", job, attempts=job.attempts, code=job.error_code)
+        else:
+            log(logging.DEBUG, f"Job {job.state}", job, attempts=job.attempts)
+
+
+def log(level: int, message: str, job: Job, **fields: object) -> None:
+    if logger.isEnabledFor(level):
+        extra = {"job_id": job.id, "tenant_id": job.tenant_id, "channel": job.channel, **fields}
+        transaction.on_commit(partial(logger.log, level, message, extra=extra))

@@ -1,0 +1,60 @@
+"""Why a pending job waits, and until when."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db.models import Q
+from django.utils import timezone
+
+from jobs.engine.windows import holding
+from jobs.models import PENDING, Job, State, Window
+from jobs.pauses import Pauses, is_paused, pauses_on
+
+REASONS = ("turn", "scheduled", "retry", "ordering", "paused", "destination_down", "destination_off")
+
+
+class Waiting(NamedTuple):
+    """`detail` is the last error at a destination that is down."""
+
+    reason: str
+    until: datetime | None = None
+    detail: str = ""
+
+
+def why_waiting(jobs: Sequence[Job]) -> dict[UUID, Waiting]:
+    """For the pending ones among one tenant's jobs, in a fixed number of queries."""
+    pending = [job for job in jobs if job.state in PENDING]
+    if not pending:
+        return {}
+    pauses, windows = pauses_on(pending[0].tenant_id), holding_windows_of(pending)
+    return {job.id: reason_for(job, pauses, windows.get(job.id)) for job in pending}
+
+
+def holding_windows_of(jobs: Sequence[Job]) -> dict[UUID, Window]:
+    """Return the window that holds each of these jobs, for those that are held or switched off."""
+    rows = Window.objects.filter(
+        holding(timezone.now()) | Q(off_since__isnull=False),
+        tenant__in={job.tenant_id for job in jobs},
+        key__in={key for job in jobs for key in (job.path_key, job.window_key)},
+    )
+    windows = {(window.tenant_id, window.channel, window.key): window for window in rows}
+    places = ((job, (job.tenant_id, job.channel, key)) for job in jobs for key in (job.window_key, job.path_key))
+    return {job.id: windows[place] for job, place in places if place in windows}
+
+
+def reason_for(job: Job, pauses: Pauses, window: Window | None) -> Waiting:
+    now = timezone.now()
+    if job.state == State.SCHEDULED and job.due_at > now:
+        return Waiting("scheduled", job.due_at)
+    if is_paused(pauses, job.channel, job.campaign, job.destination):
+        return Waiting("paused")
+    if window and window.off_since:
+        return Waiting("destination_off")
+    if job.state == State.BEHIND:
+        return Waiting("ordering")
+    next_try = max(now, window.held_until or now) if window else now
+    if job.state == State.BACKOFF and job.due_at > now:
+        return Waiting("retry", max(job.due_at, next_try))
+    return Waiting("destination_down", next_try, window.last_error) if window else Waiting("turn")

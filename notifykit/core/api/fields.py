@@ -1,0 +1,173 @@
+"""Strict input: nothing is coerced, unknown fields are refused, and `null` means absent."""
+
+import re
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from difflib import get_close_matches
+from functools import cache
+from typing import Any
+
+from django.http import QueryDict
+from rest_framework import serializers
+from rest_framework.exceptions import ValidationError
+
+from notifykit.core.api.parsing import RawJson
+from notifykit.core.errors import Invalid, Problem
+
+Fields = dict[str, Any]
+
+UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
+
+
+def storable(text: str, limit: int) -> str:
+    """Make text that came from the far side safe for any database."""
+    return UNSTORABLE.sub("\ufffd", text[:limit])
+
+
+class TextField(serializers.CharField):
+    default_error_messages = {
+        "required": "is required",
+        "blank": "must not be empty",
+        "max_length": "must be at most {max_length} characters",
+    }
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        del self.validators[-2:]  # DRF looks for NULs and surrogates a character at a time; one search does both.
+
+    def to_internal_value(self, data: object) -> str:
+        if not isinstance(data, str):
+            raise ValidationError("must be a string")
+        if found := UNSTORABLE.search(data):
+            raise ValidationError(f"must not contain the character U+{ord(found[0]):04X}")
+        return data.strip() if self.trim_whitespace else data
+
+
+class SingleLineField(TextField):
+    """Text that is safe in a header, a name or a key."""
+
+    def to_internal_value(self, data: object) -> str:
+        text = super().to_internal_value(data)
+        if CONTROL.search(text):
+            raise ValidationError("must not contain a line break or a control character")
+        return text
+
+
+class StrictIntegerField(serializers.IntegerField):
+    default_error_messages = {
+        "required": "is required",
+        "min_value": "must be at least {min_value}",
+        "max_value": "must be at most {max_value}",
+    }
+
+    def to_internal_value(self, data: object) -> int:
+        if isinstance(data, float) and data.is_integer():
+            return int(data)
+        if not isinstance(data, int) or isinstance(data, bool):
+            raise ValidationError("must be a whole number")
+        return data
+
+
+class StrictBooleanField(serializers.BooleanField):
+    def to_internal_value(self, data: object) -> bool:
+        if not isinstance(data, bool):
+            raise ValidationError("must be true or false")
+        return data
+
+
+class KeywordField(serializers.ChoiceField):
+    """One of some words, in any case."""
+
+    default_error_messages = {"required": "is required"}
+
+    def to_internal_value(self, data: object) -> str:
+        for word in self.choices:
+            if isinstance(data, str) and len(data) == len(word) and data.lower() == word.lower():
+                return str(word)
+        raise ValidationError(f"must be one of {', '.join(self.choices)}")
+
+
+class AwareDateTimeField(serializers.DateTimeField):
+    def to_internal_value(self, value: Any) -> datetime:
+        try:
+            moment = datetime.fromisoformat(value[:100].upper())
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise ValidationError("must be an ISO 8601 time, such as 2027-01-05T10:00:00Z") from None
+        if moment.tzinfo is None:
+            raise ValidationError("needs an offset, such as Z or +05:30")
+        if not 1970 <= moment.year <= 9000:
+            raise ValidationError("must be between the years 1970 and 9000")
+        return moment.astimezone(UTC)
+
+    def to_representation(self, value: Any) -> Any:
+        return value  # The envelope writes every time in one way.
+
+
+class RawJsonField(serializers.Field):  # type: ignore[type-arg]
+    """A field that `parsing.RAW_FIELDS` names."""
+
+    default_error_messages = {"required": "is required"}
+
+    def to_internal_value(self, data: object) -> RawJson:
+        if not isinstance(data, RawJson):
+            raise ValidationError("must be a JSON object or array")
+        return data
+
+
+class Schema(serializers.Serializer[Any]):
+    def to_internal_value(self, data: object) -> Fields:
+        if not isinstance(data, Mapping):
+            raise ValidationError({"": ["Expected a JSON object"]})
+        if unknown := [name for name in data if name not in self.fields]:
+            raise ValidationError({name[:100]: [self.explain_unknown(name[:100])] for name in unknown[:20]})
+        given: Fields = super().to_internal_value({name: value for name, value in data.items() if value is not None})
+        return given
+
+    def explain_unknown(self, name: str) -> str:
+        close = get_close_matches(name, list(self.fields), n=1)
+        return f"is not a known field; did you mean {close[0]}?" if close else "is not a known field"
+
+
+@cache
+def built(schema: type[Schema]) -> Schema:
+    return schema()  # Building the fields costs more than using them, and they keep no state.
+
+
+def validated(schema: type[Schema], data: object) -> Fields:
+    if isinstance(data, QueryDict):
+        data = {name: value for name, value in data.dict().items() if value}
+    try:
+        fields: Fields = built(schema).run_validation([] if data is None else data)
+    except ValidationError as error:
+        raise Invalid.of(problems_in(error.detail)) from None
+    return fields
+
+
+def problems_in(detail: object) -> Iterator[Problem]:
+    if isinstance(detail, Mapping):
+        for name, inner in detail.items():
+            for problem in problems_in(inner):
+                yield problem if name in ("", "non_field_errors") else problem.under(str(name))
+    elif isinstance(detail, list):
+        for index, inner in enumerate(detail):
+            for problem in problems_in(inner):
+                yield problem.under(str(index)) if isinstance(inner, Mapping) else problem
+    else:
+        yield Problem("", str(detail))
+
+
+class BoundedListField(serializers.ListField):
+    """A list whose length is checked before its items are."""
+
+    default_error_messages = {"required": "is required", "not_a_list": "must be a list", "empty": "must not be empty"}
+
+    def __init__(self, child: serializers.Field, *, most: int, **options: Any) -> None:  # type: ignore[type-arg]
+        child.error_messages["null"] = "must not be null"
+        super().__init__(child=child, **options)
+        self.most = most
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, list) and len(data) > self.most:
+            raise ValidationError(f"must have at most {self.most} items")
+        return super().to_internal_value(data)

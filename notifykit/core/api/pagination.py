@@ -1,0 +1,58 @@
+"""Lists, by page number or, where they grow long, by cursor."""
+
+from collections.abc import Callable, Sequence
+from math import ceil
+from typing import Any, TypeVar
+
+from django.db.models import Model, QuerySet
+from rest_framework import serializers
+
+from notifykit.core.api.fields import Fields, Schema
+from notifykit.core.errors import Invalid
+
+DEFAULT_LIMIT = 20
+MAX_LIMIT = 100
+
+Row = TypeVar("Row", bound=Model)
+
+
+class PageQuery(Schema):
+    page = serializers.IntegerField(min_value=1, max_value=10**9, default=1)
+    limit = serializers.IntegerField(min_value=1, default=DEFAULT_LIMIT)
+
+    def validate_limit(self, limit: int) -> int:
+        return min(limit, MAX_LIMIT)
+
+
+class CursorQuery(PageQuery):
+    cursor = serializers.UUIDField(required=False, help_text="The `nextCursor` of the page before.")
+
+
+def page_of(rows: QuerySet[Row], query: Fields, show: Callable[[Sequence[Row]], Any]) -> Fields:
+    page, limit, total = query["page"], query["limit"], rows.count()
+    return {
+        "data": show(list(rows[(page - 1) * limit : page * limit])),
+        "pagination": {"page": page, "limit": limit, "total": total, "totalPages": ceil(total / limit)},
+    }
+
+
+def newest_first(rows: QuerySet[Row], query: Fields, show: Callable[[Sequence[Row]], Any]) -> Fields:
+    """Page through rows whose ids follow time. With a cursor nothing is counted or skipped, so depth costs nothing.
+
+    `show` may return only the first of the rows. The next cursor then goes on from the last that it showed.
+    """
+    page, limit = query["page"], query["limit"]
+    rows = rows.order_by("-pk")
+    if "cursor" in query:
+        found = list(rows.filter(pk__lt=query["cursor"])[: limit + 1])
+        pagination = {"page": None, "limit": limit, "total": None, "totalPages": None}
+    else:
+        found, total = list(rows[(page - 1) * limit : page * limit + 1]), rows.count()
+        pagination = {"page": page, "limit": limit, "total": total, "totalPages": ceil(total / limit)}
+    shown = show(found[:limit])
+    if len(shown) < len(found[:limit]):  # The next page by number would skip the rest of this one.
+        if pagination["page"] and page > 1:
+            raise Invalid("is too much work to show whole. Follow nextCursor instead", field="page", code="over_budget")
+        pagination = dict.fromkeys(pagination) | {"limit": limit}
+    next_cursor = found[len(shown) - 1].pk if len(found) > len(shown) else None
+    return {"data": shown, "pagination": {**pagination, "nextCursor": next_cursor}}

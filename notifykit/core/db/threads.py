@@ -1,0 +1,66 @@
+"""Threads that outlast the database going away."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from django.db import connection
+
+from notifykit.core.db.outages import is_outage, note_outage
+
+RETRY_SECONDS = 0.25
+BREATH_SECONDS = 0.01
+
+Value = TypeVar("Value")
+logger = logging.getLogger(__name__)
+
+
+class Loop(threading.Thread):
+    """Repeats a step until `stopping` is set. A step that gives True has more to do, and skips the pause."""
+
+    def __init__(self, name: str, step: Callable[[], bool | None], *, pause: float = 0) -> None:
+        super().__init__(name=name, daemon=True)
+        self.step, self.pause = step, pause
+        self.stopping = threading.Event()
+
+    def run(self) -> None:
+        while not self.stopping.is_set():
+            try:
+                pause = BREATH_SECONDS if self.step() else self.pause
+            except Exception as error:
+                recover(error)
+                pause = RETRY_SECONDS if is_outage(error) else self.pause
+            if pause:
+                self.stopping.wait(pause)
+        connection.close()
+
+
+def persistently(step: Callable[[], Value]) -> Value:
+    """Wait for the database as long as it takes."""
+    while True:
+        try:
+            return step()
+        except Exception as error:
+            if not is_outage(error):
+                raise
+            recover(error)
+            time.sleep(RETRY_SECONDS)
+
+
+def run_once(step: Callable[[], object]) -> None:
+    try:
+        step()
+    except Exception as error:
+        recover(error)
+    finally:
+        connection.close()
+
+
+def recover(error: Exception) -> None:
+    if is_outage(error):
+        note_outage(error)
+    else:
+        logger.error("Unexpected error in the %s thread", threading.current_thread().name, exc_info=error)
+    connection.close()

@@ -1,0 +1,163 @@
+"""Outbound sockets that obey the address policy, and on which everything ends at one deadline."""
+
+import errno
+import socket
+import ssl
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache
+from ipaddress import ip_address
+from typing import Any
+
+from notifykit.core.net.guard import Address, Blocked, literal, permitted
+
+SECONDS_BEFORE_NEXT_ADDRESS = 4.0
+SHORTAGES = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM}
+
+
+def is_shortage(error: BaseException) -> bool:
+    """Return whether this machine ran out of open files, memory or threads, which says nothing of the far side."""
+    return isinstance(error, OSError) and error.errno in SHORTAGES
+
+
+class Deadline:
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self.end = time.monotonic() + seconds
+
+    def remaining(self) -> float:
+        """Raises TimeoutError once nothing remains."""
+        seconds = self.end - time.monotonic()
+        if seconds <= 0:
+            raise TimeoutError("timed out")
+        return seconds
+
+
+class Socket(socket.socket):
+    """A socket's timeout starts again with each call, so each call is given only what is left of `deadline`.
+
+    Set a new `deadline` to use the connection for another exchange.
+    """
+
+    deadline = Deadline(0)
+
+    def recv(self, *args: Any) -> bytes:
+        self.settimeout(self.deadline.remaining())
+        return super().recv(*args)
+
+    def recv_into(self, *args: Any, **options: Any) -> int:
+        self.settimeout(self.deadline.remaining())
+        return super().recv_into(*args, **options)
+
+    def send(self, *args: Any) -> int:
+        self.settimeout(self.deadline.remaining())
+        return super().send(*args)
+
+    def sendall(self, *args: Any) -> None:
+        self.settimeout(self.deadline.remaining())
+        super().sendall(*args)
+
+
+class TlsSocket(Socket, ssl.SSLSocket):
+    pass
+
+
+lookups: dict[str, Future[list[Address]]] = {}
+
+
+def resolve(host: str, deadline: Deadline) -> list[Address]:
+    """The system's resolver cannot be interrupted, so each name gets a thread, shared by all who wait for that name."""
+    if (address := literal(host)) is not None:
+        return [address]
+    ours: Future[list[Address]] = Future()
+    lookup = lookups.setdefault(host, ours)
+    if lookup is ours:
+        try:
+            threading.Thread(target=look_up, args=(host,), name="resolver", daemon=True).start()
+        except RuntimeError as error:
+            lookups.pop(host).set_exception(OSError(errno.ENOMEM, str(error)))
+    return lookup.result(deadline.remaining())
+
+
+def look_up(host: str) -> None:
+    try:
+        answers = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+        addresses = list(dict.fromkeys(ip_address(answer[4][0]) for answer in answers))
+    except (OSError, ValueError):
+        lookups.pop(host).set_exception(shortage() or socket.gaierror("the name could not be resolved"))
+    else:
+        lookups.pop(host).set_result(addresses)
+
+
+def shortage() -> OSError | None:
+    """A resolver that cannot open a file or a socket may only say that it does not know the name."""
+    try:
+        socket.socket().close()
+    except OSError as error:
+        return error if is_shortage(error) else None
+    return None
+
+
+def open_socket(host: str, port: int, deadline: Deadline, *, guarded: bool = True, plain: bool = False) -> Socket:
+    """Raises `Blocked` or OSError. `plain` says that TLS will not follow; `guarded=False` is for the operator's hosts.
+
+    It connects to the very address that it checked, so a second DNS answer cannot change where it goes.
+    """
+    addresses = [address for address in resolve(host, deadline) if not guarded or permitted(address, plain=plain)]
+    if not addresses:
+        raise Blocked(host, plain=plain)
+    for address in addresses[:-1]:
+        with suppress(OSError):
+            return connect(address, port, deadline, min(deadline.remaining() / 2, SECONDS_BEFORE_NEXT_ADDRESS))
+    return connect(addresses[-1], port, deadline, deadline.remaining())
+
+
+def connect(address: Address, port: int, deadline: Deadline, timeout: float) -> Socket:
+    sock = Socket(socket.AF_INET if address.version == 4 else socket.AF_INET6)
+    sock.deadline = deadline
+    try:
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        sock.settimeout(timeout)
+        sock.connect((str(address), port))
+    except OSError:
+        sock.close()
+        raise
+    return sock
+
+
+@cache
+def tls_context() -> ssl.SSLContext:
+    """Trusts the system's authorities, or those in SSL_CERT_FILE."""
+    context = ssl.create_default_context()
+    # Python 3.13 turned both flags on. The first rejects an authority from a plain `openssl req -x509`, for its lack of
+    # a key usage. The second lets an intermediate in the bundle be trusted without its root.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.sslsocket_class = TlsSocket
+    return context
+
+
+def start_tls(sock: socket.socket, host: str, deadline: Deadline) -> TlsSocket:
+    """Takes `sock` over. Raises OSError, which for a bad certificate is `ssl.SSLCertVerificationError`."""
+    with sock:
+        context = tls_context()
+        sock.settimeout(deadline.remaining())  # Unlike reading a reply, a handshake is one call with one timeout.
+        secured = context.wrap_socket(sock, server_hostname=host.removesuffix("."))
+    assert isinstance(secured, TlsSocket)
+    secured.deadline = deadline
+    return secured
+
+
+def explain(error: OSError) -> str:
+    """Why a connection failed, in words for a tenant."""
+    match error:
+        case ssl.SSLCertVerificationError():
+            return f"its certificate was refused ({error.verify_message.rstrip('.')})"
+        case TimeoutError():
+            return "timed out"
+        case ssl.SSLError():
+            return f"TLS failed ({error.reason or 'the connection was closed'})"
+        case _:
+            return (error.strerror or str(error)).lower()

@@ -1,0 +1,15 @@
+from django.apps import AppConfig
+
+
+class OpsConfig(AppConfig):
+    name = "ops"
+
+    def ready(self) -> None:
+        from jobs import chores
+        from operations import kinds
+        from ops.chores import erase_deleted_tenants, purge_expired
+        from ops.console import failed_jobs
+
+        kinds.register(failed_jobs.ACT)
+        chores.register(erase_deleted_tenants, every=30)
+        chores.register(purge_expired, every=600)

@@ -1,0 +1,26 @@
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.contrib.sessions.models import Session
+from django.utils import timezone
+
+from jobs.models import Job, State
+from notifykit.core.db.batches import delete_in_batches
+from tenants.deletion import erase
+from tenants.models import CacheEntry, Invitation, Tenant
+
+# By then every process has heard of the deletion, and takes and starts no more of the tenant's jobs.
+GRACE = timedelta(seconds=10)
+
+
+def erase_deleted_tenants() -> Iterator[None]:
+    for tenant in Tenant.objects.filter(deleted_at__lt=timezone.now() - GRACE):
+        if not Job.objects.filter(tenant=tenant, state=State.SENDING).exists():  # Those have outcomes to record.
+            yield from erase(Tenant.objects.filter(id=tenant.id))
+
+
+def purge_expired() -> Iterator[None]:
+    now = timezone.now()
+    yield from delete_in_batches(Session.objects.filter(expire_date__lt=now))
+    yield from delete_in_batches(CacheEntry.objects.filter(expires__lt=now))
+    yield from delete_in_batches(Invitation.objects.filter(expires_at__lt=now))

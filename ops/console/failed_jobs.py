@@ -1,0 +1,213 @@
+from collections.abc import Collection
+from typing import Any
+from uuid import UUID
+
+from django.contrib import admin, messages
+from django.contrib.admin.models import LogEntry
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import URLPattern, path, reverse
+from django.utils.formats import date_format
+from django.utils.html import format_html
+from django.utils.text import Truncator
+from django.utils.timezone import localtime
+from django_htmx.http import HttpResponseClientRefresh
+
+from dashboard.forms import form_token
+from dashboard.progress import progress_context
+from jobs import actions
+from jobs.admin.filters import CappedPaginator, CauseFilter, ChannelFilter, DismissedFilter, TenantFilter, id_in
+from jobs.content import describe
+from jobs.models import DeadLetter, DeliveryLog, Job, State
+from notifykit.core.admin import ReadOnly, log_bulk_action
+from notifykit.core.api.envelope import to_json
+from notifykit.core.api.fields import Fields
+from notifykit.core.db.batches import BATCH
+from notifykit.core.errors import Refusal, TooLarge
+from operations.kinds import Kind, Run, Steps, run_now
+from operations.models import Operation
+from operations.storing import submit, submitted_with, unfinished, unseal
+from tenants.lifecycle import PLATFORM_ID, platform
+
+# The console's actions on a selection of failed jobs, which may be any tenant's. The platform owns the operation.
+
+MAX_SELECTED = 500_000
+ID_BYTES = 16
+
+
+def selection_run(action: str, jobs: QuerySet[Job], selection: str) -> Run:
+    """Return the input of `ACT`. Its file is the jobs' ids, because the list's filters exist only in a request."""
+    selected = jobs.order_by().values_list("id", flat=True)[: MAX_SELECTED + 1]
+    ids = b"".join(one.bytes for one in selected.iterator(chunk_size=10_000))
+    if len(ids) > MAX_SELECTED * ID_BYTES:
+        raise TooLarge(f"At most {MAX_SELECTED:,} jobs can be selected at once. Narrow the list with a filter.")
+    return Run(platform(), {"action": action, "selection": selection}, ids, total=len(ids) // ID_BYTES)
+
+
+def act_on_selection(run: Run) -> Steps[Fields]:
+    """The request has put the id of its entry in the console's log in the checkpoint."""
+    total, retrying = len(run.file) // ID_BYTES, run.fields["action"] == "retry"
+    run.enter("retrying" if retrying else "dismissing", lambda: total)
+    count = run.checkpoint.get("count", 0)
+    while run.done < total:
+        places = range(run.done, min(run.done + BATCH, total))
+        ids = [UUID(bytes=run.file[place * ID_BYTES : (place + 1) * ID_BYTES]) for place in places]
+        with transaction.atomic():
+            count += retry_some(run, ids, alone=total == 1) if retrying else actions.dismiss(ids)
+            run.done, run.checkpoint["count"] = places.stop, count
+            run.save()
+        yield
+    done = "Retried" if retrying else "Dismissed"
+    with transaction.atomic():
+        entry = LogEntry.objects.filter(id=run.checkpoint["entry"])
+        entry.update(change_message=f"{done} {count:,} of {run.fields['selection']}")
+    return {"message": f"{done} {count:,}.", "left": total - count if retrying else 0}
+
+
+def retry_some(run: Run, ids: Collection[UUID], *, alone: bool) -> int:
+    jobs = Job.objects.filter(id__in=ids).exclude(finished_at__gt=run.asked_at)
+    return actions.retry(list((jobs if alone else actions.safe_to_retry(jobs)).values_list("id", flat=True)))
+
+
+ACT = Kind("console", act_on_selection)
+
+
+class LogInline(ReadOnly, admin.TabularInline[DeliveryLog, Job]):
+    model = DeliveryLog
+    fields = ("attempt", "created_at", "provider", "status_code", "error_message", "excerpt")
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        """A provider's reply may quote the platform's mail."""
+        return self.fields[:-1] if obj and obj.tenant_id == PLATFORM_ID else self.fields
+
+
+@admin.register(DeadLetter)
+class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
+    list_display = ("job", "of_tenant", "channel", "destination", "error_code", "error", "failed")
+    list_filter = (TenantFilter, CauseFilter, ChannelFilter, "finished_at", "test", DismissedFilter)
+    list_per_page = 50
+    search_fields = ("destination", "campaign", "error_message")
+    search_help_text = "A job's id, or part of its destination, campaign or error."
+    ordering = ("-finished_at", "-id")
+    # A full count, or one for each filter, would read every failed job again.
+    sortable_by = ()
+    paginator = CappedPaginator
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+    fields = (
+        *("tenant", "channel", "test", "priority", "campaign", "destination", "attempts"),
+        *("error_code", "error_message", "created_at", "finished_at", "dismissed", "payload"),
+    )
+    inlines = (LogInline,)
+    actions = ("retry", "dismiss")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[DeadLetter]:
+        return DeadLetter.objects.filter(state=State.FAILED).prefetch_related("tenant")
+
+    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> tuple[Any, bool]:
+        if job_id := id_in(search_term):
+            return queryset.filter(id=job_id), False
+        return super().get_search_results(request, queryset, search_term)
+
+    def has_act_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("jobs.change_deadletter")
+
+    def job(self, job: Job) -> str:
+        return f"…{job.id.hex[-8:]}"
+
+    @admin.display(description="Tenant")
+    def of_tenant(self, job: Job) -> str:
+        return format_html('<a href="?tenant={}">{}</a>', job.tenant_id, job.tenant)
+
+    def failed(self, job: Job) -> str:
+        return date_format(localtime(job.finished_at), "j M, H:i") if job.finished_at else ""
+
+    def error(self, job: Job) -> str:
+        return Truncator(job.error_message).chars(100)
+
+    @admin.display(description="Content")
+    def payload(self, job: Job) -> str:
+        payload = describe(job, for_operator=True)
+        if payload is None:
+            return "The platform's mail is never shown." if job.tenant_id == PLATFORM_ID else "Erased"
+        return format_html("<pre>{}</pre>", "\n".join(lines_of(payload)))
+
+    @admin.action(description="Retry the selected jobs", permissions=["act"])
+    def retry(self, request: HttpRequest, jobs: QuerySet[Job]) -> HttpResponse | None:
+        return self.act(request, "retry", "Retried", jobs)
+
+    @admin.action(description="Dismiss the selected jobs", permissions=["act"])
+    def dismiss(self, request: HttpRequest, jobs: QuerySet[Job]) -> HttpResponse | None:
+        return self.act(request, "dismiss", "Dismissed", jobs)
+
+    def act(self, request: HttpRequest, action: str, done: str, jobs: QuerySet[Job]) -> HttpResponse | None:
+        """Act on one batch at once, and leave a larger selection to a worker."""
+        selection, token = selection_in(request), form_token(request)
+        key = token and f"{token} {action} {selection}"
+        if not (operation := submitted_with(platform(), key)):
+            try:
+                run = selection_run(action, jobs, selection)
+                with transaction.atomic():
+                    # The entry is written first, so that an action that is cut short is in the log too.
+                    entry = log_bulk_action(request, DeadLetter, "Failed jobs", f"{done} some of {selection}")
+                    run.checkpoint["entry"] = entry.id
+                    if (run.total or 0) <= BATCH:
+                        self.report(request, run_now(ACT, run))
+                        return None
+                    operation, _ = submit(ACT, run, key=key)
+            except Refusal as refusal:
+                self.message_user(request, str(refusal), messages.ERROR)
+                return None
+        return redirect("admin:bulk_action", operation.id)
+
+    def report(self, request: HttpRequest, result: Fields) -> None:
+        self.message_user(request, result["message"])
+        if result["left"]:
+            left = (
+                f"Left {result['left']:,}. A job whose content is erased cannot be retried. One that expired, or "
+                "that may have been delivered and must not be sent twice, is retried only when it is selected alone."
+            )
+            self.message_user(request, left, messages.WARNING)
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(self.show_progress)
+        return [path("progress/<uuid:operation_id>/", view, name="bulk_action"), *super().get_urls()]
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        if request.method == "GET" and self.has_act_permission(request):
+            for operation_id in unfinished().filter(kind=ACT.name).values_list("id", flat=True):
+                url = reverse("admin:bulk_action", args=[operation_id])
+                self.message_user(request, format_html('A bulk action has yet to finish. <a href="{}">See it</a>', url))
+        return super().changelist_view(request, extra_context)
+
+    def show_progress(self, request: HttpRequest, operation_id: UUID) -> HttpResponse:
+        if not self.has_act_permission(request):
+            raise PermissionDenied
+        operation = get_object_or_404(Operation, kind=ACT.name, id=operation_id)
+        context = progress_context(operation)
+        if not operation.finished_at:
+            context |= {**self.admin_site.each_context(request), "title": context["progress"].title}
+            return render(request, "admin/operation.html", context)
+        if "HX-Request" in request.headers:
+            return HttpResponseClientRefresh()
+        if context["error"]:
+            self.message_user(request, context["error"], messages.ERROR)
+        else:
+            self.report(request, unseal(operation))
+        return redirect("admin:jobs_deadletter_changelist")
+
+
+def selection_in(request: HttpRequest) -> str:
+    if request.POST.get("select_across", "0") == "0":
+        return ", ".join(request.POST.getlist("_selected_action"))
+    filters = ", ".join(f"{name}={value}" for name, value in request.GET.items())
+    return f"all with {filters}" if filters else "all"
+
+
+def lines_of(payload: dict[str, Any]) -> list[str]:
+    return [
+        f"{name}: {value if isinstance(value, str) else to_json(value)}" for name, value in payload.items() if value
+    ]

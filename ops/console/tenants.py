@@ -1,0 +1,180 @@
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import format_html
+
+from billing import rules
+from billing.gateways import configured
+from billing.models import Account, QuotaWarning
+from dashboard.forms import posted
+from dashboard.templatetags.ui import badge, moment
+from jobs.pauses import note_suspension_lifted, pause_whole, resume_whole, whole_pauses
+from jobs.usage import usage_of
+from ops.onboarding import onboard_tenant
+from tenants.admin import MemberInline, changes_in
+from tenants.keys import forget_cached
+from tenants.lifecycle import set_plan
+from tenants.models import Tenant, Usage, User
+from tenants.plans import FREE, PLANS
+
+# Creating a tenant. The reply is the one place where its keys can be read, so it is a page and not a redirect.
+
+
+class NewTenantForm(forms.Form):
+    name = forms.CharField(max_length=100)
+    plan = forms.ChoiceField(choices=[(name, name) for name in PLANS], initial="unlimited")
+    owner = forms.EmailField(
+        required=False, help_text="The email of a user. Without an owner, the tenant has only the API."
+    )
+
+    def clean_name(self) -> str:
+        name = " ".join(self.cleaned_data["name"].split())
+        if not name.isprintable():
+            raise forms.ValidationError("It has a character that cannot be shown.")
+        return name
+
+    def clean_owner(self) -> User | None:
+        if not (email := self.cleaned_data["owner"]):
+            return None
+        if owner := User.objects.filter(email=email.lower()).first():
+            return owner
+        raise forms.ValidationError("No user has this email.")
+
+
+def add_tenant(tenants: admin.ModelAdmin[Tenant], request: HttpRequest) -> HttpResponse:
+    if not tenants.has_add_permission(request):
+        raise PermissionDenied
+    form = NewTenantForm(posted(request))
+    context: dict[str, Any] = {**tenants.admin_site.each_context(request), "title": "New tenant", "form": form}
+    if form.is_valid():
+        with transaction.atomic():
+            new = onboard_tenant(**form.cleaned_data)
+            tenants.log_addition(request, new.tenant, f"Created on the {new.tenant.plan} plan")
+        context |= {"new": new, "title": f"{new.tenant} is ready"}
+    return render(request, "admin/new_tenant.html", context)
+
+
+# The operator's choice of a tenant's plan.
+
+
+def give_plan(request: HttpRequest, tenant: Tenant, plan: str) -> None:
+    """Any plan but the free one is a gift. The free one takes the gift back, which leaves what the tenant pays for."""
+    paid = rules.current(list(tenant.subscriptions.filter(gateway__in=configured())))
+    if plan != FREE.name:
+        set_plan(tenant, plan, granted=True)
+        if paid and paid.renews:
+            messages.warning(request, f"{tenant} is still charged for {paid.plan}, until one of its owners cancels.")
+        return
+    set_plan(tenant, paid.plan if paid else FREE.name)
+    Account.objects.filter(tenant=tenant).update(due_at=timezone.now())
+    if paid:
+        messages.warning(request, f"{tenant} has paid for {paid.plan}, so it is on that plan.")
+
+
+@admin.register(Tenant)
+class TenantAdmin(admin.ModelAdmin[Tenant]):
+    list_display = ("name", "state", "plan", "quota_used", "created_at")
+    list_filter = ("plan", "suspended")
+    search_fields = ("name", "=id", "members__user__email")
+    search_help_text = "A name, an id or a member's email."
+    ordering = ("name",)
+    readonly_fields = ("id", "state", "this_period", "failures", "created_at", "plan_granted")
+    fields = ("name", *readonly_fields, "plan", "sends_per_minute", "jobs_per_month", "suspended")
+    inlines = (MemberInline,)
+    actions = ("pause", "resume", "suspend", "reinstate", "reset_usage")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Tenant]:
+        paused = Exists(whole_pauses().filter(tenant=OuterRef("id")))
+        return super().get_queryset(request).filter(deleted_at=None).select_related("usage").annotate(paused=paused)
+
+    def has_change_permission(self, request: HttpRequest, obj: Tenant | None = None) -> bool:
+        """A limit on the platform's own tenant would stop sign-in codes."""
+        return not (obj and obj.is_platform) and super().has_change_permission(request, obj)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Tenant | None = None) -> bool:
+        return False
+
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
+        return add_tenant(self, request)
+
+    def save_model(self, request: HttpRequest, obj: Tenant, form: Any, change: bool) -> None:
+        obj.save(update_fields=[name for name in form.changed_data if name != "plan"])
+        if "suspended" in form.changed_data and not obj.suspended:
+            note_suspension_lifted(obj)
+        if "plan" in form.changed_data:
+            give_plan(request, obj, obj.plan)
+        transaction.on_commit(forget_cached)
+
+    def construct_change_message(self, request: HttpRequest, form: Any, formsets: Any, add: bool = False) -> Any:
+        return changes_in(form)
+
+    def state(self, tenant: Any) -> str:
+        return badge("suspended", "bad") if tenant.suspended else badge("paused" if tenant.paused else "active")
+
+    def quota_used(self, tenant: Tenant) -> str:
+        if (limit := tenant.limits.jobs_per_month) is None:
+            return "No quota"
+        running = tenant.usage.paid or tenant.usage.period_end > timezone.now()
+        return f"{tenant.usage.used if running else 0:,} of {limit:,}"
+
+    @admin.display(description="Usage")
+    def this_period(self, tenant: Tenant) -> str:
+        usage = usage_of(tenant)
+        of = "" if usage["limit"] is None else f" of {usage['limit']:,}"
+        return format_html("{}{} jobs, until {}", f"{usage['used']:,}", of, moment(usage["periodEnd"]))
+
+    def failures(self, tenant: Tenant) -> str:
+        url = reverse("admin:jobs_deadletter_changelist", query={"tenant": str(tenant.id)})
+        return format_html('<a href="{}">Its failed jobs</a>', url)
+
+    @admin.action(description="Pause: accept jobs, but hold them", permissions=["change"])
+    def pause(self, request: HttpRequest, tenants: QuerySet[Tenant]) -> None:
+        self.act(request, tenants, "Paused", pause_whole)
+
+    @admin.action(description="Resume", permissions=["change"])
+    def resume(self, request: HttpRequest, tenants: QuerySet[Tenant]) -> None:
+        self.act(request, tenants, "Resumed", resume_whole)
+
+    @admin.action(description="Suspend: refuse its keys and hold its jobs", permissions=["change"])
+    def suspend(self, request: HttpRequest, tenants: QuerySet[Tenant]) -> None:
+        if tenants.filter(is_platform=True).exists():
+            self.message_user(request, "The platform's own tenant cannot be suspended.", messages.WARNING)
+        self.act(request, tenants.filter(is_platform=False), "Suspended", lambda one: set_suspended(one, True))
+
+    @admin.action(description="Lift the suspension", permissions=["change"])
+    def reinstate(self, request: HttpRequest, tenants: QuerySet[Tenant]) -> None:
+        self.act(request, tenants, "Suspension lifted", lambda one: set_suspended(one, False))
+
+    @admin.action(description="Reset this period's usage", permissions=["change"])
+    def reset_usage(self, request: HttpRequest, tenants: QuerySet[Tenant]) -> None:
+        self.act(request, tenants, "Usage reset", clear_usage)
+
+    def act(self, request: HttpRequest, tenants: QuerySet[Tenant], done: str, action: Callable[[Tenant], None]) -> None:
+        for tenant in tenants:
+            with transaction.atomic():
+                action(tenant)
+                self.log_change(request, tenant, done)
+        forget_cached()
+        if count := len(tenants):
+            self.message_user(request, f"{done}: {tenants[0] if count == 1 else f'{count:,} tenants'}.")
+
+
+def set_suspended(tenant: Tenant, suspended: bool) -> None:
+    Tenant.objects.filter(id=tenant.id).update(suspended=suspended)
+    if tenant.suspended and not suspended:
+        note_suspension_lifted(tenant)
+
+
+def clear_usage(tenant: Tenant) -> None:
+    """The period keeps its dates."""
+    Usage.objects.filter(tenant=tenant).update(used=0, tallied=0, tallied_until=timezone.now())
+    QuotaWarning.objects.filter(tenant=tenant).delete()

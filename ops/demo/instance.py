@@ -1,0 +1,47 @@
+from threading import Event, Thread
+
+from django.conf import settings
+from django.core.management import CommandError, call_command
+
+from jobs.engine.worker import Worker
+from notifykit.core import startup
+from notifykit.core.server.process import catch_stop_signals
+from notifykit.core.server.runner import Server, listen, local_url
+from ops.demo.fakes import HOST, Fakes
+from ops.demo.shop import Shop
+from ops.onboarding import onboard_operator
+
+WELCOME = """\
+This is a scratch NotifyKit with a small shop's traffic. It sends nothing real, and is erased when it stops.
+
+  Dashboard  {url}
+  Email      {email}
+  Password   {password}
+  API key    {key}
+
+The demo is running (Ctrl-C stops it)"""
+
+
+def serve(port: int, fakes: Fakes) -> None:
+    listener, told_to_stop = listen(HOST, port), catch_stop_signals()
+    # Browsers share cookies between ports, and signing in here must not sign anyone out of a real instance.
+    settings.SESSION_COOKIE_NAME = "notifykit_demo_session"
+    startup.prepare_to_migrate()
+    call_command("migrate", verbosity=0, interactive=False)
+    first = onboard_operator()
+    if not (first and first.new_tenant):
+        raise CommandError("The demo needs a database with nothing in it.")
+    shop, closing = Shop(first.new_tenant.tenant, fakes), Event()
+    trade = Thread(target=shop.trade, args=[closing])
+
+    server = Server(listener)
+    with Worker().running():
+        shop.open()
+        trade.start()
+        login = {"email": first.operator.email, "password": first.password, "key": first.new_tenant.api_key}
+        try:
+            print(WELCOME.format(url=local_url(listener), **login), flush=True)
+            server.serve(until=told_to_stop)
+        finally:
+            closing.set()
+            trade.join()

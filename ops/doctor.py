@@ -1,0 +1,198 @@
+"""Runs every check that can be run, however many fail."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from django.conf import settings
+from django.db import DatabaseError, connection
+from django.db.migrations.loader import MigrationLoader
+from django.urls import reverse
+from redis import AuthenticationError, RedisError
+
+from emails.platform import missing_for_platform_mail
+from jobs.monitoring.backlog import all_queues, backlog_by_lane, backlog_by_queue
+from jobs.monitoring.health import LONG_WAIT, live_workers
+from jobs.pauses import whole_pauses
+from notifykit.core import redis, startup
+from notifykit.core.encryption import fingerprint, newest_key
+from notifykit.core.models import EncryptionKey
+from notifykit.environment import LOCAL_NAMES, host_of
+from notifykit.settings import env
+from tenants.lifecycle import PLATFORM_ID
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "warn", "FAIL", "skip"]
+    text: str
+    fix: str = ""
+
+
+def ok(text: str) -> Finding:
+    return Finding("ok", text)
+
+
+def warning(text: str, fix: str) -> Finding:
+    return Finding("warn", text, fix)
+
+
+def problem(text: str, fix: str) -> Finding:
+    return Finding("FAIL", text, fix)
+
+
+# The settings, and whether jobs and the platform's mail go out.
+
+
+def check_settings() -> Iterator[Finding]:
+    yield ok("Every value is valid.")
+    for name in sorted(env.values.keys() - env.known - {"NOTIFYKIT_ENV_FILE"}):
+        if name.startswith("NOTIFYKIT_") and (meant := get_close_matches(name, env.known, n=1, cutoff=0.88)):
+            yield warning(f"{name} is not a setting, so it does nothing.", f"Rename it, if you meant {meant[0]}.")
+    if not (url := settings.CONFIGURED_URL):
+        yield warning(
+            "NOTIFYKIT_URL is not set, so links in emails work on this machine only.",
+            "Set it to the public address, such as https://notify.example.com.",
+        )
+    elif url.startswith("http://") and host_of(url) not in LOCAL_NAMES:
+        yield warning(
+            "NOTIFYKIT_URL is plain HTTP, so keys and passwords travel unencrypted.",
+            "Put a TLS proxy in front, and give its https:// address.",
+        )
+
+
+def check_broker() -> Iterator[Finding]:
+    if not settings.REDIS_URL:
+        yield ok("In memory, as REDIS_URL is not set.")
+        return
+    try:
+        redis.client().ping()
+    except AuthenticationError:
+        yield problem("Redis refuses the login.", "Correct the password in REDIS_URL.")
+    except (RedisError, OSError) as error:
+        yield problem(f"Redis is not answering ({type(error).__name__}).", "Start Redis, or correct REDIS_URL.")
+    else:
+        yield ok("Redis answers.")
+
+
+def check_workers() -> Iterator[Finding]:
+    workers = list(live_workers())
+    if not workers:
+        yield problem("No worker is alive, so nothing is sent.", "Run `notifykit start` or `notifykit worker`.")
+    elif unserved := [queue for queue in all_queues() if not any(queue in one.queues for one in workers)]:
+        yield problem(f"No worker serves {', '.join(unserved)}.", "Run `notifykit worker`, which serves every queue.")
+    else:
+        yield ok(f"{len(workers)} alive, and every queue is served.")
+    if settings.ENCRYPTION_KEYS and (others := [one.name for one in workers if one.key != newest_key()]):
+        yield warning(
+            f"Another key is used for encrypting by {', '.join(others)}.",
+            "Give every process the same NOTIFYKIT_ENCRYPTION_KEYS, and restart them.",
+        )
+    if whole_pauses().filter(tenant=None).exists():
+        yield warning("Everything is paused.", f"Resume it at {settings.PUBLIC_URL}{reverse('admin:index')}.")
+    if slow := [queue for queue, one in backlog_by_queue(backlog_by_lane()).items() if one.oldest_wait > LONG_WAIT]:
+        yield warning(
+            f"Jobs have waited over {LONG_WAIT.seconds // 60} minutes in {', '.join(slow)}.",
+            f"Add a worker. {settings.PUBLIC_URL}{reverse('admin:index')} shows whose jobs they are.",
+        )
+
+
+def check_platform_mail() -> Iterator[Finding]:
+    if missing := missing_for_platform_mail():
+        yield warning(
+            f"Sign-in codes and invitations reach nobody until the platform has {missing}.",
+            f"Set it up at {settings.PUBLIC_URL}{reverse('providers', args=[PLATFORM_ID])}.",
+        )
+    else:
+        yield ok("It has a provider and a sender.")
+
+
+# The database, its schema and its keys. Unlike the checks before a start, these create and record nothing.
+
+LITTLE_ROOM = 200 * 1024 * 1024
+
+
+def check_database() -> Iterator[Finding]:
+    name, fix = "PostgreSQL", "Start PostgreSQL, or correct DATABASE_URL."
+    if connection.vendor == "sqlite":
+        name, fix = connection.settings_dict["NAME"], "Restore it from a backup, or correct NOTIFYKIT_DATA_DIR."
+        if not os.access(name, os.F_OK):
+            yield problem(
+                f"There is no database in {settings.DATA_DIR}, or this user cannot see it.",
+                "Run `notifykit start` to make one, or set NOTIFYKIT_DATA_DIR or DATABASE_URL.",
+            )
+            return
+        if not all(os.access(path, os.R_OK | os.W_OK) for path in (name, settings.DATA_DIR)):
+            yield problem(f"This user cannot write to {name}.", "Run NotifyKit as the owner of the data folder.")
+            return
+        if (free := shutil.disk_usage(Path(name).parent).free) < LITTLE_ROOM:
+            yield warning(f"The disk has {free >> 20} MB left.", "Make room. On a full disk, every send is refused.")
+        connection.settings_dict["OPTIONS"]["init_command"] = "PRAGMA query_only=ON"
+    try:
+        tables = set(connection.introspection.table_names())
+    except DatabaseError as error:
+        yield problem(f"Cannot use {name}: {str(error).splitlines()[0]}", fix)
+        return
+    if startup.belongs_to_another_site(tables):
+        yield problem(f"Another Django site keeps its tables in {name}.", "Give NotifyKit a database of its own.")
+    else:
+        yield ok(f"{name} answers.")
+
+
+def check_migrations() -> Iterator[Finding]:
+    loader = MigrationLoader(connection)
+    if startup.has_pending_migrations():
+        yield problem("The database is not up to date.", "Run `notifykit migrate`.")
+    elif any(one not in loader.disk_migrations for one in loader.applied_migrations if one[0] in loader.migrated_apps):
+        yield warning("A newer release has migrated this database.", "Upgrade NotifyKit here too.")
+    else:
+        yield ok("The database is up to date.")
+
+
+def check_keys() -> Iterator[Finding]:
+    file = settings.KEYS_FILE
+    if file.exists() and file.stat().st_mode & 0o077:
+        yield warning(f"Other users have access to {file}.", f"Run `chmod 600 {file}`.")
+    held = [fingerprint(key).hex() for key in settings.ENCRYPTION_KEYS]
+    if missing := " and ".join(startup.missing_keys()):
+        yield problem("Keys that this database was set up with are missing.", f"Set {missing}, or restore {file}.")
+    elif EncryptionKey.objects.exclude(fingerprint__in=held).exists():
+        yield problem(
+            "The database holds secrets that were encrypted with another key.",
+            f"Add that key to NOTIFYKIT_ENCRYPTION_KEYS, or restore the {file.name} that belongs to this database.",
+        )
+    elif EncryptionKey.objects.exclude(fingerprint=held[0]).exists():
+        yield warning("Some secrets are still encrypted with an older key.", "Run `notifykit rotate-keys`.")
+    else:
+        yield ok("Every encryption key that the database has used is here.")
+
+
+# Each check, and the one that must pass before it can say anything.
+CHECKS: dict[str, tuple[Callable[[], Iterator[Finding]], str | None]] = {
+    "Settings": (check_settings, None),
+    "Database": (check_database, None),
+    "Migrations": (check_migrations, "Database"),
+    "Keys": (check_keys, "Migrations"),
+    "Broker": (check_broker, None),
+    "Workers": (check_workers, "Migrations"),
+    "Platform mail": (check_platform_mail, "Keys"),
+}
+
+
+def examine() -> Iterator[tuple[str, Finding]]:
+    passed: set[str | None] = {None}
+    for name, (check, needs) in CHECKS.items():
+        findings = run(check) if needs in passed else [Finding("skip", "Not checked until the above is fixed.")]
+        if all(finding.level in ("ok", "warn") for finding in findings):
+            passed.add(name)
+        yield from ((name, finding) for finding in findings)
+
+
+def run(check: Callable[[], Iterator[Finding]]) -> list[Finding]:
+    try:
+        return list(check())
+    except DatabaseError as error:
+        fix = "Run this again. If it stays, the database is damaged or its user lacks rights: mend or restore it."
+        return [problem(f"A query failed: {str(error).splitlines()[0]}", fix)]

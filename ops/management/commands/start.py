@@ -1,0 +1,49 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, call_command
+from django.db import connections
+
+from jobs.engine.worker import Worker
+from jobs.monitoring.health import watching
+from notifykit.core import startup
+from notifykit.core.server.process import catch_stop_signals, raise_file_limit
+from notifykit.core.server.runner import Server, add_address_arguments, listen, local_url
+from ops.backups import describe_pause
+from ops.onboarding import describe_first_start, onboard_operator
+
+
+class Command(BaseCommand):
+    help = "Set up or update the database, then serve and deliver in one process."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add_address_arguments(parser)
+
+    def handle(self, *, host: str, port: int, **options: Any) -> None:
+        listener = listen(host, port)  # First, so that a busy port changes nothing.
+        raise_file_limit()
+        startup.prepare_to_migrate()
+        if startup.has_pending_migrations():
+            call_command("migrate", verbosity=0, interactive=False)
+        startup.check_keys()
+
+        told_to_stop = catch_stop_signals()
+        url = local_url(listener)
+        if first_start := onboard_operator():
+            self.say(describe_first_start(first_start, url))
+        for line in describe_pause():
+            self.say(line)
+        connections.close_all()
+
+        server = Server(listener)
+        with Worker().running(), watching():
+            public = "" if url == settings.PUBLIC_URL else f" for {settings.PUBLIC_URL}"
+            self.say(f"Data folder: {settings.DATA_DIR}")
+            self.say(f"NotifyKit is listening on {url}{public} (Ctrl-C stops it)")
+            server.serve(until=told_to_stop)
+            self.say("Stopping, once the sends in flight have finished.")
+
+    def say(self, text: str) -> None:
+        self.stdout.write(f"{text}\n")
+        self.stdout.flush()

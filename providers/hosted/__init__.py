@@ -1,1 +1,0 @@
-"""What the providers with an HTTP API have in common."""

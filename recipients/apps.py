@@ -1,0 +1,15 @@
+from django.apps import AppConfig
+
+
+class RecipientsConfig(AppConfig):
+    name = "recipients"
+
+    def ready(self) -> None:
+        from notifykit.core.encryption import register_column
+        from operations import kinds
+        from recipients.erasure import ERASURE
+        from recipients.models import HashKey
+        from recipients.suppressions.lists import owner_of_hash_key
+
+        kinds.register(ERASURE)
+        register_column(HashKey.objects.all(), "secret", owner_of_hash_key)

@@ -1,0 +1,143 @@
+"""A suppression list as a CSV file, in and out."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime
+from io import BytesIO
+from itertools import islice
+from typing import NamedTuple
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from emails.message import parse_mailbox
+from notifykit.core.api.envelope import iso_time
+from notifykit.core.db.batches import BATCH
+from notifykit.core.errors import Invalid, Problem, TooLarge
+from notifykit.core.spreadsheets import Row, plain, read_sheet, write_rows
+from recipients.models import HASHED
+from recipients.suppressions.lists import Reason, note_reason, suppress, suppressed_among
+from tenants.models import Tenant
+
+# What a row means, in our own export and in those of SendGrid, Resend and Postmark.
+
+EMAIL_HEADINGS = ("email", "emailaddress", "emails", "recipient", "recipientemail")
+REASON_HEADINGS = ("reason", "suppressionreason", "type", "status", "origin")
+DATE_HEADINGS = ("createdat", "created")
+
+REASONS = {
+    "hardbounce": Reason.HARD_BOUNCE,
+    "bounce": Reason.HARD_BOUNCE,
+    "bounced": Reason.HARD_BOUNCE,
+    "complaint": Reason.COMPLAINT,
+    "complained": Reason.COMPLAINT,
+    "spamcomplaint": Reason.COMPLAINT,
+    "spamreport": Reason.COMPLAINT,
+    "unsubscribe": Reason.UNSUBSCRIBE,
+    "unsubscribed": Reason.UNSUBSCRIBE,
+    "manual": Reason.MANUAL,
+    "manualsuppression": Reason.MANUAL,
+}
+# SendGrid's bounces and blocks have the same columns, so only a status that blames the mailbox shows a hard bounce.
+NO_SUCH_MAILBOX = re.compile(r"5\.1\.(1|2|3|6|10)")
+
+
+def reason_in(cells: Mapping[str, str]) -> str | None:
+    for heading in REASON_HEADINGS:
+        if reason := REASONS.get(plain(cells.get(heading, ""))):
+            # This is how Postmark writes an unsubscribe.
+            by_recipient = reason == Reason.MANUAL and plain(cells.get("origin", "")) == "recipient"
+            return Reason.UNSUBSCRIBE if by_recipient else reason
+    return Reason.HARD_BOUNCE if NO_SUCH_MAILBOX.fullmatch(cells.get("status", "")) else None
+
+
+def date_in(cells: Mapping[str, str]) -> datetime | None:
+    """Unix seconds or ISO 8601. Any other spelling could be read two ways, and the date decides nothing."""
+    text = next(filter(None, map(cells.get, DATE_HEADINGS)), "")
+    try:
+        date = datetime.fromtimestamp(int(text), UTC) if re.fullmatch(r"\d{10}", text) else datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    date = date if date.tzinfo else date.replace(tzinfo=UTC)
+    return date if date.year >= 1970 and date <= timezone.now() else None
+
+
+MAX_ROWS = 200_000
+MAX_PROBLEMS = 100
+MAX_ADDRESS = 700
+EXPORT_BATCH = 2000
+GIVE_A_REASON = f"give the import a reason: {', '.join(Reason.values)}"
+
+
+class Imported(NamedTuple):
+    added: int
+    already_listed: int
+
+
+def read_upload(read: Callable[[int], bytes]) -> bytes:
+    content = read(settings.MAX_REQUEST_BYTES + 1)
+    if len(content) > settings.MAX_REQUEST_BYTES:
+        raise TooLarge(f"is larger than {settings.MAX_REQUEST_BYTES // 2**20} MB. Import it in parts", field="file")
+    return content
+
+
+def import_suppressions(tenant: Tenant, content: bytes, reason: str = "") -> Imported:
+    """Nothing is stored unless every row is good. `reason` is for the rows that do not show their own."""
+    reasons, dates = read_list(content, reason)
+    emails, already_listed = list(reasons), 0
+    for start in range(0, len(emails), BATCH):
+        batch = {email: reasons[email] for email in emails[start : start + BATCH]}
+        already_listed += len(suppressed_among(tenant.id, batch.keys()))
+        with transaction.atomic():
+            suppress(tenant.id, batch, dates)
+    return Imported(len(emails) - already_listed, already_listed)
+
+
+def read_list(content: bytes, given_reason: str) -> tuple[dict[str, str], dict[str, datetime]]:
+    # Counting rows is far quicker than checking them, so it comes first.
+    if next(islice(read_sheet(BytesIO(content), EMAIL_HEADINGS).rows, MAX_ROWS, None), None):
+        raise TooLarge(f"has more than {MAX_ROWS:,} rows. Import it in parts", field="file")
+    sheet = read_sheet(BytesIO(content), EMAIL_HEADINGS)
+    if not given_reason and not sheet.headings.keys() & REASON_HEADINGS:
+        raise Invalid(f"does not show why its addresses are suppressed, so {GIVE_A_REASON}", field="file")
+    reasons: dict[str, str] = {}
+    dates: dict[str, datetime] = {}
+    problems: list[Problem] = []
+    for row in sheet.rows:
+        try:
+            email, reason = entry_in(row, sheet.key, given_reason)
+        except ValueError as error:
+            problems.append(Problem(f"row {row.number}", str(error)))
+            if len(problems) == MAX_PROBLEMS:
+                break
+            continue
+        note_reason(reasons, email, reason)
+        if date := date_in(row.cells):
+            dates.setdefault(email, date)
+    if problems:
+        raise Invalid.of(problems)
+    return reasons, dates
+
+
+def entry_in(row: Row, email_heading: str, given_reason: str) -> tuple[str, str]:
+    if row.problem:
+        raise ValueError(row.problem)
+    if not (address := row.cells[email_heading]):
+        raise ValueError("has no email address")
+    if len(address) > MAX_ADDRESS:
+        raise ValueError("is too long for an email address")
+    email = parse_mailbox(address).key
+    if not (reason := reason_in(row.cells) or given_reason):
+        raise ValueError(f"shows no reason that we know, so correct it or {GIVE_A_REASON}")
+    return email, reason
+
+
+def export_suppressions(tenant: Tenant) -> Iterator[str]:
+    """A query for each piece, so that a slow download holds no transaction open."""
+    yield write_rows([("email", "reason", "created_at")])
+    readable = tenant.suppressions.exclude(email__startswith=HASHED)
+    rows, last = readable.order_by("email").values_list("email", "reason", "created_at"), ""
+    while batch := list(rows.filter(email__gt=last)[:EXPORT_BATCH]):
+        yield write_rows((email, reason, iso_time(created_at)) for email, reason, created_at in batch)
+        last = batch[-1][0]

@@ -1,0 +1,83 @@
+"""The token in an unsubscribe link. It carries the address, encrypted, so it needs no row and outlives its job.
+
+AES-SIV takes no nonce, so a job's link is the same each time that it is made.
+"""
+
+import hmac
+from typing import NamedTuple
+from uuid import UUID
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.utils.http import urlsafe_base64_decode, urlsafe_base64_encode
+from django.views.decorators.cache import never_cache
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_http_methods
+
+from jobs.events import receive_events
+from jobs.models import Job
+from jobs.outcomes import Event
+from recipients.models import Suppression
+from recipients.suppressions.lists import hash_key_of, suppress_reported
+from tenants.models import Tenant
+
+
+class Link(NamedTuple):
+    tenant_id: UUID
+    job_id: UUID
+    test: bool
+
+
+def link_key_of(tenant_id: UUID) -> bytes | None:
+    secret = hash_key_of(tenant_id)
+    return secret and hmac.digest(secret, b"unsubscribe links", "sha512")
+
+
+def make_token(key: bytes, link: Link, address: str) -> str:
+    sealed = AESSIV(key).encrypt(link.job_id.bytes + bytes([link.test]) + address.encode(), None)
+    return urlsafe_base64_encode(link.tenant_id.bytes + sealed)
+
+
+def read_token(token: str) -> tuple[Link, str] | None:
+    try:
+        given = urlsafe_base64_decode(token)
+        if (key := link_key_of(tenant_id := UUID(bytes=given[:16]))) is None:
+            return None
+        plain = AESSIV(key).decrypt(given[16:], None)
+    except (ValueError, InvalidTag):
+        return None
+    return Link(tenant_id, UUID(bytes=plain[:16]), bool(plain[16])), plain[17:].decode()
+
+
+@transaction.atomic
+def unsubscribe(link: Link, address: str) -> None:
+    """Safe to repeat. A test key's link leaves its event, and suppresses nobody."""
+    if job := Job.objects.filter(tenant=link.tenant_id, id=link.job_id).first():
+        receive_events([(job, Event("unsubscribed", address, key="unsubscribed/link"))])
+    if not link.test:
+        suppress_reported(link.tenant_id, [(link.job_id, address, Suppression.Reason.UNSUBSCRIBE)])
+
+
+PAGE = "recipients/unsubscribe.html"
+
+
+@csrf_exempt  # The token is the proof, and mailbox providers post without cookies.
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST"])
+def unsubscribe_page(request: HttpRequest, token: str) -> HttpResponse:
+    """Only a POST acts, because scanners follow every link in a mail."""
+    if (found := read_token(token)) is None:
+        return render(request, PAGE, status=404)
+    link, address = found
+    if done := request.method == "POST":
+        unsubscribe(link, address)
+    return render(
+        request, PAGE, {"sender": Tenant.objects.get(id=link.tenant_id).name, "test": link.test, "done": done}
+    )
+
+
+urlpatterns = [path("u/<str:token>", unsubscribe_page)]

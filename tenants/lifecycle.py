@@ -1,0 +1,107 @@
+from datetime import timedelta
+from uuid import UUID
+
+from cachetools.func import ttl_cache
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.utils import dateformat, timezone
+
+from notifykit.core.db.sql import load
+from notifykit.core.errors import Forbidden, Invalid, NotFound
+from tenants.limits import start_period
+from tenants.models import Member, Tenant, Usage, User
+from tenants.plans import FREE, UNLIMITED, rank
+
+CACHE_SECONDS = 1
+PLATFORM_ID = UUID(int=1)
+HISTORY_OUTLASTS_A_DOWNGRADE = timedelta(days=30)
+
+
+def clean_name(text: str) -> str:
+    name = " ".join(text.split())
+    if not name.isprintable():
+        raise Invalid("It has a character that cannot be shown.", field="name")
+    try:
+        Tenant._meta.get_field("name").clean(name, None)
+    except ValidationError as error:
+        raise Invalid(error.messages[0], field="name") from None
+    return name
+
+
+@transaction.atomic
+def create_tenant(name: str, plan: str = "unlimited", owner: User | None = None) -> Tenant:
+    tenant = Tenant.objects.create(name=clean_name(name), plan=plan, plan_granted=plan != FREE.name, created_by=owner)
+    start_period(tenant, tenant.created_at)
+    if owner:
+        Member.objects.create(tenant=tenant, user=owner, role=Member.Role.OWNER)
+    return tenant
+
+
+@transaction.atomic
+def rename_tenant(tenant: Tenant, name: str) -> None:
+    Tenant.objects.filter(id=tenant.id).update(name=clean_name(name))
+
+
+@transaction.atomic
+def set_plan(tenant: Tenant, plan: str, *, granted: bool = False) -> None:
+    """Every change of plan comes this way. `granted` says that it is the operator's gift."""
+    stored = Tenant.objects.select_for_update(no_key=True).get(id=tenant.id)
+    kept_until = stored.history_kept_until
+    if rank(plan) < rank(stored.plan):
+        kept_until = timezone.now() + HISTORY_OUTLASTS_A_DOWNGRADE
+    Tenant.objects.filter(id=tenant.id).update(plan=plan, plan_granted=granted, history_kept_until=kept_until)
+    if granted or plan == FREE.name:
+        Usage.objects.filter(tenant=tenant).update(paid=False)
+    tenant.plan, tenant.plan_granted, tenant.history_kept_until = plan, granted, kept_until
+    vars(tenant).pop("limits", None)
+    transaction.on_commit(cached_tenant.cache_clear)
+
+
+@transaction.atomic
+def platform() -> Tenant:
+    """The tenant that sends NotifyKit's own mail."""
+    defaults = {"name": "Platform", "plan": "unlimited", "plan_granted": True, "is_platform": True, "content_days": 0}
+    tenant, created = Tenant.objects.get_or_create(id=PLATFORM_ID, defaults=defaults)
+    if created:
+        start_period(tenant, tenant.created_at)
+    return tenant
+
+
+def read_tenant(tenant_id: UUID) -> Tenant | None:
+    found = load(Tenant, "SELECT * FROM tenants_tenant WHERE id = %s AND deleted_at IS NULL", tenant_id)
+    return found[0] if found else None
+
+
+@ttl_cache(maxsize=10_000, ttl=CACHE_SECONDS)
+def cached_tenant(tenant_id: UUID) -> Tenant | None:
+    return read_tenant(tenant_id)
+
+
+# Tenants that users create for themselves. Each user gets one free quota, however they come by a new tenant.
+
+
+def obstacle_to_creating(user: User) -> str | None:
+    if user.is_superuser:
+        return None
+    if not settings.SIGNUP_OPEN:
+        return "To join a tenant, ask one of its owners for an invitation."
+    if user.created_tenants.filter(plan=FREE.name, deleted_at=None).exists():
+        return "You have created a tenant on the free plan, and the limit is one."
+    if user.quota_spent_until and user.quota_spent_until > timezone.now():
+        day = dateformat.format(timezone.localtime(user.quota_spent_until), "j F")
+        return f"The tenant that you deleted had used some of its free quota. You can create another on {day}."
+    return None
+
+
+@transaction.atomic
+def create_own_tenant(user: User, name: str) -> Tenant:
+    user = User.objects.select_for_update().get(id=user.id)
+    if obstacle := obstacle_to_creating(user):
+        raise Forbidden(obstacle)
+    return create_tenant(name, plan=(UNLIMITED if user.is_superuser else FREE).name, owner=user)
+
+
+def lock_tenant(tenant: Tenant) -> None:
+    if not Tenant.objects.select_for_update(no_key=True).filter(id=tenant.id, deleted_at=None).first():
+        raise NotFound("This tenant has been deleted.")

@@ -1,0 +1,45 @@
+import re
+
+import pytest
+from django.test import Client
+
+from tenants.lifecycle import platform
+from tenants.models import User
+from tests.dashboard.conftest import make_pages, pages  # noqa: F401
+
+PASSWORD = "correct horse battery"
+
+
+def sign_in(email, password=PASSWORD, client=None, **extra):
+    client = client or Client()
+    return client.post("/accounts/login/", {"login": email, "password": password}, follow=True, **extra)
+
+
+def confirmed(client):
+    """Changes to an account ask for the password again."""
+    client.post("/accounts/reauthenticate/", {"password": PASSWORD})
+    return client
+
+
+def signed_in_as(page):
+    return getattr(page.wsgi_request.user, "email", None)
+
+
+@pytest.fixture
+def ada(clean_slate):
+    return User.objects.create_user("ada@example.com", PASSWORD)
+
+
+@pytest.fixture
+def mailed(make_api, smtp, worker):
+    """Gives the platform a mail server. Finds a pattern, by default a code, in the last email to an address."""
+    api = make_api(tenant=platform())
+    api.post("/providers", smtp.provider)
+    api.put("/sender", {"from": "mail@platform.example"})
+
+    def mailed(address, pattern=r"(?m)^[A-Z0-9-]{6,}(?=\s*$)"):
+        worker.drain()
+        texts = [one.part("plain") for one in smtp.received if one.message["To"] == address]
+        return re.search(pattern, texts[-1])[0]
+
+    return mailed

@@ -1,0 +1,70 @@
+"""The manual's commands, run by a shell as they are written, but for the addresses and the keys."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from standardwebhooks import Webhook
+
+from tests.e2e.docs.manual import ROOT, blocks_in
+
+pytestmark = pytest.mark.only_on("embedded")
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """The checkout, as it is once `bin/install` has run."""
+    shutil.copytree(ROOT / "bin", tmp_path / "bin")
+    (tmp_path / "manage.py").symlink_to(ROOT / "manage.py")
+    (python := tmp_path / ".venv/bin/python").parent.mkdir(parents=True)
+    python.write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    for name in "requirements.txt", ".venv/installed-requirements.txt":
+        shutil.copy(ROOT / "requirements.txt", tmp_path / name)
+    return tmp_path
+
+
+def replies_to(script, substitutes):
+    for written, ours in substitutes.items():
+        script = script.replace(written, ours)
+    assert set(re.findall(r'(?:://|"host": ")([\w.-]+)', script)) == {"127.0.0.1"}
+    output = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, check=True, timeout=30).stdout
+    replies = []
+    while output := output.strip():
+        reply, end = json.JSONDecoder().raw_decode(output)
+        assert reply["success"], reply
+        replies.append(reply["data"])
+        output = output[end:]
+    return replies
+
+
+def test_the_readme_and_the_quick_start_work_as_written(clone, deployment, receiver, smtp, wait_until):
+    start, *readme = blocks_in("README.md", "sh")
+    same_start, *quickstart = blocks_in("docs/quickstart.md", "sh")
+    assert start == same_start
+    deployment.program = [clone / start.strip()]
+    server = deployment.spawn("--port", deployment.port)
+    server.wait_for_log("is listening on")
+    printed = dict(re.findall(r"^  (API key|Test API key|Signing secret) +(\S+)", server.log, re.MULTILINE))
+    substitutes = {
+        "http://127.0.0.1:8000": deployment.url,
+        "nh_test_...": printed["Test API key"],
+        "nh_...": printed["API key"],
+        "https://shop.example": receiver.url,
+        '"smtp.example.com", "port": 587': f'"{smtp.host}", "port": {smtp.port}',
+        '"secret"': f'"{smtp.password}"',
+    }
+
+    first, _ = replies_to("".join(readme), substitutes)
+    second, _, webhook, _, email, listing = replies_to("".join(quickstart), substitutes)
+
+    for receipt in first, second:
+        deployment.api(printed["Test API key"]).wait_for(receipt["jobId"])
+    assert len(replies_to("".join(readme), substitutes)[1]["data"]) >= 2
+    assert [job["id"] for job in listing["data"]] == [email["jobId"], webhook["jobId"]]
+    [request] = receiver.wait_for()
+    assert Webhook(printed["Signing secret"]).verify(request.body, dict(request.headers))["id"] == 42
+    assert [sent.recipients for sent in wait_until(lambda: smtp.received)] == [["ada@example.com"]]

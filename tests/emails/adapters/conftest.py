@@ -1,0 +1,30 @@
+from uuid import uuid4
+
+import pytest
+
+from emails.message import Email, Mailbox
+from providers.base import ADAPTERS, SendIds
+
+
+@pytest.fixture
+def credentials():
+    return lambda fake: {name: value for name, value in fake.provider.items() if name != "type"}
+
+
+@pytest.fixture
+def adapter(vendor):
+    return ADAPTERS[vendor.type]
+
+
+@pytest.fixture
+def send(credentials):
+    """Sends one email straight through the fake's adapter, and gives the report."""
+
+    def send(fake, *, job_id=None, key=None, **fields):
+        fake.add_domain("shop.example")
+        usual = {"sender": Mailbox("", "billing@shop.example"), "to": (Mailbox("", "ada@example.com"),)}
+        email = Email(**usual | {"subject": "Hi", "text": "Hello"} | fields)
+        given = credentials(fake) | ({"apiKey": key} if key else {})
+        return ADAPTERS[fake.type].send(given, email, SendIds(job_id := job_id or uuid4(), job_id))
+
+    return send

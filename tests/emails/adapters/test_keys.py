@@ -1,0 +1,86 @@
+import pytest
+from django.core.management import CommandError, call_command
+
+from providers.base import ProviderUnreachable
+from tests.support.receiver import Reply
+
+
+def test_a_key_is_checked_without_sending_and_shown_only_masked(api, vendor):
+    given = vendor.provider | {"eventSecret": vendor.event_secret}
+
+    reply = api.post("/providers", given | {"apiKey": f" {given['apiKey']}\n"})
+
+    assert (reply.status_code, vendor.sends) == (201, [])
+    shown = (reply.content + api.get("/providers").content).decode()
+    assert f"********{given['apiKey'][-4:]}" in shown
+    assert [name for name, value in given.items() if value in shown] == ["type"]
+
+
+def test_a_wrong_key_is_told_apart_from_an_outage(api, vendor):
+    wrong = api.post("/providers", vendor.provider | {"apiKey": vendor.make_key()})
+    vendor.down = True
+    down = api.post("/providers", vendor.provider)
+
+    assert (wrong.status_code, down.status_code) == (400, 400)
+    assert b"provider_refused" in wrong.content
+    assert b"valid" in wrong.content
+    assert b"provider_unreachable" in down.content
+    assert not api.tenant.providers.exists()
+
+
+def test_a_secret_of_the_wrong_form_is_refused_before_any_call(api, vendor):
+    for name, value in [("apiKey", "Bearer abc"), ("apiKey", "clé"), ("apiKey", "********abcd"), ("eventSecret", "x")]:
+        reply = api.post("/providers", vendor.provider | {name: value})
+        assert (reply.status_code, name.encode() in reply.content) == (400, True)
+    assert vendor.requests == []
+
+
+def test_postmark_credentials_that_would_not_work_are_refused(api, postmark):
+    def refusal(**fields):
+        return api.post("/providers", postmark.provider | fields).content.decode()
+
+    assert "delivers nothing" in refusal(apiKey="POSTMARK_API_TEST")
+    assert "accountToken: Postmark answered 401" in refusal(accountToken=postmark.provider["apiKey"])
+    postmark.delivery_type = "Sandbox"
+    assert "sandbox" in refusal()
+
+
+@pytest.mark.only_on("embedded")
+def test_only_a_full_key_manages_domains(vendor, adapter, credentials):
+    assert adapter.check(credentials(vendor)).manages_domains
+    assert not adapter.check({"apiKey": vendor.send_only_provider["apiKey"]}).manages_domains
+
+
+@pytest.mark.only_on("embedded")
+def test_a_strange_reply_says_nothing_of_the_key(vendor, adapter, credentials):
+    for reply in [Reply(200, body="<html>"), Reply(200, body="{}"), Reply(403, body="<html>"), Reply(429), None]:
+        vendor.server.reply_with(reply)
+        with pytest.raises(ProviderUnreachable):
+            adapter.check(credentials(vendor))
+
+
+@pytest.mark.only_on("embedded")
+def test_the_check_command_sends_only_when_asked(vendor, monkeypatch, capsys):
+    monkeypatch.setenv("PROVIDER_KEY", vendor.provider["apiKey"])
+    check, email = ["provider", "check", vendor.type.lower()], ["--from=a@shop.example", "--to=ada@example.com"]
+
+    call_command(*check)
+    assert vendor.sends == []
+    with pytest.raises(CommandError, match="domain_unverified"):
+        call_command(*check, *email)
+    vendor.add_domain("shop.example")
+    call_command(*check, *email)
+    assert vendor.received[0].message_id in capsys.readouterr().out
+    vendor.revoke_keys()
+    with pytest.raises(CommandError, match="answered 40"):
+        call_command(*check)
+
+
+@pytest.mark.only_on("embedded")
+def test_the_check_command_tries_an_smtp_server(smtp, monkeypatch):
+    monkeypatch.setenv("PROVIDER_KEY", smtp.password)
+    server = [f"--host={smtp.host}", f"--port={smtp.port}", f"--username={smtp.username}"]
+
+    call_command("provider", "check", "smtp", *server, "--from=a@shop.example", "--to=ada@example.com")
+
+    assert smtp.received[0].recipients == ["ada@example.com"]

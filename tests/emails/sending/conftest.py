@@ -1,0 +1,3 @@
+from tests.providers.conftest import deliver, post_email, server, set_up
+
+__all__ = ["deliver", "post_email", "server", "set_up"]

@@ -1,0 +1,79 @@
+import re
+import subprocess
+import sys
+
+import pytest
+import schemathesis
+from django.test import Client
+from drf_spectacular.drainage import GENERATOR_STATS
+from jsonschema_rs import Draft202012Validator
+
+from jobs.api.service import PingView
+from notifykit.core.api.openapi.document import build_document
+from notifykit.core.api.openapi.examples import EXAMPLES
+from tests.dashboard.test_every_url import routes
+
+pytestmark = pytest.mark.only_on("embedded")
+
+
+@pytest.fixture(scope="module")
+def document():
+    return Client().get("/api/v1/openapi.json").json()
+
+
+def test_it_is_valid_openapi_3_1_and_needs_no_key(document):
+    assert document["openapi"] == "3.1.0"
+    schemathesis.openapi.from_dict(document).validate()
+
+
+def test_every_call_is_documented_without_a_warning(document):
+    build_document()
+
+    assert not GENERATOR_STATS
+    served = {route for route in routes() if route.startswith("api/")} - {"api/v1/", "api/v1/openapi.json"}
+    assert {re.sub(r"\(\?P.*?\)|<.*?>", "*", route).replace("^", "").rstrip("$") for route in served} == {
+        "api/v1" + re.sub("{.*?}", "*", path) for path in document["paths"]
+    }
+
+
+def test_an_undocumented_call_is_reported(monkeypatch, capsys):
+    monkeypatch.setattr(PingView, "post", lambda self, request: None, raising=False)
+
+    build_document()
+
+    assert "POST /api/v1/ping needs @documented" in capsys.readouterr().err
+
+
+def test_every_example_fits_its_schema(document):
+    schemas = document["components"]["schemas"]
+    errors = [response["content"]["application/json"] for response in document["components"]["responses"].values()]
+    pairs = [(schema, example) for schema in schemas.values() for example in schema.get("examples", ())]
+    pairs += [(error["schema"], error["example"]) for error in errors]
+
+    for schema, example in pairs:
+        Draft202012Validator({**schema, "components": document["components"]}).validate(example)
+    for name, example in EXAMPLES.items():
+        assert any(example.items() <= shown.items() for _, shown in pairs), name
+
+
+def test_a_send_shows_both_ways_to_give_the_key_and_the_idempotency_header(document):
+    send = document["paths"]["/notifications/email"]["post"]
+
+    assert send["security"] == [{"ApiKey": []}, {"Bearer": []}]
+    assert [parameter["name"] for parameter in send["parameters"]] == ["Idempotency-Key"]
+    assert list(send["responses"]) == ["202", "400", "401", "403", "409", "413", "429", "500", "503"]
+
+
+def test_the_generator_is_not_loaded_until_the_document_is_asked_for():
+    script = """
+import sys, django
+django.setup()
+from django.core.checks import run_checks
+from django.test import Client
+run_checks()
+for path in "ping", "openapi.json":
+    print(Client(SERVER_NAME="localhost").get(f"/api/v1/{path}").status_code, "drf_spectacular" in sys.modules)
+"""
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+
+    assert printed.splitlines() == ["200 False", "200 True"]
