@@ -12,7 +12,7 @@ from billing.gateways import configured, gateway_named, gateway_of
 from billing.gateways.base import RemoteSubscription
 from billing.models import Account, Payment, Subscription
 from notifykit.core.errors import Refusal, Unavailable
-from tenants.lifecycle import set_plan
+from tenants.lifecycle import lock_tenant_row, set_plan
 from tenants.limits import follow_payments
 from tenants.models import Tenant
 from tenants.plans import FREE
@@ -163,8 +163,8 @@ def record(report: RemoteSubscription) -> None:
 
 
 def decide(account: Account, current: Subscription | None) -> None:
-    tenant = Tenant.objects.select_for_update(no_key=True).get(id=account.tenant_id)
-    if tenant.plan_granted:
+    tenant = lock_tenant_row(account.tenant_id)
+    if tenant is None or tenant.plan_granted:
         return
     old_plan, plan = tenant.plan, current.plan if current else FREE.name
     if plan != old_plan:

@@ -19,6 +19,7 @@ from notifykit.core.encryption import decrypt, encrypt
 from notifykit.core.errors import Conflict, RateLimited, Refusal
 from operations.kinds import KINDS, Kind, Run
 from operations.models import UNFINISHED, Input, Operation
+from tenants.lifecycle import lock_tenant_row
 from tenants.models import Tenant
 
 RUNNER = "operations"  # The name of the chore that runs them.
@@ -49,7 +50,7 @@ def submit(kind: Kind, run: Run, *, subject: str = "", key: str = "", form: str 
     given = Input(operation=operation)
     given.sealed = encrypt(plain, owner=given.owner)
     with transaction.atomic():
-        Tenant.objects.select_for_update(no_key=True).get(id=run.tenant.id)  # One request at a time counts the rest.
+        lock_tenant_row(run.tenant.id)  # One request at a time counts the rest.
         if first := Operation.objects.filter(tenant=run.tenant, test=run.test, key=key).first():
             if first.request_hash != request_hash:
                 message = "was already used for a different request"

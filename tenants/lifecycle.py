@@ -46,9 +46,9 @@ def rename_tenant(tenant: Tenant, name: str) -> None:
 @transaction.atomic
 def set_plan(tenant: Tenant, plan: str, *, granted: bool = False) -> None:
     """Every change of plan comes this way. `granted` says that it is the operator's gift."""
-    stored = Tenant.objects.select_for_update(no_key=True).get(id=tenant.id)
-    kept_until = stored.history_kept_until
-    if rank(plan) < rank(stored.plan):
+    lock_tenant_row(tenant.id)
+    old_plan, kept_until = Tenant.objects.values_list("plan", "history_kept_until").get(id=tenant.id)
+    if rank(plan) < rank(old_plan):
         kept_until = timezone.now() + HISTORY_OUTLASTS_A_DOWNGRADE
     Tenant.objects.filter(id=tenant.id).update(plan=plan, plan_granted=granted, history_kept_until=kept_until)
     if granted or plan == FREE.name:
@@ -103,5 +103,13 @@ def create_own_tenant(user: User, name: str) -> Tenant:
 
 
 def lock_tenant(tenant: Tenant) -> None:
-    if not Tenant.objects.select_for_update(no_key=True).filter(id=tenant.id, deleted_at=None).first():
+    """Lock the tenant until the transaction ends. Raises `NotFound` if it has been deleted."""
+    stored = lock_tenant_row(tenant.id)
+    if stored is None or stored.deleted_at:
         raise NotFound("This tenant has been deleted.")
+
+
+def lock_tenant_row(tenant_id: UUID) -> Tenant | None:
+    """Lock a tenant, even a deleted one, and return a fresh copy. Returns None once its row has been erased."""
+    # `no_key` lets other transactions go on inserting rows that refer to the tenant, such as jobs.
+    return Tenant.objects.select_for_update(no_key=True).filter(id=tenant_id).first()

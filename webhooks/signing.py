@@ -16,6 +16,7 @@ from django.utils import timezone
 from notifykit.core.db.sql import fetch
 from notifykit.core.encryption import decrypt, encrypt
 from notifykit.core.errors import Invalid
+from tenants.lifecycle import lock_tenant_row
 from tenants.models import Tenant
 from webhooks.models import EndpointSecret, SigningSecret
 
@@ -133,7 +134,7 @@ def in_use(rows: Manager[Any]) -> QuerySet[Any]:
 
 
 def lock(tenant: Tenant) -> None:
-    Tenant.objects.select_for_update(no_key=True).get(id=tenant.id)
+    lock_tenant_row(tenant.id)
 
 
 def unseal(sealed: bytes | memoryview, sealed_for: str) -> str:
