@@ -1,10 +1,13 @@
 """Fixtures that run NotifyKit inside the test process, on a real database."""
 
+import shutil
+
 import pytest
+from django.conf import settings as django_settings
 from django.core.cache import caches
 from django.db import connection, transaction
 
-from tests.support import waiting
+from tests.support import migrated, waiting
 from tests.support.client import Api
 from tests.support.receiver import Receiver
 from tests.support.worker import WorkerRunner
@@ -19,12 +22,30 @@ pytest_plugins = [
 ]
 
 
+def pytest_configure():
+    # Each new test client builds the middleware, and WhiteNoise would list every static file each time.
+    django_settings.WHITENOISE_AUTOREFRESH = True
+
+
 @pytest.fixture(scope="session")
-def django_db_modify_db_settings(request, production):
-    """pytest-django asks for this before it makes the test database. Each test process has servers of its own."""
+def django_db_setup(request, production, django_db_blocker):
+    """Point this process at a copy of a migrated database. Each test process has servers of its own."""
     if production:
-        request.getfixturevalue("postgres_server")
         request.getfixturevalue("redis_server")
+        name = "test"
+        request.getfixturevalue("postgres_server").create_database(name, template=migrated.TEMPLATE)
+    else:
+        name = str(django_settings.DATA_DIR / "test.sqlite3")
+        shutil.copy(migrated.sqlite_folder() / "notifykit.sqlite3", name)
+        # No test in this process cuts the power.
+        connection.settings_dict["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
+    with django_db_blocker.unblock():
+        connection.close()
+        connection.settings_dict["NAME"] = name
+        empty_tables()  # The copy names the key that it was migrated with.
+    yield
+    with django_db_blocker.unblock():
+        connection.close()
 
 
 @pytest.fixture
@@ -32,10 +53,15 @@ def transactional_db(django_db_setup, django_db_blocker):
     """As pytest-django's, but with DELETE: truncating and refilling the tables would be most of a test's time."""
     with django_db_blocker.unblock():
         yield
-        tables = set(connection.introspection.django_table_names()) - {"django_content_type", "auth_permission"}
-        with transaction.atomic(), connection.cursor() as cursor:
-            for table in tables:
-                cursor.execute(f"DELETE FROM {table}")
+        empty_tables()
+
+
+def empty_tables():
+    tables = set(connection.introspection.django_table_names()) - {"django_content_type", "auth_permission"}
+    statements = [f"DELETE FROM {table}" for table in tables]
+    with transaction.atomic(), connection.cursor() as cursor:
+        for statement in ["; ".join(statements)] if connection.vendor == "postgresql" else statements:
+            cursor.execute(statement)
 
 
 @pytest.fixture

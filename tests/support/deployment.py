@@ -6,16 +6,16 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from tests.support.client import Api
+from tests.support.migrated import ROOT, copy_migrated
 from tests.support.ports import free_port
 from tests.support.setups import TEST_SETTINGS, is_setting
 from tests.support.waiting import wait_until
 
-CHECKOUT = [sys.executable, str(Path(__file__).parents[2] / "manage.py")]
+CHECKOUT = [sys.executable, str(ROOT / "manage.py")]
 START_SECONDS = 90
 REDIS_DATABASES = itertools.cycle(range(1, 16))  # Tests in this process use number 0.
 
@@ -46,7 +46,7 @@ class Process:
         self.popen.send_signal(number)
 
     def wait(self):
-        """Give its exit status."""
+        """Wait for it to end, and return its exit status."""
         wait_until(lambda: not self.is_running, timeout=START_SECONDS, describe=lambda: self.log)
         return self.popen.returncode
 
@@ -63,6 +63,7 @@ class Deployment:
     """Nothing runs until `up`. Keyword arguments to its methods are environment variables; None unsets one."""
 
     def __init__(self, folder, program=None, **env):
+        self.may_copy_database = False  # In place of migrating.
         self.program = [program] if program else CHECKOUT
         self.folder = folder
         self.data_dir = folder / "notifykit-data"
@@ -74,16 +75,22 @@ class Deployment:
         self.worker: Process = None  # The first process that delivers. It is the server too when embedded.
 
     def up(self, **env):
-        """`start` when embedded; `migrate`, `web` and `worker` on PostgreSQL. The variables stay set."""
+        """Run `start` when embedded, or `web` and `worker` on PostgreSQL. The variables stay set."""
         self.env |= env
-        if not self.env.get("DATABASE_URL"):
+        if self.env.get("DATABASE_URL"):
+            self.migrate()
+            self.worker = self.add_worker()
+            self.server = self.add_web()
+        else:
+            self._copy_database()  # Without a copy, `start` migrates.
             self.start()
-            return self
-        migrated = self.run("migrate")
-        assert migrated.returncode == 0, migrated.stderr
-        self.worker = self.add_worker()
-        self.server = self.add_web()
         return self
+
+    def migrate(self):
+        """Bring the database up to date, by a copy if it is new. A test of the command itself uses `run`."""
+        if not self._copy_database():
+            migrated = self.run("migrate")
+            assert migrated.returncode == 0, migrated.stderr
 
     def start(self, **env):
         self.server = self.worker = self.spawn("start", "--port", self.port, **env)
@@ -121,7 +128,7 @@ class Deployment:
         )
 
     def create_tenant(self, name="Acme", plan="unlimited"):
-        """Give a client with the tenant's full key. Its `tenant` is the object that the command printed."""
+        """Return a client with the tenant's full key. Its `tenant` is the object that the command printed."""
         created = self.run("tenant", "create", name, "--plan", plan, "--json")
         assert created.returncode == 0, created.stderr
         tenant = json.loads(created.stdout)
@@ -139,13 +146,18 @@ class Deployment:
             process.kill()
         print(self.logs)  # pytest shows it if the test failed.
 
+    def _copy_database(self):
+        if not self.may_copy_database or self.env.keys() & {"NOTIFYKIT_ENCRYPTION_KEYS", "NOTIFYKIT_DATA_DIR"}:
+            return False  # A copy comes with its keys, and in the usual folder.
+        return copy_migrated(self.data_dir, self.env.get("DATABASE_URL"))
+
     def _env(self, changes):
         inherited = {name: value for name, value in os.environ.items() if not is_setting(name)}
         return {name: str(value) for name, value in (inherited | self.env | changes).items() if value is not None}
 
 
 def new_deployment(request, folder, **env):
-    """On the set-up under test, unless DATABASE_URL and REDIS_URL say otherwise."""
+    """Return a deployment on the set-up under test, unless DATABASE_URL and REDIS_URL say otherwise."""
     if request.getfixturevalue("production"):
         if "DATABASE_URL" not in env:
             env["DATABASE_URL"] = request.getfixturevalue("postgres_server").create_database()
@@ -154,7 +166,9 @@ def new_deployment(request, folder, **env):
             with redis_server.client(number) as client:
                 client.flushdb()
             env["REDIS_URL"] = redis_server.url(number)
-    deployment = Deployment(folder, request.config.getoption("program"), **env)
+    program = request.config.getoption("program")
+    deployment = Deployment(folder, program, **env)
+    deployment.may_copy_database = not program  # An installed program must show that it has its migrations.
     request.addfinalizer(deployment.close)
     return deployment
 

@@ -38,7 +38,7 @@ class Nameserver(socketserver.UDPServer):
 @pytest.fixture(scope="session")
 def shared_nameserver():
     with Nameserver() as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         settings.DNS_SERVER = server.server_address
         yield server
         server.shutdown()

@@ -68,7 +68,7 @@ class Server:
         self.start()
 
     def freeze(self):
-        """Connections stay open, and nothing answers."""
+        """Suspend the server: connections stay open, and nothing answers."""
         self._signal_family(signal.SIGSTOP)
 
     def thaw(self):
@@ -107,11 +107,11 @@ class PostgresServer(Server):
             return True
         return False
 
-    def create_database(self):
-        """Give the URL of a new, empty database."""
-        name = f"notifykit_{uuid.uuid4().hex}"
+    def create_database(self, name=None, *, template="template1"):
+        """Create a database, by default an empty one, and return its URL."""
+        name = name or f"notifykit_{uuid.uuid4().hex}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
 

@@ -1,20 +1,26 @@
-"""The `--setup` option. pytest loads this plugin first, so that it can set the environment before Django reads it."""
+"""The two set-ups, and which tests run on each.
+
+pytest loads this plugin first, so that it can set the environment before Django reads it.
+"""
 
 import base64
+import gc
 import os
 import secrets
 import shutil
+import sys
 import tempfile
 
 import django
 import pytest
 
+from tests.support.migrated import MigratedPostgres
 from tests.support.ports import free_port
-from tests.support.servers import PostgresServer, RedisServer, servers_are_installed
+from tests.support.servers import RedisServer, servers_are_installed
 
 pytest.register_assert_rewrite("tests.support.client")
 
-POSTGRES = PostgresServer()
+POSTGRES = MigratedPostgres()
 REDIS = RedisServer()
 NOWHERE = f"http://127.0.0.1:{free_port()}"  # Where a vendor is until a test fakes it.
 TEST_SETTINGS = {
@@ -36,11 +42,16 @@ def pytest_addoption(parser):
         default="embedded",
         help="embedded: SQLite and memory. production: PostgreSQL and Redis, which pytest starts.",
     )
+    parser.addoption("--marked-only", action="store_true", help="Leave tests that name no set-up to another run.")
     parser.addoption("--program", help="An installed `notifykit` for deployments to run, in place of the checkout.")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config):
+    # Many container images turn the byte-code cache off, and each process that a test starts would compile NotifyKit.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
+
     data_dir = tempfile.mkdtemp(prefix="notifykit-tests-")
     early_config.add_cleanup(lambda: shutil.rmtree(data_dir))
     for name in list(filter(is_setting, os.environ)):
@@ -61,12 +72,20 @@ def pytest_load_initial_conftests(early_config):
 
 
 def pytest_collection_modifyitems(config, items):
-    def belongs_elsewhere(item):
-        marker = item.get_closest_marker("only_on")
-        return marker is not None and marker.args[0] != config.getoption("setup")
+    config.hook.pytest_deselected(items=[item for item in items if not runs_here(item)])
+    items[:] = filter(runs_here, items)
 
-    config.hook.pytest_deselected(items=list(filter(belongs_elsewhere, items)))
-    items[:] = [item for item in items if not belongs_elsewhere(item)]
+
+def runs_here(item):
+    """Return whether this run takes the test. `only_on` overrides `both_setups`."""
+    if only_on := item.get_closest_marker("only_on"):
+        return only_on.args[0] == item.config.getoption("setup")
+    return bool(item.get_closest_marker("both_setups")) or not item.config.getoption("marked_only")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # As the server does. Each full collection would otherwise walk every imported module.
+    gc.set_threshold(10_000)
 
 
 @pytest.fixture(scope="session")
@@ -76,7 +95,7 @@ def production(pytestconfig):
 
 @pytest.fixture(scope="session")
 def postgres_server():
-    """Shared by the whole run. A test that harms a server makes its own."""
+    """Shared by all the tests of this process. A test that harms a server makes its own."""
     with POSTGRES:
         yield POSTGRES
 

@@ -67,7 +67,7 @@ def test_github_is_absent_until_it_is_configured(clean_slate, client):
 
 @pytest.mark.only_on("embedded")
 def test_the_deployment_check_is_clean_with_an_https_address(deployment):
-    assert deployment.run("migrate").returncode == 0
+    deployment.migrate()
     check = "check", "--deploy", "--fail-level", "WARNING"
 
     secure = deployment.run(*check, NOTIFYKIT_URL="https://notify.example.com")

@@ -7,8 +7,9 @@ pytest.register_assert_rewrite("tests.e2e.faults.audit", "tests.e2e.faults.site"
 from tests.e2e.faults.ledger import Ledger  # noqa: E402
 from tests.e2e.faults.receivers import WebhookReceiver  # noqa: E402
 from tests.e2e.faults.site import NewLines, Site, authority  # noqa: E402
+from tests.support.migrated import MigratedPostgres  # noqa: E402
 from tests.support.receiver import Receiver  # noqa: E402
-from tests.support.servers import PostgresServer, RedisServer  # noqa: E402
+from tests.support.servers import RedisServer  # noqa: E402
 
 # pytest reads these options only when this folder is named on the command line.
 SHORT_RUN = {"seed": 1, "rounds": 1, "jobs": 20}
@@ -38,7 +39,7 @@ def shared_site(request, tmp_path_factory, production):
     if not production:
         yield Site(request, folder)
         return
-    with PostgresServer() as postgres, RedisServer() as redis, closing(Receiver()) as slack:
+    with MigratedPostgres() as postgres, RedisServer() as redis, closing(Receiver()) as slack:
         urls = {"DATABASE_URL": postgres.create_database(), "REDIS_URL": redis.url()}
         site = Site(request, folder, NOTIFYKIT_SLACK_WEBHOOK_URL=slack.url, **urls)
         site.postgres, site.redis, site.slack = postgres, redis, slack

@@ -90,6 +90,6 @@ def test_a_child_of_web_knows_its_address_and_ends_when_the_terminal_closes(firs
 
 @pytest.mark.only_on("production")
 def test_web_stops_when_it_is_told_to_just_as_it_starts(deployment):
-    assert deployment.run("migrate").returncode == 0
+    deployment.migrate()
 
     assert deployment.add_web("--workers", 4).stop() == 0

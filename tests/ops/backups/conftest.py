@@ -1,12 +1,11 @@
 import re
-import shutil
 
 import pytest
 from django.core.management import CommandError, call_command
 from dotenv import dotenv_values
 
 from notifykit import environment
-from tests.support.deployment import Deployment
+from tests.support.migrated import sqlite_folder
 from tests.support.servers import servers_are_installed
 from tests.webhooks.verifying import signed_with
 
@@ -39,16 +38,9 @@ class Waiting:
         assert [sent.message["Subject"] for sent in self.smtp.received] == ["Your receipt"]
 
 
-@pytest.fixture(scope="session")
-def migrated_folder(tmp_path_factory):
-    deployment = Deployment(tmp_path_factory.mktemp("migrated"))
-    assert deployment.run("migrate").returncode == 0
-    return deployment.data_dir
-
-
 @pytest.fixture
-def installed(deployment, migrated_folder):
-    shutil.copytree(migrated_folder, deployment.data_dir)
+def installed(deployment):
+    deployment.migrate()
     return deployment
 
 
@@ -60,9 +52,9 @@ def target(request):
 
 
 @pytest.fixture
-def refused(migrated_folder, settings, django_db_blocker):
+def refused(settings, django_db_blocker):
     """Runs a command in this process, which is quicker, on a deployment's folder. Gives its error."""
-    keys = dotenv_values(migrated_folder / "keys.env")
+    keys = dotenv_values(sqlite_folder() / "keys.env")
     settings.SECRET_KEY = keys["NOTIFYKIT_SECRET_KEY"]
     settings.ENCRYPTION_KEYS = environment.encryption_keys(keys["NOTIFYKIT_ENCRYPTION_KEYS"])
 

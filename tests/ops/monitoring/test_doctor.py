@@ -55,7 +55,7 @@ def test_it_finds_an_unmigrated_database(deployment):
 
 
 def test_it_finds_a_wrong_key_a_missing_key_and_no_worker_and_changes_nothing(deployment):
-    deployment.run("migrate")
+    deployment.migrate()
     files = {file: file.read_bytes() for file in deployment.data_dir.iterdir()}
 
     failed = doctor(deployment, NOTIFYKIT_ENCRYPTION_KEYS=base64.b64encode(b"k" * 32).decode())

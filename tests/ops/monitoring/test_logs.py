@@ -20,7 +20,7 @@ def log(request, caplog):
 
 
 def test_a_debug_log_in_json_follows_a_job_from_its_request_and_holds_no_secret(deployment, receiver):
-    deployment.run("migrate")
+    deployment.migrate()
     api = deployment.create_tenant()
     web = deployment.add_web(NOTIFYKIT_LOG_FORMAT="json", NOTIFYKIT_LOG_LEVEL="debug")
     worker = deployment.add_worker(NOTIFYKIT_LOG_FORMAT="JSON", NOTIFYKIT_LOG_LEVEL="debug")

@@ -58,7 +58,7 @@ def test_a_pause_of_everything_that_lasts_is_told_once_and_so_is_its_end(tenant,
 def test_web_processes_tell_once_that_no_worker_is_alive_and_once_that_one_is(deployment, make_receiver):
     slack = make_receiver()
     deployment.env["NOTIFYKIT_SLACK_WEBHOOK_URL"] = slack.url
-    deployment.run("migrate")
+    deployment.migrate()
     deployment.add_web("--workers", 2)
     deployment.add_web(port=free_port())
 
