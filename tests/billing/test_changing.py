@@ -99,6 +99,7 @@ def test_a_granted_plan_is_kept_and_its_tenant_can_still_stop_paying(shop, gatew
         shop.checkout(gateway)
 
 
+@pytest.mark.both_setups
 def test_deleting_a_tenant_stops_its_billing_or_does_not_happen(shop, gateway):
     gateway.pay(shop.checkout(gateway))
     gateway.outage = Reply(503)

@@ -7,6 +7,8 @@ from billing import chores
 from billing.models import Customer, Payment, PaymentEvent, Subscription
 from tests.support.payments.polar import NEW_KEY, OLD_KEY
 
+pytestmark = pytest.mark.both_setups
+
 
 def test_a_worker_acts_on_a_stored_event(shop, gateway, worker, wait_until):
     gateway.pay(shop.checkout(gateway))

@@ -10,6 +10,8 @@ from billing.models import PaymentEvent
 from notifykit.core.errors import Unavailable
 from tests.support.receiver import Reply
 
+pytestmark = pytest.mark.both_setups
+
 
 @pytest.mark.parametrize("seed", range(8))
 def test_shuffled_repeated_and_dropped_events_end_in_the_same_state(shop, gateway, clock, seed):

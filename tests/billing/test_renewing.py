@@ -11,6 +11,7 @@ from tenants.lifecycle import set_plan
 from tenants.limits import take_quota
 
 
+@pytest.mark.both_setups
 def test_usage_resets_when_a_new_period_is_paid_and_not_before(shop, gateway, clock):
     shop.buy(gateway)
     shop.use(4000)
@@ -116,6 +117,7 @@ def test_a_dispute_ends_the_plan_and_the_billing(shop, paystack):
     assert (shop.status, shop.payments, paystack.billing()) == (("free", "free"), [("indie", "disputed")], [])
 
 
+@pytest.mark.both_setups
 def test_history_outlasts_a_downgrade_by_thirty_days(make_tenant, clock):
     tenant, then = make_tenant(plan="startup"), clock.now() - timedelta(days=100)
     times = {"created_at": then, "due_at": then, "finished_at": then}

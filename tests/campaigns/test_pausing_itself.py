@@ -6,6 +6,8 @@ from tenants.models import Member, User
 from tests.campaigns.conftest import people
 from tests.support.client import Api
 
+pytestmark = pytest.mark.both_setups
+
 
 @pytest.fixture
 def report(api, mailer, tenant, settings):

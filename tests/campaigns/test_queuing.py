@@ -15,6 +15,8 @@ from tenants.models import Tenant
 from tests.campaigns.conftest import people
 from tests.support.dates import LATER_YEAR
 
+pytestmark = pytest.mark.both_setups
+
 
 @pytest.fixture
 def stage(mailer, tenant):

@@ -94,7 +94,6 @@ def test_a_fault_of_the_whole_upload_is_one_error(upload, content, fields, cause
     assert cause in reply.body["error"]
 
 
-@pytest.mark.only_on("embedded")
 def test_too_many_rows_are_refused(upload):
     reply = upload("email\n" + "x\n" * 200_001)
 

@@ -12,8 +12,6 @@ from notifykit.core.spreadsheets import read_sheet
 from tests.campaigns.conftest import mailer, people, upload  # noqa: F401
 from tests.content.newsletter import NEWSLETTER, PROSE, framed, reader
 
-pytestmark = pytest.mark.only_on("embedded")
-
 # Each is within the limits of one email. A range is charged by its length, so `COSTLY` is quick to test with.
 LOOP = "{% for i in (1..16000) %}{{ '' }}{% endfor %}Hi"
 COSTLY = "{% if (1..90000) contains 1 %}{% endif %}Hi"

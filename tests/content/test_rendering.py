@@ -2,8 +2,6 @@ import json
 
 import pytest
 
-pytestmark = pytest.mark.only_on("embedded")
-
 
 @pytest.fixture
 def preview(api, save):

@@ -9,6 +9,8 @@ from jobs.models import CapturedMessage, Content
 from tests.support.dates import LATER_YEAR
 from tests.support.vendors import connect
 
+pytestmark = pytest.mark.both_setups
+
 SENDER = {"from": "shop@shop.example"}
 
 

@@ -6,8 +6,6 @@ from tenants.lifecycle import platform, set_plan
 from tenants.models import Usage, User
 from tests.support.receiver import Reply
 
-pytestmark = pytest.mark.only_on("embedded")
-
 POSTS = ("billing/checkout/", "billing/change/", "billing/cancel/", "billing/card/")
 GETS = ("billing/", "billing/payments/", "billing/return/")
 

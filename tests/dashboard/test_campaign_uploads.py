@@ -9,7 +9,7 @@ from providers.models import Provider
 from tests.campaigns.conftest import mailer  # noqa: F401
 from tests.support.dates import LATER_YEAR
 
-pytestmark = [pytest.mark.only_on("embedded"), pytest.mark.usefixtures("mailer")]
+pytestmark = pytest.mark.usefixtures("mailer")
 
 
 def check(pages, content="email,first_name\nada@example.com,<b>Ada\nnope,Bo\n"):

@@ -1,8 +1,3 @@
-import pytest
-
-pytestmark = pytest.mark.only_on("embedded")
-
-
 def test_a_domain_is_added_verified_and_removed(pages, api, vendor, nameserver):
     api.post("/providers", vendor.provider)
 

@@ -5,8 +5,6 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from standardwebhooks import Webhook
 
-pytestmark = pytest.mark.only_on("embedded")
-
 
 @pytest.fixture
 def endpoint(api, receiver):
@@ -75,6 +73,7 @@ def test_saving_the_form_as_shown_keeps_the_login_and_the_status_events(pages, a
     assert receiver.received[0].headers["Authorization"] == "Basic YWRhOmh1bnRlcjI="
 
 
+@pytest.mark.both_setups
 def test_the_list_is_searched_by_consumer(pages, api, endpoint):
     api.post("/endpoints", {"url": "https://kim.example", "eventTypes": ["*"], "consumer": "kim"})
 
@@ -139,6 +138,7 @@ def test_pages_name_an_endpoint_by_its_host(pages, api, test_api, endpoint, rece
     assert "answered 410" in pages.get("endpoints/").text
 
 
+@pytest.mark.both_setups
 def test_more_endpoints_and_events_take_no_more_queries(pages, api, path):
     def queries():
         with CaptureQueriesContext(connection) as made:

@@ -11,7 +11,8 @@ from campaigns.models import Upload
 from tenants.members import invite
 from tenants.models import Invitation, Tenant
 
-pytestmark = pytest.mark.only_on("embedded")
+pytestmark = pytest.mark.both_setups
+
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 PARAMETER = re.compile(r"<(?:(\w+):)?(\w+)>")

@@ -18,7 +18,6 @@ def test_the_inbox_lists_test_mail_and_webhooks(pages, test_api, receiver, worke
     assert pages.get(f"inbox/{webhook}/preview/").status_code == 404
 
 
-@pytest.mark.only_on("embedded")
 @pytest.mark.parametrize("section", ["inbox", "jobs"])
 def test_a_preview_is_sandboxed_by_its_own_policy_and_shows_inline_images(pages, test_api, worker, section):
     job_id = test_api.send_email(body='<img src="cid:logo"><script>go()</script>', attachments=[LOGO])["jobId"]

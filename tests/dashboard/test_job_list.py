@@ -6,6 +6,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+pytestmark = pytest.mark.both_setups
+
 URL = "https://hooks.example/in"  # No worker runs while a live job to it is ready.
 
 
@@ -59,7 +61,6 @@ def test_paging_gives_each_job_once_across_states_in_a_fixed_number_of_queries(p
     assert queries() <= for_one + 1  # A cached tenant may have lapsed.
 
 
-@pytest.mark.only_on("embedded")
 @pytest.mark.parametrize(
     "query", [{"since": "soon"}, {"until": "0001-01-01T00:00+14:00"}, {"status": "lost"}, {"q": "a\0"}]
 )

@@ -1,9 +1,5 @@
-import pytest
-
 from tenants.lifecycle import platform
 from tests.support.receiver import Reply
-
-pytestmark = pytest.mark.only_on("embedded")
 
 
 def test_a_failed_job_shows_its_reply_as_text_and_can_be_dismissed_and_retried(pages, api, receiver, worker):

@@ -5,8 +5,6 @@ import pytest
 from tests.support.client import Api
 from webhooks.signing import signing_secrets
 
-pytestmark = pytest.mark.only_on("embedded")
-
 OWN = "whsec_" + "a" * 64
 
 

@@ -11,6 +11,8 @@ from jobs.monitoring import counters, samples
 from jobs.monitoring.counters import band_of, in_words, percentile
 from jobs.monitoring.models import EVERYONE, Backlog, Tally
 
+pytestmark = pytest.mark.both_setups
+
 
 def figures(pages, period="1h"):
     summary = pages.get(range=period).context["summary"]

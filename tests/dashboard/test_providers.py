@@ -3,8 +3,6 @@ import pytest
 from providers.credentials import unseal
 from tests.support.vendors import connect
 
-pytestmark = pytest.mark.only_on("embedded")
-
 
 def test_a_key_is_checked_and_never_shown_again(pages, tenant, vendor):
     wrong, right = vendor.make_key(), vendor.provider["apiKey"]

@@ -4,7 +4,8 @@ from django.test.utils import CaptureQueriesContext
 
 from tenants.members import invite
 
-pytestmark = pytest.mark.only_on("embedded")
+pytestmark = pytest.mark.both_setups
+
 
 LISTS = ("", "campaigns/", "pauses/", "inbox/", "domains/", "suppressions/", "keys/", "members/", "/tenants/")
 

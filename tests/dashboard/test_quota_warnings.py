@@ -9,6 +9,8 @@ from tenants.keys import forget_cached
 from tenants.lifecycle import platform
 from tenants.models import Tenant, Usage, User
 
+pytestmark = pytest.mark.both_setups
+
 NEARLY, SPENT = "Acme has used 80% of its quota", "Acme has used all of its quota"
 
 

@@ -1,7 +1,7 @@
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-pytestmark = pytest.mark.only_on("embedded")
+pytestmark = pytest.mark.both_setups
 
 
 def upload(pages, text, **fields):

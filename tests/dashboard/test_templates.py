@@ -5,8 +5,6 @@ import pytest
 
 from tenants.models import CacheEntry
 
-pytestmark = pytest.mark.only_on("embedded")
-
 FORM = {"subject": "For {{ name }}", "html": "<p>{{ name }}</p>\r\n{{ sum }}", "sample": '{"name": "<A>", "sum": 1.50}'}
 
 
@@ -53,6 +51,7 @@ def test_the_inbox_previews_an_email_from_a_template(pages, api, test_api, worke
     assert pages.get(f"inbox/{job_id}/preview/").text == "<p>Ada</p>"
 
 
+@pytest.mark.both_setups
 def test_an_erasure_clears_sample_variables_that_name_the_person(pages, api):
     pages.post("templates/new/", name="welcome", **FORM | {"sample": '{"name": "kim@example.com"}'})
     assert "kim@example.com" in pages.get("templates/welcome/edit/").text

@@ -4,6 +4,8 @@ import pytest
 
 from jobs.models import Job
 
+pytestmark = pytest.mark.both_setups
+
 
 def test_a_job_fails_after_three_attempts_and_a_retry_gives_it_three_more(api, receiver, worker):
     receiver.reply_with(500, 500, 500, 500, 200)

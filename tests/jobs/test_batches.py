@@ -1,5 +1,9 @@
+import pytest
+
 from jobs.models import Job
 from tenants.models import Tenant
+
+pytestmark = pytest.mark.both_setups
 
 BATCH = "/notifications/batch"
 WEBHOOK = {"type": "webhook", "url": "https://hooks.example/in", "payload": {}}

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.support.dates import LATER
+
+pytestmark = pytest.mark.both_setups
 
 LONG_AGO = "2020-01-01T00:00:00Z"
 

@@ -18,6 +18,8 @@ from notifykit.core.net.guard import parse_url
 from providers.models import Provider
 from tests.support.vendors import connect
 
+pytestmark = pytest.mark.both_setups
+
 SHARED = 120
 
 

@@ -44,6 +44,7 @@ def test_the_operator_retries_some_and_dismisses_others(api, operator, receiver,
     assert [str(job.id) for job in operator.get(LIST).context["cl"].result_list] == [left]
 
 
+@pytest.mark.both_setups
 def test_a_burst_of_failures_is_one_slack_message_in_plain_text(api, receiver, slack, worker, wait_until):
     Tenant.objects.update(name="<!channel> & Co")
     receiver.reply_with(404)

@@ -1,6 +1,10 @@
 from collections import Counter
 
+import pytest
+
 from jobs.engine import scheduler
+
+pytestmark = pytest.mark.both_setups
 
 
 def targets(requests):

@@ -1,7 +1,11 @@
 from collections import Counter
 
+import pytest
+
 from jobs.models import Job
 from tests.support.threads import at_once
+
+pytestmark = pytest.mark.both_setups
 
 SEND = "/notifications/webhook"
 WEBHOOK = {"url": "https://hooks.example/in", "payload": {"n": 1}}

@@ -1,6 +1,10 @@
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlencode
 
+import pytest
+
+pytestmark = pytest.mark.both_setups
+
 URL = "https://hooks.example/in"
 
 

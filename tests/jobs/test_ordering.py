@@ -1,7 +1,11 @@
 import itertools
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from tests.support.threads import at_once
+
+pytestmark = pytest.mark.both_setups
 
 
 def arrivals(receiver):

@@ -10,6 +10,8 @@ from jobs.models import Job
 from tests.support.ports import free_port
 from tests.support.receiver import Reply
 
+pytestmark = pytest.mark.both_setups
+
 
 def counts():
     return Counter(job.status for job in Job.objects.all())

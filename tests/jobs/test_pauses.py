@@ -3,6 +3,8 @@ import pytest
 from tenants.keys import forget_cached
 from tenants.models import Tenant, User
 
+pytestmark = pytest.mark.both_setups
+
 
 @pytest.mark.parametrize("part", ["tenant", "channel", "campaign", "destination"])
 def test_a_pause_holds_its_jobs_and_no_others(api, make_api, make_receiver, worker, part):

@@ -12,6 +12,8 @@ from jobs.engine.sending import prepare, send
 from jobs.models import Job, Window
 from jobs.options import Lane
 
+pytestmark = pytest.mark.both_setups
+
 # Not the hot path's own: transactions, and the key and tenant, which are read at most once a second.
 UNCOUNTED = ("BEGIN", "COMMIT", "tenants_apikey", "tenants_tenant")
 

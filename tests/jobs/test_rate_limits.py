@@ -72,6 +72,7 @@ def test_a_job_that_is_always_refused_does_not_slow_the_rest_for_long(api, recei
     assert (api.job(refused)["status"], api.job(refused)["attempts"]) == ("pending", 0)
 
 
+@pytest.mark.both_setups
 def test_a_small_campaign_and_a_critical_job_do_not_wait_for_a_large_one(api, receiver, send_batch, simulation):
     receiver.respond = Limiter(simulation, 2)
     send_batch(api, [{"url": receiver.url, "campaign": "large"}] * 300)

@@ -1,12 +1,15 @@
 from datetime import timedelta
 from uuid import UUID
 
+import pytest
 from django.utils import timezone
 
 from jobs import retention
 from jobs.models import IdempotencyKey, Job, State
 from notifykit.core.ids import first_id_at
 from tests.support.receiver import Reply
+
+pytestmark = pytest.mark.both_setups
 
 
 def days_ago(days):

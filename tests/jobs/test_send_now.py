@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.receiver import Reply
 
+pytestmark = pytest.mark.both_setups
+
 
 @pytest.fixture
 def send_now(api):

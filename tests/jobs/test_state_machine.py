@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+import pytest
 from django.utils import timezone
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
@@ -16,6 +17,8 @@ from jobs.models import Job, Pause, Window
 from jobs.options import Lane
 from jobs.outcomes import Accepted, AttemptResult, Rejected, Throttled, TryLater, Unknown
 from tests.support.dates import LATER
+
+pytestmark = pytest.mark.both_setups
 
 OUTCOMES = [Accepted(), Rejected("no", "No"), TryLater("busy", "Busy"), Unknown("lost", "Lost"), Throttled("a", "A", 0)]
 ANY = st.integers(0, 20)

@@ -1,6 +1,10 @@
 from datetime import UTC, datetime, timedelta, timezone
 
+import pytest
+
 from notifykit.core.api.envelope import iso_time
+
+pytestmark = pytest.mark.both_setups
 
 
 def soon(seconds):

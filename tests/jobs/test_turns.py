@@ -18,6 +18,8 @@ from jobs.retention import purge_leftovers
 from notifykit.core.db.sql import insert
 from notifykit.core.ids import new_id
 
+pytestmark = pytest.mark.both_setups
+
 KINDS = [("webhook", 5)]
 
 

@@ -7,6 +7,8 @@ from jobs.engine.claiming import Rotation, Turn
 from jobs.models import Job
 from tests.support.receiver import Reply
 
+pytestmark = pytest.mark.both_setups
+
 
 def test_the_probe_is_an_untried_job_and_only_one_runs_at_a_time(api, receiver, send_batch, simulation):
     receiver.reply_with(503)

@@ -13,7 +13,8 @@ from tests.campaigns.conftest import people
 from tests.operations.conftest import ASYNC, SINCE, finish_all, read, start_upload
 from tests.recipients.erasure.conftest import tables_with  # noqa: F401
 
-pytestmark = pytest.mark.only_on("embedded")
+pytestmark = pytest.mark.both_setups
+
 
 MIXED = people(3) + "nope,Bo\nP1@example.com,Again\n"
 

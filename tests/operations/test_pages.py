@@ -1,4 +1,3 @@
-import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
@@ -6,8 +5,6 @@ from jobs.models import Heartbeat, Job
 from operations.models import Operation
 from tests.campaigns.conftest import people
 from tests.operations.conftest import finish_all, has_done
-
-pytestmark = pytest.mark.only_on("embedded")
 
 
 def check(pages, content):

@@ -22,6 +22,8 @@ from operations.storing import RUNNER
 from tests.campaigns.conftest import people
 from tests.operations.conftest import ASYNC, SINCE, expire_leases, finish_all, has_done, read, start_upload
 
+pytestmark = pytest.mark.both_setups
+
 HOOK = {"url": "https://a.example", "campaign": "sale"}
 
 
@@ -60,7 +62,6 @@ def test_a_resumed_upload_mails_each_row_once_and_reports_on_the_whole_file(api,
     assert Recipient.objects.values("key").distinct().count() == Job.objects.count() == 263
 
 
-@pytest.mark.only_on("embedded")
 @pytest.mark.parametrize("rows_read", [0, 250])
 def test_an_upload_keeps_the_template_that_it_was_sent_with(api, mailer, work_until, rows_read):
     started = start_upload(api, people(260))
@@ -76,7 +77,6 @@ def test_an_upload_keeps_the_template_that_it_was_sent_with(api, mailer, work_un
     assert api.job(Job.objects.latest("id").id)["payload"]["subject"] == "Hi P259"
 
 
-@pytest.mark.only_on("embedded")
 def test_an_upload_fails_if_its_template_was_replaced_hours_ago(api, mailer):
     started = start_upload(api, people(1))
     api.put("/templates/sale", {"subject": "For the next list", "text": "Hello"})
@@ -87,7 +87,6 @@ def test_an_upload_fails_if_its_template_was_replaced_hours_ago(api, mailer):
     assert (read(api, started)["error"]["code"], Job.objects.count()) == ("template_changed", 0)
 
 
-@pytest.mark.only_on("embedded")
 @pytest.mark.parametrize(("costly_rows", "status"), [(15, "completed"), (30, "failed")])
 def test_a_resumed_upload_has_the_budget_that_it_had(api, mailer, work_until, costly_rows, status):
     costly = "{% if first_name == 'Costly' %}{% if (1..90000) contains 1 %}{% endif %}{% endif %}Hi"
@@ -119,7 +118,6 @@ def test_cancelling_a_campaign_stops_its_files_that_are_not_yet_accepted(api, ma
     assert not Upload.objects.filter(state=Upload.State.STAGED).exists()
 
 
-@pytest.mark.only_on("embedded")
 def test_tenants_take_turns_at_the_room_for_large_files(api, make_api, monkeypatch):
     monkeypatch.setattr(running, "LARGE_BYTES", 0)
     monkeypatch.setattr(running, "MAX_LARGE", 1)
@@ -171,7 +169,6 @@ def test_erasure_reaches_files_being_read_and_results(api, mailer, work_until):
     assert (Input.objects.count(), StagedRow.objects.count(), Job.objects.count()) == (0, 0, 1)
 
 
-@pytest.mark.only_on("embedded")
 def test_a_short_operation_does_not_wait_for_another_tenants_long_ones(api, mailer, make_api, monkeypatch):
     monkeypatch.setattr(running, "TURN_SECONDS", 0)
     for number in range(5):
@@ -187,7 +184,6 @@ def test_a_short_operation_does_not_wait_for_another_tenants_long_ones(api, mail
     assert read(other, short)["status"] == "completed"
 
 
-@pytest.mark.only_on("embedded")
 def test_an_operation_that_keeps_losing_its_worker_fails(api):
     started = api.post("/notifications/jobs/retry", SINCE, headers=ASYNC)
     for _ in range(running.MAX_LOST_LEASES):

@@ -1,7 +1,11 @@
+import pytest
+
 from jobs.models import Alert
 from providers.health import MAX_PROBLEMS
 from providers.models import Provider
 from tests.support.vendors import connect
+
+pytestmark = pytest.mark.both_setups
 
 FROM_SHOP = {"from": "hi@shop.example"}
 

@@ -8,6 +8,7 @@ def listed(api):
     return api.get("/providers").data["data"]
 
 
+@pytest.mark.both_setups
 @pytest.mark.parametrize("security", ["starttls", "tls", "none"])
 def test_a_login_is_checked_then_stored_encrypted_and_shown_masked(api, make_smtp, security):
     smtp = make_smtp(security=security)
@@ -108,6 +109,7 @@ def test_bad_credentials_name_the_field(api, smtp, change, field):
     assert (reply.status_code, [problem["field"] for problem in reply.body["details"]]) == (400, [field])
 
 
+@pytest.mark.both_setups
 def test_a_tenant_has_one_provider_of_a_type(api, server):
     assert api.post("/providers", server.provider).status_code == 409
 
@@ -138,6 +140,7 @@ def test_an_empty_username_and_password_remove_the_login(api, server):
     assert api.patch("/providers/SMTP", {"username": "", "password": ""}).data["credentials"]["username"] is None
 
 
+@pytest.mark.both_setups
 def test_an_order_names_each_provider_once(api, server):
     assert [row["type"] for row in api.put("/providers/order", {"order": ["smtp"]}).data["data"]] == ["SMTP"]
     for order in ([], ["SMTP", "SMTP"], ["SMTP", "RESEND"], "SMTP"):

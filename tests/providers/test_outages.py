@@ -69,6 +69,7 @@ def test_a_bad_gateway_may_have_passed_it_on_so_at_most_once_stops(api, sendgrid
     assert (job["errorCode"], job["deliveryLogs"][0]["possibleDuplicate"]) == ("unknown_outcome", True)
 
 
+@pytest.mark.both_setups
 def test_an_outage_that_failover_hides_is_told_of_too(api, sendgrid, resend, send_batch, simulation, notices):
     connect(api, sendgrid).reply_with(503)
     connect(api, resend)

@@ -8,6 +8,8 @@ from providers.models import Provider
 from tenants.models import Member, User
 from tests.support.vendors import connect
 
+pytestmark = pytest.mark.both_setups
+
 SENDER = {"from": "billing@shop.example"}
 
 

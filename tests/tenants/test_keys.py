@@ -9,6 +9,7 @@ from tenants.models import ApiKey, Tenant
 URL = "https://hooks.example/in"
 
 
+@pytest.mark.both_setups
 def test_a_key_is_stored_only_as_its_sha256(api, test_api):
     assert re.fullmatch("nh_[0-9a-f]{64}", api.key)
     assert re.fullmatch("nh_test_[0-9a-f]{64}", test_api.key)

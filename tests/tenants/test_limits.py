@@ -12,6 +12,8 @@ from tenants.models import Tenant, Usage
 from tests.support.ports import free_port
 from tests.support.threads import at_once
 
+pytestmark = pytest.mark.both_setups
+
 WEBHOOK = {"url": "https://hooks.example/in", "payload": {}}
 
 

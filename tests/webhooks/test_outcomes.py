@@ -58,6 +58,7 @@ def test_retry_after_puts_off_the_next_attempt(api, receiver, worker, wait_until
     assert until.timestamp() - receiver.received[0].time >= 599
 
 
+@pytest.mark.both_setups
 @pytest.mark.parametrize("headers", [{}, {"Content-Encoding": "gzip"}])
 def test_a_reply_that_cannot_be_stored_still_completes_the_job(deliver, receiver, headers):
     receiver.reply_with(Reply(200, headers, b"\x1f\x8b\x00\xff\xfe"))

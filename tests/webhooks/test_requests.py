@@ -4,6 +4,8 @@ import pytest
 
 from tests.webhooks.verifying import signed_with
 
+pytestmark = pytest.mark.both_setups
+
 
 @pytest.mark.parametrize(
     "payload",

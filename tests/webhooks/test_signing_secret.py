@@ -6,6 +6,8 @@ from django.db.models import F
 from tests.webhooks.verifying import signed_with
 from webhooks.models import SigningSecret
 
+pytestmark = pytest.mark.both_setups
+
 
 @pytest.fixture
 def next_webhook(api, receiver, worker):

@@ -59,6 +59,7 @@ def test_an_invitation_that_has_ended_lets_nobody_in(pages, make_pages, ada, end
     assert sign_in(ada.email).client.post(link).status_code == 404
 
 
+@pytest.mark.both_setups
 def test_the_last_owner_can_neither_leave_nor_step_down(pages, make_pages):
     own, other = pages.user.memberships.get(), make_pages("bob@example.com", role="member").user.memberships.get()
     for path in "members/leave/", f"members/{own.id}/remove/", f"members/{own.id}/role/":

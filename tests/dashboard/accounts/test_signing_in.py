@@ -40,6 +40,7 @@ def test_the_admins_own_form_signs_nobody_in(clean_slate):
     assert (page.request["PATH_INFO"], signed_in_as(page)) == ("/accounts/login/", None)
 
 
+@pytest.mark.both_setups
 def test_five_wrong_passwords_shut_an_account_for_a_while(ada):
     for _ in range(5):
         sign_in(ada.email, "wrong")
@@ -49,7 +50,6 @@ def test_five_wrong_passwords_shut_an_account_for_a_while(ada):
     assert (signed_in_as(page), "Too many failed" in page.text) == (None, True)
 
 
-@pytest.mark.only_on("embedded")
 def test_guesses_count_against_the_client_behind_the_proxy_whatever_it_claims(ada):
     for n in range(10):
         sign_in(f"{n}@example.com", "wrong", headers={"X-Forwarded-For": f"198.51.100.{n}, 203.0.113.1"})
@@ -70,6 +70,7 @@ def test_the_stored_session_is_no_cookie_and_signing_out_ends_it(ada, settings):
     assert not opens(cookie)
 
 
+@pytest.mark.both_setups
 def test_expired_sessions_and_counts_are_purged(ada):
     sign_in(ada.email)
     yesterday = timezone.now() - timedelta(days=1)

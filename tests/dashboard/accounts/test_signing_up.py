@@ -1,12 +1,9 @@
-import pytest
 from django.contrib.sessions.models import Session
 from django.core import signing
 from django.test import Client
 
 from tenants.models import Tenant, Usage, User
 from tests.dashboard.accounts.conftest import PASSWORD, confirmed, sign_in, signed_in_as
-
-pytestmark = pytest.mark.only_on("embedded")
 
 
 def sign_up(client, email):

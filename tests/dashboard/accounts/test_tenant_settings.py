@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+import pytest
 from django.apps import apps
 from django.db.models import F
 
@@ -11,6 +12,8 @@ from tenants import deletion
 from tenants.lifecycle import platform
 from tenants.models import Tenant, User
 from tests.dashboard.conftest import Pages
+
+pytestmark = pytest.mark.both_setups
 
 
 def test_an_owner_changes_the_name_and_how_long_content_is_kept(pages):

@@ -47,6 +47,7 @@ def test_the_console_needs_the_second_factor_and_a_code_works_once(enrolled):
     assert not CacheEntry.objects.filter(cache_key__contains=code).exists()
 
 
+@pytest.mark.both_setups
 def test_the_secrets_are_encrypted_and_survive_a_change_of_key(enrolled, settings):
     secret, codes = enrolled
     assert secret not in str(list(Authenticator.objects.values()))

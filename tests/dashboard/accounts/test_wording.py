@@ -1,11 +1,8 @@
 import re
 
-import pytest
 from django.test import Client
 
 from tests.dashboard.accounts.conftest import confirmed, sign_in
-
-pytestmark = pytest.mark.only_on("embedded")
 
 ACCOUNT_PAGES = ("email", "password/change", "password/reset", "reauthenticate", "2fa", "2fa/totp/activate", "logout")
 

@@ -1,8 +1,12 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import pytest
+
 from notifykit_client import Email
 from tests.support.dates import LATER_YEAR
+
+pytestmark = pytest.mark.only_on("embedded")
 
 
 def test_a_template_is_saved_previewed_used_and_deleted(live, sandbox):

@@ -5,6 +5,8 @@ import pytest
 from notifykit_client import ApiError, NotifyKit
 from tests.support.dates import LATER_YEAR
 
+pytestmark = pytest.mark.only_on("embedded")
+
 FILE = "Email,First name\nada@example.com,Zoë\nnope,Bo\n".encode()
 
 

@@ -1,10 +1,6 @@
 import re
 
-import pytest
-
 from tests.e2e.docs.manual import ROOT, prose_of
-
-pytestmark = pytest.mark.only_on("embedded")
 
 PAGES = sorted((ROOT / "docs").glob("*.md"))
 

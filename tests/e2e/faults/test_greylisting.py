@@ -7,6 +7,8 @@ from tests.e2e.faults.ledger import PATIENCE
 from tests.e2e.faults.receivers import GreylistingServer
 from tests.e2e.faults.site import THREE_ATTEMPTS_SECONDS, NewLines, authority
 
+pytestmark = pytest.mark.both_setups
+
 
 @pytest.fixture
 def far_side(site):

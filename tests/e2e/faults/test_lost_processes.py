@@ -9,6 +9,8 @@ from tests.e2e.faults.ledger import PATIENCE
 from tests.e2e.faults.receivers import id_of
 from tests.e2e.faults.site import LEASE_SECONDS, hold_sends
 
+pytestmark = pytest.mark.both_setups
+
 
 def test_killing_the_process_that_sends_loses_nothing_and_repeats_only_what_was_in_flight(site, ledger, production):
     deployment = site.deployment

@@ -4,6 +4,8 @@ from tests.e2e.faults.audit import audit, audit_attempts, audit_order
 from tests.e2e.faults.receivers import RateLimit
 from tests.e2e.faults.site import NewLines, Site
 
+pytestmark = pytest.mark.both_setups
+
 
 @pytest.fixture(scope="module")
 def shared_site(request, tmp_path_factory):

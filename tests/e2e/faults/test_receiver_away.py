@@ -1,8 +1,12 @@
 import time
 
+import pytest
+
 from tests.e2e.faults.audit import audit, audit_attempts, audit_order
 from tests.e2e.faults.ledger import PATIENCE
 from tests.e2e.faults.site import THREE_ATTEMPTS_SECONDS, NewLines
+
+pytestmark = pytest.mark.both_setups
 
 OUTAGE_SECONDS = 10 * THREE_ATTEMPTS_SECONDS
 

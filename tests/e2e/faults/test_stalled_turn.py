@@ -1,5 +1,6 @@
 import time
 
+import pytest
 from django.db import transaction
 from django.utils import timezone
 
@@ -7,6 +8,8 @@ from jobs.channels import CHANNELS
 from jobs.engine import leases
 from jobs.models import Job
 from webhooks.channel import WebhookChannel
+
+pytestmark = pytest.mark.both_setups
 
 
 def test_a_worker_that_lost_a_job_before_it_could_send_it_does_not_send_it(

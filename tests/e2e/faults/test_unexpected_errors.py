@@ -3,6 +3,8 @@ import pytest
 from jobs.channels import CHANNELS
 from webhooks.channel import WebhookChannel
 
+pytestmark = pytest.mark.both_setups
+
 SECRET = "a customer's secret"
 
 

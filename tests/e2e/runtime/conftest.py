@@ -5,7 +5,7 @@ import pytest
 from tests.support.deployment import new_deployment
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def first_start(request, tmp_path_factory):
     """One `notifykit start` in an empty folder, for the tests that leave it running."""
     deployment = new_deployment(request, tmp_path_factory.mktemp("first-start"))

@@ -1,9 +1,12 @@
 import secrets
 
+import pytest
 from standardwebhooks import Webhook
 
 from tests.support.leaks import is_readable_in, redis_traffic, stored_bytes
 from tests.support.receiver import Reply
+
+pytestmark = pytest.mark.both_setups
 
 
 def test_real_processes_deliver_a_webhook_and_an_email_and_write_down_no_secret(

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.both_setups
+
 
 @pytest.fixture
 def in_a_terminal(deployment):

@@ -3,8 +3,6 @@ from ipaddress import ip_network
 import pytest
 from django.test import Client
 
-pytestmark = pytest.mark.only_on("embedded")
-
 HTTPS = {"X-Forwarded-Proto": "https"}
 
 

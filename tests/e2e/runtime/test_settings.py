@@ -8,8 +8,6 @@ import pytest
 import notifykit.settings
 from notifykit.environment import BadSetting
 
-pytestmark = pytest.mark.only_on("embedded")
-
 
 @pytest.fixture
 def load(monkeypatch, tmp_path):

@@ -24,6 +24,7 @@ def servers_of(web):
     return [pid for pid, command in commands.items() if "spawn_main" in command]
 
 
+@pytest.mark.both_setups
 def test_sigterm_lets_a_send_in_flight_finish_and_be_recorded(deployment, receiver, production):
     api = deployment.up().create_tenant()
     receiver.hang()

@@ -10,8 +10,6 @@ from tests.support.vendors.postmark import error as postmark_error
 from tests.support.vendors.resend import error as resend_error
 from tests.support.vendors.sendgrid import error as sendgrid_error
 
-pytestmark = pytest.mark.only_on("embedded")
-
 INVALID, INACTIVE = (Rejected, "invalid_email"), (Rejected, "recipient_refused")
 ACCOUNT, SENDER = (AccountFault, "provider_refused"), (SenderFault, "domain_unverified")
 POLICY, LARGE = (Declined, "policy_refused"), (Declined, "too_large")

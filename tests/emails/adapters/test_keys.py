@@ -45,13 +45,11 @@ def test_postmark_credentials_that_would_not_work_are_refused(api, postmark):
     assert "sandbox" in refusal()
 
 
-@pytest.mark.only_on("embedded")
 def test_only_a_full_key_manages_domains(vendor, adapter, credentials):
     assert adapter.check(credentials(vendor)).manages_domains
     assert not adapter.check({"apiKey": vendor.send_only_provider["apiKey"]}).manages_domains
 
 
-@pytest.mark.only_on("embedded")
 def test_a_strange_reply_says_nothing_of_the_key(vendor, adapter, credentials):
     for reply in [Reply(200, body="<html>"), Reply(200, body="{}"), Reply(403, body="<html>"), Reply(429), None]:
         vendor.server.reply_with(reply)
@@ -59,7 +57,6 @@ def test_a_strange_reply_says_nothing_of_the_key(vendor, adapter, credentials):
             adapter.check(credentials(vendor))
 
 
-@pytest.mark.only_on("embedded")
 def test_the_check_command_sends_only_when_asked(vendor, monkeypatch, capsys):
     monkeypatch.setenv("PROVIDER_KEY", vendor.provider["apiKey"])
     check, email = ["provider", "check", vendor.type.lower()], ["--from=a@shop.example", "--to=ada@example.com"]
@@ -76,7 +73,6 @@ def test_the_check_command_sends_only_when_asked(vendor, monkeypatch, capsys):
         call_command(*check)
 
 
-@pytest.mark.only_on("embedded")
 def test_the_check_command_tries_an_smtp_server(smtp, monkeypatch):
     monkeypatch.setenv("PROVIDER_KEY", smtp.password)
     server = [f"--host={smtp.host}", f"--port={smtp.port}", f"--username={smtp.username}"]

@@ -7,8 +7,6 @@ import pytest
 from notifykit.core.errors import Invalid
 from providers.base import ADAPTERS
 
-pytestmark = pytest.mark.only_on("embedded")
-
 FAILED, HARD, DEFERRED = ("failed", ""), ("bounced", "hard_bounce"), ("deferred", "")
 COMPLAINT, OPT_OUT = ("complained", "complaint"), ("unsubscribed", "unsubscribe")
 COMMON = [

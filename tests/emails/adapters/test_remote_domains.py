@@ -3,8 +3,6 @@ import pytest
 from providers.base import CredentialsRefused, ProviderUnreachable
 from tests.support.receiver import Reply
 
-pytestmark = pytest.mark.only_on("embedded")
-
 
 @pytest.mark.parametrize("name", ["shop.example", "send.shop.example"])
 def test_a_domain_is_made_found_verified_and_deleted(vendor, adapter, credentials, name):

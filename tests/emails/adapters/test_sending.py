@@ -7,8 +7,6 @@ from emails.message import Attachment, Mailbox
 from jobs.outcomes import Accepted, AccountFault, Declined, Outage, Rejected, SenderFault, Throttled, TryLater, Unknown
 from tests.support.receiver import Reply
 
-pytestmark = pytest.mark.only_on("embedded")
-
 
 def test_an_accepted_email_carries_its_job_and_gives_the_providers_id(vendor, send):
     report = send(vendor, job_id=(job_id := uuid4()))

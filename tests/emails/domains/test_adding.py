@@ -27,6 +27,7 @@ def test_a_domain_that_the_provider_has_is_adopted(connect, add, vendor):
     assert add()["status"] == "verified"
 
 
+@pytest.mark.both_setups
 @pytest.mark.parametrize("typed", [" Bücher.Example. ", "XN--BCHER-KVA.example", "bücher。example\n"])
 def test_every_spelling_is_one_domain(api, add, show, typed):
     assert add(typed)["domain"] == "xn--bcher-kva.example"
@@ -82,6 +83,7 @@ def test_another_tenant_cannot_see_or_touch_it(add, make_api):
     assert {reply.status_code for reply in (other.get(path), other.post(f"{path}/verify"), other.delete(path))} == {404}
 
 
+@pytest.mark.both_setups
 def test_no_transaction_is_open_while_a_provider_is_asked(api, connect, add, resend, monkeypatch):
     adapter, in_transaction = ADAPTERS["RESEND"], {}
 

@@ -7,6 +7,8 @@ from django.utils import timezone
 from emails.models import Domain, Registration
 from providers.models import Provider
 
+pytestmark = pytest.mark.both_setups
+
 
 def test_a_domain_added_in_an_outage_is_registered_later(connect, add, show, vendor, worker, make_due, wait_until):
     connect(vendor.provider)

@@ -1,3 +1,8 @@
+import pytest
+
+pytestmark = pytest.mark.both_setups
+
+
 PATH = "/domains/shop.example"
 
 

@@ -1,3 +1,8 @@
+import pytest
+
+pytestmark = pytest.mark.both_setups
+
+
 def test_a_provider_added_later_gets_the_domains(connect, add, show, vendor):
     add()
     add("old.example")

@@ -29,6 +29,7 @@ def test_a_get_only_asks(mailed, listed):
     assert listed() == []
 
 
+@pytest.mark.both_setups
 def test_a_post_stops_that_tenants_marketing_and_nothing_else(api, mailed, listed, deliver, make_api):
     job, link = mailed
 
@@ -82,6 +83,7 @@ def test_a_test_keys_link_suppresses_nobody(test_api, deliver, listed):
     assert listed() == []
 
 
+@pytest.mark.both_setups
 @pytest.mark.parametrize("purged", ["never", "before", "after"])
 def test_an_erased_person_can_unsubscribe_and_stays_erased(api, mailed, listed, deliver, purged):
     if purged == "before":

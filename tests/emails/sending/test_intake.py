@@ -4,6 +4,8 @@ import pytest
 
 from jobs.channels import CHANNELS
 
+pytestmark = pytest.mark.both_setups
+
 MB = 2**20
 
 

@@ -8,6 +8,8 @@ import pytest
 from tests.support.smtp import DROP
 from tests.support.vendors import connect
 
+pytestmark = pytest.mark.both_setups
+
 TO, CC = "al@mail.example", "bo@mail.example"
 GREYLISTED = "450 4.2.0 Greylisted, please try again later"
 CALLBACK = (

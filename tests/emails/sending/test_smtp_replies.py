@@ -79,6 +79,7 @@ def test_a_lost_confirmation_is_not_retried_at_most_once(server, deliver):
     assert len(server.received) == 1
 
 
+@pytest.mark.both_setups
 @pytest.mark.parametrize(("stage", "reply"), [("QUIT", HANG), ("QUIT", DROP), ("BODY", "250 \x00\xff")])
 def test_nothing_undoes_an_acceptance(server, deliver, stage, reply):
     server.reply_with(stage, reply, reply)

@@ -26,6 +26,7 @@ def test_an_email_arrives_with_a_text_part_made_from_its_html(set_up, make_smtp,
     assert [(log["status"], log["usedProvider"]) for log in job["deliveryLogs"]] == [("success", "SMTP")]
 
 
+@pytest.mark.both_setups
 def test_text_outside_ascii_arrives_as_written(server, deliver):
     name = f"{TEXT}, " * 5 + "GmbH"
 
@@ -103,6 +104,7 @@ def test_dots_long_lines_and_any_line_ending_survive(server, deliver):
     assert server.received[0].part("plain") == f".\n..\nFrom here \n.\n{'x' * 5000}\n"
 
 
+@pytest.mark.both_setups
 def test_attachments_keep_their_bytes_and_inline_ones_sit_beside_the_html(server, deliver):
     data = bytes(range(256)) * 100
 

@@ -8,6 +8,8 @@ from jobs.models import Job
 from notifykit.core.api.parsing import read_json
 from notifykit.core.errors import Refusal
 
+pytestmark = pytest.mark.both_setups
+
 SEND = "/notifications/webhook"
 URL = "https://hooks.example/in"
 

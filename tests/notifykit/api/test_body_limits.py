@@ -15,8 +15,6 @@ from content.models import Template
 from tenants.bodies import read_form
 from tenants.models import Member, User
 
-pytestmark = pytest.mark.only_on("embedded")
-
 KB, MB = 2**10, 2**20
 FORM = "application/x-www-form-urlencoded"
 ID = "00000000-0000-0000-0000-000000000007"

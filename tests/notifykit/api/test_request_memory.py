@@ -13,6 +13,8 @@ from jobs.idempotency import RequestKey
 from notifykit.core.api.parsing import PIECE_BYTES, read_json
 from tests.support.dates import LATER
 
+pytestmark = pytest.mark.both_setups
+
 MB = 2**20
 EMAIL, BATCH = "/notifications/email", "/notifications/batch"
 MAIL = {"to": "ada@example.com", "subject": "Hi", "text": "x"}

@@ -9,6 +9,8 @@ from jobs.models import CapturedMessage, Content, IdempotencyKey, Job
 from tenants.models import SandboxJob, SandboxUsage
 from tests.support.dates import LATER
 
+pytestmark = pytest.mark.both_setups
+
 MAIL = {"to": "ada@example.com", "subject": "Hi", "text": "x"}
 
 
@@ -16,7 +18,6 @@ def stored_ids():
     return [str(job_id) for job_id in Job.objects.order_by("id").values_list("id", flat=True)]
 
 
-@pytest.mark.only_on("embedded")
 @pytest.mark.parametrize(("days", "status"), [(5 * 365, 202), (5 * 366, 400)])
 def test_send_at_is_at_most_five_years_ahead(test_api, days, status):
     mail = MAIL | {"sendAt": (datetime.now(UTC) + timedelta(days=days)).isoformat()}
@@ -68,7 +69,6 @@ def test_only_waiting_jobs_fill_the_room_and_cancelling_frees_it(api, test_api, 
     assert test_api.post("/notifications/email", large).status_code == 202
 
 
-@pytest.mark.only_on("embedded")
 def test_a_template_counts_as_what_is_stored_and_not_as_what_it_renders(api, test_api, send_batch, monkeypatch):
     monkeypatch.setattr(sandbox, "MAX_BYTES", 100_000)
     api.put("/templates/news", {"subject": "News", "text": "x" * 100_000})

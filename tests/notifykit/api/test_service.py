@@ -1,7 +1,11 @@
 import re
 
+import pytest
+
 from jobs.monitoring.health import check_health
 from tests.support.client import Api
+
+pytestmark = pytest.mark.both_setups
 
 
 def test_ping_and_info_need_no_key(clean_slate):

@@ -11,6 +11,8 @@ from standardwebhooks import Webhook
 from jobs.monitoring.health import live_workers
 from notifykit.core.encryption import check_keys, fingerprint
 
+pytestmark = pytest.mark.both_setups
+
 
 def stored_bytes():
     return [

@@ -9,6 +9,8 @@ from django.test import Client
 
 from notifykit.core.db.outages import is_outage
 
+pytestmark = pytest.mark.both_setups
+
 
 def exceed_a_limit(execute, context):
     """Both databases answer this with an OperationalError: too many columns."""

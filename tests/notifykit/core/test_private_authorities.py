@@ -10,8 +10,6 @@ from notifykit_client import NotifyKit
 from tests.support.private_ca import STRICT_DEFAULTS, PrivateCa
 from tests.support.receiver import Reply
 
-pytestmark = pytest.mark.only_on("embedded")
-
 
 @pytest.fixture(params=["this Python's defaults", "3.13's defaults"])
 def trust(request, monkeypatch):

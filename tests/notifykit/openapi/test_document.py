@@ -13,8 +13,6 @@ from notifykit.core.api.openapi.document import build_document
 from notifykit.core.api.openapi.examples import EXAMPLES
 from tests.dashboard.test_every_url import routes
 
-pytestmark = pytest.mark.only_on("embedded")
-
 
 @pytest.fixture(scope="module")
 def document():

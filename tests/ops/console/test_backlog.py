@@ -10,6 +10,8 @@ from jobs.options import Lane
 from tenants.lifecycle import platform
 from tenants.models import Tenant
 
+pytestmark = pytest.mark.both_setups
+
 
 def figures(one):
     return one.waiting, one.paused, one.held, one.oldest_wait // timedelta(hours=1), one.capped

@@ -5,7 +5,6 @@ from billing.chores import handle_events
 from billing.models import PaymentEvent
 from tests.support.receiver import Reply
 
-pytestmark = pytest.mark.only_on("embedded")
 SUBSCRIPTIONS, EVENTS = "/admin/billing/subscription/", "/admin/billing/paymentevent/"
 
 

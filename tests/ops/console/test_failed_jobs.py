@@ -4,6 +4,8 @@ from django.core.mail import send_mail
 from jobs.models import DeliveryLog, Job
 from jobs.outcomes import UNKNOWN_OUTCOME
 
+pytestmark = pytest.mark.both_setups
+
 LIST = "/admin/jobs/deadletter/"
 
 

@@ -10,6 +10,8 @@ from jobs.models import Pause, Window
 from jobs.monitoring.health import live_workers
 from tests.support.ports import free_port
 
+pytestmark = pytest.mark.both_setups
+
 
 def problems(operator):
     return [problem.title for problem in operator.get("/admin/").context["problems"]]
@@ -32,7 +34,6 @@ def test_the_queues_that_no_worker_serves_are_named(operator, worker, wait_until
     assert problems(operator)[0] == "No worker serves webhook.critical, webhook.normal, webhook.low."
 
 
-@pytest.mark.only_on("embedded")
 def test_it_says_when_redis_is_down(operator, settings, monkeypatch):
     monkeypatch.setattr("notifykit.core.redis.failed_at", float("-inf"))  # So that later tests do not inherit it.
     settings.REDIS_URL = f"redis://127.0.0.1:{free_port()}"

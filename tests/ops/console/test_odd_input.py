@@ -1,3 +1,8 @@
+import pytest
+
+pytestmark = pytest.mark.both_setups
+
+
 def test_a_mangled_id_or_filter_is_never_a_server_error(operator, act, add_jobs):
     add_jobs(state="failed")
 

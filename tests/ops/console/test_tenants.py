@@ -1,10 +1,7 @@
-import pytest
-
 from tenants.lifecycle import platform
 from tenants.models import Tenant, Usage
 from tests.support.client import Api
 
-pytestmark = pytest.mark.only_on("embedded")
 LIST = "/admin/tenants/tenant/"
 
 

@@ -1,4 +1,3 @@
-import pytest
 from django.contrib import admin
 from django.contrib.admin.models import LogEntry
 from django.test import Client
@@ -6,7 +5,6 @@ from django.test import Client
 from jobs.models import Pause
 from tenants.models import User
 
-pytestmark = pytest.mark.only_on("embedded")
 USERS = "/admin/tenants/user/"
 NO_MEMBERSHIPS = {"memberships-TOTAL_FORMS": 0, "memberships-INITIAL_FORMS": 0}
 

@@ -5,6 +5,8 @@ import pytest
 
 from tests.support.ports import free_port
 
+pytestmark = pytest.mark.both_setups
+
 
 def doctor(deployment, **env):
     """Gives what failed. Every finding must come with a fix, and the exit status must agree."""

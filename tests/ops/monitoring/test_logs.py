@@ -62,6 +62,7 @@ def test_a_callers_request_id_is_kept_if_it_is_plain(given, kept):
     assert answered == given if kept else re.fullmatch("[0-9a-f]{24}", answered)
 
 
+@pytest.mark.both_setups
 def test_a_crash_in_a_page_logs_its_route_and_not_its_token_or_the_row(clean_slate, monkeypatch, log):
     def insert_twice(token):
         User.objects.bulk_create([User(email=f"{token}@example.com") for _ in range(2)])

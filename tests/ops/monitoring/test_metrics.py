@@ -60,6 +60,7 @@ def test_metrics_answer_on_any_host_without_a_redirect(scrape, settings):
     assert Client().get("/metrics", headers={"Host": "pod-7:8000", **BEARER}).status_code == 200
 
 
+@pytest.mark.both_setups
 def test_live_jobs_and_their_calls_are_counted(scrape, api, test_api, make_receiver, worker):
     flaky, refusing = make_receiver(), make_receiver()
     flaky.reply_with(503, 200)
@@ -87,6 +88,7 @@ def test_an_email_counts_for_its_provider(scrape, api, smtp, worker):
     assert scrape()("provider_outcomes_total", channel="email", provider="smtp", outcome="accepted") == 1
 
 
+@pytest.mark.both_setups
 def test_counters_outlast_folding_and_a_deleted_tenant(scrape, api, receiver, worker):
     api.send_webhook(url=receiver.url)
     worker.drain()
@@ -100,6 +102,7 @@ def test_counters_outlast_folding_and_a_deleted_tenant(scrape, api, receiver, wo
     assert (scrape().samples, before.jobs()) == (before.samples, [1, 1, 0])
 
 
+@pytest.mark.both_setups
 def test_a_sending_request_writes_no_count(api, receiver):
     with CaptureQueriesContext(connection) as queries:
         api.send_webhook(url=receiver.url)
@@ -107,6 +110,7 @@ def test_a_sending_request_writes_no_count(api, receiver):
     assert not [query for query in queries if "tally" in query["sql"]]
 
 
+@pytest.mark.both_setups
 def test_the_backlog_tells_waiting_from_paused_and_says_when_it_stopped_counting(
     scrape, api, receiver, monkeypatch, request
 ):
@@ -153,6 +157,7 @@ def test_the_example_rules_name_real_metrics(scrape, api, receiver, worker):
     assert named <= {one.name for one in scrape().samples}
 
 
+@pytest.mark.both_setups
 def test_every_process_gives_the_whole_installations_figures(deployment, receiver, wait_until):
     deployment.up(NOTIFYKIT_METRICS_TOKEN=TOKEN)
     api, port = deployment.create_tenant(), free_port()

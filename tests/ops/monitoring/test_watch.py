@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+import pytest
 from django.utils import timezone
 
 from jobs.models import Alert, Job
@@ -12,6 +13,7 @@ def alerts():
     return list(Alert.objects.order_by("id").values_list("subject", flat=True))
 
 
+@pytest.mark.both_setups
 def test_an_old_backlog_is_told_once_and_so_is_its_end(api, receiver, slack, worker, monkeypatch):
     monkeypatch.setattr(health, "BACKLOG_STEADY_FOR", timedelta())
     api.send_webhook(url=receiver.url)
@@ -33,6 +35,7 @@ def test_an_old_backlog_is_told_once_and_so_is_its_end(api, receiver, slack, wor
     assert (told.count("Jobs have waited"), told.count("All clear: webhook.normal")) == (1, 1)
 
 
+@pytest.mark.both_setups
 def test_a_paused_backlog_is_no_alarm(api, receiver, slack):
     api.send_webhook(url=receiver.url, campaign="news")
     assert api.post("/pauses", {"campaign": "news"}).status_code == 201

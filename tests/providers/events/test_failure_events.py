@@ -3,6 +3,8 @@
 import pytest
 from django.db import connection
 
+pytestmark = pytest.mark.both_setups
+
 ADA, BOB, CY = "ada@example.com", "bob@example.com", "cy@example.com"
 
 

@@ -6,6 +6,8 @@ import pytest
 from jobs.models import Job
 from tests.support.suppressions import listed
 
+pytestmark = pytest.mark.both_setups
+
 ADA, BOB = "ada@example.com", "bob@example.com"
 
 

@@ -6,6 +6,8 @@ from django.db import OperationalError, connection
 from providers.events.receiving import MAX_POST_BYTES
 from tests.support.suppressions import listed
 
+pytestmark = pytest.mark.both_setups
+
 
 def test_no_secret_an_unknown_tenant_and_a_wrong_signature_look_alike(
     api, make_api, vendor, listen, send, post, events_of

@@ -13,6 +13,8 @@ from recipients.erasure import ERASURE, erasure_run
 from tests.support.suppressions import listed
 from tests.support.vendors import connect
 
+pytestmark = pytest.mark.both_setups
+
 ADA, BOB = "ada@example.com", "bob@example.com"
 
 

@@ -74,6 +74,7 @@ def test_an_export_that_does_not_show_its_reason_must_be_given_one(api, upload, 
     assert api.get("/suppressions").data["data"] == [expected]
 
 
+@pytest.mark.both_setups
 def test_a_rows_own_reason_comes_before_the_imports(api, upload):
     api.post("/suppressions", {"email": BOB})
 
@@ -107,6 +108,7 @@ def test_too_many_rows_are_refused_before_any_is_checked(upload):
     assert upload("email\n" + "x\n" * (MAX_ROWS + 1), "?reason=manual").status_code == 413
 
 
+@pytest.mark.both_setups
 def test_an_export_holds_no_formula_and_imports_back_unchanged(api, make_api, upload, export):
     odd = [f"{start}a@mail.example" for start in ("=", "+", "-", "'=", "'")]
     for email in odd:

@@ -2,6 +2,8 @@ import pytest
 
 from tests.support.suppressions import listed
 
+pytestmark = pytest.mark.both_setups
+
 
 def test_an_address_is_added_and_removed_in_any_spelling(api):
     reply = api.post("/suppressions", {"email": " Kim <KIM+a/b@Bücher.Example> "})

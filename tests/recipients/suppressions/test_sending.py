@@ -17,6 +17,7 @@ def events_of(job):
     return [(event["type"], event["recipient"]) for event in job["events"]]
 
 
+@pytest.mark.both_setups
 def test_another_spelling_is_stopped_and_another_tag_is_not(api, smtp, worker):
     api.post("/suppressions", {"email": "kim+news@mail.example"})
 

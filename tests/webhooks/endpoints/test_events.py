@@ -7,6 +7,8 @@ from jobs.models import Job
 from tenants.models import Usage
 from tests.webhooks.verifying import signed_with
 
+pytestmark = pytest.mark.both_setups
+
 
 def test_an_event_reaches_only_matching_endpoints_of_its_consumer(add, emit, make_api, receiver, worker):
     add("/all", consumer="a")

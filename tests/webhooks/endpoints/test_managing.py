@@ -89,6 +89,7 @@ def test_a_login_in_the_url_is_sent_but_never_shown(add, change, emit, receiver,
     assert receiver.received[0].headers["Authorization"] == "Basic " + b64encode(b"ada:p@ss").decode()
 
 
+@pytest.mark.both_setups
 def test_urls_and_secrets_are_encrypted_and_survive_a_change_of_key(api, add, emit, receiver, worker, settings):
     endpoint = add("/a-token-in-the-path")
     [job_id] = emit()
@@ -118,6 +119,7 @@ def test_a_test_event_goes_to_that_endpoint_alone(api, add, receiver, worker):
     assert (request.target, request.json()["type"], request.headers["webhook-id"]) == ("/one", "endpoint.test", job_id)
 
 
+@pytest.mark.both_setups
 def test_a_replay_takes_only_that_endpoints_failures_since_the_time(api, add, emit, receiver, worker, settings):
     settings.HOLD_HOURS = 0  # So that the first refusal is the last.
     endpoint, _ = add("/one"), add("/other")
@@ -135,6 +137,7 @@ def test_a_replay_takes_only_that_endpoints_failures_since_the_time(api, add, em
     assert [request.headers["webhook-id"] for request in receiver.received[4:]] == [wanted]
 
 
+@pytest.mark.both_setups
 def test_deleting_an_endpoint_fails_its_waiting_jobs_for_good(api, add, change, emit, receiver, worker):
     endpoint, _ = add("/deleted"), add("/kept")
     change(endpoint, enabled=False)

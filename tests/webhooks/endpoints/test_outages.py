@@ -50,6 +50,7 @@ def test_an_event_that_the_endpoint_always_refuses_keeps_its_back_off(api, recei
     assert api.job(odd)["attempts"] == 2
 
 
+@pytest.mark.both_setups
 def test_owners_and_the_operator_hear_once_after_an_hour_and_once_on_recovery(
     api, receiver, add, emit, simulation, notices, slack
 ):

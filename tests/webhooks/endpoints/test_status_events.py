@@ -15,6 +15,8 @@ from webhooks.endpoints import events
 from webhooks.endpoints.schema import STATUS_EVENTS
 from webhooks.models import Endpoint
 
+pytestmark = pytest.mark.both_setups
+
 BROKEN = Failure("broken", "It broke")
 
 

@@ -9,6 +9,8 @@ from jobs.monitoring.backlog import backlog_by_lane
 from jobs.time_limit import fail_held_jobs
 from tenants.models import Member, User
 
+pytestmark = pytest.mark.both_setups
+
 OFF = {"reason": "destination_off", "until": None}
 
 
