@@ -1,3 +1,5 @@
+"""Subscriptions and payment events in the console."""
+
 from typing import Any
 
 from django.contrib import admin, messages
@@ -53,9 +55,9 @@ class SubscriptionAdmin(BillingAdmin):
 
     @admin.action(description="Write off, if the gateway no longer lists it", permissions=["reconcile"])
     def write_off(self, request: HttpRequest, rows: QuerySet[Subscription]) -> None:
-        """One that the gateway does list comes straight back."""
+        """End the subscriptions. Reconciling then restores any that the gateway still lists."""
         chosen = Subscription.objects.filter(id__in=[row.id for row in rows])
-        with transaction.atomic():
+        with transaction.atomic():  # SQLite's writers queue only for transactions.
             chosen.update(state=Subscription.State.ENDED, renews=False)
         self.reconcile_now(request, chosen)
 

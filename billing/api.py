@@ -1,3 +1,5 @@
+"""The gateways' webhooks. An event is committed before the reply, and handled later by a chore."""
+
 import json
 from collections.abc import Mapping
 
@@ -11,22 +13,6 @@ from notifykit.core.api.openapi.calls import SIGNED_POST, Received, documented
 from notifykit.core.errors import Invalid, TooLarge, Unauthorized
 from tenants.api import PublicAPIView
 
-# Take in a gateway's webhook. It is committed before the reply, and handled by a chore.
-
-
-def receive_event(name: str, headers: Mapping[str, str], body: bytes) -> None:
-    gateway = configured().get(name)
-    if gateway is None or not gateway.is_signed(headers, body):
-        raise Unauthorized("The signature is missing or wrong, or no secret is set to check it with")
-    try:
-        payload = json.loads(body)
-    except (ValueError, RecursionError):
-        raise Invalid("The body is not JSON") from None
-    if event := gateway.read_event(headers, body, payload):
-        with transaction.atomic():
-            PaymentEvent.objects.bulk_create([event], ignore_conflicts=True)
-
-
 MAX_POST_BYTES = 2**20
 
 
@@ -39,3 +25,16 @@ class PaymentEventsView(PublicAPIView):
             raise TooLarge(f"The request is larger than {MAX_POST_BYTES // 2**20} MB")
         receive_event(gateway, request.headers, body)
         return Response({"received": True})
+
+
+def receive_event(name: str, headers: Mapping[str, str], body: bytes) -> None:
+    gateway = configured().get(name)
+    if gateway is None or not gateway.is_signed(headers, body):
+        raise Unauthorized("The signature is missing or wrong, or no secret is set to check it with")
+    try:
+        payload = json.loads(body)
+    except (ValueError, RecursionError):
+        raise Invalid("The body is not JSON") from None
+    if event := gateway.read_event(headers, body, payload):
+        with transaction.atomic():  # SQLite's writers queue only for transactions.
+            PaymentEvent.objects.bulk_create([event], ignore_conflicts=True)

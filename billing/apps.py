@@ -6,7 +6,8 @@ class BillingConfig(AppConfig):
 
     def ready(self) -> None:
         from billing.actions import stop_charging
-        from billing.chores import handle_events, reconcile_due, release_usage, stop_late_payers
+        from billing.chores import handle_events, reconcile_due, release_usage
+        from billing.deleted_tenants import stop_late_payers
         from billing.quota_warnings import warn_of_quotas
         from jobs import chores
         from tenants.deletion import before_deletion

@@ -1,4 +1,7 @@
-"""The chores: act on stored events, and look at every account in turn in case its events were lost."""
+"""Chores that handle stored events, and check every account in turn in case its events were lost.
+
+Single writes are in `atomic()` because SQLite's writers queue only for transactions.
+"""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -6,17 +9,16 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from billing import notices
-from billing.gateways import configured, gateway_named
+from billing.gateways import configured
 from billing.gateways.base import NotListed
-from billing.models import Account, Customer, FormerCustomer, PaymentEvent, Subscription
+from billing.models import Account, FormerCustomer, PaymentEvent, Subscription
 from billing.reconcile import reconcile
 from jobs.alerts import report_all_clear, report_trouble
 from notifykit.core.errors import Refusal
 from tenants.models import Tenant, Usage
 
 RETRY = timedelta(minutes=2)
-AT_A_TIME = 200
+BATCH_SIZE = 200
 
 
 def handle_events() -> Iterator[None]:
@@ -24,7 +26,7 @@ def handle_events() -> Iterator[None]:
         return
     waiting = PaymentEvent.objects.filter(handled_at=None, due_at__lte=timezone.now()).order_by("due_at")
     by_tenant: dict[Tenant | None, list[int]] = {}
-    for event in waiting[:AT_A_TIME]:
+    for event in waiting[:BATCH_SIZE]:
         by_tenant.setdefault(tenant_of(event), []).append(event.id)
         with transaction.atomic():
             FormerCustomer.objects.filter(gateway=event.gateway, code=event.customer).update(due_at=timezone.now())
@@ -39,7 +41,7 @@ def handle_events() -> Iterator[None]:
 
 
 def tenant_of(event: PaymentEvent) -> Tenant | None:
-    """Customers are stored before their checkout, so an event that matches nobody is about some other sale."""
+    """Return the event's tenant. Customers are stored before checkout, so no match means some other sale."""
     if event.reference:
         tenants = Tenant.objects.filter(
             subscriptions__gateway=event.gateway, subscriptions__payments__reference=event.reference
@@ -50,17 +52,17 @@ def tenant_of(event: PaymentEvent) -> Tenant | None:
 
 
 def release_usage() -> None:
-    """No payment will come through a gateway that the operator has removed, so the calendar takes over again."""
+    """Let usage reset by the calendar again where no payment will come, as when the operator removed the gateway."""
     subscriptions = Subscription.objects.filter(state__in=Subscription.ENTITLED, gateway__in=configured())
-    held = Usage.objects.filter(paid=True).exclude(tenant__in=subscriptions.values("tenant"))
-    if held.exists():
+    frozen = Usage.objects.filter(paid=True).exclude(tenant__in=subscriptions.values("tenant"))
+    if frozen.exists():
         with transaction.atomic():
-            held.update(paid=False)
+            frozen.update(paid=False)
 
 
 def reconcile_due() -> Iterator[None]:
     due = Account.objects.filter(due_at__lte=timezone.now()).select_related("tenant").order_by("due_at")
-    for account in due[:AT_A_TIME]:
+    for account in due[:BATCH_SIZE]:
         with transaction.atomic():
             Account.objects.filter(pk=account.pk).update(due_at=timezone.now() + RETRY)
         try_to_reconcile(account.tenant)
@@ -69,7 +71,7 @@ def reconcile_due() -> Iterator[None]:
 
 
 def try_to_reconcile(tenant: Tenant) -> str:
-    """Gives what went wrong, if anything did."""
+    """Reconcile a tenant. If that fails, alert the operator and return the reason."""
     try:
         reconcile(tenant)
     except NotListed as refusal:
@@ -80,47 +82,3 @@ def try_to_reconcile(tenant: Tenant) -> str:
         report_trouble("billing", f"The subscription of {tenant} could not be checked. {refusal}")
         return str(refusal)
     return ""
-
-
-# A checkout can be paid after its tenant is deleted. The subscription is then stopped, and the operator told.
-
-SOON = timedelta(minutes=2)
-WATCHED_FOR = timedelta(days=30)  # After this, only an event prompts a look.
-
-
-@transaction.atomic
-def remember_open_checkouts(tenant: Tenant) -> None:
-    now = timezone.now()
-    for customer in tenant.customers.all():
-        unpaid = customer.subscriptions.filter(state=Subscription.State.PENDING)
-        if products := sorted({own.product for own in unpaid}):
-            facts = {"tenant_id": tenant.id, "number": customer.number, "products": products}
-            FormerCustomer.objects.update_or_create(
-                gateway=customer.gateway, code=customer.code, defaults={**facts, "left_at": now, "due_at": now}
-            )
-
-
-def stop_late_payers() -> Iterator[None]:
-    now = timezone.now()
-    due = FormerCustomer.objects.filter(due_at__lte=now, gateway__in=configured())
-    gone = due.exclude(tenant_id__in=Tenant.objects.filter(deleted_at=None).values("id"))
-    for former in gone.order_by("due_at")[:AT_A_TIME]:
-        age = now - former.left_at
-        next_look = now + max(SOON, age / 2) if age < WATCHED_FOR else None
-        try:
-            stop_subscriptions(former)
-        except Refusal as refusal:
-            report_trouble("billing", f"The open checkout of a deleted tenant could not be checked. {refusal}")
-            next_look = now + SOON
-        with transaction.atomic():  # An event that came meanwhile has moved the time, and keeps its turn.
-            FormerCustomer.objects.filter(id=former.id, due_at=former.due_at).update(due_at=next_look)
-        yield
-
-
-def stop_subscriptions(former: FormerCustomer) -> None:
-    gateway = gateway_named(former.gateway)
-    customer = Customer(tenant_id=former.tenant_id, code=former.code, number=former.number)
-    for code, product in gateway.renewing(customer).items():
-        if product in former.products:
-            notices.report_late_payment(gateway.label, code)
-            gateway.stop(Subscription(code=code), at_once=True)

@@ -22,7 +22,7 @@ class Account(models.Model):
 
 
 class Customer(models.Model):
-    """A tenant, as a gateway knows it. No two tenants share one, and another key may bring another."""
+    """A tenant's customer at a gateway. Tenants never share one, and a new gateway key may mean a new one."""
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="customers")
     gateway = models.CharField(max_length=20)
@@ -39,7 +39,7 @@ class Customer(models.Model):
 
 
 class FormerCustomer(models.Model):
-    """Outlives a tenant that left a checkout open, which can still be paid. It holds no name or address."""
+    """The customer of a deleted tenant whose open checkout can still be paid. It holds no name or address."""
 
     tenant_id = models.UUIDField()
     gateway = models.CharField(max_length=20)
@@ -57,10 +57,10 @@ class FormerCustomer(models.Model):
 
 
 class Subscription(models.Model):
-    """Made when a checkout starts, so that only what a tenant began here can ever give it a plan."""
+    """A subscription, stored when its checkout starts, so that only one that began here can grant a plan."""
 
     class State(models.TextChoices):
-        PENDING = "pending"  # Gives no plan, but may yet: unpaid, or paused.
+        PENDING = "pending"  # Unpaid or paused. It grants no plan yet.
         SCHEDULED = "scheduled"  # Takes over when another ends.
         ACTIVE = "active"
         CANCELLING = "cancelling"
@@ -82,10 +82,8 @@ class Subscription(models.Model):
     state = models.CharField(max_length=20, choices=State, default=State.PENDING)
     renews = models.BooleanField(default=False, help_text="The gateway will charge for it again.")
     starts_at = models.DateTimeField(null=True, help_text="The first charge, when it follows another subscription.")
-    wished = models.BooleanField(
-        default=False, help_text="It is to follow another, and the gateway has yet to make it."
-    )
-    asked_at = models.DateTimeField(null=True, help_text="When the gateway was last asked to make it.")
+    pending_change = models.BooleanField(default=False, help_text="A change of plan that the gateway has yet to make.")
+    requested_at = models.DateTimeField(null=True, help_text="When the gateway was last asked to make the change.")
     paid_twice = models.BooleanField(default=False, help_text="Another covers the same time, so a refund is owed.")
     period_start = models.DateTimeField(null=True, help_text="Of the last period that was paid.")
     paid_through = models.DateTimeField(null=True)
@@ -129,7 +127,7 @@ class Payment(models.Model):
 
 
 class PaymentEvent(models.Model):
-    """A prompt to reconcile. Its body holds card tokens, so only what finds the tenant is kept."""
+    """A gateway's webhook, which prompts a reconcile. Its body holds card tokens, so it is not kept."""
 
     gateway = models.CharField(max_length=20)
     key = models.CharField(max_length=64, help_text="The same for each delivery of one event.")

@@ -9,13 +9,14 @@ from jobs.alerts import report_trouble
 from tenants.models import Tenant
 from tenants.notices import notify_owners
 
-LAST_CALL = timedelta(days=2)
+REMIND_BEFORE = timedelta(days=2)
 
 
 def warn_of_failure(tenant: Tenant, subscription: Subscription) -> None:
+    """Email the owners when the grace period starts, and once more shortly before it ends."""
     if subscription.grace_until is None:
         return
-    due = 2 if timezone.now() >= subscription.grace_until - LAST_CALL else 1
+    due = 2 if timezone.now() >= subscription.grace_until - REMIND_BEFORE else 1
     if Subscription.objects.filter(id=subscription.id, warnings__lt=due).update(warnings=due):
         context = {"subscription": subscription, "reminder": subscription.warnings > 0}
         notify_owners(tenant, "billing/payment_failed_email.txt", context)
@@ -32,9 +33,12 @@ def report_paid_twice(tenant: Tenant, extra: Subscription) -> None:
     notify_owners(tenant, "billing/paid_twice_email.txt", {"subscription": extra, "payment": payment})
 
 
-def report_out_of_reach(own: Subscription) -> None:
-    text = f"The settings no longer reach {own.code or own.checkout}, which is {own}. It ends with its paid time."
-    report_trouble(f"out of reach {own.id}", f"{text} Restore them, or cancel it there: it may still be charged.")
+def report_unreachable(subscription: Subscription) -> None:
+    text = (
+        f"The settings no longer reach {subscription.code or subscription.checkout}, which is {subscription}. "
+        "It ends with its paid time. Restore them, or cancel it there: it may still be charged."
+    )
+    report_trouble(f"out of reach {subscription.id}", text)
 
 
 def report_late_payment(gateway: str, code: str) -> None:

@@ -1,4 +1,4 @@
-"""Emails owners as their quota runs out. It is a chore, so that accepting a job costs nothing more."""
+"""Email owners as their quota runs out. It is a chore, so that accepting a job costs nothing more."""
 
 from collections.abc import Iterator
 
@@ -21,27 +21,28 @@ def warn_of_quotas() -> Iterator[None]:
     in_use = Usage.objects.filter(running, used__gt=0, tenant__deleted_at=None)
     for usage in in_use.select_related("tenant__quotawarning"):
         limit = usage.tenant.limits.jobs_per_month
-        if limit is not None and (percent := reached(usage.used, limit)) > already_told(usage, limit):
+        if limit is not None and (percent := percent_reached(usage.used, limit)) > already_warned(usage, limit):
             warn(usage, limit, percent)
             yield
 
 
-def reached(used: int, limit: int) -> int:
+def percent_reached(used: int, limit: int) -> int:
     return max((percent for percent in PERCENTS if used * 100 >= limit * percent), default=0)
 
 
-def already_told(usage: Usage, limit: int) -> int:
-    """A warning lapses with its period, and as far as a larger quota has made it untrue."""
+def already_warned(usage: Usage, limit: int) -> int:
+    """Return the percentage that the owners were last warned of. A new period or a larger quota lowers it."""
     last: QuotaWarning | None = getattr(usage.tenant, "quotawarning", None)
     if last is None or last.period_start != usage.period_start:
         return 0
-    return min(last.percent, reached(last.used, limit))
+    return min(last.percent, percent_reached(last.used, limit))
 
 
 @transaction.atomic
 def warn(usage: Usage, limit: int, percent: int) -> None:
-    tenant, told = usage.tenant, {"period_start": usage.period_start, "percent": percent, "used": usage.used}
-    QuotaWarning.objects.update_or_create(tenant=tenant, defaults=told)
+    tenant = usage.tenant
+    warning = {"period_start": usage.period_start, "percent": percent, "used": usage.used}
+    QuotaWarning.objects.update_or_create(tenant=tenant, defaults=warning)
     can_upgrade = would_gain_by_paying(tenant)
     context = {
         "usage": usage,

@@ -1,4 +1,4 @@
-"""What a gateway's report means, and which of a tenant's subscriptions counts. Nothing here has an effect."""
+"""Pure functions that say what state a subscription is in, and which of a tenant's subscriptions counts."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
@@ -13,64 +13,64 @@ State = Subscription.State
 LEEWAY = timedelta(days=1)
 
 
-def failure_in(report: RemoteSubscription, now: datetime) -> datetime | None:
-    """A renewal that is simply missing has failed too, whatever the status says."""
-    missing = report.renews and report.paid_through and now > report.paid_through + LEEWAY
-    return report.failed_at or (report.paid_through if missing else None)
+def failure_in(remote: RemoteSubscription, now: datetime) -> datetime | None:
+    """Return when the renewal failed, if it did. A missing one has failed too, whatever the status says."""
+    missing = remote.renews and remote.paid_through and now > remote.paid_through + LEEWAY
+    return remote.failed_at or (remote.paid_through if missing else None)
 
 
-def state_of(report: RemoteSubscription, now: datetime) -> Subscription.State:
-    if report.over:
+def state_of(remote: RemoteSubscription, now: datetime) -> Subscription.State:
+    if remote.ended:
         return State.ENDED
-    if report.paid_through is None:
+    if remote.paid_through is None:
         return State.PENDING
-    if failed_at := failure_in(report, now):
-        return State.GRACE if report.renews and now < failed_at + GRACE else State.ENDED
-    if report.period_start is None and not report.renews:
+    if failed_at := failure_in(remote, now):
+        return State.GRACE if remote.renews and now < failed_at + GRACE else State.ENDED
+    if remote.period_start is None and not remote.renews:
         return State.ENDED
-    if report.period_start is None and now < report.paid_through - LEEWAY:
+    if remote.period_start is None and now < remote.paid_through - LEEWAY:
         return State.SCHEDULED
-    if report.renews:
+    if remote.renews:
         return State.ACTIVE
-    return State.CANCELLING if now < report.paid_through else State.ENDED
+    return State.CANCELLING if now < remote.paid_through else State.ENDED
 
 
 def best(subscriptions: Iterable[Subscription]) -> Subscription | None:
-    def merit(own: Subscription) -> tuple[bool, int, bool, bool, int]:
-        return own.state in (State.ACTIVE, State.CANCELLING), rank(own.plan), bool(own.period_start), own.renews, own.id
+    def merit(sub: Subscription) -> tuple[bool, int, bool, bool, int]:
+        return sub.state in (State.ACTIVE, State.CANCELLING), rank(sub.plan), bool(sub.period_start), sub.renews, sub.id
 
     return max(subscriptions, key=merit, default=None)
 
 
 def current(subscriptions: Sequence[Subscription]) -> Subscription | None:
-    """The one that gives the plan."""
-    return best(own for own in subscriptions if own.state in Subscription.ENTITLED)
+    """Return the subscription that decides the plan."""
+    return best(sub for sub in subscriptions if sub.state in Subscription.ENTITLED)
 
 
 def continuing(subscriptions: Sequence[Subscription]) -> Subscription | None:
-    """The one that may be charged again."""
+    """Return the subscription that may be charged again."""
     if current(subscriptions) is None:
         return None
-    return best(own for own in subscriptions if own.renews and own.state not in (State.PENDING, State.ENDED))
+    return best(sub for sub in subscriptions if sub.renews and sub.state not in (State.PENDING, State.ENDED))
 
 
 def surplus(subscriptions: Sequence[Subscription]) -> list[Subscription]:
-    """Those that would be charged for nothing: replaced, refunded or out of grace."""
+    """Return those that would be charged for nothing, being replaced, refunded or out of grace."""
     kept = continuing(subscriptions)
-    return [own for own in subscriptions if own.renews and own != kept and own.state != State.PENDING]
+    return [sub for sub in subscriptions if sub.renews and sub != kept and sub.state != State.PENDING]
 
 
 def paid_twice(subscriptions: Sequence[Subscription]) -> list[Subscription]:
-    """Checkouts that bought time which another covers, and that nobody has been told of. An upgrade is not one."""
-    bought = [own for own in subscriptions if own.checkout and own.state in (State.ACTIVE, State.CANCELLING)]
-    replaced = {own.replaces_id for own in subscriptions if own.period_start}
-    rivals = [own for own in bought if own.id not in replaced and not own.paid_twice]
-    return [own for own in rivals if own != best(rivals)]
+    """Return the checkouts, not yet reported, that bought time which another covers. An upgrade is not one."""
+    bought = [sub for sub in subscriptions if sub.checkout and sub.state in (State.ACTIVE, State.CANCELLING)]
+    replaced = {sub.replaces_id for sub in subscriptions if sub.period_start}
+    rivals = [sub for sub in bought if sub.id not in replaced and not sub.paid_twice]
+    return [sub for sub in rivals if sub != best(rivals)]
 
 
-def wish_stands(wish: Subscription, subscriptions: Sequence[Subscription], now: datetime) -> bool:
-    """It falls when what it was to follow is replaced, refunded or unpaid. An outage may carry it past the end."""
-    if present := current(subscriptions):
-        return present.id == wish.replaces_id and present.state != State.GRACE
-    end = next(own.paid_through for own in subscriptions if own.id == wish.replaces_id)
-    return end is not None and end <= now < end + GRACE
+def change_still_applies(change: Subscription, subscriptions: Sequence[Subscription], now: datetime) -> bool:
+    """Return False if the subscription that a pending change follows has been replaced, refunded or left unpaid."""
+    if active := current(subscriptions):
+        return active.id == change.replaces_id and active.state != State.GRACE
+    end = next(sub.paid_through for sub in subscriptions if sub.id == change.replaces_id)
+    return end is not None and end <= now < end + GRACE  # An outage may have delayed it past the end.

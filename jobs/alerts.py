@@ -1,9 +1,8 @@
-"""Tell the operator's Slack. An alert is stored with the change that caused it, and posted by a chore."""
+"""Alerts for the operator's Slack. An alert is stored with the change that caused it, and posted by a chore."""
 
 import html
-import json
 import logging
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 
@@ -13,7 +12,7 @@ from django.db.models import Max, Min, Sum
 from django.utils import timezone
 
 from jobs.models import Alert, Incident, Job
-from notifykit.core.net import http
+from notifykit.core.net.services import CallFailed, call_json
 from tenants.lifecycle import cached_tenant
 
 # A burst is posted once it has been quiet for a moment, or has gone on this long.
@@ -32,35 +31,38 @@ def alert(subject: str, detail: str = "", count: int = 1) -> None:
 
 
 def alert_failures(jobs: Sequence[Job]) -> None:
-    causes = {job: (job.tenant_id, job.channel, job.error_code) for job in jobs if is_worth_an_alert(job)}
-    counts = Counter(causes.values())
-    for cause, job in {cause: job for job, cause in causes.items()}.items():
-        subject = f"Failed {job.channel} for {cached_tenant(job.tenant_id)} ({job.error_code})"
-        alert(subject, f"job {job.id}: {job.error_message}", counts[cause])
-
-
-def is_worth_an_alert(job: Job) -> bool:
-    return not job.test and job.error_code not in EXPECTED_FAILURES
+    """Store one alert for each tenant, channel and error among these failed jobs."""
+    by_cause = defaultdict(list)
+    for job in jobs:
+        if not job.test and job.error_code not in EXPECTED_FAILURES:
+            by_cause[job.tenant_id, job.channel, job.error_code].append(job)
+    for (tenant_id, channel, code), failed in by_cause.items():
+        subject = f"Failed {channel} for {cached_tenant(tenant_id)} ({code})"
+        alert(subject, f"job {failed[-1].id}: {failed[-1].error_message}", len(failed))
 
 
 @transaction.atomic
 def report_trouble(name: str, text: str) -> None:
-    """Alerts once, however many workers report it and however long it lasts."""
-    if Incident.objects.update_or_create(name=name, defaults={"seen_at": timezone.now()})[1]:
+    """Log an incident and alert the operator once, however many workers report it and however long it lasts."""
+    _, created = Incident.objects.update_or_create(name=name, defaults={"seen_at": timezone.now()})
+    if created:
         logger.warning("%s", text)
         alert(text)
 
 
 def report_all_clear(name: str, text: str, *, quiet_for: timedelta = timedelta()) -> None:
-    over = Incident.objects.filter(name=name, seen_at__lte=timezone.now() - quiet_for)
-    if over.exists():
+    """Close an incident that has not been reported for `quiet_for`, and say so once."""
+    resolved = Incident.objects.filter(name=name, seen_at__lte=timezone.now() - quiet_for)
+    if resolved.exists():
         with transaction.atomic():
-            if over.delete()[0]:
+            deleted, _ = resolved.delete()
+            if deleted:
                 logger.info("%s", text)
                 alert(text)
 
 
 def post_alerts() -> timedelta | None:
+    """Post the waiting alerts as one message. If that fails, return when to retry."""
     now = timezone.now()
     span = Alert.objects.aggregate(oldest=Min("created_at"), newest=Max("created_at"))
     if not settings.SLACK_WEBHOOK_URL or span["oldest"] is None:
@@ -68,15 +70,16 @@ def post_alerts() -> timedelta | None:
     if now - span["newest"] < QUIET and now - span["oldest"] < LONGEST_WAIT:
         return None
     ids = list(Alert.objects.order_by("id").values_list("id", flat=True)[:10_000])
-    if problem := post(fold(ids)):
-        logger.warning("Alerts are waiting, because NOTIFYKIT_SLACK_WEBHOOK_URL does not take them: %s", problem)
+    problem = post(summarise(ids))
+    if problem:
+        logger.warning("Alerts are waiting, because NOTIFYKIT_SLACK_WEBHOOK_URL does not accept them: %s", problem)
         return RETRY
-    with transaction.atomic():
+    with transaction.atomic():  # SQLite's writers queue only for transactions.
         Alert.objects.filter(id__in=ids).delete()
     return None
 
 
-def fold(ids: Sequence[int]) -> str:
+def summarise(ids: Sequence[int]) -> str:
     groups = Alert.objects.filter(id__in=ids).values("subject").annotate(total=Sum("count"), last=Max("id"))
     ordered = list(groups.order_by("last"))
     shown, rest = ordered[:MAX_LINES], ordered[MAX_LINES:]
@@ -94,11 +97,10 @@ def line_for(subject: str, count: int, detail: str) -> str:
 
 
 def post(text: str) -> str | None:
-    """Gives what went wrong, if anything did."""
-    body = json.dumps({"text": html.escape(text, quote=False), "mrkdwn": False, "unfurl_links": False}).encode()
-    headers = {"Content-Type": "application/json"}
+    """Post a message to Slack, and return what went wrong, if anything did."""
+    message = {"text": html.escape(text, quote=False), "mrkdwn": False, "unfurl_links": False}
     try:
-        reply = http.request("POST", settings.SLACK_WEBHOOK_URL, headers=headers, body=body, guarded=False)
-    except (http.ConnectFailed, http.ReplyLost) as error:
+        status, _ = call_json("POST", settings.SLACK_WEBHOOK_URL, message, timeout=settings.SEND_TIMEOUT_SECONDS)
+    except CallFailed as error:
         return str(error)
-    return None if reply.status == 200 else f"it answered {reply.status}"
+    return None if status == 200 else f"it answered {status}"

@@ -264,5 +264,6 @@ LOGGING = {
         **{name: {"level": LOG_LEVEL} for name in OWN_LOGGERS},
         "django": {"handlers": [], "level": "ERROR"},  # Its warnings are one line for each 4xx.
         "django.request": {"filters": ["no_503"]},
+        "urllib3": {"level": "ERROR"},  # Its warnings quote the URL, and Slack's is a secret.
     },
 }

@@ -18,17 +18,17 @@ from operations.kinds import Kind, Run, Steps
 from operations.storing import unfinished, unseal
 from tenants.models import ApiKey, Tenant
 
-TIMES = ("since", "until")
+TIME_FILTERS = ("since", "until")
 
 
-def retry_run(sender: Caller, filters: Fields) -> Run:
+def retry_run(caller: Caller, filters: Fields) -> Run:
     """Return the input of `RETRY`, for the filters of `search_jobs`."""
-    times = {name: filters[name].isoformat() for name in TIMES if name in filters}
-    return Run(sender.tenant, {**filters, **times}, test=sender.test)
+    times = {name: filters[name].isoformat() for name in TIME_FILTERS if name in filters}
+    return Run(caller.tenant, {**filters, **times}, test=caller.test)
 
 
 def matching(run: Run) -> QuerySet[Job]:
-    times = {name: datetime.fromisoformat(run.fields[name]) for name in TIMES if name in run.fields}
+    times = {name: datetime.fromisoformat(run.fields[name]) for name in TIME_FILTERS if name in run.fields}
     return safe_to_retry(search_jobs(Caller(run.tenant, run.test), run.fields | times))
 
 
@@ -42,7 +42,7 @@ def retry_matching(run: Run) -> Steps[Fields]:
 
 
 def retry_each(run: Run, jobs: QuerySet[Job]) -> Steps[Fields]:
-    """Retry each of these jobs once. One that has failed since the request, for the first time or again, is left."""
+    """Retry each of these jobs once. One that has failed since the request, for the first time or again, is skipped."""
     jobs = jobs.exclude(finished_at__gt=run.asked_at)
     run.enter("retrying", jobs.count)
     count, after = run.checkpoint.get("count", 0), run.checkpoint.get("after")

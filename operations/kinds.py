@@ -58,7 +58,7 @@ class Kind:
     scope: str = ApiKey.Scope.FULL
     # Runs in the request, in the transaction that stores the operation, for what must take effect at once.
     begin: Callable[[Run], None] | None = None
-    # Takes the checkpoint of an operation that has failed, and cleans up after it.
+    # Cleans up after an operation that has failed, given its checkpoint.
     abandon: Callable[[Fields], None] | None = None
 
 

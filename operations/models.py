@@ -46,7 +46,7 @@ class Operation(models.Model):
 
     @property
     def shown_total(self) -> int | None:
-        """Never less than `done`, because more may have turned up since it was counted."""
+        """Return the total, but never less than `done`: more items may have appeared since they were counted."""
         return self.total and max(self.total, self.done)
 
     @property
@@ -55,7 +55,7 @@ class Operation(models.Model):
 
 
 class Input(models.Model):
-    """What an unfinished operation was given. It is kept apart, because SQLite rewrites a whole row to update it."""
+    """An unfinished operation's input. It has its own table because SQLite rewrites a whole row to update it."""
 
     operation = models.OneToOneField(Operation, models.CASCADE, primary_key=True)
     sealed = models.BinaryField(help_text="Encrypted: a line of JSON, and then the file, if there is one.")

@@ -1,6 +1,6 @@
-"""A worker's operations share one thread, so that however many there are, sending keeps its share of the process.
+"""Run a worker's operations. They share one thread, so that however many there are, sending keeps its share.
 
-Tenants take turns at it. Each operation is held under a lease, which every saved checkpoint checks.
+Tenants take turns on that thread. Each operation is held under a lease, which every saved checkpoint checks.
 """
 
 import logging
@@ -24,7 +24,7 @@ from operations.models import Input, Operation
 from operations.storing import fail, finish, read_input, seal, still_held, unfinished, unseal
 
 TURN_SECONDS = 0.1
-LOOK_SECONDS = 0.5
+CLAIM_SECONDS = 0.5
 SAVE_SECONDS = 1
 MAX_LOST_LEASES = 5
 # A file stays in memory while it is read, so a worker takes only a few large ones, and one from each tenant.
@@ -39,7 +39,7 @@ class LeaseLost(Exception):
 
 
 def lease_seconds() -> float:
-    """Return a shorter lease than a job's: losing one repeats nothing, and somebody may be watching the bar."""
+    """Return a shorter lease than a job's: losing one repeats nothing, and somebody may be watching its progress."""
     return float(settings.LEASE_SECONDS / 3)
 
 
@@ -90,8 +90,8 @@ def perform(operation: Operation) -> Steps[None]:
         if operation.lost_leases >= MAX_LOST_LEASES:
             raise Unexpected(f"Its worker was lost {MAX_LOST_LEASES} times in a row. The server's log may say why.")
         run.fields, run.file = read_input(operation)
-        run.save()  # If an erasure took the input away since the claim, this raises.
-        result = yield from saving(run, KINDS[operation.kind].work(run))
+        run.save()  # If an erasure removed the input since the claim, this raises.
+        result = yield from with_saves(run, KINDS[operation.kind].work(run))
     except LeaseLost:
         return
     except Refusal as refusal:
@@ -105,8 +105,8 @@ def perform(operation: Operation) -> Steps[None]:
         finish(operation, Operation.Status.COMPLETED, result, stage=run.stage, done=run.done, total=run.done)
 
 
-def saving(run: LeasedRun, steps: Steps[Fields]) -> Steps[Fields]:
-    """Pass on the steps, and save the progress of those that have not lately saved it themselves."""
+def with_saves(run: LeasedRun, steps: Steps[Fields]) -> Steps[Fields]:
+    """Run the steps, and save their progress whenever they have not done so for `SAVE_SECONDS`."""
     while True:
         try:
             next(steps)
@@ -119,16 +119,17 @@ def saving(run: LeasedRun, steps: Steps[Fields]) -> Steps[Fields]:
 
 
 class Runner:
+    """The operations that this worker has leased, in the order of their turns."""
+
     def __init__(self) -> None:
-        # Next in line first.
         self.held: list[tuple[Operation, Steps[None]]] = []
-        # When each tenant was last given room for a large one.
+        # When each tenant was last given room for a large operation.
         self.had_room_at: dict[UUID, float] = {}
 
     def claim(self) -> None:
         """Lease the operations that nobody holds, and put them at the front of the line."""
         free = unfinished().filter(Q(lease=None) | Q(lease_until__lt=timezone.now()))
-        new = 0
+        claimed = 0
         waiting = free.order_by("id").values_list("id", "tenant", "size")
         for operation_id, tenant_id, size in sorted(waiting, key=lambda row: self.had_room_at.get(row[1], 0)):
             if size >= LARGE_BYTES and not self.has_room_for_large(tenant_id):
@@ -141,8 +142,8 @@ class Runner:
                 operation.status, operation.lease_until = Operation.Status.PROCESSING, lease_end()
                 operation.lease = uuid4()
                 operation.save(update_fields=["status", "lease", "lease_until", "lost_leases"])
-            self.held.insert(new, (operation, perform(operation)))
-            new += 1
+            self.held.insert(claimed, (operation, perform(operation)))
+            claimed += 1
             if size >= LARGE_BYTES:
                 self.had_room_at[tenant_id] = time.monotonic()
 
@@ -151,20 +152,20 @@ class Runner:
         return len(tenants) < MAX_LARGE and tenant_id not in tenants
 
     def take_turn(self) -> None:
-        """Work on the first operation for a moment. Then all of its tenant's go to the back of the line."""
+        """Work on the first operation for a moment. Then move all of its tenant's to the back of the line."""
         first = operation, steps = self.held[0]
-        until, going_on = time.monotonic() + TURN_SECONDS, []
+        until, requeued = time.monotonic() + TURN_SECONDS, []
         for _ in steps:
             if time.monotonic() >= until:
-                going_on = [first]
+                requeued = [first]
                 break
         rest = sorted(self.held[1:], key=lambda held: held[0].tenant_id == operation.tenant_id)
-        self.held = rest + going_on
+        self.held = rest + requeued
 
     def change_leases(self, **change: object) -> None:
         leases = {operation.id: operation.lease for operation, _ in list(self.held)}
         if leases:
-            with transaction.atomic():
+            with transaction.atomic():  # SQLite's writers queue only for transactions.
                 Operation.objects.filter(id__in=leases, lease__in=leases.values()).update(**change)
 
     def renew(self) -> None:
@@ -175,19 +176,19 @@ def run_operations() -> Steps[None]:
     """Run operations until this worker holds none and can claim none. Yields after each turn."""
     runner = Runner()
     # In a thread of its own, so that one slow query does not lose the leases.
-    keeper = Loop("operation leases", runner.renew, pause=lease_seconds() / 4)
-    keeper.start()
+    renewer = Loop("operation leases", runner.renew, pause=lease_seconds() / 4)
+    renewer.start()
     try:
-        looked_at = 0.0
+        claimed_at = 0.0
         while True:
-            if not runner.held or time.monotonic() - looked_at >= LOOK_SECONDS:
+            if not runner.held or time.monotonic() - claimed_at >= CLAIM_SECONDS:
                 runner.claim()
-                looked_at = time.monotonic()
+                claimed_at = time.monotonic()
             if not runner.held:
                 return
             runner.take_turn()
             yield
     finally:
-        keeper.stopping.set()
-        keeper.join()
+        renewer.stopping.set()
+        renewer.join()
         runner.change_leases(lease=None, lease_until=None)  # So that the next worker need not wait for them.

@@ -25,18 +25,23 @@ from tenants.models import Tenant
 RUNNER = "operations"  # The name of the chore that runs them.
 MAX_UNFINISHED = 10
 MAX_BYTES = 100 * 2**20
-KEPT = timedelta(hours=24)
+KEPT_FOR = timedelta(hours=24)
 PURGE_SECONDS = 3600
 
 
 def submit(kind: Kind, run: Run, *, subject: str = "", key: str = "", form: str = "") -> tuple[Operation, bool]:
-    """Store an operation for a worker. Returns it, and False if it is that of an earlier request.
+    """Store an operation for a worker. Returns it and whether it is new, as `get_or_create` does.
 
     `key` is an `Idempotency-Key`. `form` is a form's token, which may come again with other values.
     """
     plain = json.dumps(run.fields, ensure_ascii=False, sort_keys=True).encode() + b"\n" + run.file
     request_hash = hashed(f"{kind.name} {hashlib.sha256(plain).hexdigest()}", secret=key or None)
-    key = hashed_key(key) if key else hashed(f"form {form} {request_hash}") if form else uuid4().hex
+    if key:
+        key = hashed_key(key)
+    elif form:
+        key = hashed(f"form {form} {request_hash}")
+    else:
+        key = uuid4().hex
     operation = Operation(
         tenant=run.tenant,
         test=run.test,
@@ -47,10 +52,10 @@ def submit(kind: Kind, run: Run, *, subject: str = "", key: str = "", form: str 
         size=len(plain),
         created_at=run.asked_at,
     )
-    given = Input(operation=operation)
-    given.sealed = encrypt(plain, owner=given.owner)
+    stored_input = Input(operation=operation)
+    stored_input.sealed = encrypt(plain, owner=stored_input.owner)
     with transaction.atomic():
-        lock_tenant_row(run.tenant.id)  # One request at a time counts the rest.
+        lock_tenant_row(run.tenant.id)  # So that two requests cannot both take the last room.
         if first := Operation.objects.filter(tenant=run.tenant, test=run.test, key=key).first():
             if first.request_hash != request_hash:
                 message = "was already used for a different request"
@@ -61,7 +66,7 @@ def submit(kind: Kind, run: Run, *, subject: str = "", key: str = "", form: str 
             kind.begin(run)
         operation.sealed = seal(operation, run.checkpoint)
         operation.save(force_insert=True)
-        given.save(force_insert=True)
+        stored_input.save(force_insert=True)
         chores.wake(RUNNER)
     return operation, True
 
@@ -77,7 +82,8 @@ def hashed_key(key: str) -> str:
 def hashed(text: str, *, secret: str | None = None) -> str:
     """Return a keyed hash, because a plain one of an address could be guessed.
 
-    The secret is `SECRET_KEY` by default. An idempotency key, which is not stored, serves as one that outlasts it.
+    The secret is `SECRET_KEY` by default. An idempotency key is never stored, so it is its own secret, and its hash
+    survives a change of `SECRET_KEY`.
     """
     key = None if secret is None else secret.encode(errors="replace")
     return salted_hmac("operations", text.encode(errors="replace"), key, algorithm="sha256").hexdigest()
@@ -85,18 +91,18 @@ def hashed(text: str, *, secret: str | None = None) -> str:
 
 def check_room(new: Operation, *, has_file: bool) -> None:
     """Raise `RateLimited` if the tenant has too much waiting. Uploads cannot use up the room for cancelling."""
-    own = Operation.objects.filter(tenant=new.tenant_id, test=new.test)
-    if own.filter(UNFINISHED, kind=new.kind).count() >= MAX_UNFINISHED:
+    operations = Operation.objects.filter(tenant=new.tenant_id, test=new.test)
+    if operations.filter(UNFINISHED, kind=new.kind).count() >= MAX_UNFINISHED:
         message = f"{MAX_UNFINISHED} operations of this kind have yet to finish. Try again when one has"
         raise RateLimited(message, code="too_many_operations", retryAfter=10)
     if has_file:
-        make_room(own, new.size)
+        make_room(operations, new.size)
 
 
-def make_room(own: QuerySet[Operation], size: int) -> None:
+def make_room(operations: QuerySet[Operation], size: int) -> None:
     """Delete the oldest finished dry runs until a file fits. If that is not enough, delete none and raise."""
-    excess = own.aggregate(held=Sum("size", default=0))["held"] + size - MAX_BYTES
-    dry_runs = own.exclude(UNFINISHED).filter(kind__endswith="_dry_run")
+    excess = operations.aggregate(held=Sum("size", default=0))["held"] + size - MAX_BYTES
+    dry_runs = operations.exclude(UNFINISHED).filter(kind__endswith="_dry_run")
     to_delete = []
     for operation_id, held in dry_runs.order_by("finished_at").values_list("id", "size"):
         if excess <= 0:
@@ -105,18 +111,18 @@ def make_room(own: QuerySet[Operation], size: int) -> None:
         excess -= held
     if excess > 0:
         message = f"Waiting files and stored results would take more than {MAX_BYTES // 2**20} MB. Try again later"
-        wait = seconds_until_freed(own.exclude(id__in=to_delete), excess)
+        wait = seconds_until_freed(operations.exclude(id__in=to_delete), excess)
         raise RateLimited(message, code="too_many_operations", retryAfter=wait)
-    own.filter(id__in=to_delete).only("id").delete()
+    operations.filter(id__in=to_delete).only("id").delete()
 
 
-def seconds_until_freed(own: QuerySet[Operation], size: int) -> int:
+def seconds_until_freed(operations: QuerySet[Operation], size: int) -> int:
     """Return how long it takes for this many bytes to be freed. Files go soon, and results when they are purged."""
-    size -= own.filter(UNFINISHED).aggregate(held=Sum("size", default=0))["held"]
+    size -= operations.filter(UNFINISHED).aggregate(held=Sum("size", default=0))["held"]
     wait = 30
-    for finished_at, held in own.exclude(UNFINISHED).order_by("finished_at").values_list("finished_at", "size"):
+    for finished_at, held in operations.exclude(UNFINISHED).order_by("finished_at").values_list("finished_at", "size"):
         if size > 0 and finished_at:
-            wait = max(wait, int((finished_at + KEPT - timezone.now()).total_seconds()) + PURGE_SECONDS)
+            wait = max(wait, int((finished_at + KEPT_FOR - timezone.now()).total_seconds()) + PURGE_SECONDS)
             size -= held
     return wait
 
@@ -126,18 +132,18 @@ def seal(operation: Operation, document: Fields) -> bytes:
 
 
 def unseal(operation: Operation) -> Fields:
-    """Return its checkpoint or, once it has finished, its result or error."""
+    """Return an operation's checkpoint or, once it has finished, its result or error."""
     document: Fields = json.loads(decrypt(operation.sealed, owner=operation.owner))
     return document
 
 
 def read_input(operation: Operation) -> tuple[Fields, bytes]:
-    """Return its fields and its file, which are empty once they have been dropped."""
-    given = Input.objects.filter(operation=operation).first()
-    if given is None:
+    """Return an operation's fields and its file, which are empty once they have been dropped."""
+    stored_input = Input.objects.filter(operation=operation).first()
+    if stored_input is None:
         return {}, b""
-    given.operation = operation
-    fields, _, file = decrypt(given.sealed, owner=given.owner).partition(b"\n")
+    stored_input.operation = operation
+    fields, _, file = decrypt(stored_input.sealed, owner=stored_input.owner).partition(b"\n")
     return json.loads(fields), file
 
 
@@ -166,7 +172,7 @@ def finish(operation: Operation, status: str, outcome: Fields, **progress: objec
 
 
 def fail(operation: Operation, refusal: Refusal, checkpoint: Fields) -> None:
-    """End it with the error that the request would have had."""
+    """End an operation with the error that the request would have had."""
     body = json.loads(error_response(refusal).content)
     error = {name: value for name, value in body.items() if name not in ("success", "timestamp")}
     abandon = KINDS[operation.kind].abandon
@@ -176,4 +182,4 @@ def fail(operation: Operation, refusal: Refusal, checkpoint: Fields) -> None:
 
 
 def purge_operations() -> Iterator[None]:
-    return delete_in_batches(Operation.objects.filter(finished_at__lt=timezone.now() - KEPT))
+    return delete_in_batches(Operation.objects.filter(finished_at__lt=timezone.now() - KEPT_FOR))

@@ -1,3 +1,5 @@
+"""Users and API keys in the console."""
+
 from typing import Any
 
 from django.contrib import admin
@@ -27,11 +29,11 @@ class UserAdmin(ReadOnly, admin.ModelAdmin[User]):
     inlines = (MemberInline,)
 
     def has_change_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
-        """Nobody changes their own account here, so the last operator cannot be locked out."""
+        # Nobody changes their own account here, so the last operator cannot be locked out.
         return request.user.is_superuser and obj != request.user
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
-        """Django lets a list be filtered by any column, which would spell out a hash letter by letter."""
+        # Django lets a list be filtered by any column, which would reveal a password's hash letter by letter.
         return lookup in ("is_active__exact", "is_staff__exact")
 
     def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
@@ -63,7 +65,7 @@ class ApiKeyAdmin(ReadOnly, admin.ModelAdmin[ApiKey]):
 
 
 def changes_in(form: Any) -> str:
-    """For the log. Django's own message names the fields, but not their values."""
+    """Describe a form's changes for the log. Django's own message names the fields, but not their values."""
 
     def shown(value: object) -> object:
         return "empty" if value is None else value

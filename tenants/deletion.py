@@ -1,4 +1,4 @@
-"""Deleting a tenant shuts it at once. Its data is then erased a batch at a time, whichever app holds it."""
+"""Deleting a tenant disables it at once. Its data is then erased a batch at a time, whichever app holds it."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,10 +15,10 @@ from tenants.models import Tenant, Usage, User
 from tenants.plans import FREE
 
 # Other apps add functions here, to act first or to object by raising a Refusal. They are called outside any
-# transaction, so they may use the network, and again if the owner has to try again.
+# transaction, so they may use the network, and again if the owner retries.
 before_deletion: list[Callable[[Tenant], None]] = []
 
-BELONGING = (models.CASCADE, models.PROTECT, models.RESTRICT)
+OWNED = (models.CASCADE, models.PROTECT, models.RESTRICT)
 
 
 def delete_tenant(tenant: Tenant) -> None:
@@ -33,23 +33,24 @@ def delete_tenant(tenant: Tenant) -> None:
         tenant.keys.filter(revoked_at=None).update(revoked_at=now)
         tenant.members.all().delete()
         tenant.invitations.all().delete()
+        # Deleting a free tenant and creating another must not bring a new quota.
         if usage := Usage.objects.filter(tenant=tenant, tenant__plan=FREE.name, used__gt=0).first():
             User.objects.filter(created_tenants=tenant).update(quota_spent_until=usage.period_end)
     forget_cached()
 
 
-def erase(rows: QuerySet[Any], above: tuple[type[models.Model], ...] = ()) -> Iterator[None]:
+def erase(rows: QuerySet[Any], ancestors: tuple[type[models.Model], ...] = ()) -> Iterator[None]:
     """Delete the rows, and before them all that belongs to them, so that no cascade makes a transaction large."""
-    above = (*above, rows.model)
+    ancestors = (*ancestors, rows.model)
     relations = [
         field
         for field in rows.model._meta.get_fields(include_hidden=True)
-        if isinstance(field, models.ManyToOneRel) and field.on_delete in BELONGING and field.related_model not in above
+        if isinstance(field, models.ManyToOneRel) and field.on_delete in OWNED and field.related_model not in ancestors
     ]
     for ids in batches_of_ids(rows):
         for relation in relations:
-            belonging = relation.field.model._base_manager.filter(**{f"{relation.field.name}__pk__in": ids})
-            yield from erase(belonging, above)
-        with transaction.atomic():
+            children = relation.field.model._base_manager.filter(**{f"{relation.field.name}__pk__in": ids})
+            yield from erase(children, ancestors)
+        with transaction.atomic():  # SQLite's writers queue only for transactions.
             rows.filter(pk__in=ids).delete()
         yield

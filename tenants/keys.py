@@ -20,7 +20,7 @@ LAST_USED_PRECISION = timedelta(minutes=1)
 
 
 def create_key(tenant: Tenant, name: str = "Default", scope: str = "full", test: bool = False) -> tuple[ApiKey, str]:
-    """Gives the key's text too, for the one time that it is shown."""
+    """Return a new key and its text, which is not stored and can be shown only now."""
     prefix = "nh_test_" if test else "nh_"
     text = prefix + secrets.token_hex(32)
     key = ApiKey.objects.create(
@@ -62,7 +62,8 @@ def find_key(digest: str) -> ApiKey:
     key, now = keys[0], timezone.now()
     key.tenant = tenant
     if key.last_used_at is None or now - key.last_used_at > LAST_USED_PRECISION:
-        with suppress(OperationalError), transaction.atomic():  # A full disk must not refuse a call that only reads.
+        # A full disk must not fail a call that only reads. SQLite's writers queue only for transactions.
+        with suppress(OperationalError), transaction.atomic():
             update(ApiKey, [key.id], last_used_at=now)
     return key
 

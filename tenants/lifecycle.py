@@ -1,3 +1,5 @@
+"""Creating, reading, locking and changing a tenant."""
+
 from datetime import timedelta
 from uuid import UUID
 
@@ -15,7 +17,20 @@ from tenants.plans import FREE, UNLIMITED, rank
 
 CACHE_SECONDS = 1
 PLATFORM_ID = UUID(int=1)
-HISTORY_OUTLASTS_A_DOWNGRADE = timedelta(days=30)
+HISTORY_KEPT_AFTER_DOWNGRADE = timedelta(days=30)
+
+
+def lock_tenant(tenant: Tenant) -> None:
+    """Lock the tenant until the transaction ends. Raises `NotFound` if it has been deleted."""
+    stored = lock_tenant_row(tenant.id)
+    if stored is None or stored.deleted_at:
+        raise NotFound("This tenant has been deleted.")
+
+
+def lock_tenant_row(tenant_id: UUID) -> Tenant | None:
+    """Lock a tenant, even a deleted one, and return a fresh copy. Returns None once its row has been erased."""
+    # `no_key` lets other transactions go on inserting rows that refer to the tenant, such as jobs.
+    return Tenant.objects.select_for_update(no_key=True).filter(id=tenant_id).first()
 
 
 def clean_name(text: str) -> str:
@@ -38,29 +53,29 @@ def create_tenant(name: str, plan: str = "unlimited", owner: User | None = None)
     return tenant
 
 
-@transaction.atomic
+@transaction.atomic  # Even for one write, because SQLite's writers queue only for transactions.
 def rename_tenant(tenant: Tenant, name: str) -> None:
     Tenant.objects.filter(id=tenant.id).update(name=clean_name(name))
 
 
 @transaction.atomic
 def set_plan(tenant: Tenant, plan: str, *, granted: bool = False) -> None:
-    """Every change of plan comes this way. `granted` says that it is the operator's gift."""
+    """Change a tenant's plan; nothing else may. `granted` means that the operator chose it, not billing."""
     lock_tenant_row(tenant.id)
     old_plan, kept_until = Tenant.objects.values_list("plan", "history_kept_until").get(id=tenant.id)
     if rank(plan) < rank(old_plan):
-        kept_until = timezone.now() + HISTORY_OUTLASTS_A_DOWNGRADE
+        kept_until = timezone.now() + HISTORY_KEPT_AFTER_DOWNGRADE
     Tenant.objects.filter(id=tenant.id).update(plan=plan, plan_granted=granted, history_kept_until=kept_until)
     if granted or plan == FREE.name:
         Usage.objects.filter(tenant=tenant).update(paid=False)
     tenant.plan, tenant.plan_granted, tenant.history_kept_until = plan, granted, kept_until
-    vars(tenant).pop("limits", None)
+    vars(tenant).pop("limits", None)  # It is a cached property.
     transaction.on_commit(cached_tenant.cache_clear)
 
 
 @transaction.atomic
 def platform() -> Tenant:
-    """The tenant that sends NotifyKit's own mail."""
+    """Return, and first create if need be, the tenant that sends NotifyKit's own mail."""
     defaults = {"name": "Platform", "plan": "unlimited", "plan_granted": True, "is_platform": True, "content_days": 0}
     tenant, created = Tenant.objects.get_or_create(id=PLATFORM_ID, defaults=defaults)
     if created:
@@ -78,10 +93,8 @@ def cached_tenant(tenant_id: UUID) -> Tenant | None:
     return read_tenant(tenant_id)
 
 
-# Tenants that users create for themselves. Each user gets one free quota, however they come by a new tenant.
-
-
 def obstacle_to_creating(user: User) -> str | None:
+    """Return why this user may not create a tenant, or None. Each user gets only one free quota."""
     if user.is_superuser:
         return None
     if not settings.SIGNUP_OPEN:
@@ -100,16 +113,3 @@ def create_own_tenant(user: User, name: str) -> Tenant:
     if obstacle := obstacle_to_creating(user):
         raise Forbidden(obstacle)
     return create_tenant(name, plan=(UNLIMITED if user.is_superuser else FREE).name, owner=user)
-
-
-def lock_tenant(tenant: Tenant) -> None:
-    """Lock the tenant until the transaction ends. Raises `NotFound` if it has been deleted."""
-    stored = lock_tenant_row(tenant.id)
-    if stored is None or stored.deleted_at:
-        raise NotFound("This tenant has been deleted.")
-
-
-def lock_tenant_row(tenant_id: UUID) -> Tenant | None:
-    """Lock a tenant, even a deleted one, and return a fresh copy. Returns None once its row has been erased."""
-    # `no_key` lets other transactions go on inserting rows that refer to the tenant, such as jobs.
-    return Tenant.objects.select_for_update(no_key=True).filter(id=tenant_id).first()

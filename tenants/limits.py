@@ -1,4 +1,4 @@
-"""Rate limits over a true sliding window: no 60 seconds hold more than the limit."""
+"""A tenant's limits: requests in a sliding minute, and jobs in a monthly period."""
 
 import threading
 import time
@@ -21,8 +21,8 @@ from tenants.models import Tenant, Usage
 
 WINDOW_SECONDS = 60
 
-# Gives the microseconds until there is room, or 0 after taking some. It reads Redis's clock, which all processes share.
-TAKE = """
+# Counts a request and returns 0, or returns the microseconds until there is room. All processes share Redis's clock.
+TAKE_SCRIPT = """
 local clock, limit, window = redis.call('TIME'), tonumber(ARGV[1]), tonumber(ARGV[2])
 local now = clock[1] * 1000000 + clock[2]
 redis.call('ZREMRANGEBYSCORE', KEYS[1], 0, now - window)
@@ -39,9 +39,10 @@ recent: TTLCache[str, deque[float]] = TTLCache(maxsize=100_000, ttl=WINDOW_SECON
 
 
 def check_rate(name: str, limit: int | None, *, what: str) -> None:
+    """Count a request. Raises `RateLimited` if the last 60 seconds already hold `limit` of them."""
     if limit is None:
         return
-    # This process always keeps its own count, so that the limit does not start afresh when Redis goes away.
+    # This process always keeps its own count too, so that the limit does not reset when Redis becomes unavailable.
     wait = WINDOW_SECONDS if limit == 0 else take_shared(name, limit) or take_local(name, limit)
     if wait:
         message = f"The limit is {limit:,} {what} in any {WINDOW_SECONDS} seconds. Try again in {ceil(wait)} s."
@@ -52,7 +53,7 @@ def take_shared(name: str, limit: int) -> float:
     if not settings.REDIS_URL:
         return 0
     key, window = f"{settings.REDIS_PREFIX}rate:{name}", round(WINDOW_SECONDS * 1_000_000)
-    wait = redis.attempt(lambda: redis.client().eval(TAKE, 1, key, limit, window, uuid4().hex))
+    wait = redis.attempt(lambda: redis.client().eval(TAKE_SCRIPT, 1, key, limit, window, uuid4().hex))
     return wait / 1_000_000 if isinstance(wait, int) else 0
 
 
@@ -68,15 +69,12 @@ def take_local(name: str, limit: int) -> float:
         return 0
 
 
-# Monthly quotas.
-
-
 def start_period(tenant: Tenant, start: datetime) -> None:
     Usage.objects.update_or_create(tenant=tenant, defaults=empty_period(start, start + relativedelta(months=1)))
 
 
 def follow_payments(tenant: Tenant, start: datetime, end: datetime, *, refill: bool) -> None:
-    """Tie the period to what was paid for. From now on, its end alone refills nothing."""
+    """Tie the period to what was paid for. From now on a payment resets the usage, and the calendar does not."""
     changes = empty_period(start, end) if refill else {"period_end": end}
     Usage.objects.filter(tenant=tenant).update(paid=True, **changes)
 
@@ -86,12 +84,12 @@ def empty_period(start: datetime, end: datetime) -> dict[str, object]:
 
 
 def current_usage(tenant: Tenant) -> Usage:
-    """The present period's usage. An unpaid plan's period that has run out is replaced by whoever asks first."""
+    """Return the current period's usage. If an unpaid plan's period has run out, start the next one first."""
     usage, now = Usage.objects.get(tenant=tenant), timezone.now()
     if usage.period_end <= now and not usage.paid:
-        passed = relativedelta(now, usage.period_end)
-        start = usage.period_end + relativedelta(years=passed.years, months=passed.months)
-        end = usage.period_end + relativedelta(years=passed.years, months=passed.months + 1)
+        elapsed = relativedelta(now, usage.period_end)
+        start = usage.period_end + relativedelta(years=elapsed.years, months=elapsed.months)
+        end = usage.period_end + relativedelta(years=elapsed.years, months=elapsed.months + 1)
         Usage.objects.filter(tenant=tenant, period_end=usage.period_end, paid=False).update(**empty_period(start, end))
         usage.refresh_from_db()
     return usage
@@ -118,6 +116,6 @@ def take_quota(tenant: Tenant, channels: Iterable[str]) -> None:
 
 
 def give_back_quota(tenant: Tenant, channel: str, count: int, *, taken_at: datetime) -> None:
-    """For jobs that were counted and then never made. A later period gains nothing."""
+    """Refund the quota of jobs that were counted but never created, unless a new period has begun since."""
     if count and tenant.limits.jobs_per_month is not None and channel not in tenant.limits.uncounted_channels:
         Usage.objects.filter(tenant=tenant, period_start__lte=taken_at, used__gte=count).update(used=F("used") - count)

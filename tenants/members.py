@@ -1,4 +1,4 @@
-"""Who belongs to a tenant. Every change locks the tenant, so that two owners cannot remove each other at once."""
+"""Members and invitations. Changes lock the tenant, so that two owners cannot remove each other at once."""
 
 import secrets
 from datetime import timedelta
@@ -16,9 +16,12 @@ from tenants.keys import digest_of
 from tenants.lifecycle import lock_tenant
 from tenants.models import Invitation, Member, Tenant, User
 
+VALID_FOR = timedelta(days=7)
+MAX_PENDING = 50
 
-def find_member(tenant: Tenant, **which: object) -> Member:
-    if member := tenant.members.select_related("user").filter(**which).first():
+
+def find_member(tenant: Tenant, **filters: object) -> Member:
+    if member := tenant.members.select_related("user").filter(**filters).first():
         return member
     raise NotFound("There is no such member.")
 
@@ -41,17 +44,12 @@ def remove_member(member: Member) -> None:
 
 
 def step_down(member: Member) -> None:
+    """Revoke the invitations of an owner who is leaving the role. Raises `Invalid` for the last owner."""
     owners = member.tenant.members.filter(role=Member.Role.OWNER, user__is_active=True)
     if list(owners[:2]) == [member] and not member.tenant.is_platform:  # Every operator owns the platform.
         raise Invalid("A tenant needs an owner. Make someone else one first.")
-    # They saw these links, and could come back by one.
+    # They saw these links, and could rejoin with one.
     member.tenant.invitations.filter(invited_by=member.user).delete()
-
-
-# An invitation is a link for one address, good once. Only a hash of its token is stored.
-
-LASTS = timedelta(days=7)
-MAX_PENDING = 50
 
 
 def pending() -> QuerySet[Invitation]:
@@ -60,7 +58,7 @@ def pending() -> QuerySet[Invitation]:
 
 @transaction.atomic
 def invite(tenant: Tenant, email: str, role: str, *, by: User) -> str:
-    """Mails the link and gives it. It replaces any earlier one for that address."""
+    """Email a single-use link and return it. It replaces any earlier one for that address, and is stored as a hash."""
     email, token = email.lower(), secrets.token_urlsafe(32)
     lock_tenant(tenant)
     if tenant.is_platform:
@@ -71,10 +69,10 @@ def invite(tenant: Tenant, email: str, role: str, *, by: User) -> str:
     if pending().filter(tenant=tenant).count() >= MAX_PENDING:
         raise Invalid(f"{MAX_PENDING} invitations are waiting already. Revoke one first.")
     invitation = tenant.invitations.create(
-        email=email, role=role, digest=digest_of(token), invited_by=by, expires_at=timezone.now() + LASTS
+        email=email, role=role, digest=digest_of(token), invited_by=by, expires_at=timezone.now() + VALID_FOR
     )
     link = settings.PUBLIC_URL + reverse("invitation", args=[token])
-    text = render_to_string("tenants/invitation.txt", {"invitation": invitation, "link": link, "days": LASTS.days})
+    text = render_to_string("tenants/invitation.txt", {"invitation": invitation, "link": link, "days": VALID_FOR.days})
     try:
         send_mail("You are invited to NotifyKit", text.strip(), None, [email])
     except Invalid as refusal:
@@ -82,7 +80,7 @@ def invite(tenant: Tenant, email: str, role: str, *, by: User) -> str:
     return link
 
 
-@transaction.atomic
+@transaction.atomic  # Even for one write, because SQLite's writers queue only for transactions.
 def revoke(tenant: Tenant, invitation_id: int) -> None:
     deleted, _ = tenant.invitations.filter(id=invitation_id).delete()
     if not deleted:

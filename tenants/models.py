@@ -16,7 +16,7 @@ class UserManager(BaseUserManager["User"]):
         return self.get(email=(username or "").lower())
 
     def create_user(self, email: str, password: str | None = None, **fields: object) -> "User":
-        """Whoever runs this vouches for the address, so signing in needs no mail. Sign-up does not come this way."""
+        """Create a user whose address counts as verified, because the operator chose it. Sign-up does not use this."""
         user = self.model(email=email.lower(), **fields)
         user.set_password(password)
         user.save()
@@ -67,7 +67,7 @@ class Tenant(models.Model):
 
     @cached_property
     def limits(self) -> Plan:
-        """Its plan, with whatever the operator has changed for it."""
+        """Return its plan, with the operator's overrides."""
         plan = PLANS[self.plan]
         if self.sends_per_minute is not None:
             plan = replace(plan, sends_per_minute=self.sends_per_minute)
@@ -131,7 +131,7 @@ class ApiKey(models.Model):
 
 
 class Usage(models.Model):
-    """The present period. It is apart from the tenant because every job under a quota updates it."""
+    """Usage in the current period. It has its own table because every job under a quota updates it."""
 
     tenant = models.OneToOneField(Tenant, models.CASCADE, primary_key=True)
     period_start = models.DateTimeField()

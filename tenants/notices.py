@@ -8,7 +8,7 @@ from tenants.models import Member, Tenant, User
 
 
 def notify_owners(tenant: Tenant, template: str, context: Mapping[str, object]) -> None:
-    """The template's first line is the subject. The mail is a job, so it commits with the caller's transaction."""
+    """Email a template, whose first line is the subject, to the owners. It commits with the caller's transaction."""
     text = render_to_string(template, {"tenant": tenant, "url": settings.PUBLIC_URL, **context})
     subject, _, body = text.strip().partition("\n")
     owners = User.objects.filter(memberships__tenant=tenant, memberships__role=Member.Role.OWNER, is_active=True)

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Plan:
-    """None means no limit."""
+    """What a plan allows. None means no limit."""
 
     name: str
     sends_per_minute: int | None = None
@@ -24,5 +24,5 @@ PLANS = {plan.name: plan for plan in (FREE, INDIE, STARTUP, UNLIMITED)}
 
 
 def rank(plan: str) -> int:
-    """Higher for a plan that allows more."""
+    """Return a number that is higher for a plan that allows more."""
     return list(PLANS).index(plan)

@@ -1,4 +1,4 @@
-"""The payment providers that the operator has set up. Here they are gateways: a provider sends email."""
+"""The payment gateways that the operator has set up."""
 
 from django.conf import settings
 
@@ -7,8 +7,6 @@ from billing.gateways.paystack import Paystack
 from billing.gateways.polar import Polar
 from billing.models import Customer
 from notifykit.core.errors import Invalid
-
-__all__ = ["Gateway", "configured", "gateway_named", "gateway_of"]
 
 
 def configured() -> dict[str, Gateway]:
@@ -27,6 +25,6 @@ def gateway_named(name: str) -> Gateway:
 
 
 def gateway_of(customer: Customer) -> Gateway | None:
-    """None once its settings are removed, or its key is of the other mode."""
+    """Return the customer's gateway, or None if its settings are gone or its key changed between test and live."""
     gateway = configured().get(customer.gateway)
     return gateway if gateway and gateway.live == customer.live else None

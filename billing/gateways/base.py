@@ -1,18 +1,21 @@
-"""What billing needs from a gateway. An adapter translates; it writes nothing to the database."""
+"""The interface of a gateway, and helpers for calling its API. A gateway writes nothing to the database."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 from billing.models import Customer, Payment, PaymentEvent, Subscription
 from notifykit.core.errors import Unavailable
-from notifykit.core.net import http
+from notifykit.core.net.services import CallFailed, call_json
 from tenants.models import Tenant
+
+TIMEOUT_SECONDS = 10  # Someone may be waiting for a page.
+MAX_PAGES = 20
+WORD = re.compile(r"[!-~]{1,100}")
 
 
 @dataclass(frozen=True)
@@ -24,12 +27,12 @@ class RemoteSubscription:
     plan: str
     product: str
     renews: bool
-    over: bool = False
+    ended: bool = False
     period_start: datetime | None = None
     paid_through: datetime | None = None
     failed_at: datetime | None = None
     next_plan: str = ""
-    payments: Sequence[Payment] = field(default_factory=list)
+    payments: Sequence[Payment] = ()
 
 
 class Gateway(Protocol):
@@ -44,22 +47,22 @@ class Gateway(Protocol):
     switches_plans: bool  # Without this, another plan takes another subscription.
 
     def create_customer(self, tenant: Tenant, email: str) -> Customer | None:
-        """None if the address belongs to another customer."""
+        """Return an unsaved customer, or None if the address belongs to another one."""
 
     def open_checkout(self, customer: Customer, plan: str, return_url: str) -> tuple[str, str]:
-        """Gives its reference and its URL."""
+        """Start a checkout, and return its reference and its URL."""
 
     def fetch(self, customer: Customer, subscriptions: Sequence[Subscription]) -> list[RemoteSubscription]:
-        """Leaves out the checkouts that have come to nothing so far."""
+        """Return the current state of these subscriptions, leaving out checkouts that are still unpaid."""
 
     def renewing(self, customer: Customer) -> dict[str, str]:
-        """The product of each subscription that will be charged again, by its code."""
+        """Return the product of each subscription that will be charged again, by its code."""
 
     def switch(self, customer: Customer, subscription: Subscription, plan: str) -> None:
-        """Have `plan` charged from now on: a higher one at once, any other when the paid period ends."""
+        """Change the plan: to a higher one at once, and to any other when the paid period ends."""
 
     def stop(self, subscription: Subscription, *, at_once: bool) -> None:
-        """See that it is never charged again. Safe to repeat."""
+        """Make sure that the subscription is never charged again. This is safe to repeat."""
 
     def card_url(self, subscription: Subscription, return_url: str) -> str: ...
 
@@ -68,17 +71,8 @@ class Gateway(Protocol):
     def read_event(self, headers: Mapping[str, str], body: bytes, payload: object) -> PaymentEvent | None: ...
 
 
-# Call a gateway's API, and read what it sends.
-
-JSON = {"Accept": "application/json", "Content-Type": "application/json"}
-TIMEOUT_SECONDS = 10  # Someone may be waiting for a page.
-MAX_REPLY_BYTES = 8 * 2**20
-MAX_PAGES = 20
-WORD = re.compile(r"[!-~]{1,100}")
-
-
 class GatewayFailed(Unavailable):
-    """Says nothing about the subscription: its state is unknown, not lapsed."""
+    """A call failed. The subscription's state is then unknown, which does not mean that it has lapsed."""
 
 
 class NotListed(GatewayFailed):
@@ -86,50 +80,37 @@ class NotListed(GatewayFailed):
 
 
 def call(label: str, method: str, url: str, headers: Mapping[str, str], payload: object) -> tuple[int, Any]:
-    """Gives the status, and the body if it is JSON."""
+    """Call a gateway's API, and return the status and the reply's JSON."""
     try:
-        reply = http.request(
-            method,
-            url,
-            headers={**JSON, **headers},
-            body=b"" if payload is None else json.dumps(payload).encode(),
-            guarded=False,  # The address is the operator's choice, not a tenant's.
-            max_bytes=MAX_REPLY_BYTES,
-            timeout=TIMEOUT_SECONDS,
-            repeatable=method in http.IDEMPOTENT_METHODS,
-        )
-    except (http.ConnectFailed, http.ReplyLost) as error:
+        return call_json(method, url, payload, headers=headers, timeout=TIMEOUT_SECONDS)
+    except CallFailed as error:
         raise GatewayFailed(f"{label} could not be reached. Try again in a few minutes. ({error})") from None
-    try:
-        return reply.status, json.loads(reply.body)
-    except (ValueError, RecursionError):
-        return reply.status, None
 
 
 def refused(label: str, status: int, code: str) -> GatewayFailed:
-    """The gateway's own sentence is left out, because it may repeat a token."""
+    """Return the error for a refused call. It omits the gateway's own message, which may repeat a token."""
     cause = f"{status}, {code}" if code else status
     advice = "Try again in a few minutes." if status == 429 or status >= 500 else "Tell the operator if it goes on."
     return GatewayFailed(f"{label} refused the request ({cause}). {advice}")
 
 
 @contextmanager
-def reading(label: str) -> Iterator[None]:
-    """Decorates a function that takes the shape of a reply on trust."""
+def checking_replies(label: str) -> Iterator[None]:
+    """Raise `GatewayFailed` if the decorated function meets a reply of an unexpected shape."""
     try:
         yield
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
-        raise GatewayFailed(f"{label} gave a reply that its API does not describe.") from None
+        raise GatewayFailed(f"{label} returned a reply that its API does not describe.") from None
 
 
 def word_at(data: object, *path: str) -> str:
-    """An id, a name or a number as text that is safe to store; empty if there is anything else at the path."""
+    """Return the id, name or number at `path` as text that is safe to store, or "" if anything else is there."""
     for name in path:
         data = data.get(name) if isinstance(data, dict) else None
     return str(data) if type(data) in (str, int) and WORD.fullmatch(str(data)) else ""
 
 
-def moment(text: str) -> datetime:
+def parse_time(text: str) -> datetime:
     parsed = datetime.fromisoformat(text)
     return parsed.replace(tzinfo=parsed.tzinfo or UTC)
 

@@ -1,3 +1,5 @@
+"""The Paystack gateway. Its dates move on even after a failed charge, so only transactions show what is paid for."""
+
 import hashlib
 import hmac
 from collections.abc import Mapping, Sequence
@@ -17,8 +19,8 @@ from billing.gateways.base import (
     NotListed,
     RemoteSubscription,
     call,
-    moment,
-    reading,
+    checking_replies,
+    parse_time,
     refused,
     web_url,
     word_at,
@@ -29,210 +31,15 @@ from tenants.models import Tenant
 
 LABEL = "Paystack"
 CURRENCY = "NGN"
+PRICES_IN_KOBO = {"indie": 500_000, "startup": 1_000_000}
 RENEWING = ("active", "attention")
 DISMISSED = (("resolved", "declined"), ("archived", "declined"), ("archived", None))
-PAGE = 100
-
-
-def mode() -> str:
-    return "live" if settings.PAYSTACK_SECRET_KEY.startswith("sk_live_") else "test"
-
-
-def ask(method: str, path: str, payload: object = None) -> Any:
-    headers = {"Authorization": f"Bearer {settings.PAYSTACK_SECRET_KEY}"}
-    status, reply = call(LABEL, method, settings.PAYSTACK_URL + path, headers, payload)
-    if status >= 300 or reply["status"] is not True:
-        raise refused(LABEL, status, word_at(reply, "code"))
-    return reply
-
-
-def rows_of(customer: Customer, path: str) -> list[Any]:
-    """Paystack's documents spell the filters in two ways, so both are sent and each row is checked."""
-    rows = listed(path, {"customer": customer.number, "customer_code": customer.code})
-    return [row for row in rows if word_at(row, "customer", "customer_code") == customer.code]
-
-
-def verified(reference: str) -> Any:
-    """Return a transaction with its plan, which is always empty in the list of transactions."""
-    return ask("GET", f"/transaction/verify/{quote(reference, safe='')}")["data"]
-
-
-def subscription_path(code: str) -> str:
-    return f"/subscription/{quote(code, safe='')}"
-
-
-def disputed_since(day: date) -> set[str]:
-    """The references of payments whose dispute is open or lost. This list has no filter by customer."""
-    return {
-        word_at(row, "transaction", "reference")
-        for row in listed("/dispute", {"from": day.isoformat()})
-        if (row["status"], row["resolution"]) not in DISMISSED
-    }
-
-
-def listed(path: str, filters: Mapping[str, str]) -> list[Any]:
-    rows = []
-    for page in range(1, MAX_PAGES + 1):
-        reply = ask("GET", f"{path}?{urlencode({**filters, 'perPage': PAGE, 'per_page': PAGE, 'page': page})}")
-        rows += reply["data"]
-        if page >= int(reply["meta"]["pageCount"]):
-            return [row for row in rows if row["domain"] == mode()]
-    raise GatewayFailed(f"{LABEL} listed more than {MAX_PAGES} pages of {path}.")
-
-
-# Work out what is paid for. A date at Paystack moves on after a failed charge too, so only transactions count.
-
-CLOSE_ENOUGH = timedelta(minutes=10)
-APPEARS_WITHIN = timedelta(days=1)
-A_LATER_PERIOD = timedelta(days=14)
-LAST_BILLING_DAY = 28
 WAS_PAID = ("success", "reversal-pending", "reversed")
-
-
-def fetch_reports(customer: Customer, subscriptions: Sequence[Subscription]) -> list[RemoteSubscription]:
-    remotes = {row["subscription_code"]: row for row in rows_of(customer, "/subscription")}
-    charges = [row for row in rows_of(customer, "/transaction") if row["status"] in WAS_PAID]
-    charges = sorted(with_plans(charges, subscriptions), key=paid_at)
-    firsts = {own: row for own in subscriptions for row in charges if row["reference"] == own.checkout}
-    codes = link(subscriptions, firsts, remotes)
-    for own in subscriptions:
-        lost = (own.code and own.code not in remotes) or (own.checkout and own.period_start and own not in firsts)
-        if lost and own.state != Subscription.State.ENDED:
-            raise NotListed(f"{LABEL} does not list {own.code or own.checkout}. Is the key of another account?")
-    linked = {own: with_invoice(own, remotes[code]) for own, code in codes.items() if code in remotes}
-    paid = {own: [row] for own, row in firsts.items()}
-    for row in charges:
-        if row not in firsts.values() and (renewed := renewed_by(row, linked)):
-            paid.setdefault(renewed, []).append(row)
-    found = [own for own in subscriptions if own in linked or (own in paid and not own.code)]
-    disputed = disputed_since(paid_at(charges[0]).date() - timedelta(days=1)) if paid else set()
-    return [report(own, linked.get(own), paid.get(own, []), disputed) for own in found]
-
-
-def with_plans(charges: list[Any], subscriptions: Sequence[Subscription]) -> list[Any]:
-    """Add the plan to each charge that may be a new payment. That takes a call each, so the others stay without."""
-    recorded = set(Payment.objects.filter(subscription__in=subscriptions).values_list("reference", flat=True))
-    completed = []
-    for charge in charges:
-        if charge["reference"] not in recorded and any(pays_for(own, charge) for own in subscriptions):
-            completed.append(charge | {"plan": product_of(verified(charge["reference"]))})
-        else:
-            completed.append(charge)
-    return completed
-
-
-def with_invoice(own: Subscription, remote: Any) -> Any:
-    """Return the subscription with its latest invoice, which the list of subscriptions may leave out."""
-    if "most_recent_invoice" in remote or own.state == Subscription.State.ENDED:
-        return remote
-    return ask("GET", subscription_path(remote["subscription_code"]))["data"]
-
-
-def link(
-    subscriptions: Sequence[Subscription], firsts: dict[Subscription, Any], remotes: dict[str, Any]
-) -> dict[Subscription, str]:
-    """A first charge does not name its subscription. They share only the customer, the plan and the time."""
-    codes = {own: own.code for own in subscriptions if own.code}
-    for own in sorted(subscriptions, key=lambda own: (own not in firsts, not own.wished)):
-        if own.code or not (own in firsts or own.asked_at):
-            continue
-        began = paid_at(firsts[own]) if own in firsts else own.created_at
-        latest = APPEARS_WITHIN if own in firsts else (own.asked_at or began) - began + CLOSE_ENOUGH
-        lags = {
-            code: moment(row["createdAt"]) - began
-            for code, row in remotes.items()
-            if product_of(row) == own.product and code not in codes.values()
-        }
-        if near := [(abs(lag), code) for code, lag in lags.items() if -CLOSE_ENOUGH <= lag <= latest]:
-            codes[own] = min(near)[1]
-    return codes
-
-
-def renewed_by(charge: Any, linked: dict[Subscription, Any]) -> Subscription | None:
-    for own, remote in linked.items():
-        invoice = remote.get("most_recent_invoice")
-        named = word_at(invoice, "transaction") or word_at(invoice, "transaction", "id")
-        if named == str(charge["id"]) or own.payments.filter(reference=charge["reference"]).exists():
-            return own
-    began = {own: moment(remote["createdAt"]) for own, remote in linked.items() if own.product == product_of(charge)}
-    return max((own for own in began if began[own] < paid_at(charge)), key=began.__getitem__, default=None)
-
-
-def report(own: Subscription, remote: Any, charges: list[Any], disputed: set[str]) -> RemoteSubscription:
-    payments = [payment(own, charge, disputed) for charge in charges if pays_for(own, charge)]
-    start = payments[-1].date if payments else None
-    paid_through = next_billing_date(start) if start else own.starts_at
-    if remote:
-        status = remote["status"]
-    else:  # The subscription appears a moment after its first charge, or never if the payer used no card.
-        status = "active" if start and timezone.now() < start + APPEARS_WITHIN else "non-renewing"
-    failed_at = own.failed_at if start == own.period_start else None
-    if paid_through and not failed_at and remote and has_failed(remote, paid_through):
-        failed_at = min(timezone.now(), paid_through)
-    return RemoteSubscription(
-        own,
-        code=remote["subscription_code"] if remote else "",
-        plan=own.plan,
-        product=own.product,
-        renews=status in RENEWING,
-        over=status in ("cancelled", "completed", "complete")
-        or bool(charges and not payments)
-        or bool(payments and payments[-1].status in Payment.TAKEN_BACK),
-        period_start=start,
-        paid_through=paid_through,
-        failed_at=failed_at,
-        payments=payments,
-    )
-
-
-def has_failed(remote: Any, paid_through: datetime) -> bool:
-    """The status may lag behind the invoice. An invoice is also unpaid in the three days before it is due."""
-    invoice = remote.get("most_recent_invoice") or {}
-    if invoice.get("paid") and invoice.get("status") not in ("attention", "failed"):  # A failed one can say "paid".
-        return False
-    next_charge = remote.get("next_payment_date")
-    moved_on = bool(invoice and next_charge and moment(next_charge) > paid_through + A_LATER_PERIOD)
-    return remote["status"] == "attention" or moved_on
-
-
-def pays_for(own: Subscription, charge: Any) -> bool:
-    """Anyone with the public key can pay any amount under any plan and address."""
-    return (
-        charge["currency"] == CURRENCY
-        and int(charge["amount"]) >= own.price
-        and product_of(charge) in (own.product, "")
-    )
-
-
-def payment(own: Subscription, charge: Any, disputed: set[str]) -> Payment:
-    """A transaction does not show how much was refunded; only the signed events do."""
-    reference, amount = charge["reference"], int(charge["amount"])
-    events = list(PaymentEvent.objects.filter(gateway=own.gateway, reference=reference))
-    refunded = sum(event.refunded for event in events)
-    if reference in disputed:
-        status = Payment.Status.DISPUTED
-    elif refunded:
-        status = Payment.Status.REFUNDED if refunded >= own.price else Payment.Status.PARTLY_REFUNDED
-    else:
-        status = Payment.Status.REFUNDED if charge["status"] == "reversed" else Payment.Status.PAID
-    return Payment(
-        reference=reference, date=paid_at(charge), amount=amount, currency=CURRENCY, plan=own.plan, status=status
-    )
-
-
-def product_of(row: Any) -> str:
-    return word_at(row, "plan", "plan_code") or word_at(row, "plan_object", "plan_code") or word_at(row, "plan")
-
-
-def paid_at(charge: Any) -> datetime:
-    return moment(charge["paid_at"])
-
-
-def next_billing_date(start: datetime) -> datetime:
-    return start + relativedelta(months=1, day=min(start.day, LAST_BILLING_DAY))
-
-
-KOBO = {"indie": 500_000, "startup": 1_000_000}
+PAGE_SIZE = 100
+CLOCK_TOLERANCE = timedelta(minutes=10)
+APPEARS_WITHIN = timedelta(days=1)  # How long after its first charge a subscription may be created.
+NEXT_PERIOD_GAP = timedelta(days=14)  # A payment date this far past the paid time belongs to the next period.
+LAST_BILLING_DAY = 28
 
 
 class Paystack(Gateway):
@@ -241,17 +48,17 @@ class Paystack(Gateway):
 
     def __init__(self) -> None:
         self.products = settings.PAYSTACK_PLANS
-        self.prices = {plan: price for plan, price in KOBO.items() if plan in self.products}
+        self.prices = {plan: price for plan, price in PRICES_IN_KOBO.items() if plan in self.products}
         self.live = mode() == "live"
 
-    @reading(LABEL)
+    @checking_replies(LABEL)
     def create_customer(self, tenant: Tenant, email: str) -> Customer:
-        made = ask("POST", "/customer", {"email": email})["data"]
+        created = request("POST", "/customer", {"email": email})["data"]
         return Customer(
-            tenant=tenant, gateway=self.name, code=made["customer_code"], number=str(made["id"]), email=email
+            tenant=tenant, gateway=self.name, code=created["customer_code"], number=str(created["id"]), email=email
         )
 
-    @reading(LABEL)
+    @checking_replies(LABEL)
     def open_checkout(self, customer: Customer, plan: str, return_url: str) -> tuple[str, str]:
         self.check_plan(plan)
         reference = f"nk-{uuid4().hex}"
@@ -264,12 +71,12 @@ class Paystack(Gateway):
             "callback_url": return_url,
             "metadata": {"cancel_action": return_url},
         }
-        return reference, web_url(ask("POST", "/transaction/initialize", checkout)["data"]["authorization_url"])
+        return reference, web_url(request("POST", "/transaction/initialize", checkout)["data"]["authorization_url"])
 
     def check_plan(self, plan: str) -> None:
-        """Paystack charges the plan's price whatever we ask for, and a payment that is too small would buy nothing."""
+        """Raise if Paystack's price differs from ours. It charges its own, and too small a payment buys nothing."""
         try:
-            remote = ask("GET", f"/plan/{self.products[plan]}")["data"]
+            remote = request("GET", f"/plan/{self.products[plan]}")["data"]
         except GatewayFailed:
             return  # The call that follows names the cause, and the payment is checked in any case.
         if (remote["amount"], remote["currency"], remote["interval"]) != (self.prices[plan], CURRENCY, "monthly"):
@@ -278,37 +85,55 @@ class Paystack(Gateway):
                 f"The {plan} plan at {LABEL} must cost {price} monthly, and does not. Tell the operator."
             )
 
-    @reading(LABEL)
+    @checking_replies(LABEL)
     def fetch(self, customer: Customer, subscriptions: Sequence[Subscription]) -> list[RemoteSubscription]:
-        return fetch_reports(customer, subscriptions)
+        remotes = {row["subscription_code"]: row for row in list_for(customer, "/subscription")}
+        charges = [row for row in list_for(customer, "/transaction") if row["status"] in WAS_PAID]
+        add_plans(charges, subscriptions)
+        charges.sort(key=paid_at)
+        first_charges = {sub: row for sub in subscriptions for row in charges if row["reference"] == sub.checkout}
+        codes = match_codes(subscriptions, first_charges, remotes)
+        for sub in subscriptions:
+            unlisted = sub.code and sub.code not in remotes
+            charge_unlisted = sub.checkout and sub.period_start and sub not in first_charges
+            if (unlisted or charge_unlisted) and sub.state != Subscription.State.ENDED:
+                raise NotListed(f"{LABEL} does not list {sub.code or sub.checkout}. Is the key of another account?")
+        linked = {sub: with_invoice(sub, remotes[code]) for sub, code in codes.items() if code in remotes}
+        paid = {sub: [row] for sub, row in first_charges.items()}
+        for row in charges:
+            if row not in first_charges.values() and (renewed := renewed_by(row, linked)):
+                paid.setdefault(renewed, []).append(row)
+        found = [sub for sub in subscriptions if sub in linked or (sub in paid and not sub.code)]
+        disputed = disputed_since(paid_at(charges[0]).date() - timedelta(days=1)) if paid else set()
+        return [read_subscription(sub, linked.get(sub), paid.get(sub, []), disputed) for sub in found]
 
-    @reading(LABEL)
+    @checking_replies(LABEL)
     def renewing(self, customer: Customer) -> dict[str, str]:
-        rows = rows_of(customer, "/subscription")
+        rows = list_for(customer, "/subscription")
         return {row["subscription_code"]: product_of(row) for row in rows if row["status"] in RENEWING}
 
-    @reading(LABEL)
+    @checking_replies(LABEL)
     def switch(self, customer: Customer, subscription: Subscription, plan: str) -> None:
         assert subscription.paid_through
         self.check_plan(plan)
         successor = {
             "customer": customer.code,
             "plan": self.products[plan],
-            "authorization": look_up(subscription)["authorization"]["authorization_code"],
+            "authorization": retrieve(subscription.code)["authorization"]["authorization_code"],
             "start_date": iso_time(max(subscription.paid_through, timezone.now())),
         }
         self.stop(subscription, at_once=False)
-        ask("POST", "/subscription", successor)
+        request("POST", "/subscription", successor)
 
-    @reading(LABEL)
+    @checking_replies(LABEL)
     def stop(self, subscription: Subscription, *, at_once: bool) -> None:
-        remote = look_up(subscription)  # For the token, and because a second disable is an error.
+        remote = retrieve(subscription.code)  # For the token, and because a second disable is an error.
         if remote["status"] in RENEWING:
-            ask("POST", "/subscription/disable", {"code": subscription.code, "token": remote["email_token"]})
+            request("POST", "/subscription/disable", {"code": subscription.code, "token": remote["email_token"]})
 
-    @reading(LABEL)
+    @checking_replies(LABEL)
     def card_url(self, subscription: Subscription, return_url: str) -> str:
-        return web_url(ask("GET", f"{path_of(subscription)}/manage/link")["data"]["link"])
+        return web_url(request("GET", f"{subscription_path(subscription.code)}/manage/link")["data"]["link"])
 
     def is_signed(self, headers: Mapping[str, str], body: bytes) -> bool:
         expected = hmac.new(settings.PAYSTACK_SECRET_KEY.encode(), body, hashlib.sha512).hexdigest()
@@ -334,11 +159,188 @@ class Paystack(Gateway):
         return event
 
 
-def path_of(subscription: Subscription) -> str:
-    if not subscription.code:
+def mode() -> str:
+    return "live" if settings.PAYSTACK_SECRET_KEY.startswith("sk_live_") else "test"
+
+
+def request(method: str, path: str, payload: object = None) -> Any:
+    headers = {"Authorization": f"Bearer {settings.PAYSTACK_SECRET_KEY}"}
+    status, reply = call(LABEL, method, settings.PAYSTACK_URL + path, headers, payload)
+    if status >= 300 or reply["status"] is not True:
+        raise refused(LABEL, status, word_at(reply, "code"))
+    return reply
+
+
+def list_for(customer: Customer, path: str) -> list[Any]:
+    """Return a customer's rows. Paystack's documents spell the filter in two ways, so send both and check each row."""
+    rows = list_all(path, {"customer": customer.number, "customer_code": customer.code})
+    return [row for row in rows if word_at(row, "customer", "customer_code") == customer.code]
+
+
+def verify(reference: str) -> Any:
+    """Return a transaction with its plan, which is always empty in the list of transactions."""
+    return request("GET", f"/transaction/verify/{quote(reference, safe='')}")["data"]
+
+
+def retrieve(code: str) -> Any:
+    return request("GET", subscription_path(code))["data"]
+
+
+def subscription_path(code: str) -> str:
+    if not code:
         raise GatewayFailed(f"{LABEL} is still setting up this subscription. Try again in a minute.")
-    return subscription_path(subscription.code)
+    return f"/subscription/{quote(code, safe='')}"
 
 
-def look_up(subscription: Subscription) -> Any:
-    return ask("GET", path_of(subscription))["data"]
+def disputed_since(day: date) -> set[str]:
+    """Return the references of payments whose dispute is open or lost. This list has no filter by customer."""
+    return {
+        word_at(row, "transaction", "reference")
+        for row in list_all("/dispute", {"from": day.isoformat()})
+        if (row["status"], row["resolution"]) not in DISMISSED
+    }
+
+
+def list_all(path: str, filters: Mapping[str, str]) -> list[Any]:
+    rows = []
+    for page in range(1, MAX_PAGES + 1):
+        reply = request(
+            "GET", f"{path}?{urlencode({**filters, 'perPage': PAGE_SIZE, 'per_page': PAGE_SIZE, 'page': page})}"
+        )
+        rows += reply["data"]
+        if page >= int(reply["meta"]["pageCount"]):
+            return [row for row in rows if row["domain"] == mode()]
+    raise GatewayFailed(f"{LABEL} listed more than {MAX_PAGES} pages of {path}.")
+
+
+def add_plans(charges: list[Any], subscriptions: Sequence[Subscription]) -> None:
+    """Add the plan to each charge that may be a new payment. That takes a call each, so the others stay without."""
+    recorded = set(Payment.objects.filter(subscription__in=subscriptions).values_list("reference", flat=True))
+    for charge in charges:
+        if charge["reference"] not in recorded and any(pays_for(sub, charge) for sub in subscriptions):
+            charge["plan"] = product_of(verify(charge["reference"]))
+
+
+def with_invoice(subscription: Subscription, remote: Any) -> Any:
+    """Return the subscription with its latest invoice, which the list of subscriptions may leave out."""
+    if "most_recent_invoice" in remote or subscription.state == Subscription.State.ENDED:
+        return remote
+    return retrieve(remote["subscription_code"])
+
+
+def match_codes(
+    subscriptions: Sequence[Subscription], first_charges: dict[Subscription, Any], remotes: dict[str, Any]
+) -> dict[Subscription, str]:
+    """Return each subscription's code at Paystack. A first charge names none, so match by plan and by time."""
+    codes = {sub: sub.code for sub in subscriptions if sub.code}
+    for subscription in sorted(subscriptions, key=lambda sub: (sub not in first_charges, not sub.pending_change)):
+        if subscription.code:
+            continue
+        if subscription in first_charges:
+            began, max_lag = paid_at(first_charges[subscription]), APPEARS_WITHIN
+        elif subscription.requested_at:
+            began = subscription.created_at
+            max_lag = subscription.requested_at - began + CLOCK_TOLERANCE
+        else:
+            continue
+        lags = {
+            code: parse_time(row["createdAt"]) - began
+            for code, row in remotes.items()
+            if product_of(row) == subscription.product and code not in codes.values()
+        }
+        if near := [(abs(lag), code) for code, lag in lags.items() if -CLOCK_TOLERANCE <= lag <= max_lag]:
+            codes[subscription] = min(near)[1]
+    return codes
+
+
+def renewed_by(charge: Any, linked: dict[Subscription, Any]) -> Subscription | None:
+    """Return the subscription that a charge renews: the one that names it, or else the newest on its plan."""
+    for subscription, remote in linked.items():
+        invoice = remote.get("most_recent_invoice")
+        named = word_at(invoice, "transaction") or word_at(invoice, "transaction", "id")
+        if named == str(charge["id"]) or subscription.payments.filter(reference=charge["reference"]).exists():
+            return subscription
+    product = product_of(charge)
+    began = {sub: parse_time(remote["createdAt"]) for sub, remote in linked.items() if sub.product == product}
+    return max((sub for sub in began if began[sub] < paid_at(charge)), key=began.__getitem__, default=None)
+
+
+def read_subscription(
+    subscription: Subscription, remote: Any, charges: list[Any], disputed: set[str]
+) -> RemoteSubscription:
+    payments = [read_payment(subscription, charge, disputed) for charge in charges if pays_for(subscription, charge)]
+    start = payments[-1].date if payments else None
+    paid_through = next_billing_date(start) if start else subscription.starts_at
+    if remote:
+        status = remote["status"]
+    else:  # The subscription appears a moment after its first charge, or never if the payer used no card.
+        status = "active" if start and timezone.now() < start + APPEARS_WITHIN else "non-renewing"
+    failed_at = subscription.failed_at if start == subscription.period_start else None
+    if paid_through and not failed_at and remote and has_failed(remote, paid_through):
+        failed_at = min(timezone.now(), paid_through)
+    return RemoteSubscription(
+        subscription,
+        code=remote["subscription_code"] if remote else "",
+        plan=subscription.plan,
+        product=subscription.product,
+        renews=status in RENEWING,
+        ended=status in ("cancelled", "completed", "complete")
+        or bool(charges and not payments)
+        or bool(payments and payments[-1].status in Payment.TAKEN_BACK),
+        period_start=start,
+        paid_through=paid_through,
+        failed_at=failed_at,
+        payments=payments,
+    )
+
+
+def has_failed(remote: Any, paid_through: datetime) -> bool:
+    """Return whether the renewal failed. The status may lag, and an invoice is unpaid for 3 days before it is due."""
+    invoice = remote.get("most_recent_invoice") or {}
+    if invoice.get("paid") and invoice.get("status") not in ("attention", "failed"):  # A failed one can say "paid".
+        return False
+    next_charge = remote.get("next_payment_date")
+    moved_on = bool(invoice and next_charge and parse_time(next_charge) > paid_through + NEXT_PERIOD_GAP)
+    return remote["status"] == "attention" or moved_on
+
+
+def pays_for(subscription: Subscription, charge: Any) -> bool:
+    """Return whether a charge is good for this subscription. With the public key, anyone can pay any amount."""
+    return (
+        charge["currency"] == CURRENCY
+        and int(charge["amount"]) >= subscription.price
+        and product_of(charge) in (subscription.product, "")
+    )
+
+
+def read_payment(subscription: Subscription, charge: Any, disputed: set[str]) -> Payment:
+    """Return a charge as an unsaved payment. Only the signed events show how much of it was refunded."""
+    reference, amount = charge["reference"], int(charge["amount"])
+    events = PaymentEvent.objects.filter(gateway=subscription.gateway, reference=reference)
+    refunded = sum(event.refunded for event in events)
+    if reference in disputed:
+        status = Payment.Status.DISPUTED
+    elif refunded:
+        status = Payment.Status.REFUNDED if refunded >= subscription.price else Payment.Status.PARTLY_REFUNDED
+    else:
+        status = Payment.Status.REFUNDED if charge["status"] == "reversed" else Payment.Status.PAID
+    return Payment(
+        reference=reference,
+        date=paid_at(charge),
+        amount=amount,
+        currency=CURRENCY,
+        plan=subscription.plan,
+        status=status,
+    )
+
+
+def product_of(row: Any) -> str:
+    return word_at(row, "plan", "plan_code") or word_at(row, "plan_object", "plan_code") or word_at(row, "plan")
+
+
+def paid_at(charge: Any) -> datetime:
+    return parse_time(charge["paid_at"])
+
+
+def next_billing_date(start: datetime) -> datetime:
+    return start + relativedelta(months=1, day=min(start.day, LAST_BILLING_DAY))

@@ -1,3 +1,5 @@
+"""The Polar gateway. Polar starts a period before it charges for it, so only paid orders show what is paid for."""
+
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -17,8 +19,8 @@ from billing.gateways.base import (
     NotListed,
     RemoteSubscription,
     call,
-    moment,
-    reading,
+    checking_replies,
+    parse_time,
     refused,
     web_url,
     word_at,
@@ -30,119 +32,16 @@ from tenants.plans import rank
 
 LABEL = "Polar"
 CURRENCY = "USD"
+PRICES_IN_CENTS = {"indie": 500, "startup": 1000}
 RUNNING = ("active", "trialing", "past_due")
-OVER = ("canceled", "unpaid", "incomplete_expired")
-
-
-def ask(method: str, path: str, payload: object = None, *, none_if: Collection[str | int] = ()) -> Any:
-    """`none_if` lists the statuses and the names of errors that the caller expects."""
-    headers = {"Authorization": f"Bearer {settings.POLAR_TOKEN}", "Polar-Version": settings.POLAR_VERSION}
-    status, reply = call(LABEL, method, settings.POLAR_URL + path, headers, payload)
-    error = word_at(reply, "error")
-    if status < 300:
-        return reply
-    if status in none_if or error in none_if:
-        return None
-    if status == 402:
-        raise Invalid("Your card was declined, so the plan has not changed. Change the card and try again.")
-    if status == 404 and not error:
-        raise GatewayFailed(f"{LABEL} does not know this API version. The operator must set NOTIFYKIT_POLAR_VERSION.")
-    raise refused(LABEL, status, error)
-
-
-def rows_of(customer: Customer, path: str) -> list[Any]:
-    rows = []
-    for page in range(1, MAX_PAGES + 1):
-        reply = ask(
-            "GET", f"{path}?{urlencode({'external_customer_id': customer.tenant_id, 'limit': 100, 'page': page})}"
-        )
-        rows += reply["items"]
-        if page >= reply["pagination"]["max_page"]:
-            return [row for row in rows if row["customer_id"] == customer.code]
-    raise GatewayFailed(f"{LABEL} listed more than {MAX_PAGES} pages for one customer.")
-
-
-def renews(remote: Any) -> bool:
-    return remote["status"] not in OVER and not remote["cancel_at_period_end"]
-
-
-# Work out what is paid for. Polar moves the period on before it charges for it, so only paid orders count.
-
+ENDED = ("canceled", "unpaid", "incomplete_expired")
 STATUSES = {
     "paid": Payment.Status.PAID,
     "partially_refunded": Payment.Status.PARTLY_REFUNDED,
     "refunded": Payment.Status.REFUNDED,
 }
 BUYS_A_PERIOD = ("subscription_create", "subscription_cycle")
-CLOSE_ENOUGH = timedelta(days=1)
-
-
-def fetch_reports(customer: Customer, subscriptions: Sequence[Subscription]) -> list[RemoteSubscription]:
-    remotes = rows_of(customer, "/v1/subscriptions/")
-    orders = sorted(rows_of(customer, "/v1/orders/"), key=lambda order: moment(order["created_at"]))
-    reports = []
-    for own in subscriptions:
-        remote = next((row for row in remotes if row["id"] == own.code or row["checkout_id"] == own.checkout), None)
-        if remote:
-            reports.append(report(own, remote, [order for order in orders if order["subscription_id"] == remote["id"]]))
-        elif own.code and own.state != Subscription.State.ENDED:
-            raise NotListed(f"{LABEL} does not list {own.code}. Is the token of another organization?")
-    return reports
-
-
-def report(own: Subscription, remote: Any, orders: list[Any]) -> RemoteSubscription:
-    # Whoever bought a product keeps its plan after the operator has put another in the settings.
-    recorded = dict(own.payments.values_list("reference", "plan"))
-    plans = {order["product_id"]: recorded[order["id"]] for order in orders if order["id"] in recorded}
-    plans |= {own.product: own.plan} | {product: plan for plan, product in settings.POLAR_PRODUCTS.items()}
-    known = remote["product_id"] in plans and remote["currency"] == CURRENCY.lower()
-    paid = [order for order in orders if order["status"] in STATUSES and order["currency"] == CURRENCY.lower()]
-    periods = [order for order in paid if order["billing_reason"] in BUYS_A_PERIOD]
-    start = paid_through = failed_at = None
-    if remote["status"] == "trialing":
-        start, paid_through = moment(remote["current_period_start"]), moment(remote["current_period_end"])
-    elif periods:
-        start = moment(periods[-1]["created_at"])
-        present = remote["current_period_end"] and start >= moment(remote["current_period_start"]) - CLOSE_ENOUGH
-        paid_through = moment(remote["current_period_end"]) if present else start + relativedelta(months=1)
-    if remote["status"] == "past_due":
-        failed_at = moment(remote["past_due_at"]) if remote.get("past_due_at") else own.failed_at or timezone.now()
-    product = paid_product(remote, paid, plans) if known else own.product
-    coming = word_at(remote, "pending_update", "product_id") or remote["product_id"]
-    return RemoteSubscription(
-        own,
-        code=remote["id"],
-        plan=plans[product],
-        product=product,
-        renews=renews(remote),
-        over=remote["status"] in OVER or bool(periods and periods[-1]["status"] == "refunded"),
-        period_start=start,
-        paid_through=paid_through if known and remote["status"] in RUNNING else None,
-        failed_at=failed_at,
-        next_plan=plans.get(coming, "") if remote.get("pending_update") or coming != product else "",
-        payments=[payment(order, plans.get(order["product_id"], own.plan)) for order in paid],
-    )
-
-
-def paid_product(remote: Any, paid: list[Any], plans: dict[str, str]) -> str:
-    """A subscription can be on a higher product than its orders paid for: after a refund, or a switch in the portal."""
-    kept = [order["product_id"] for order in paid if order["status"] != "refunded" and order["product_id"] in plans]
-    product: str = min([remote["product_id"], *kept[-1:]], key=lambda product: rank(plans[product]))
-    return product
-
-
-def payment(order: Any, plan: str) -> Payment:
-    return Payment(
-        reference=order["id"],
-        date=moment(order["created_at"]),
-        amount=max(0, order["total_amount"]),
-        currency=CURRENCY,
-        plan=plan,
-        status=STATUSES[order["status"]],
-    )
-
-
-CENTS = {"indie": 500, "startup": 1000}
+ORDER_TOLERANCE = timedelta(days=1)
 
 
 class Polar(Gateway):
@@ -151,18 +50,18 @@ class Polar(Gateway):
 
     def __init__(self) -> None:
         self.products = settings.POLAR_PRODUCTS
-        self.prices = {plan: price for plan, price in CENTS.items() if plan in self.products}
+        self.prices = {plan: price for plan, price in PRICES_IN_CENTS.items() if plan in self.products}
         self.live = "sandbox" not in urlsplit(settings.POLAR_URL).netloc
 
-    @reading(LABEL)
+    @checking_replies(LABEL)
     def create_customer(self, tenant: Tenant, email: str) -> Customer | None:
-        """Made before the checkout, which locks the address: a payer could otherwise become another's customer."""
-        made = ask("GET", f"/v1/customers/external/{tenant.id}", none_if=["ResourceNotFound"]) or ask(
-            "POST", "/v1/customers/", {"email": email, "external_id": str(tenant.id)}, none_if=[422]
-        )
-        return Customer(tenant=tenant, gateway=self.name, code=made["id"], email=made["email"]) if made else None
+        """Find or create the customer. This locks the checkout's address, so a payer cannot become another customer."""
+        row = request("GET", f"/v1/customers/external/{tenant.id}", none_if=["ResourceNotFound"])
+        if not row:
+            row = request("POST", "/v1/customers/", {"email": email, "external_id": str(tenant.id)}, none_if=[422])
+        return Customer(tenant=tenant, gateway=self.name, code=row["id"], email=row["email"]) if row else None
 
-    @reading(LABEL)
+    @checking_replies(LABEL)
     def open_checkout(self, customer: Customer, plan: str, return_url: str) -> tuple[str, str]:
         checkout = {
             "products": [self.products[plan]],
@@ -172,26 +71,36 @@ class Polar(Gateway):
             "currency": CURRENCY.lower(),
             "allow_trial": False,
         }
-        made = ask("POST", "/v1/checkouts/", checkout)
-        return made["id"], web_url(made["url"])
+        created = request("POST", "/v1/checkouts/", checkout)
+        return created["id"], web_url(created["url"])
 
-    @reading(LABEL)
+    @checking_replies(LABEL)
     def fetch(self, customer: Customer, subscriptions: Sequence[Subscription]) -> list[RemoteSubscription]:
-        return fetch_reports(customer, subscriptions)
+        remotes = list_for(customer, "/v1/subscriptions/")
+        orders = sorted(list_for(customer, "/v1/orders/"), key=lambda order: parse_time(order["created_at"]))
+        found = []
+        for sub in subscriptions:
+            remote = next((row for row in remotes if row["id"] == sub.code or row["checkout_id"] == sub.checkout), None)
+            if remote:
+                its_orders = [order for order in orders if order["subscription_id"] == remote["id"]]
+                found.append(read_subscription(sub, remote, its_orders))
+            elif sub.code and sub.state != Subscription.State.ENDED:
+                raise NotListed(f"{LABEL} does not list {sub.code}. Is the token of another organization?")
+        return found
 
-    @reading(LABEL)
+    @checking_replies(LABEL)
     def renewing(self, customer: Customer) -> dict[str, str]:
-        return {row["id"]: row["product_id"] for row in rows_of(customer, "/v1/subscriptions/") if renews(row)}
+        return {row["id"]: row["product_id"] for row in list_for(customer, "/v1/subscriptions/") if renews(row)}
 
     def switch(self, customer: Customer, subscription: Subscription, plan: str) -> None:
-        path = path_of(subscription)
+        path = subscription_path(subscription)
         if not subscription.renews:
-            ask("PATCH", path, {"cancel_at_period_end": False})
+            request("PATCH", path, {"cancel_at_period_end": False})
         if plan == subscription.plan and not subscription.next_plan:
             return
         when = "invoice" if rank(plan) > rank(subscription.plan) else "next_period"
         try:
-            ask("PATCH", path, {"product_id": self.products[plan], "proration_behavior": when})
+            request("PATCH", path, {"product_id": self.products[plan], "proration_behavior": when})
         except Refusal:
             if not subscription.renews:  # Or a declined upgrade would leave the old plan renewing.
                 self.stop(subscription, at_once=False)
@@ -199,15 +108,15 @@ class Polar(Gateway):
 
     def stop(self, subscription: Subscription, *, at_once: bool) -> None:
         method, change = ("DELETE", None) if at_once else ("PATCH", {"cancel_at_period_end": True})
-        ask(method, path_of(subscription), change, none_if=["AlreadyCanceledSubscription"])
+        request(method, subscription_path(subscription), change, none_if=["AlreadyCanceledSubscription"])
 
-    @reading(LABEL)
+    @checking_replies(LABEL)
     def card_url(self, subscription: Subscription, return_url: str) -> str:
         session = {"external_customer_id": str(subscription.tenant_id), "return_url": return_url}
-        return web_url(ask("POST", "/v1/customer-sessions/", session)["customer_portal_url"])
+        return web_url(request("POST", "/v1/customer-sessions/", session)["customer_portal_url"])
 
     def is_signed(self, headers: Mapping[str, str], body: bytes) -> bool:
-        """A secret made before 8 September 2026 is the key as it stands. A later one is base64, and looks the same."""
+        # A secret from before 8 September 2026 is the key itself. A later one is base64 but looks alike, so try both.
         secret: str = settings.POLAR_WEBHOOK_SECRET
         keys: list[str | bytes] = [secret, secret.encode()] if secret.removeprefix("whsec_") else []
         for key in keys:
@@ -223,5 +132,91 @@ class Polar(Gateway):
         return PaymentEvent(gateway=self.name, key=key, type=kind, customer=word_at(payload, "data", "customer_id"))
 
 
-def path_of(subscription: Subscription) -> str:
+def request(method: str, path: str, payload: object = None, *, none_if: Collection[str | int] = ()) -> Any:
+    """Call Polar and return its reply, or None if the status or the error's name is in `none_if`."""
+    headers = {"Authorization": f"Bearer {settings.POLAR_TOKEN}", "Polar-Version": settings.POLAR_VERSION}
+    status, reply = call(LABEL, method, settings.POLAR_URL + path, headers, payload)
+    error = word_at(reply, "error")
+    if 200 <= status < 300:
+        return reply
+    if status in none_if or error in none_if:
+        return None
+    if status == 402:
+        raise Invalid("Your card was declined, so the plan has not changed. Change the card and try again.")
+    if status == 404 and not error:
+        raise GatewayFailed(f"{LABEL} does not know this API version. The operator must set NOTIFYKIT_POLAR_VERSION.")
+    raise refused(LABEL, status, error)
+
+
+def list_for(customer: Customer, path: str) -> list[Any]:
+    rows = []
+    for page in range(1, MAX_PAGES + 1):
+        query = urlencode({"external_customer_id": customer.tenant_id, "limit": 100, "page": page})
+        reply = request("GET", f"{path}?{query}")
+        rows += reply["items"]
+        if page >= reply["pagination"]["max_page"]:
+            return [row for row in rows if row["customer_id"] == customer.code]
+    raise GatewayFailed(f"{LABEL} listed more than {MAX_PAGES} pages for one customer.")
+
+
+def renews(remote: Any) -> bool:
+    return remote["status"] not in ENDED and not remote["cancel_at_period_end"]
+
+
+def read_subscription(subscription: Subscription, remote: Any, orders: list[Any]) -> RemoteSubscription:
+    # Whoever bought a product keeps its plan after the operator has put another in the settings.
+    recorded = dict(subscription.payments.values_list("reference", "plan"))
+    plans = {order["product_id"]: recorded[order["id"]] for order in orders if order["id"] in recorded}
+    plans[subscription.product] = subscription.plan
+    plans |= {product: plan for plan, product in settings.POLAR_PRODUCTS.items()}
+    known = remote["product_id"] in plans and remote["currency"] == CURRENCY.lower()
+    paid = [order for order in orders if order["status"] in STATUSES and order["currency"] == CURRENCY.lower()]
+    periods = [order for order in paid if order["billing_reason"] in BUYS_A_PERIOD]
+    start = paid_through = failed_at = None
+    period_end = remote.get("current_period_end")
+    if remote["status"] == "trialing":
+        start, paid_through = parse_time(remote["current_period_start"]), parse_time(period_end)
+    elif periods:
+        start = parse_time(periods[-1]["created_at"])
+        is_current = period_end and start >= parse_time(remote["current_period_start"]) - ORDER_TOLERANCE
+        paid_through = parse_time(period_end) if is_current else start + relativedelta(months=1)
+    if remote["status"] == "past_due":
+        since = remote.get("past_due_at")
+        failed_at = parse_time(since) if since else subscription.failed_at or timezone.now()
+    product = paid_product(remote, paid, plans) if known else subscription.product
+    next_product = word_at(remote, "pending_update", "product_id") or remote["product_id"]
+    return RemoteSubscription(
+        subscription,
+        code=remote["id"],
+        plan=plans[product],
+        product=product,
+        renews=renews(remote),
+        ended=remote["status"] in ENDED or bool(periods and periods[-1]["status"] == "refunded"),
+        period_start=start,
+        paid_through=paid_through if known and remote["status"] in RUNNING else None,
+        failed_at=failed_at,
+        next_plan=plans.get(next_product, "") if remote.get("pending_update") or next_product != product else "",
+        payments=[read_payment(order, plans.get(order["product_id"], subscription.plan)) for order in paid],
+    )
+
+
+def paid_product(remote: Any, paid: list[Any], plans: dict[str, str]) -> str:
+    """Return the product that is paid for. After a refund, or a switch in Polar's portal, Polar shows a higher one."""
+    kept = [order["product_id"] for order in paid if order["status"] != "refunded" and order["product_id"] in plans]
+    product: str = min([remote["product_id"], *kept[-1:]], key=lambda product: rank(plans[product]))
+    return product
+
+
+def read_payment(order: Any, plan: str) -> Payment:
+    return Payment(
+        reference=order["id"],
+        date=parse_time(order["created_at"]),
+        amount=max(0, order["total_amount"]),
+        currency=CURRENCY,
+        plan=plan,
+        status=STATUSES[order["status"]],
+    )
+
+
+def subscription_path(subscription: Subscription) -> str:
     return f"/v1/subscriptions/{quote(subscription.code, safe='')}"

@@ -2,10 +2,10 @@ from django import template
 
 from dashboard.views.billing import is_sold_to
 
+SIGNS = {"NGN": "₦", "USD": "$"}
+
 register = template.Library()
 register.filter(is_sold_to)
-
-SIGNS = {"NGN": "₦", "USD": "$"}
 
 
 @register.filter

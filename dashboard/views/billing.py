@@ -1,3 +1,5 @@
+"""The Billing page, and the forms that buy, change and cancel a plan."""
+
 from dataclasses import dataclass
 from functools import partial, wraps
 
@@ -9,48 +11,49 @@ from django.views.decorators.http import require_POST
 
 from billing import actions
 from billing.actions import SubscriptionStatus
-from billing.gateways import Gateway, configured
+from billing.gateways import configured
+from billing.gateways.base import Gateway
 from dashboard.access import TenantRequest, View, go_to, owner_page, show
 from jobs.usage import usage_of
 from notifykit.core.errors import Refusal
 from tenants.models import Tenant
 from tenants.plans import FREE, PLANS, Plan, rank
 
-# The plans side by side: what each costs, and how this tenant would get to it.
-
 
 @dataclass(frozen=True)
 class Offer:
+    """A plan, its prices, and what this tenant can do to get it."""
+
     plan: Plan
     prices: list[tuple[Gateway, int]]
-    move: str
+    action: str
 
 
 def is_sold_to(tenant: Tenant) -> bool:
     return bool(configured()) and not tenant.is_platform
 
 
-def offers_for(standing: SubscriptionStatus) -> list[Offer]:
-    """A subscriber sees only the prices of the gateway that it pays through."""
-    gateways = [one for name, one in configured().items() if standing.gateway in (None, name)]
+def offers_for(status: SubscriptionStatus) -> list[Offer]:
+    """Return the plans to show. A subscriber sees only the prices of the gateway that it pays through."""
+    gateways = [gateway for name, gateway in configured().items() if status.gateway in (None, name)]
     offers = []
     for name, plan in PLANS.items():
         prices = [(gateway, gateway.prices[name]) for gateway in gateways if name in gateway.prices]
-        if prices or name in (FREE.name, standing.plan):
-            offers.append(Offer(plan, prices, move_to(name, standing, gateways[0]) if prices else ""))
+        if prices or name in (FREE.name, status.plan):
+            offers.append(Offer(plan, prices, action_for(name, status, gateways[0]) if prices else ""))
     return offers
 
 
-def move_to(plan: str, standing: SubscriptionStatus, gateway: Gateway) -> str:
-    if standing.state == "granted" or plan == standing.next_plan:
+def action_for(plan: str, status: SubscriptionStatus, gateway: Gateway) -> str:
+    if status.state == "granted" or plan == status.next_plan:
         return ""
-    if standing.state == "free":
+    if status.state == "free":
         return "buy"
-    if standing.state == "grace":
+    if status.state == "grace":
         return "" if gateway.switches_plans else "repay"
-    if plan == standing.plan:
-        return "keep" if standing.next_plan or not standing.renews else ""
-    return "upgrade" if rank(plan) > rank(standing.plan) else "downgrade"
+    if plan == status.plan:
+        return "keep" if status.next_plan or not status.renews else ""
+    return "upgrade" if rank(plan) > rank(status.plan) else "downgrade"
 
 
 def billing_page(view: View, *, while_suspended: bool = False) -> View:
@@ -65,9 +68,9 @@ def billing_page(view: View, *, while_suspended: bool = False) -> View:
 
 @billing_page
 def show_billing(request: TenantRequest) -> HttpResponse:
-    """Asks no provider anything, so it opens while they are down."""
-    standing = actions.standing_of(request.tenant)
-    context = {"standing": standing, "offers": offers_for(standing), "usage": usage_of(request.tenant)}
+    """Show the plans. This calls no gateway, so the page opens while one is unavailable."""
+    status = actions.status_of(request.tenant)
+    context = {"subscription": status, "offers": offers_for(status), "usage": usage_of(request.tenant)}
     return show(request, "billing/page.html", context)
 
 
@@ -78,16 +81,15 @@ def list_payments(request: TenantRequest) -> HttpResponse:
 
 @billing_page
 @require_POST
-def check_out(request: TenantRequest) -> HttpResponse:
+def start_checkout(request: TenantRequest) -> HttpResponse:
     gateway, plan = request.POST.get("gateway", ""), request.POST.get("plan", "")
-    back = address_of(request, "billing_return")
-    url = actions.start_checkout(request.tenant, gateway, plan, email=request.user.email, return_url=back)
-    return leave_for(request, url)
+    email = request.user.email
+    url = actions.start_checkout(request.tenant, gateway, plan, email=email, return_url=return_url(request))
+    return redirect_to_gateway(request, url)
 
 
 @billing_page
-def come_back(request: TenantRequest) -> HttpResponse:
-    """Arriving here proves nothing: the provider is asked what was paid."""
+def finish_checkout(request: TenantRequest) -> HttpResponse:
     try:
         actions.finish_checkout(request.tenant)
     except Refusal as refusal:
@@ -98,10 +100,11 @@ def come_back(request: TenantRequest) -> HttpResponse:
 @billing_page
 @require_POST
 def change_plan(request: TenantRequest) -> HttpResponse:
-    plan, back = request.POST.get("plan", ""), address_of(request, "billing_return")
-    if url := actions.change_plan(request.tenant, plan, email=request.user.email, return_url=back):
-        return leave_for(request, url)
-    return go_to(request, "billing", saying="Your subscription is changed.")
+    plan = request.POST.get("plan", "")
+    url = actions.change_plan(request.tenant, plan, email=request.user.email, return_url=return_url(request))
+    if url:
+        return redirect_to_gateway(request, url)
+    return go_to(request, "billing", saying="Your subscription has been changed.")
 
 
 @partial(billing_page, while_suspended=True)
@@ -114,15 +117,15 @@ def cancel(request: TenantRequest) -> HttpResponse:
 @billing_page
 @require_POST
 def change_card(request: TenantRequest) -> HttpResponse:
-    return leave_for(request, actions.card_url(request.tenant, return_url=address_of(request, "billing_return")))
+    return redirect_to_gateway(request, actions.card_url(request.tenant, return_url=return_url(request)))
 
 
-def address_of(request: TenantRequest, page: str) -> str:
-    return request.build_absolute_uri(reverse(page, args=[request.tenant.id]))
+def return_url(request: TenantRequest) -> str:
+    return request.build_absolute_uri(reverse("billing_return", args=[request.tenant.id]))
 
 
-def leave_for(request: TenantRequest, url: str) -> HttpResponse:
-    """A page that moves on by itself. Browsers refuse a form's redirect to a host that `form-action` does not name."""
+def redirect_to_gateway(request: TenantRequest, url: str) -> HttpResponse:
+    """Redirect by way of a page, because browsers block a form's redirect to a host that is not in `form-action`."""
     response = show(request, "billing/leaving.html", {"destination": url})
     response["Refresh"] = f"0; url={iri_to_uri(url)}"
     return response
@@ -131,8 +134,8 @@ def leave_for(request: TenantRequest, url: str) -> HttpResponse:
 urlpatterns = [
     path("billing/", show_billing, name="billing"),
     path("billing/payments/", list_payments, name="billing_payments"),
-    path("billing/checkout/", check_out, name="billing_checkout"),
-    path("billing/return/", come_back, name="billing_return"),
+    path("billing/checkout/", start_checkout, name="billing_checkout"),
+    path("billing/return/", finish_checkout, name="billing_return"),
     path("billing/change/", change_plan, name="billing_change"),
     path("billing/cancel/", cancel, name="billing_cancel"),
     path("billing/card/", change_card, name="billing_card"),

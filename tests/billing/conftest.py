@@ -18,14 +18,14 @@ class Shop:
 
     def buy(self, gateway, plan="indie", /, **changes):
         gateway.pay(self.checkout(gateway, plan), **changes)
-        self.hear(gateway)
+        self.receive_events(gateway)
 
     def change(self, gateway, plan):
         if url := actions.change_plan(self.tenant, plan, **self.form):
             gateway.pay(url)
-        self.hear(gateway)
+        self.receive_events(gateway)
 
-    def hear(self, gateway, *events):
+    def receive_events(self, gateway, *events):
         gateway.deliver(*events)
         list(chores.handle_events())
 
@@ -40,12 +40,12 @@ class Shop:
         return current_usage(self.tenant).used
 
     @property
-    def standing(self):
-        return actions.standing_of(self.tenant)
+    def subscription(self):
+        return actions.status_of(self.tenant)
 
     @property
     def status(self):
-        return Tenant.objects.get(id=self.tenant.id).plan, self.standing.state
+        return Tenant.objects.get(id=self.tenant.id).plan, self.subscription.state
 
     @property
     def payments(self):
@@ -71,6 +71,6 @@ def mail(shop, settings, mailoutbox):
 
 @pytest.fixture
 def alerts(settings, make_receiver):
-    """Gives what waits to be posted to the operator."""
+    """Returns what waits to be posted to the operator."""
     settings.SLACK_WEBHOOK_URL = make_receiver().url
     return lambda: list(Alert.objects.order_by("id").values_list("subject", flat=True))

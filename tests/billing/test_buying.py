@@ -11,7 +11,7 @@ def test_without_settings_there_is_no_gateway_and_no_plan_changes(make_tenant):
     actions.reconcile(tenant)
 
     assert configured() == {}
-    assert actions.standing_of(tenant) == actions.SubscriptionStatus("indie", "granted")
+    assert actions.status_of(tenant) == actions.SubscriptionStatus("indie", "granted")
 
 
 def test_paying_raises_the_limits_and_the_payment_is_listed(shop, gateway, make_api):
@@ -21,7 +21,7 @@ def test_paying_raises_the_limits_and_the_payment_is_listed(shop, gateway, make_
     assert (usage["plan"], usage["limit"]) == ("indie", 4000)
     [payment] = actions.past_payments(shop.tenant)
     assert (payment.amount, payment.currency) == {"paystack": (500_000, "NGN"), "polar": (500, "USD")}[gateway.name]
-    assert abs(shop.standing.paid_through - gateway.period_end()).total_seconds() < 5
+    assert abs(shop.subscription.paid_through - gateway.period_end()).total_seconds() < 5
     assert actions.card_url(shop.tenant, return_url="https://notify.example") == f"{gateway.url}/card"
 
 
@@ -84,11 +84,11 @@ def test_a_paystack_plan_with_another_price_is_refused_before_anyone_pays(shop, 
 def test_a_subscription_announced_before_its_charge_is_not_lost(shop, paystack):
     paystack.pay(shop.checkout(paystack))
     (created, charged), charge = paystack.events, paystack.charges.pop()
-    shop.hear(paystack, created)
+    shop.receive_events(paystack, created)
     assert shop.status == ("free", "free")
 
     paystack.charges.append(charge)
-    shop.hear(paystack, charged)
+    shop.receive_events(paystack, charged)
     actions.cancel(shop.tenant)
     assert (shop.status, paystack.billing()) == (("indie", "cancelling"), [])
 
@@ -96,7 +96,7 @@ def test_a_subscription_announced_before_its_charge_is_not_lost(shop, paystack):
 def test_a_charge_announced_before_its_subscription_exists_is_linked_later(shop, paystack, clock):
     paystack.pay(shop.checkout(paystack))
     subscription = paystack.subscriptions.pop()
-    shop.hear(paystack)
+    shop.receive_events(paystack)
     assert shop.status == ("indie", "active")
 
     paystack.subscriptions.append(subscription)
@@ -126,7 +126,7 @@ def test_of_two_checkouts_that_are_both_paid_only_the_higher_renews(shop, paysta
     first, second = shop.checkout(paystack, "startup"), shop.checkout(polar, "indie")
     paystack.pay(first)
     polar.pay(second)
-    shop.hear(polar)
+    shop.receive_events(polar)
 
     assert (shop.status, len(paystack.billing()), polar.billing()) == (("startup", "active"), 1, [])
 

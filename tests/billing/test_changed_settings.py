@@ -25,7 +25,7 @@ def test_without_its_settings_a_plan_ends_with_its_paid_time_and_returns_with_th
     gateway.renew()
     for name, value in gateway.settings.items():
         setattr(settings, name, value)
-    shop.hear(gateway)
+    shop.receive_events(gateway)
     assert shop.status == ("indie", "active")
 
 

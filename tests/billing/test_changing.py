@@ -14,7 +14,7 @@ def test_an_upgrade_leaves_one_subscription_billing_and_the_old_one_cannot_touch
     assert (shop.status, len(gateway.billing())) == (("startup", "active"), 1)
 
     gateway.end()
-    shop.hear(gateway)
+    shop.receive_events(gateway)
     assert (shop.status, shop.payments) == (("startup", "active"), [("startup", "paid"), ("indie", "paid")])
 
 
@@ -39,14 +39,14 @@ def test_a_declined_polar_upgrade_changes_nothing_not_even_a_cancellation(shop, 
 def test_a_downgrade_waits_for_the_end_of_the_period_with_no_gap(shop, gateway):
     shop.buy(gateway, "startup")
     shop.change(gateway, "indie")
-    assert (shop.status, shop.standing.next_plan, len(gateway.billing())) == (("startup", "active"), "indie", 1)
+    assert (shop.status, shop.subscription.next_plan, len(gateway.billing())) == (("startup", "active"), "indie", 1)
 
     gateway.reach_period_end()
     gateway.end()
-    shop.hear(gateway)
+    shop.receive_events(gateway)
     assert shop.status[0] != "free"
     gateway.renew()
-    shop.hear(gateway)
+    shop.receive_events(gateway)
     assert (shop.status, shop.payments) == (("indie", "active"), [("indie", "paid"), ("startup", "paid")])
     assert Tenant.objects.get(id=shop.tenant.id).history_kept_until
 
@@ -58,7 +58,7 @@ def test_a_downgrade_can_be_taken_back(shop, gateway):
     gateway.reach_period_end()
     gateway.end()
     gateway.renew()
-    shop.hear(gateway)
+    shop.receive_events(gateway)
 
     assert (shop.status, len(gateway.billing()), shop.payments) == (("startup", "active"), 1, [("startup", "paid")] * 2)
 
@@ -68,11 +68,11 @@ def test_cancelling_keeps_the_plan_until_the_subscription_ends(shop, gateway):
     shop.change(gateway, "indie")
     actions.cancel(shop.tenant)
     actions.cancel(shop.tenant)
-    shop.hear(gateway)
+    shop.receive_events(gateway)
     assert (shop.status, gateway.billing()) == (("startup", "cancelling"), [])
 
     gateway.end()
-    shop.hear(gateway)
+    shop.receive_events(gateway)
     assert shop.status == ("free", "free")
 
 
@@ -89,12 +89,16 @@ def test_a_granted_plan_is_kept_and_its_tenant_can_still_stop_paying(shop, gatew
     shop.buy(gateway)
     set_plan(shop.tenant, "unlimited", granted=True)
     actions.reconcile(shop.tenant)
-    assert (shop.status, shop.standing.gateway, shop.standing.renews) == (("unlimited", "granted"), gateway.name, True)
+    assert (shop.status, shop.subscription.gateway, shop.subscription.renews) == (
+        ("unlimited", "granted"),
+        gateway.name,
+        True,
+    )
 
     actions.cancel(shop.tenant)
     gateway.end()
-    shop.hear(gateway)
-    assert (shop.standing, gateway.billing()) == (actions.SubscriptionStatus("unlimited", "granted"), [])
+    shop.receive_events(gateway)
+    assert (shop.subscription, gateway.billing()) == (actions.SubscriptionStatus("unlimited", "granted"), [])
     with pytest.raises(Refusal, match="operator"):
         shop.checkout(gateway)
 
@@ -116,7 +120,7 @@ def test_a_refund_also_stops_the_downgrade_that_was_to_follow(shop, gateway):
     shop.buy(gateway, "startup")
     shop.change(gateway, "indie")
     gateway.refund()
-    shop.hear(gateway)
+    shop.receive_events(gateway)
 
     assert (shop.status, gateway.billing()) == (("free", "free"), [])
 
@@ -130,7 +134,7 @@ def test_a_paystack_downgrade_whose_reply_is_lost_is_found_and_can_be_cancelled(
     paystack.receiver.respond = lose_the_reply
     with pytest.raises(Refusal, match="could not be reached"):
         shop.change(paystack, "indie")
-    assert shop.standing.next_plan == "indie"
+    assert shop.subscription.next_plan == "indie"
 
     actions.cancel(shop.tenant)
     assert paystack.billing() == []

@@ -74,7 +74,7 @@ def test_signed_nonsense_changes_nothing_and_is_never_a_500(shop, gateway):
 
     assert {post(json.dumps(payload).encode(), number) for number, payload in enumerate(payloads)} == {200}
     assert [post(body) for body in (b"", b"\xff", b"[" * 100_000, b" " * (2**20 + 1))] == [400, 400, 400, 413]
-    shop.hear(gateway)
+    shop.receive_events(gateway)
     assert shop.status == ("indie", "active")
     assert not PaymentEvent.objects.filter(handled_at=None).exists()
 

@@ -2,7 +2,7 @@ import pytest
 from django.test import Client
 
 from billing import actions
-from billing.chores import stop_late_payers
+from billing.deleted_tenants import stop_late_payers
 from notifykit.core.errors import Unavailable
 from tenants.deletion import delete_tenant, erase
 from tenants.models import Tenant, User
@@ -11,7 +11,7 @@ from tests.support.receiver import Reply
 
 def test_no_checkout_opens_while_the_gateway_cannot_say_what_was_paid(shop, gateway):
     gateway.pay(shop.checkout(gateway))
-    gateway.list_subscriptions = lambda given: Reply(429)
+    gateway.list_subscriptions = lambda fields: Reply(429)
 
     with pytest.raises(Unavailable, match="429"):
         shop.checkout(gateway)
@@ -21,7 +21,7 @@ def test_no_checkout_opens_while_the_gateway_cannot_say_what_was_paid(shop, gate
 def test_no_second_upgrade_opens_while_paystack_cannot_say_what_was_paid(shop, paystack):
     shop.buy(paystack)
     paystack.pay(actions.change_plan(shop.tenant, "startup", **shop.form))
-    paystack.list_charges = lambda given: Reply(429)
+    paystack.list_charges = lambda fields: Reply(429)
 
     with pytest.raises(Unavailable, match="429"):
         shop.change(paystack, "startup")
@@ -31,7 +31,7 @@ def test_no_second_upgrade_opens_while_paystack_cannot_say_what_was_paid(shop, p
 def test_the_extra_of_two_paid_checkouts_is_reported_once(shop, paystack, alerts, mail, plans):
     for url in [shop.checkout(paystack, plan) for plan in plans]:
         paystack.pay(url)
-        shop.hear(paystack)
+        shop.receive_events(paystack)
     actions.cancel(shop.tenant)
 
     extra = paystack.charges[plans.index("indie")]["reference"]
@@ -46,17 +46,19 @@ def test_an_upgrade_is_no_extra_payment(shop, gateway, alerts):
     assert alerts() == []
 
 
-@pytest.mark.parametrize("heard", [True, False])
-def test_a_checkout_paid_after_a_deletion_is_stopped_and_reported(shop, make_shop, gateway, clock, alerts, heard):
+@pytest.mark.parametrize("event_arrives", [True, False])
+def test_a_checkout_paid_after_a_deletion_is_stopped_and_reported(
+    shop, make_shop, gateway, clock, alerts, event_arrives
+):
     url = shop.checkout(gateway)
     delete_tenant(shop.tenant)
     list(erase(Tenant.objects.filter(id=shop.tenant.id)))
-    clock.advance(days=40 if heard else 0)
+    clock.advance(days=40 if event_arrives else 0)
     list(stop_late_payers())
     make_shop().buy(gateway)  # The same owner starts again.
     gateway.pay(url)
-    if heard:
-        shop.hear(gateway)
+    if event_arrives:
+        shop.receive_events(gateway)
     clock.advance(minutes=3)
     list(stop_late_payers())
 

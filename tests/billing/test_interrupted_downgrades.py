@@ -8,7 +8,7 @@ from tests.support.receiver import Reply
 @pytest.fixture(autouse=True)
 def interrupted(shop, paystack):
     shop.buy(paystack, "startup")
-    paystack.create_subscription = lambda given: Reply(500)
+    paystack.create_subscription = lambda fields: Reply(500)
     with pytest.raises(Refusal, match="remembered"):
         shop.change(paystack, "indie")
     del paystack.create_subscription
@@ -16,13 +16,13 @@ def interrupted(shop, paystack):
 
 @pytest.mark.parametrize("days", [1, 33])
 def test_the_reconciler_finishes_it(shop, paystack, clock, days):
-    assert (shop.status, shop.standing.next_plan) == (("startup", "active"), "indie")
+    assert (shop.status, shop.subscription.next_plan) == (("startup", "active"), "indie")
     clock.advance(days=days)
     shop.run_reconciler()
     paystack.reach_period_end()
     paystack.end()
     paystack.renew()
-    shop.hear(paystack)
+    shop.receive_events(paystack)
 
     assert (shop.status, len(paystack.billing())) == (("indie", "active"), 1)
     assert shop.payments == [("indie", "paid"), ("startup", "paid")]

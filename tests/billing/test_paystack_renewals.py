@@ -18,7 +18,7 @@ def test_a_renewal_counts_when_the_next_invoice_has_already_replaced_its_own(sho
     assert (shop.status, shop.used, shop.payments) == (("indie", "active"), 0, [("indie", "paid")] * 2)
 
 
-def test_every_renewal_that_went_unheard_is_found(shop, paystack):
+def test_every_renewal_whose_events_were_lost_is_found(shop, paystack):
     shop.buy(paystack)
     for _ in range(3):
         paystack.reach_period_end()
@@ -34,14 +34,14 @@ def test_a_payment_for_something_else_is_no_renewal(shop, paystack, plan):
     shop.use(50)
     paystack.reach_period_end()
     paystack.charge(paystack.customers[0], "PLN_indie", {"plan": plan})
-    shop.hear(paystack)
+    shop.receive_events(paystack)
 
     assert (shop.used, shop.payments) == (50, [("indie", "paid")])
 
 
 def test_a_payment_is_verified_until_it_is_recorded_and_then_no_more(shop, paystack):
     paystack.pay(shop.checkout(paystack))
-    paystack.verify = lambda given, reference: Reply(503)
+    paystack.verify = lambda fields, reference: Reply(503)
     with pytest.raises(Unavailable):
         actions.reconcile(shop.tenant)
 

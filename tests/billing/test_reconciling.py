@@ -17,20 +17,20 @@ pytestmark = pytest.mark.both_setups
 def test_shuffled_repeated_and_dropped_events_end_in_the_same_state(shop, gateway, clock, seed):
     chance, backlog = random.Random(seed), []
 
-    def muddle():
+    def deliver_some():
         backlog.extend(event for event in gateway.events for _ in range(chance.choice([0, 0, 1, 2])))
         gateway.events.clear()
         chance.shuffle(backlog)
         for _ in range(chance.randint(0, len(backlog))):
-            shop.hear(gateway, backlog.pop())
+            shop.receive_events(gateway, backlog.pop())
 
     gateway.pay(shop.checkout(gateway))
-    muddle()
+    deliver_some()
     renewals, ending = chance.randint(0, 2), ["nothing", "failure", "refund", "cancellation"][seed % 4]
     for _ in range(renewals):
         gateway.reach_period_end()
         gateway.renew()
-        muddle()
+        deliver_some()
     if ending == "failure":
         gateway.reach_period_end()
         gateway.fail_renewal()
@@ -38,11 +38,11 @@ def test_shuffled_repeated_and_dropped_events_end_in_the_same_state(shop, gatewa
         gateway.refund()
     elif ending == "cancellation":
         actions.cancel(shop.tenant)
-    muddle()
+    deliver_some()
     clock.advance(hours=2)
     shop.run_reconciler()
     shop.use(9)
-    shop.hear(gateway, *backlog)
+    shop.receive_events(gateway, *backlog)
 
     state = {"nothing": "active", "failure": "grace", "refund": "free", "cancellation": "cancelling"}[ending]
     assert shop.status == ("free" if ending == "refund" else "indie", state)
@@ -68,13 +68,13 @@ def test_a_gateway_that_is_down_downgrades_nobody_and_its_events_wait(shop, gate
     for gateway.outage in OUTAGES:
         with pytest.raises(Unavailable):
             actions.reconcile(shop.tenant)
-        shop.hear(gateway)
+        shop.receive_events(gateway)
         assert shop.status == ("indie", "active")
     assert PaymentEvent.objects.filter(handled_at=None).exclude(problem="").exists()
 
     gateway.outage = None
     clock.advance(minutes=3)
-    shop.hear(gateway)
+    shop.receive_events(gateway)
     assert (len(shop.payments), PaymentEvent.objects.filter(handled_at=None).count()) == (2, 0)
 
 

@@ -24,11 +24,11 @@ def test_usage_resets_when_a_new_period_is_paid_and_not_before(shop, gateway, cl
 
     gateway.renew()  # At Paystack, this charge has no metadata.
     events = list(gateway.events)
-    shop.hear(gateway)
+    shop.receive_events(gateway)
     assert shop.used == 0
 
     shop.use(7)
-    shop.hear(gateway, *events)
+    shop.receive_events(gateway, *events)
     actions.reconcile(shop.tenant)
     assert shop.used == 7
 
@@ -38,7 +38,7 @@ def test_a_polar_period_that_moved_on_without_a_payment_refills_nothing(shop, po
     shop.use(50)
     polar.reach_period_end()
     polar.cycle()
-    shop.hear(polar)
+    shop.receive_events(polar)
 
     assert (shop.status, shop.used) == (("indie", "active"), 50)
 
@@ -48,9 +48,9 @@ def test_grace_runs_seven_days_from_the_failure_with_emails_and_then_billing_sto
     shop.use(50)
     gateway.reach_period_end()
     gateway.fail_renewal()
-    shop.hear(gateway)
+    shop.receive_events(gateway)
     assert (shop.status, shop.used) == (("indie", "grace"), 50)
-    assert abs(shop.standing.grace_until - clock.now() - timedelta(days=7)) < timedelta(minutes=1)
+    assert abs(shop.subscription.grace_until - clock.now() - timedelta(days=7)) < timedelta(minutes=1)
 
     for _ in range(6):
         clock.advance(days=1, hours=3)
@@ -71,7 +71,7 @@ def test_a_failure_that_paystack_still_calls_active_is_seen(shop, paystack, cloc
     shop.buy(paystack)
     paystack.reach_period_end()
     paystack.fail_renewal(status="active")
-    shop.hear(paystack)
+    shop.receive_events(paystack)
 
     assert shop.status == ("indie", "grace")
 
@@ -81,7 +81,7 @@ def test_paying_during_grace_ends_it(shop, gateway, clock):
     shop.use(50)
     gateway.reach_period_end()
     gateway.fail_renewal()
-    shop.hear(gateway)
+    shop.receive_events(gateway)
     clock.advance(days=2)
     if gateway.name == "polar":
         gateway.renew()
@@ -96,7 +96,7 @@ def test_paying_during_grace_ends_it(shop, gateway, clock):
 def test_a_full_refund_ends_the_plan_and_the_billing(shop, gateway):
     shop.buy(gateway)
     gateway.refund()
-    shop.hear(gateway)
+    shop.receive_events(gateway)
 
     assert (shop.status, shop.payments, gateway.billing()) == (("free", "free"), [("indie", "refunded")], [])
 
@@ -104,7 +104,7 @@ def test_a_full_refund_ends_the_plan_and_the_billing(shop, gateway):
 def test_a_partial_refund_keeps_the_plan(shop, gateway):
     shop.buy(gateway)
     gateway.refund(part=True)
-    shop.hear(gateway, *gateway.events * 2)
+    shop.receive_events(gateway, *gateway.events * 2)
 
     assert (shop.status, shop.payments) == (("indie", "active"), [("indie", "partly refunded")])
 
@@ -112,7 +112,7 @@ def test_a_partial_refund_keeps_the_plan(shop, gateway):
 def test_a_dispute_ends_the_plan_and_the_billing(shop, paystack):
     shop.buy(paystack)
     paystack.dispute()
-    shop.hear(paystack)
+    shop.receive_events(paystack)
 
     assert (shop.status, shop.payments, paystack.billing()) == (("free", "free"), [("indie", "disputed")], [])
 

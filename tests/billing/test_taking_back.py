@@ -5,7 +5,7 @@ def test_a_refunded_upgrade_leaves_the_plan_that_is_still_paid_for(shop, gateway
     shop.buy(gateway)
     shop.change(gateway, "startup")
     gateway.refund()
-    shop.hear(gateway)
+    shop.receive_events(gateway)
 
     assert shop.status[0] == "indie"
 
@@ -13,15 +13,15 @@ def test_a_refunded_upgrade_leaves_the_plan_that_is_still_paid_for(shop, gateway
 def test_a_switch_in_polars_portal_counts_once_an_order_pays_for_it(shop, polar):
     shop.buy(polar)
     polar.change(polar.subscriptions[-1], product_id="p_startup")
-    shop.hear(polar)
-    assert (shop.status, shop.standing.next_plan) == (("indie", "active"), "startup")
+    shop.receive_events(polar)
+    assert (shop.status, shop.subscription.next_plan) == (("indie", "active"), "startup")
 
     polar.reach_period_end()
     polar.cycle()
-    shop.hear(polar)
+    shop.receive_events(polar)
     assert shop.status[0] == "indie"
     polar.collect()
-    shop.hear(polar)
+    shop.receive_events(polar)
     assert shop.status == ("startup", "active")
 
 
@@ -47,6 +47,6 @@ def test_a_failed_invoice_that_paystack_marks_as_paid_starts_grace(shop, paystac
     paystack.reach_period_end()
     paystack.fail_renewal()
     paystack.subscriptions[-1]["most_recent_invoice"].update(status="attention", paid=1)
-    shop.hear(paystack)
+    shop.receive_events(paystack)
 
     assert shop.status == ("indie", "grace")

@@ -24,8 +24,8 @@ def subscribe(pages, gateway, plan="indie"):
     return pages.get("billing/return/")
 
 
-def moves_on(page):
-    return {offer.plan.name: offer.move for offer in page.context["offers"] if offer.move}
+def actions_on(page):
+    return {offer.plan.name: offer.action for offer in page.context["offers"] if offer.action}
 
 
 def statuses_for(pages):
@@ -41,7 +41,7 @@ def test_only_owners_have_the_page(pages, make_pages, paystack):
     member = make_pages("member@example.com", role="member")
 
     assert statuses_for(member) == {403}
-    assert ["/billing/" in one.get().text for one in (pages, member)] == [True, False]
+    assert ["/billing/" in user.get().text for user in (pages, member)] == [True, False]
 
 
 def test_the_platform_buys_no_plan(pages, paystack):
@@ -57,7 +57,7 @@ def test_each_plan_is_offered_in_naira_and_in_dollars(pages, paystack, polar):
         assert f"Pay {offer}" in text
 
 
-def test_coming_back_without_paying_gives_nothing(pages, gateway):
+def test_coming_back_without_paying_grants_nothing(pages, gateway):
     pages.post("billing/checkout/", gateway=gateway.name, plan="indie")
 
     assert "You are on the Free plan" in pages.get("billing/return/").text
@@ -72,7 +72,7 @@ def test_what_is_not_for_sale_is_refused(pages, paystack, fields):
 
 
 def test_an_upgrade_starts_at_once_and_each_payment_is_listed(pages, gateway):
-    assert moves_on(subscribe(pages, gateway)) == {"startup": "upgrade"}
+    assert actions_on(subscribe(pages, gateway)) == {"startup": "upgrade"}
 
     if (page := pages.post("billing/change/", plan="startup")).has_header("Refresh"):
         gateway.pay(destination_of(page))
@@ -89,7 +89,7 @@ def test_a_downgrade_waits_for_the_periods_end_and_can_be_taken_back(pages, gate
 
     assert "You are on the Startup plan" in page.text
     assert "Then you move to the Indie plan" in page.text
-    assert moves_on(page) == {"startup": "keep"}
+    assert actions_on(page) == {"startup": "keep"}
     assert "It renews on" in pages.post("billing/change/", plan="startup").text
 
 
@@ -138,7 +138,7 @@ def test_a_granted_plan_offers_nothing_but_its_subscription_can_be_cancelled(pag
 
     page = pages.get("billing/")
 
-    assert moves_on(page) == {}
+    assert actions_on(page) == {}
     assert "is still charged" in page.text
     assert "is still charged" not in pages.post("billing/cancel/").text
 

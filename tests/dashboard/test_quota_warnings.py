@@ -52,14 +52,14 @@ def test_a_burst_past_both_marks_is_one_email_and_members_get_none(after_sending
     assert "ask the operator" in mailoutbox[0].body
 
 
-def test_a_new_period_is_warned_of_afresh(after_sending, tenant):
+def test_a_new_period_is_warned_of_again(after_sending, tenant):
     after_sending(10)
     Usage.objects.filter(tenant=tenant).update(period_end=timezone.now() - timedelta(seconds=1))
 
     assert [after_sending(0), after_sending(10)] == [[], [SPENT]]
 
 
-def test_a_quota_that_the_operator_reset_is_warned_of_afresh(after_sending, tenant):
+def test_a_quota_that_the_operator_reset_is_warned_of_again(after_sending, tenant):
     after_sending(10)
     operator = Client()
     operator.force_login(User.objects.create_superuser("ops@example.com"))

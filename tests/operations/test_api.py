@@ -122,7 +122,7 @@ def test_operations_go_a_day_after_they_end_or_with_their_tenant(api, tenant):
     Operation.objects.filter(id=old).update(finished_at=timezone.now() - timedelta(hours=25))
 
     list(storing.purge_operations())
-    assert {str(one.id) for one in Operation.objects.all()} == {recent, waiting}
+    assert {str(operation.id) for operation in Operation.objects.all()} == {recent, waiting}
 
     list(erase(Tenant.objects.filter(id=tenant.id)))
     assert (Operation.objects.count(), Input.objects.count()) == (0, 0)
@@ -136,7 +136,7 @@ def test_old_dry_runs_make_room_for_a_file_and_other_results_say_when_they_will(
 
     reply = start_upload(api, people(1))
 
-    kept = sorted(api.get(f"/operations/{one.data['id']}").status_code for one in earlier)
+    kept = sorted(api.get(f"/operations/{reply.data['id']}").status_code for reply in earlier)
     if dry_run == "true":
         assert (reply.status_code, kept) == (202, [200, 404])
     else:

@@ -126,7 +126,7 @@ def test_tenants_take_turns_at_the_room_for_large_files(api, make_api, monkeypat
 
     finish_all()
 
-    assert [ids.index(str(one.id)) for one in Operation.objects.order_by("finished_at")] == [0, 3, 1, 2]
+    assert [ids.index(str(row.id)) for row in Operation.objects.order_by("finished_at")] == [0, 3, 1, 2]
 
 
 def test_cancelling_holds_the_campaign_at_once_and_counts_across_a_restart(api, send_batch, work_until):

@@ -54,11 +54,11 @@ def test_a_send_key_sends_and_reads_jobs_but_manages_nothing(make_api):
 
 
 def test_a_send_key_cannot_read_what_has_been_delivered(api, make_api, receiver, worker):
-    sender = make_api(tenant=api.tenant, scope="send")
-    job_id = sender.send_webhook(url=receiver.url, payload={"reset": "link"})["jobId"]
+    send_only = make_api(tenant=api.tenant, scope="send")
+    job_id = send_only.send_webhook(url=receiver.url, payload={"reset": "link"})["jobId"]
     worker.drain()
 
-    assert sender.job(job_id)["payload"] is None
+    assert send_only.job(job_id)["payload"] is None
     assert api.job(job_id)["payload"]["payload"] == {"reset": "link"}
 
 

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from jobs import usage
 from jobs.models import Job
-from tenants import limits as rates
+from tenants import limits
 from tenants.models import Tenant, Usage
 from tests.support.ports import free_port
 from tests.support.threads import at_once
@@ -45,7 +45,7 @@ def test_a_plan_allows_its_requests_and_then_says_when_to_come_back(make_api, pl
 
 
 def test_the_window_slides(make_limited, monkeypatch, wait_until):
-    monkeypatch.setattr(rates, "WINDOW_SECONDS", 0.3)
+    monkeypatch.setattr(limits, "WINDOW_SECONDS", 0.3)
     api, spans = make_limited(sends_per_minute=2), []
 
     def one_more():
@@ -64,7 +64,7 @@ def test_the_rate_limit_is_shared_through_redis(make_api):
     api = make_api(plan="free")
     for _ in range(5):
         assert send(api).status_code == 202
-        rates.recent.clear()  # As if each request reached another process.
+        limits.recent.clear()  # As if each request reached another process.
 
     assert send(api).status_code == 429
 

@@ -6,7 +6,6 @@ import time
 
 import pytest
 
-from billing.gateways.base import GatewayFailed, call
 from jobs.models import Job
 from notifykit.core.net import http
 from tests.support.vendors import connect
@@ -51,21 +50,11 @@ def warm(receiver):
     return receiver
 
 
-@pytest.mark.parametrize("method", ["GET", "PUT", "DELETE"])
-def test_an_idempotent_call_to_a_gateway_is_repeated_on_a_new_connection(warm, method):
+def test_a_repeatable_call_is_repeated_on_a_new_connection(warm):
     drop_next(warm)
 
-    assert call("Polar", method, warm.url, {}, None) == (200, None)
-    assert [warm.connections.index(request.connection) for request in warm.received[2:]] == [1, 2]
-
-
-@pytest.mark.parametrize("method", ["POST", "PATCH"])
-def test_any_other_call_to_a_gateway_is_not(warm, method):
-    drop_next(warm)
-
-    with pytest.raises(GatewayFailed):
-        call("Polar", method, warm.url, {}, {})
-    assert len(warm.received) == 3
+    assert get(warm).status == 200
+    assert [warm.connections.index(request.connection) for request in warm.received[2:]] == [0, 2]
 
 
 def test_a_call_is_repeated_only_once(warm):
