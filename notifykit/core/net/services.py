@@ -14,11 +14,12 @@ from typing import Any
 import requests
 import urllib3
 
+from notifykit import __version__
 from notifykit.core.net import http
 from notifykit.core.net.guard import BadUrl, Origin, parse_url
 from notifykit.core.net.sockets import Deadline
 
-JSON_HEADERS = {"Accept": "application/json", "Content-Type": "application/json"}
+HEADERS = {"User-Agent": f"NotifyKit/{__version__}", "Accept": "application/json", "Content-Type": "application/json"}
 MAX_REPLY_BYTES = 8 * 2**20
 
 
@@ -38,7 +39,7 @@ def call_json(
     except http.ConnectFailed as error:
         raise CallFailed(str(error)) from None
     host = target.origin.host_header
-    headers = {"Host": host, **http.USUAL_HEADERS, **JSON_HEADERS, **(headers or {})}
+    headers = {"Host": host, **HEADERS, **(headers or {})}
     with sock:
         try:
             request = requests.Request(method, target.url, headers, json=payload).prepare()

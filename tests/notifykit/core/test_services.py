@@ -37,6 +37,7 @@ def test_a_call_sends_and_returns_json_even_to_a_network_that_tenants_may_not_re
     [request] = receiver.received
     assert (request.target, request.json()) == (f"/{SECRET}?a=%2F", {"text": "é"})
     assert request.headers.get_all("Host") == [f"127.0.0.1:{receiver.port}"]
+    assert request.headers["Accept-Encoding"] == "identity"  # The body is not decompressed.
 
 
 @pytest.mark.parametrize("location", ["/elsewhere", "http://["])
