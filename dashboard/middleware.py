@@ -1,19 +1,17 @@
+"""Shows a page's times in the browser's time zone, which app.js puts in a cookie."""
+
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django.http import HttpRequest, HttpResponseBase
 from django.utils import timezone
 
-from notifykit.core.middleware import Handler, is_api
+from notifykit.core.middleware import Handler
 
 COOKIE = "notifykit_zone"
 
 
-def use_readers_zone(get_response: Handler) -> Handler:
-    """app.js puts the browser's zone in a cookie."""
-
+def use_browser_time_zone(get_response: Handler) -> Handler:
     def middleware(request: HttpRequest) -> HttpResponseBase:
-        if is_api(request):
-            return get_response(request)
         try:
             zone = ZoneInfo(request.COOKIES.get(COOKIE, "UTC"))
         except (ZoneInfoNotFoundError, ValueError, OSError):

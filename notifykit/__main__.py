@@ -23,7 +23,7 @@ def main() -> None:
         os.environ["NOTIFYKIT_ENV_FILE"] = os.devnull  # It uses no real setting, so a bad one must not stop it.
     os.environ["DJANGO_SETTINGS_MODULE"] = SETTINGS
     try:
-        import_module(SETTINGS)  # Django would put off a bad setting, or wrap it in a traceback.
+        import_module(SETTINGS)  # Django would report a bad setting late, or with a traceback.
         execute_from_command_line(["notifykit", *arguments])
     except BadSetting as error:
         if arguments[:1] == ["doctor"]:  # Nothing else can be checked without the settings.

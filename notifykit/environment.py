@@ -1,16 +1,21 @@
-"""Reads settings from the environment and `.env`. A refusal never repeats the value, which may hold a password."""
+"""Reads and validates the operator's settings. An error never repeats the value, which may hold a password."""
 
 import base64
+import logging
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from io import StringIO
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 from urllib.parse import SplitResult, urlsplit
 
+import environ
 from django.http.request import split_domain_port
-from dotenv.parser import parse_stream
+from dotenv import dotenv_values
 
 T = TypeVar("T")
 
@@ -23,69 +28,96 @@ LOCAL_NAMES = ("localhost", "127.0.0.1", "[::1]")
 
 
 class BadSetting(Exception):
-    """Its message is one line that names the setting."""
+    """A setting or its file is invalid. The message is one line that names it."""
 
 
-class Environment:
+class Environment(environ.Env):  # type: ignore[misc]
+    """The process's environment, and then `.env`. A blank value counts as unset."""
+
     def __init__(self) -> None:
-        self.values = dict(os.environ)
-        self.known: set[str] = set()
-        self.fill_from(Path(self.values.get("NOTIFYKIT_ENV_FILE") or ".env"))
+        super().__init__()
+        self.known: set[str] = set()  # The doctor finds misspelt names by comparing them with these.
+        self.values: dict[str, str] = {}
+        self.ENVIRON = self.values  # Not os.environ, where child processes would inherit the files' secrets.
+        self.escape_proxy = True
+        self.set_defaults(os.environ)
+        self.set_defaults(read_env_file(Path(os.environ.get("NOTIFYKIT_ENV_FILE") or ".env")))
 
-    def fill_from(self, path: Path) -> None:
-        """Take from a file of NAME=value lines, if there is one, what is not set yet."""
-        try:
-            with path.open(encoding="utf-8-sig") as file:
-                lines = list(parse_stream(file))
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
-            return
-        except OSError as error:
-            raise BadSetting(f"Cannot read {path}: {error.strerror}.") from None
-        except UnicodeDecodeError:
-            raise BadSetting(f"Cannot read {path}: save it as UTF-8.") from None
-        for line in lines:
-            if line.error:  # Skipping it could mean starting on the wrong database.
-                raise BadSetting(f"Cannot read {path}: line {line.original.line} is not NAME=value.")
-        self.values |= {line.key: line.value for line in lines if line.key and line.value and not self._text(line.key)}
+    def set_defaults(self, values: Mapping[str, str]) -> None:
+        for name, value in values.items():
+            if not self.values.get(name):
+                # Unescaped, a secret that begins with $ would be taken for the name of another variable.
+                self.values[name] = value.strip().replace("$", r"\$")
 
-    def read(self, name: str, parse: Callable[[str], T], default: T) -> T:
-        """A blank value counts as unset. `parse` raises ValueError with the rest of a sentence about the setting."""
+    def read(self, name: str, validator: Callable[[str], T], default: T) -> T:
+        """Return the setting as the validator converts it, or `default` if it is unset."""
         self.known.add(name)
-        text = self._text(name)
         try:
-            return parse(text) if text else default
+            return self(name, cast=validator) if self.values.get(name) else default
         except ValueError as error:
             raise BadSetting(f"{name} {error}.") from None
 
     def read_together(self, *names: str) -> list[str]:
-        """Settings that mean nothing without each other."""
-        self.known.update(names)
-        texts = [self._text(name) for name in names]
+        """Return settings that must be either all set or all unset."""
+        texts = [self.read(name, str, "") for name in names]
         if any(texts) and not all(texts):
             raise BadSetting(f"Set {' and '.join(names)} together.")
         return texts
 
-    def _text(self, name: str) -> str:
-        return self.values.get(name, "").strip()
+
+def read_env_file(path: Path) -> dict[str, str]:
+    """Return the values that a file of NAME=value lines sets, or none if there is no such file.
+
+    django-environ's `read_env` is not used. It cuts a value at # or else keeps the comment, and drops backslashes. It
+    skips a line with a BOM or with spaces around the =, and logs it, secret and all.
+    """
+    try:
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return {}
+    except OSError as error:
+        raise BadSetting(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise BadSetting(f"Cannot read {path}: save it as UTF-8.") from None
+    values: dict[str, str] = {}
+    start = 0
+    for end in range(1, len(lines) + 1):
+        with suppress(ValueError):  # A quoted value may continue on the next line.
+            values |= _parse_statement("\n".join(lines[start:end]))
+            start = end
+    if start < len(lines):  # Skipping it could mean starting on the wrong database.
+        raise BadSetting(f"Cannot read {path}: line {start + 1} is not NAME=value.")
+    return values
+
+
+def _parse_statement(text: str) -> dict[str, str]:
+    """Return the name and value in the text, unless it is blank. Raise ValueError where python-dotenv would warn."""
+
+    def fail(warning: logging.LogRecord) -> NoReturn:
+        raise ValueError
+
+    logger = logging.getLogger(dotenv_values.__module__)
+    logger.addFilter(fail)
+    try:
+        return {name: value for name, value in dotenv_values(stream=StringIO(text), interpolate=False).items() if value}
+    finally:
+        logger.removeFilter(fail)
+
+
+# Validators. Each returns the converted value, or raises ValueError with the rest of a sentence about the setting.
 
 
 def folder(text: str) -> Path:
     return Path(text).expanduser().absolute()
 
 
-def is_open(text: str) -> bool:
-    if text.lower() not in ("open", "closed"):
-        raise ValueError("must be open or closed")
-    return text.lower() == "open"
-
-
 def one_of(*words: str) -> Callable[[str], str]:
-    def parse(text: str) -> str:
+    def validator(text: str) -> str:
         if text.lower() not in words:
             raise ValueError(f"must be {', '.join(words[:-1])} or {words[-1]}")
         return text.lower()
 
-    return parse
+    return validator
 
 
 def bearer_token(text: str) -> str:
@@ -94,21 +126,15 @@ def bearer_token(text: str) -> str:
     return text
 
 
-def seconds(text: str) -> float:
-    return duration(text, "seconds", most=MAX_SECONDS, example=30)
-
-
-def hours(text: str) -> float:
-    return duration(text, "hours", most=MAX_HOURS, example=72)
-
-
-def duration(text: str, unit: str, *, most: int, example: int) -> float:
-    try:
-        if 0 < float(text) <= most:
+def duration(text: str, unit: str, *, maximum: int, example: int) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) <= maximum:
             return float(text)
-    except ValueError:
-        pass
-    raise ValueError(f"must be a number of {unit} above 0 and up to {most}, such as {example} or 0.5")
+    raise ValueError(f"must be a number of {unit} above 0 and up to {maximum}, such as {example} or 0.5")
+
+
+seconds = partial(duration, unit="seconds", maximum=MAX_SECONDS, example=30)
+hours = partial(duration, unit="hours", maximum=MAX_HOURS, example=72)
 
 
 def networks(text: str) -> list[IPv4Network | IPv6Network]:
@@ -155,6 +181,7 @@ def polar_version(text: str) -> str:
 
 
 def products(text: str) -> dict[str, str]:
+    """Return the payment gateway's id for each plan."""
     pairs = [item.partition("=") for item in _items(text)]
     ids = {plan.strip().lower(): product.strip() for plan, _, product in pairs}
     known = all(plan in PLANS_FOR_SALE and re.fullmatch(r"[\w-]{1,100}", ids[plan], re.ASCII) for plan in ids)
@@ -175,19 +202,22 @@ def public_url(text: str) -> str:
     return f"{url.scheme}://{url.netloc.lower()}"
 
 
-def host_of(url: str) -> str:
-    """As a Host header writes it, without the port."""
-    return split_domain_port(urlsplit(url).netloc)[0]
-
-
 def split_url(text: str, *schemes: str) -> SplitResult:
-    try:
+    with suppress(ValueError):
         url = urlsplit(text)
         if url.scheme in schemes and url.hostname and url.port != 0 and len(text.split()) == 1:
             return url
-    except ValueError:
-        pass
     raise ValueError(f"must be a URL that begins with {schemes[0]}:// or {schemes[1]}:// and has a valid host and port")
+
+
+def require_ascii_host(host: str) -> None:
+    if not host.isascii():  # Python would look it up by IDNA 2003, under which it may be another host.
+        raise ValueError("must have an ASCII host; write an international name in punycode")
+
+
+def host_of(url: str) -> str:
+    """Return the URL's host as a Host header writes it, without the port."""
+    return split_domain_port(urlsplit(url).netloc)[0]
 
 
 def _items(text: str) -> list[str]:

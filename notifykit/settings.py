@@ -17,7 +17,7 @@ env = environment.Environment()
 
 DATA_DIR = env.read("NOTIFYKIT_DATA_DIR", environment.folder, Path("notifykit-data").absolute())
 KEYS_FILE = DATA_DIR / "keys.env"
-env.fill_from(KEYS_FILE)
+env.set_defaults(environment.read_env_file(KEYS_FILE))
 SECRET_KEY = env.read("NOTIFYKIT_SECRET_KEY", environment.secret_key, "")
 ENCRYPTION_KEYS: list[bytes] = env.read("NOTIFYKIT_ENCRYPTION_KEYS", environment.encryption_keys, [])
 
@@ -50,13 +50,13 @@ POLAR_TOKEN, _ = env.read_together("NOTIFYKIT_POLAR_TOKEN", "NOTIFYKIT_POLAR_PRO
 POLAR_PRODUCTS: dict[str, str] = env.read("NOTIFYKIT_POLAR_PRODUCTS", environment.products, {})
 POLAR_WEBHOOK_SECRET = env.read("NOTIFYKIT_POLAR_WEBHOOK_SECRET", str, "")
 
-SIGNUP_OPEN = env.read("NOTIFYKIT_SIGNUP", environment.is_open, False)
+SIGNUP_OPEN = env.read("NOTIFYKIT_SIGNUP", environment.one_of("open", "closed"), "closed") == "open"
 GITHUB_CLIENT_ID, GITHUB_CLIENT_SECRET = env.read_together(
     "NOTIFYKIT_GITHUB_CLIENT_ID", "NOTIFYKIT_GITHUB_CLIENT_SECRET"
 )
 GITHUB_ENTERPRISE_URL = env.read("NOTIFYKIT_GITHUB_URL", environment.public_url, "")
 
-REDIS_URL = env.read("REDIS_URL", redis_urls.checked, "")
+REDIS_URL = env.read("REDIS_URL", redis_urls.validate, "")
 DATABASES = {
     "default": env.read(
         "DATABASE_URL",
@@ -122,22 +122,23 @@ DEBUG = False
 ROOT_URLCONF = "notifykit.urls"
 WSGI_APPLICATION = "notifykit.wsgi.application"
 MIDDLEWARE = [
-    "notifykit.core.logging.identify",
-    "notifykit.core.middleware.finish_response",
-    "notifykit.core.middleware.believe_trusted_proxies",
+    "notifykit.core.logging.assign_request_id",
+    "notifykit.core.middleware.set_content_length",
+    "notifykit.core.middleware.apply_proxy_headers",
     "notifykit.core.middleware.require_public_address",
-    "notifykit.core.middleware.Security",
-    "notifykit.core.middleware.StaticFiles",
-    "notifykit.core.middleware.Sessions",
-    "notifykit.core.middleware.Common",
-    "tenants.bodies.LimitBodies",
-    "notifykit.core.middleware.Csrf",
-    "notifykit.core.middleware.Authentication",
-    "notifykit.core.middleware.Messages",
-    "notifykit.core.middleware.FrameOptions",
-    "notifykit.core.middleware.ContentSecurity",
-    "notifykit.core.middleware.Htmx",
-    "dashboard.middleware.use_readers_zone",
+    "tenants.bodies.BodyLimitMiddleware",
+    "notifykit.core.middleware.serve_api_directly",  # Only pages reach the middleware below.
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "dashboard.middleware.use_browser_time_zone",
     "allauth.account.middleware.AccountMiddleware",
 ]
 
@@ -152,8 +153,8 @@ CSRF_TRUSTED_ORIGINS = [CONFIGURED_URL] if CONFIGURED_URL else []
 SESSION_COOKIE_NAME = "notifykit_session"
 CSRF_COOKIE_NAME = "notifykit_csrf"
 SILENCED_SYSTEM_CHECKS = [
-    # These look for Django's security, frame and CSRF middleware by name, and miss our subclasses of them.
-    *("security.W001", "security.W002", "security.W003"),
+    *("security.W005", "security.W021"),  # HSTS for subdomains and preloading would bind hosts that are not ours.
+    "security.W008",  # `require_public_address` redirects to HTTPS, and spares localhost.
     "security.W009",  # Wants 50 characters. 256 random bits take 44, and a short key stops the start.
 ]
 
@@ -251,7 +252,7 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"text": {"()": "notifykit.core.logging.Lines"}, "json": {"()": "notifykit.core.logging.Json"}},
-    # An outage is logged once, not for each request that it turns away.
+    # An outage is logged once, not for each request that it fails.
     "filters": {
         "no_503": {
             "()": "django.utils.log.CallbackFilter",

@@ -1,3 +1,5 @@
+"""The WSGI application, for a server other than our own."""
+
 import os
 
 import django

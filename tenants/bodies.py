@@ -2,7 +2,6 @@
 
 import re
 import threading
-from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
@@ -17,7 +16,7 @@ from notifykit.core.api import large_requests
 from notifykit.core.api.envelope import error_response
 from notifykit.core.api.large_requests import body_size
 from notifykit.core.errors import RateLimited, Refusal, TooLarge
-from notifykit.core.middleware import is_api
+from notifykit.core.middleware import Handler, is_api, is_page
 from notifykit.core.server.process import release_memory
 from tenants.models import Member
 
@@ -40,43 +39,52 @@ RELEASE_EVERY_BYTES = 4 * MB
 this_thread = threading.local()
 
 
-def limit_for(request: HttpRequest) -> int:
-    if request.content_type == "multipart/form-data" and re.fullmatch(UPLOAD_PAGES, request.path_info):
-        return int(settings.MAX_REQUEST_BYTES)
-    return next((limit for path, limit in LIMITS.items() if re.fullmatch(path, request.path_info)), DEFAULT_LIMIT)
+class BodyLimitMiddleware:
+    """Refuses a body that is too large. It must come before the CSRF middleware, which parses forms."""
 
-
-class LimitBodies:
-    """It must come before the CSRF middleware, which parses forms."""
-
-    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+    def __init__(self, get_response: Handler) -> None:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
         try:
+            # API calls never reach `process_view`. Their views admit a large request, once they know its key.
+            if not is_page(request) and (refusal := check_size(request)):
+                return refuse(request, refusal)
             return self.get_response(request)
         finally:
             large_requests.release(request)
-            clean_up_after(body_size(request))
+            free_memory_after(body_size(request))
 
-    def process_view(self, request: HttpRequest, view: object, args: object, parts: dict[str, Any]) -> Any:
-        if (size := body_size(request)) <= DEFAULT_LIMIT:
+    def process_view(self, request: HttpRequest, view: object, args: object, kwargs: dict[str, Any]) -> Any:
+        if body_size(request) <= DEFAULT_LIMIT:
             return None
-        if size > (limit := limit_for(request)):
-            most = f"{limit // MB} MB" if limit >= MB else f"{limit // KB} KB"
-            return refuse(request, TooLarge(f"The request is larger than {most}"))
-        if is_api(request):
-            return None  # Its view admits it, once it knows the key.
+        if refusal := check_size(request):
+            return refuse(request, refusal)
         if not request.user.is_authenticated:
             return redirect_to_login(request.get_full_path())
-        is_member = Member.objects.filter(user=request.user.pk, tenant=parts["tenant_id"]).exists()
+        is_member = Member.objects.filter(user=request.user.pk, tenant=kwargs["tenant_id"]).exists()
         try:
-            large_requests.admit(request, parts["tenant_id"] if is_member else None)
-        except RateLimited as refusal:
-            return refuse(request, refusal)
+            large_requests.admit(request, kwargs["tenant_id"] if is_member else None)
+        except RateLimited as error:
+            return refuse(request, error)
         if request.content_type == "application/x-www-form-urlencoded":
             request.POST = read_form(request.body)  # type: ignore[assignment]
         return None
+
+
+def check_size(request: HttpRequest) -> TooLarge | None:
+    """Return the error for a body that is over its path's limit."""
+    size = body_size(request)
+    if size <= DEFAULT_LIMIT or size <= (limit := limit_for(request)):
+        return None
+    shown = f"{limit // MB} MB" if limit >= MB else f"{limit // KB} KB"
+    return TooLarge(f"The request is larger than {shown}")
+
+
+def limit_for(request: HttpRequest) -> int:
+    if request.content_type == "multipart/form-data" and re.fullmatch(UPLOAD_PAGES, request.path_info):
+        return int(settings.MAX_REQUEST_BYTES)
+    return next((limit for path, limit in LIMITS.items() if re.fullmatch(path, request.path_info)), DEFAULT_LIMIT)
 
 
 def refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:
@@ -95,16 +103,16 @@ def read_form(body: bytes) -> QueryDict:
     form = QueryDict(mutable=True)
     for pair in filter(None, body.split(b"&")):
         name, _, value = pair.partition(b"=")
-        form.appendlist(unquoted(name), unquoted(value))
+        form.appendlist(unquote_in_pieces(name), unquote_in_pieces(value))
     return form
 
 
-def unquoted(quoted: bytes) -> str:
+def unquote_in_pieces(quoted: bytes) -> str:
     pieces = (unquote_to_bytes(piece[0].replace(b"+", b" ")) for piece in FORM_PIECE.finditer(quoted))
     return b"".join(pieces).decode(errors="replace")
 
 
-def clean_up_after(size: int) -> None:
+def free_memory_after(size: int) -> None:
     """Free memory each time that this thread has read a few megabytes."""
     this_thread.bytes_read = getattr(this_thread, "bytes_read", 0) + size
     if this_thread.bytes_read >= RELEASE_EVERY_BYTES:

@@ -1,4 +1,4 @@
-"""Sessions and the cache, stored so that a copy of the database gives away no cookie and no emailed code."""
+"""Sessions and the cache, stored so that a copy of the database reveals no cookie and no emailed code."""
 
 from typing import Any
 
@@ -10,13 +10,13 @@ from django.utils.crypto import salted_hmac
 from notifykit.core.encryption import decrypt, encrypt
 
 
-def disguise(text: str) -> str:
-    """Keyed, because a plain hash of a six-digit code is undone by trying them all."""
-    return salted_hmac(__name__, text, algorithm="sha256").hexdigest()[:40]
+def keyed_hash(text: str) -> str:
+    """Return a keyed hash of the text. A plain hash of a six-digit code could be reversed by trying them all."""
+    return salted_hmac("tenants.sessions", text, algorithm="sha256").hexdigest()[:40]
 
 
 def cache_key(key: str, prefix: str, version: int) -> str:
-    return disguise(f"{prefix}:{version}:{key}")
+    return keyed_hash(f"{prefix}:{version}:{key}")
 
 
 class EncryptingSerializer(JSONSerializer):
@@ -28,21 +28,23 @@ class EncryptingSerializer(JSONSerializer):
 
 
 class SessionStore(db.SessionStore):
-    def _get_session_from_db(self) -> Any:
+    """Stores each session under a hash of its key."""
+
+    def load(self) -> dict[str, Any]:
         live = self.model.objects.filter(expire_date__gt=timezone.now())
-        session = live.filter(session_key=disguise(self.session_key or "")).first()
-        if session is None:
-            self._session_key = None
-        return session
+        if session := live.filter(session_key=keyed_hash(self.session_key or "")).first():
+            return self.decode(session.session_data)
+        self.flush()  # Forgets the key, so that a client cannot choose the key of a new session.
+        return {}
 
     def create_model_instance(self, data: dict[str, Any]) -> Any:
         session = super().create_model_instance(data)
-        session.session_key = disguise(session.session_key)
+        session.session_key = keyed_hash(session.session_key)
         return session
 
     def exists(self, session_key: str) -> bool:
-        return super().exists(disguise(session_key))
+        return super().exists(keyed_hash(session_key))
 
     def delete(self, session_key: str | None = None) -> None:
         if key := session_key or self.session_key:
-            super().delete(disguise(key))
+            super().delete(keyed_hash(key))

@@ -1,4 +1,4 @@
-"""Who may sign up: anyone while sign-up is open, and otherwise the address that an invitation names."""
+"""allauth's adapters. Anyone may sign up while sign-up is open, and otherwise only an invited address."""
 
 import logging
 from datetime import timedelta
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 def invited_email(request: HttpRequest) -> str | None:
-    """The address on the invitation that this browser has opened."""
+    """Return the address on the invitation that this browser has opened."""
     token = request.session.get(INVITATION)
     invitation = find_invitation(token) if token else None
     return invitation.email if invitation else None
@@ -43,7 +43,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
 
     def save_user(self, request: HttpRequest, user: User, form: Any, commit: bool = True) -> User:
         super().save_user(request, user, form, commit)
-        # The inviter has seen the link too, so it stands for the address only where no code could be sent.
+        # The inviter has seen the link too, so it proves the address only when no code can be sent.
         if user.email == invited_email(request) and missing_for_platform_mail():
             self.stash_verified_email(request, user.email)
         return user

@@ -20,6 +20,7 @@ class Adapter(DefaultMFAAdapter):  # type: ignore[misc]
 
 
 def reencrypt() -> int:
+    """Re-encrypt the secrets with the newest key, and return how many were changed."""
     changed, adapter = 0, Adapter()
     for ids in batches_of_ids(Authenticator.objects.all()):
         with transaction.atomic():

@@ -1,3 +1,5 @@
+"""Tags and filters for allauth's pages."""
+
 import re
 
 from allauth.account.adapter import get_adapter
@@ -15,13 +17,13 @@ def may_sign_up(context: template.Context) -> bool:
 
 @register.filter(is_safe=True)
 def sentence_case(text: str) -> str:
-    """allauth writes its headings, labels and buttons in Title Case."""
+    """Convert allauth's Title Case to sentence case."""
     return LATER_CAPITALISED_WORD.sub(lambda word: word[0].lower(), text.strip())
 
 
 @register.filter
 def plainly_labelled(form: forms.BaseForm) -> forms.BaseForm:
-    """allauth's placeholders only repeat its labels."""
+    """Put the form's labels in sentence case, and remove its placeholders, which only repeat them."""
     for field in form:
         field.label = sentence_case(str(field.label))
         field.field.widget.attrs.pop("placeholder", None)

@@ -9,7 +9,7 @@ from django.http import HttpRequest
 
 
 class ReadOnly:
-    """For rows that change only through the functions that own them."""
+    """Makes an admin page read-only, for rows that change only through the functions that own them."""
 
     def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
@@ -22,7 +22,7 @@ class ReadOnly:
 
 
 def log_bulk_action(request: HttpRequest, model: type[Model], subject: str, message: str) -> LogEntry:
-    """One entry for an action on any number of rows."""
+    """Write one entry in the admin's log for an action on any number of rows."""
     return LogEntry.objects.create(
         user_id=cast(int, request.user.pk),
         content_type=ContentType.objects.get_for_model(model, for_concrete_model=False),

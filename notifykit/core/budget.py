@@ -12,15 +12,16 @@ from typing import Any, TypeVar
 from notifykit.core.errors import Invalid
 
 STEPS_TO_START = 1_000_000
-STEPS_AN_ITEM = 20_000
+STEPS_PER_ITEM = 20_000
 
 Loaded = TypeVar("Loaded")
+current: ContextVar["Budget | None"] = ContextVar("budget", default=None)
 
 
 class Budget:
-    """`advice` says what to do about a refusal, and may use `{fitting}`, the number of items that passed."""
+    """Counts a request's steps. `advice` ends the error, and may use `{fitting}`, the number of items that fitted."""
 
-    def __init__(self, *, item: str, field: str, advice: str = "", steps_an_item: int = STEPS_AN_ITEM) -> None:
+    def __init__(self, *, item: str, field: str, advice: str = "", steps_an_item: int = STEPS_PER_ITEM) -> None:
         self.item, self.field, self.advice, self.steps_an_item = item, field, advice, steps_an_item
         self.items = self.spent = 0
         self.loaded: dict[Hashable, Any] = {}
@@ -30,7 +31,7 @@ class Budget:
         return self.spent > STEPS_TO_START + self.items * self.steps_an_item
 
     def check(self) -> None:
-        """Raise `Invalid` if the budget is passed."""
+        """Raise `Invalid` if the budget is exceeded."""
         if self.is_passed:
             message = (
                 f"rendering takes too much work for one request: {self.spent:,} steps so far, where the limit is "
@@ -46,25 +47,22 @@ class Budget:
         """
         self.check()
         self.items += 1
-        token = CURRENT.set(self)
+        token = current.set(self)
         try:
             yield
         finally:
-            CURRENT.reset(token)
-
-
-CURRENT: ContextVar[Budget | None] = ContextVar("budget", default=None)
+            current.reset(token)
 
 
 def spend(steps: int) -> None:
     """Charge the current budget. The worker has none, so what was accepted is always sent."""
-    if budget := CURRENT.get():
+    if budget := current.get():
         budget.spent += steps
 
 
 def load_once(key: Hashable, load: Callable[[], Loaded], cost: Callable[[], int]) -> Loaded:
     """Return what `load` returns, and keep it for the rest of the request. Each key after the first is charged."""
-    if (budget := CURRENT.get()) is None:
+    if (budget := current.get()) is None:
         return load()
     if key not in budget.loaded:
         if budget.loaded:

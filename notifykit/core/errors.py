@@ -10,10 +10,6 @@ MAX_FIELD_LENGTH = 200
 MAX_MESSAGE_LENGTH = 1000
 
 
-def shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length - 1]}…"
-
-
 class Problem(NamedTuple):
     field: str
     message: str
@@ -24,18 +20,18 @@ class Problem(NamedTuple):
     def under(self, parent: str) -> "Problem":
         return Problem(f"{parent}.{self.field}" if self.field else parent, self.message)
 
-    def shortened(self) -> "Problem":
-        return Problem(shortened(self.field, MAX_FIELD_LENGTH), shortened(self.message, MAX_MESSAGE_LENGTH))
+    def truncated(self) -> "Problem":
+        return Problem(truncate(self.field, MAX_FIELD_LENGTH), truncate(self.message, MAX_MESSAGE_LENGTH))
 
 
 class Refusal(Exception):
-    """`extra` goes into the reply's body, beside the message. Problems may quote input, so they are cut short."""
+    """An error with its status and problems, which are truncated as they may quote input. `extra` joins the reply."""
 
     status = 400
     code = "invalid_request"
 
     def __init__(self, message: str, *, field: str = "", code: str = "", **extra: object) -> None:
-        self.problems = [Problem(field, message).shortened()]
+        self.problems = [Problem(field, message).truncated()]
         self.has_more = False
         self.code = code or self.code
         self.extra = extra
@@ -43,7 +39,7 @@ class Refusal(Exception):
     @classmethod
     def of(cls, problems: Iterable[Problem], *, code: str = "") -> Self:
         refusal = cls("", code=code)
-        first = [problem.shortened() for problem in islice(problems, MAX_PROBLEMS + 1)]
+        first = [problem.truncated() for problem in islice(problems, MAX_PROBLEMS + 1)]
         refusal.problems, refusal.has_more = first[:MAX_PROBLEMS], len(first) > MAX_PROBLEMS
         return refusal
 
@@ -97,3 +93,7 @@ class RateLimited(Refusal):
 class Unavailable(Refusal):
     status = 503
     code = "unavailable"
+
+
+def truncate(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"

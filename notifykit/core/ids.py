@@ -15,7 +15,7 @@ def new_id() -> UUID:
 
 
 def first_id_at(moment: datetime) -> UUID:
-    """A bound that is below every id made in or after this millisecond, and above all earlier ones."""
+    """Return a bound that is below every id made in or after this millisecond, and above all earlier ones."""
     return UUID(int=max(0, round(moment.timestamp() * 1_000_000) // 1000) << 80)
 
 

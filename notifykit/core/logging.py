@@ -1,4 +1,4 @@
-"""Writes log records as lines or as JSON, leaving out whatever could quote a secret or a message."""
+"""Formats log records, with their request's id, and without anything that could quote a secret or a message."""
 
 import json
 import logging
@@ -14,25 +14,31 @@ from uuid import UUID
 from django.conf import settings
 from django.http import HttpRequest, HttpResponseBase
 
-# Gives each request an id, which its reply and its log lines carry.
-
-USABLE_ID = re.compile(r"[\w.-]{8,64}", re.ASCII)
+VALID_REQUEST_ID = re.compile(r"[\w.-]{8,64}", re.ASCII)
 REQUEST_ID, TENANT_ID = "notifykit.request_id", "notifykit.tenant_id"
+# What a caller may pass in `extra`.
+FIELDS = ("job_id", "tenant_id", "channel", "provider", "attempts", "code", "status", "method", "ms")
+PATH_AND_REST = re.compile(r"(?<!\S)[^\s/]*/.*", re.DOTALL)
+MASK = "..."
+
+Handler = Callable[[HttpRequest], HttpResponseBase]
 
 logger = logging.getLogger(__name__)
 current: ContextVar[HttpRequest | None] = ContextVar("request", default=None)
 
 
-def identify(get_response: Callable[[HttpRequest], HttpResponseBase]) -> Callable[[HttpRequest], HttpResponseBase]:
+def assign_request_id(get_response: Handler) -> Handler:
+    """Give each request an id, which its reply and its log lines carry."""
+
     def middleware(request: HttpRequest) -> HttpResponseBase:
-        given = request.META.get("HTTP_X_REQUEST_ID", "")
-        request.META[REQUEST_ID] = given if USABLE_ID.fullmatch(given) else secrets.token_hex(12)
-        token, began = current.set(request), time.monotonic()
+        incoming = request.META.get("HTTP_X_REQUEST_ID", "")
+        request.META[REQUEST_ID] = incoming if VALID_REQUEST_ID.fullmatch(incoming) else secrets.token_hex(12)
+        token, started = current.set(request), time.monotonic()
         try:
             response = get_response(request)
             response.headers["X-Request-Id"] = request.META[REQUEST_ID]
             if logger.isEnabledFor(logging.DEBUG):
-                ms = round((time.monotonic() - began) * 1000, 1)
+                ms = round((time.monotonic() - started) * 1000, 1)
                 logger.debug("Request", extra={"method": request.method, "status": response.status_code, "ms": ms})
             return response
         finally:
@@ -42,28 +48,9 @@ def identify(get_response: Callable[[HttpRequest], HttpResponseBase]) -> Callabl
 
 
 def note_tenant(tenant_id: UUID) -> None:
+    """Add the tenant to the log lines of the current request."""
     if request := current.get():
         request.META[TENANT_ID] = tenant_id
-
-
-def request_fields(named: object) -> dict[str, object]:
-    """Of the request that a record names, or the one being served. Its path may hold a token; no route does."""
-    request = named if isinstance(named, HttpRequest) else current.get()
-    if request is None:
-        return {}
-    match = request.resolver_match
-    fields = {
-        "request_id": request.META.get(REQUEST_ID),
-        "route": match and f"/{match.route}",
-        "tenant_id": request.META.get(TENANT_ID),
-    }
-    return {name: value for name, value in fields.items() if value}
-
-
-# What a caller may pass in `extra`.
-FIELDS = ("job_id", "tenant_id", "channel", "provider", "attempts", "code", "status", "method", "ms")
-FROM_A_PATH_ON = re.compile(r"(?<!\S)[^\s/]*/.*", re.DOTALL)
-LEFT_OUT = "..."
 
 
 class Lines(logging.Formatter):
@@ -85,12 +72,27 @@ def time_of(record: logging.LogRecord) -> str:
 
 
 def fields_of(record: logging.LogRecord) -> dict[str, object]:
-    fields = request_fields(getattr(record, "request", None))
-    return fields | {name: value for name in FIELDS if (value := getattr(record, name, None)) not in (None, "")}
+    extra = {name: value for name in FIELDS if (value := getattr(record, name, None)) not in (None, "")}
+    return request_fields(record) | extra
+
+
+def request_fields(record: logging.LogRecord) -> dict[str, object]:
+    """Return the fields of the record's request, or of the current one. The path is left out: it may hold a token."""
+    named = getattr(record, "request", None)
+    request = named if isinstance(named, HttpRequest) else current.get()
+    if request is None:
+        return {}
+    match = request.resolver_match
+    fields = {
+        "request_id": request.META.get(REQUEST_ID),
+        "route": match and f"/{match.route}",
+        "tenant_id": request.META.get(TENANT_ID),
+    }
+    return {name: value for name, value in fields.items() if value}
 
 
 def message_of(record: logging.LogRecord) -> str:
-    """Libraries log paths, URLs and payloads, so only their own wording and their numbers are kept."""
+    """Return the message. A library's keeps only its wording and numbers, as the rest may be a URL or a payload."""
     if record.name.partition(".")[0] in settings.OWN_LOGGERS:
         return record.getMessage()
     text = record.msg if isinstance(record.msg, str) else str(masked(record.msg))
@@ -98,13 +100,13 @@ def message_of(record: logging.LogRecord) -> str:
         text %= {name: masked(value) for name, value in record.args.items()}
     elif record.args:
         text %= tuple(map(masked, record.args if isinstance(record.args, tuple) else [record.args]))
-    return FROM_A_PATH_ON.sub(LEFT_OUT, text).strip()
+    return PATH_AND_REST.sub(MASK, text).strip()
 
 
 def masked(value: object) -> object:
     if isinstance(value, BaseException):
         return type(value).__name__
-    return value if isinstance(value, int | float) else LEFT_OUT
+    return value if isinstance(value, int | float) else MASK
 
 
 def trace_of(record: logging.LogRecord) -> str:
@@ -113,14 +115,14 @@ def trace_of(record: logging.LogRecord) -> str:
 
 
 def bare_traceback(error: BaseException) -> str:
-    """The types and places of an exception and its causes. Their texts may quote a row, a header or a body."""
+    """Return the traceback of an exception and its causes without their messages, which may quote a row or a body."""
     chain = [error]
     while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
         chain.append(cause)
     return "\n".join(
-        f"Traceback (most recent call last):\n{''.join(traceback.format_tb(one.__traceback__))}"
-        f"{type(one).__module__}.{type(one).__qualname__}".replace("\nbuiltins.", "\n")
-        for one in reversed(chain)
+        f"Traceback (most recent call last):\n{''.join(traceback.format_tb(link.__traceback__))}"
+        f"{type(link).__module__}.{type(link).__qualname__}".replace("\nbuiltins.", "\n")
+        for link in reversed(chain)
     )
 
 
@@ -129,5 +131,5 @@ def quoted(value: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Nobody's text can start a line or steer a terminal."""
-    return text if text.isprintable() else "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)
+    """Escape the characters that could start a line or control a terminal."""
+    return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

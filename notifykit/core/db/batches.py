@@ -10,7 +10,7 @@ BATCH = 250
 
 
 def batches_of_ids(rows: QuerySet[Any], *, after: Any = None) -> Iterator[list[Any]]:
-    """Each matching row once, in key order, whatever the caller does to the rows meanwhile."""
+    """Yield the id of each matching row once, in order, whatever the caller does to the rows meanwhile."""
     ids = rows.order_by("pk").values_list("pk", flat=True)
     batch = list((ids if after is None else ids.filter(pk__gt=after))[:BATCH])
     while batch:
@@ -19,7 +19,8 @@ def batches_of_ids(rows: QuerySet[Any], *, after: Any = None) -> Iterator[list[A
 
 
 def delete_in_batches(rows: QuerySet[Any]) -> Iterator[None]:
+    """Delete the rows, and yield after each batch."""
     for ids in batches_of_ids(rows):
-        with transaction.atomic():
+        with transaction.atomic():  # SQLite's writers queue only for transactions.
             rows.filter(pk__in=ids).delete()
         yield

@@ -1,4 +1,4 @@
-"""Tell a database outage, which waiting can cure, from an error that would come back on every try."""
+"""Tells a database outage, which waiting can cure, from an error that would come back on every try."""
 
 import logging
 import sqlite3
@@ -53,9 +53,10 @@ def is_outage(error: Exception) -> bool:
 
 
 def note_outage(error: Exception) -> None:
-    warn_now_and_then(str(error).partition("\n")[0])
+    """Log the outage, at most once in 30 seconds for each cause."""
+    _warn_once(str(error).partition("\n")[0])
 
 
 @ttl_cache(ttl=30)
-def warn_now_and_then(cause: str) -> None:
-    logger.warning("The database is away: %s", cause)
+def _warn_once(cause: str) -> None:
+    logger.warning("The database is unavailable: %s", cause)

@@ -1,4 +1,4 @@
-"""Where a tenant may make us connect: public addresses with TLS, and whatever the operator has allowed."""
+"""Decides where a tenant's URL leads, and whether we may connect: to public addresses with TLS, or where allowed."""
 
 import re
 import socket
@@ -36,9 +36,15 @@ METADATA = {
     )
 }
 
+DEFAULT_PORTS = {"https": 443, "http": 80}
+URL = re.compile(r"(?P<scheme>https?)://(?P<authority>[^/?#]*)(?P<path>[^#]*)", re.IGNORECASE | re.ASCII)
+HOST_AND_PORT = re.compile(r"(\[[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*\]|[^:]*)(?::([0-9]{0,5}))?")
+NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")
+MAX_NAME_LENGTH = 253
+
 
 class Blocked(Exception):
-    """The message leaves out what a name resolved to: that would map the operator's network for a tenant."""
+    """The host is not allowed. The message omits its address, which would map the operator's network for a tenant."""
 
     def __init__(self, host: str, *, plain: bool) -> None:
         super().__init__(
@@ -48,51 +54,8 @@ class Blocked(Exception):
         )
 
 
-def permitted(address: Address, *, plain: bool) -> bool:
-    """`plain` means without TLS."""
-    if isinstance(address, IPv6Address):
-        carries_ipv4 = address.ipv4_mapped is not None or address in NAT64
-        address = IPv4Address(address.packed[-4:]) if carries_ipv4 else IPv6Address(address.packed)
-    if address in METADATA:
-        return ip_network(address) in settings.ALLOWED_NETWORKS
-    return any(address in network for network in settings.ALLOWED_NETWORKS) or (not plain and is_public(address))
-
-
-def is_public(address: Address) -> bool:
-    return (address.version == 4 or address in GLOBAL_IPV6) and not any(address in network for network in NOT_PUBLIC)
-
-
-def literal(host: str) -> Address | None:
-    """The address that a host spells out, or None for a name."""
-    if ":" in host:
-        with suppress(ValueError):
-            return IPv6Address(host.strip("[]"))
-    with suppress(OSError, ValueError):
-        return IPv4Address(socket.inet_aton(host.removesuffix(".")))  # Reads 127.1 and 0x7f000001 as resolvers do.
-    return None
-
-
-def check_literal(host: str, *, plain: bool) -> None:
-    """Refuse what can be refused without a look-up. A name is judged each time that we connect to it."""
-    address = literal(host)
-    if address is None:
-        if plain and not settings.ALLOWED_NETWORKS:
-            raise Blocked(host, plain=plain)
-    elif not permitted(address, plain=plain):
-        raise Blocked(host, plain=plain)
-
-
-# Read an outbound URL. Its path and query are often signed, so they are never normalised.
-
-DEFAULT_PORTS = {"https": 443, "http": 80}
-URL = re.compile(r"(?P<scheme>https?)://(?P<authority>[^/?#]*)(?P<path>[^#]*)", re.IGNORECASE | re.ASCII)
-HOST_AND_PORT = re.compile(r"(\[[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*\]|[^:]*)(?::([0-9]{0,5}))?")
-NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")
-MAX_NAME_LENGTH = 253
-
-
 class BadUrl(ValueError):
-    """The message does not quote the URL, which may hold a token."""
+    """The URL is invalid. The message does not quote it, since it may hold a token."""
 
 
 class Origin(NamedTuple):
@@ -123,12 +86,47 @@ class Target(NamedTuple):
     url: str  # As it was written, less the login and the fragment.
 
 
+def permitted(address: Address, *, plain: bool) -> bool:
+    """Return whether a tenant may reach the address. `plain` means without TLS."""
+    if isinstance(address, IPv6Address):
+        carries_ipv4 = address.ipv4_mapped is not None or address in NAT64
+        address = IPv4Address(address.packed[-4:]) if carries_ipv4 else IPv6Address(address.packed)
+    if address in METADATA:
+        return ip_network(address) in settings.ALLOWED_NETWORKS
+    return any(address in network for network in settings.ALLOWED_NETWORKS) or (not plain and is_public(address))
+
+
+def is_public(address: Address) -> bool:
+    return (address.version == 4 or address in GLOBAL_IPV6) and not any(address in network for network in NOT_PUBLIC)
+
+
+def literal(host: str) -> Address | None:
+    """Return the address that a host spells out, or None for a name."""
+    if ":" in host:
+        with suppress(ValueError):
+            return IPv6Address(host.strip("[]"))
+    with suppress(OSError, ValueError):
+        return IPv4Address(socket.inet_aton(host.removesuffix(".")))  # Reads 127.1 and 0x7f000001 as resolvers do.
+    return None
+
+
+def check_literal(host: str, *, plain: bool) -> None:
+    """Raise `Blocked` if that is certain without a look-up. A name is checked each time that we connect to it."""
+    address = literal(host)
+    if address is None:
+        if plain and not settings.ALLOWED_NETWORKS:
+            raise Blocked(host, plain=plain)
+    elif not permitted(address, plain=plain):
+        raise Blocked(host, plain=plain)
+
+
 def parse_url(url: str) -> Target:
+    """Split an outbound URL. Its path and query are often signed, so they are never normalised."""
     parts = URL.match(url)
     if not parts:
         raise BadUrl("must start with https://")
-    login, _, place = parts["authority"].rpartition("@")
-    host_and_port = HOST_AND_PORT.fullmatch(place)
+    login, _, netloc = parts["authority"].rpartition("@")
+    host_and_port = HOST_AND_PORT.fullmatch(netloc)
     if not host_and_port or "\\" in login:  # Browsers take a backslash for a slash, and so would see another host.
         raise BadUrl("does not have a valid host and port")
     scheme = parts["scheme"].lower()
@@ -140,14 +138,14 @@ def parse_url(url: str) -> Target:
         origin=Origin(scheme, ascii_host(host_and_port[1]), port),
         path=path if path.startswith("/") else f"/{path}",
         login=login,
-        url=f"{parts['scheme']}://{place}{parts['path']}",
+        url=f"{parts['scheme']}://{netloc}{parts['path']}",
     )
 
 
-def ascii_host(written: str) -> str:
-    """One spelling for each host, so that two spellings do not make two destinations."""
+def ascii_host(text: str) -> str:
+    """Return the host's canonical spelling, so that two spellings do not make two destinations."""
     try:
-        host = written.lower() if written.isascii() else idna.encode(written, uts46=True).decode()
+        host = text.lower() if text.isascii() else idna.encode(text, uts46=True).decode()
     except UnicodeError:
         raise BadUrl("does not have a valid host") from None
     is_name = len(host) <= MAX_NAME_LENGTH and NAME.fullmatch(host)

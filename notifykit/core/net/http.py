@@ -13,104 +13,17 @@ from django.conf import settings
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
 from notifykit import __version__
-from notifykit.core.net.guard import BadUrl, Blocked, Origin, Target, parse_url
+from notifykit.core.net.guard import BadUrl, Origin, Target, parse_url
+from notifykit.core.net.guard import Blocked as Blocked
 from notifykit.core.net.keepalive import IdleConnections
 from notifykit.core.net.sockets import Deadline, Socket, explain, is_shortage, open_socket, start_tls
 
-# Read one HTTP reply in bounded memory. Once its status is known, whatever follows can only cut it short.
-
 CHUNK_BYTES = 32 * 1024  # More than a TLS record, so that none of one stays behind in the connection.
 MAX_FRAMING_BYTES = 128 * 1024
-
-
-@dataclass(frozen=True, slots=True)
-class Reply:
-    """Header names are in lower case. The body is as it was sent, and may be only its beginning."""
-
-    status: int
-    headers: dict[str, str] = field(repr=False)
-    body: bytes = field(repr=False)
-
-
-class ReplyReader:
-    """The parser calls the `on_` methods."""
-
-    parser: HttpResponseParser
-
-    def __init__(self, max_bytes: int) -> None:
-        self.max_bytes = max_bytes
-        self.status = 0
-        self.headers: dict[str, str] = {}
-        self.body = bytearray()
-        self.received = 0
-        self.complete = False
-        self.reusable = False
-
-    def read(self, sock: Socket) -> Reply:
-        """Raises OSError if no status arrives."""
-        self.parser = HttpResponseParser(self)
-        self.parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)  # Dangerous only in a proxy.
-        try:
-            self.feed(sock)
-            self.note_status()
-        except OSError:
-            self.reusable = False
-            self.note_status()
-            if not self.status:
-                raise
-        finally:
-            del self.parser  # It refers back to us, and would leave every reply to the cycle collector.
-        return Reply(self.status, self.headers, bytes(self.body[: self.max_bytes]))
-
-    def feed(self, sock: Socket) -> None:
-        while not self.complete and len(self.body) <= self.max_bytes:
-            if self.received - len(self.body) > MAX_FRAMING_BYTES + self.max_bytes:
-                raise ConnectionError("the reply's headers are too long")
-            if not (chunk := sock.recv(CHUNK_BYTES)):
-                raise ConnectionError("the connection was closed")
-            self.received += len(chunk)
-            try:
-                self.parser.feed_data(chunk)
-            except (HttpParserError, HttpParserUpgrade):
-                raise ConnectionError("the reply is not HTTP") from None
-
-    def note_status(self) -> None:
-        if not self.status and (status := self.parser.get_status_code()) >= 200:  # A 1xx only precedes the reply.
-            self.status = status
-
-    def on_message_begin(self) -> None:
-        if self.complete:
-            raise ConnectionError("a second reply to one request")  # Stops the parser.
-        self.headers.clear()
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers[name.decode("latin-1").lower()] = value.decode("latin-1").strip()
-
-    def on_body(self, chunk: bytes) -> None:
-        self.body += chunk
-
-    def on_message_complete(self) -> None:
-        self.note_status()
-        self.complete = self.status != 0
-        self.reusable = self.complete and self.parser.should_keep_alive()
-
-
-__all__ = [
-    "IDEMPOTENT_METHODS",
-    "BadCertificate",
-    "Blocked",
-    "ConnectFailed",
-    "Reply",
-    "ReplyLost",
-    "Shortage",
-    "request",
-    "retry_after",
-]
-
 IDEMPOTENT_METHODS = ("GET", "PUT", "DELETE")
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 HEADER_VALUE = re.compile(r"[\t -~]*")
-USUAL_HEADERS = {"User-Agent": f"NotifyKit/{__version__}", "Accept-Encoding": "identity"}
+DEFAULT_HEADERS = {"User-Agent": f"NotifyKit/{__version__}", "Accept-Encoding": "identity"}
 SECONDS = re.compile(r"[0-9]{1,20}(\.[0-9]+)?")
 
 idle = IdleConnections[Socket]()
@@ -125,7 +38,7 @@ class BadCertificate(ConnectFailed):
 
 
 class Shortage(ConnectFailed):
-    """The trouble is this machine's."""
+    """This machine ran out of open files, memory or threads."""
 
 
 class ReplyLost(Exception):
@@ -134,6 +47,15 @@ class ReplyLost(Exception):
 
 class HungUp(ReplyLost):
     """The server closed the connection without one byte of a reply."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A server's reply. Header names are in lower case. The body is as it was sent, and may be truncated."""
+
+    status: int
+    headers: dict[str, str] = field(repr=False)
+    body: bytes = field(repr=False)
 
 
 def request(
@@ -159,10 +81,11 @@ def request(
         target = parse_url(url)
     except BadUrl as error:
         raise ConnectFailed(f"The URL {error}") from None
-    message = head(method, target, headers, len(body)) + body
+    message = request_head(method, target, headers, len(body)) + body
     origin = target.origin
     send = partial(exchange, message=message, origin=origin, guarded=guarded, max_bytes=max_bytes)
-    if not (kept := idle.take((origin, guarded))):
+    kept = idle.take((origin, guarded))
+    if not kept:
         return send(connect(origin, deadline, guarded=guarded))
     kept.deadline = deadline
     try:
@@ -175,6 +98,23 @@ def request(
         except (Blocked, ConnectFailed):
             raise lost from None  # Those two would say that nothing was sent.
     return send(sock)
+
+
+def retry_after(reply: Reply) -> float | None:
+    """Return the seconds in the reply's Retry-After, or None if it has no valid one."""
+    text = reply.headers.get("retry-after", "")
+    if SECONDS.fullmatch(text):
+        return float(text)
+    try:
+        moment = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return None
+    return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time())
+
+
+def with_defaults(headers: Mapping[str, str], defaults: Mapping[str, str]) -> dict[str, str]:
+    names = {name.lower() for name in headers}
+    return {**{name: value for name, value in defaults.items() if name.lower() not in names}, **headers}
 
 
 def exchange(sock: Socket, *, message: bytes, origin: Origin, guarded: bool, max_bytes: int) -> Reply:
@@ -194,20 +134,15 @@ def exchange(sock: Socket, *, message: bytes, origin: Origin, guarded: bool, max
             sock.close()
 
 
-def head(method: str, target: Target, headers: Mapping[str, str], length: int) -> bytes:
+def request_head(method: str, target: Target, headers: Mapping[str, str], length: int) -> bytes:
     lines = [f"{method} {target.path} HTTP/1.1", f"Host: {target.origin.host_header}"]
     if length or method != "GET":
         lines.append(f"Content-Length: {length}")
-    for name, value in with_defaults(headers, USUAL_HEADERS).items():
+    for name, value in with_defaults(headers, DEFAULT_HEADERS).items():
         if not (HEADER_NAME.fullmatch(name) and HEADER_VALUE.fullmatch(value)):
             raise ConnectFailed("A header holds a character that HTTP cannot carry")
         lines.append(f"{name}: {value}")
     return "\r\n".join([*lines, "", ""]).encode()
-
-
-def with_defaults(headers: Mapping[str, str], defaults: Mapping[str, str]) -> dict[str, str]:
-    given = {name.lower() for name in headers}
-    return {**{name: value for name, value in defaults.items() if name.lower() not in given}, **headers}
 
 
 def connect(origin: Origin, deadline: Deadline, *, guarded: bool) -> Socket:
@@ -222,7 +157,7 @@ def connect(origin: Origin, deadline: Deadline, *, guarded: bool) -> Socket:
 
 
 def write(sock: Socket, message: bytes) -> bool:
-    """A server may answer and hang up before it has read everything, so a failed write is still followed by a read."""
+    """Return whether all was written. Even if not, the server may have answered before it closed the connection."""
     try:
         sock.sendall(message)
     except OSError:
@@ -230,13 +165,64 @@ def write(sock: Socket, message: bytes) -> bool:
     return True
 
 
-def retry_after(reply: Reply) -> float | None:
-    """The seconds that a reply asks us to wait, if it asks in a way that makes sense."""
-    text = reply.headers.get("retry-after", "")
-    if SECONDS.fullmatch(text):
-        return float(text)
-    try:
-        moment = parsedate_to_datetime(text)
-    except (ValueError, OverflowError):
-        return None
-    return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time())
+class ReplyReader:
+    """Reads one reply in bounded memory. The parser calls the `on_` methods."""
+
+    parser: HttpResponseParser
+
+    def __init__(self, max_bytes: int) -> None:
+        self.max_bytes = max_bytes
+        self.status = 0
+        self.headers: dict[str, str] = {}
+        self.body = bytearray()
+        self.received = 0
+        self.complete = False
+        self.reusable = False
+
+    def read(self, sock: Socket) -> Reply:
+        """Return the reply, or raise OSError if no status arrives. An error after the status only truncates it."""
+        self.parser = HttpResponseParser(self)
+        self.parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)  # Dangerous only in a proxy.
+        try:
+            self.feed(sock)
+            self.read_status()
+        except OSError:
+            self.reusable = False
+            self.read_status()
+            if not self.status:
+                raise
+        finally:
+            del self.parser  # It refers back to us, and would leave every reply to the cycle collector.
+        return Reply(self.status, self.headers, bytes(self.body[: self.max_bytes]))
+
+    def feed(self, sock: Socket) -> None:
+        while not self.complete and len(self.body) <= self.max_bytes:
+            if self.received - len(self.body) > MAX_FRAMING_BYTES + self.max_bytes:
+                raise ConnectionError("the reply's headers are too long")
+            if not (chunk := sock.recv(CHUNK_BYTES)):
+                raise ConnectionError("the connection was closed")
+            self.received += len(chunk)
+            try:
+                self.parser.feed_data(chunk)
+            except (HttpParserError, HttpParserUpgrade):
+                raise ConnectionError("the reply is not HTTP") from None
+
+    def read_status(self) -> None:
+        if not self.status and (status := self.parser.get_status_code()) >= 200:  # A 1xx only precedes the reply.
+            self.status = status
+
+    def on_message_begin(self) -> None:
+        if self.complete:
+            raise ConnectionError("a second reply to one request")  # Stops the parser.
+        self.headers.clear()
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers[name.decode("latin-1").lower()] = value.decode("latin-1").strip()
+
+    def on_body(self, chunk: bytes) -> None:
+        self.body += chunk
+
+    def on_message_complete(self) -> None:
+        self.read_status()
+        self.complete = self.status != 0
+        self.reusable = self.complete and self.parser.should_keep_alive()

@@ -1,4 +1,4 @@
-"""Idle connections, kept briefly for the next request to the same place."""
+"""Idle connections, kept briefly for the next request to the same server."""
 
 import select
 import threading
@@ -29,7 +29,7 @@ class IdleConnections(Generic[Connection]):
         self.reaping = False
 
     def take(self, key: Hashable) -> Connection | None:
-        """The newest, so that those which a burst left behind grow old and are closed."""
+        """Remove and return the newest usable connection, so that those which a burst left behind expire."""
         while True:
             with self.lock:
                 if key not in self.by_key:
@@ -70,6 +70,7 @@ class IdleConnections(Generic[Connection]):
         connection.close()
 
     def remove(self, connection: Connection) -> float:
+        """Forget the connection, and return its expiry."""
         key, expiry = self.by_age.pop(connection)
         self.by_key[key].remove(connection)
         if not self.by_key[key]:
@@ -78,7 +79,7 @@ class IdleConnections(Generic[Connection]):
 
 
 def is_quiet(connection: Closable) -> bool:
-    """An idle connection with something to read has been closed, or is out of step."""
+    """Return whether there is nothing to read. If there is, an idle connection was closed or is out of step."""
     poller = select.poll()
     poller.register(connection, select.POLLIN)
     return not poller.poll(0)

@@ -16,6 +16,8 @@ from notifykit.core.net.guard import Address, Blocked, literal, permitted
 SECONDS_BEFORE_NEXT_ADDRESS = 4.0
 SHORTAGES = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM}
 
+lookups: dict[str, Future[list[Address]]] = {}  # Those in progress, by host.
+
 
 def is_shortage(error: BaseException) -> bool:
     """Return whether this machine ran out of open files, memory or threads, which says nothing of the far side."""
@@ -28,7 +30,7 @@ class Deadline:
         self.end = time.monotonic() + seconds
 
     def remaining(self) -> float:
-        """Raises TimeoutError once nothing remains."""
+        """Return the seconds left, or raise TimeoutError if there are none."""
         seconds = self.end - time.monotonic()
         if seconds <= 0:
             raise TimeoutError("timed out")
@@ -36,7 +38,7 @@ class Deadline:
 
 
 class Socket(socket.socket):
-    """A socket's timeout starts again with each call, so each call is given only what is left of `deadline`.
+    """A socket whose calls all end by `deadline`. An ordinary timeout starts again with each call.
 
     Set a new `deadline` to use the connection for another exchange.
     """
@@ -64,16 +66,13 @@ class TlsSocket(Socket, ssl.SSLSocket):
     pass
 
 
-lookups: dict[str, Future[list[Address]]] = {}
-
-
 def resolve(host: str, deadline: Deadline) -> list[Address]:
-    """The system's resolver cannot be interrupted, so each name gets a thread, shared by all who wait for that name."""
+    """Return the host's addresses. A look-up cannot be interrupted, so it gets a thread, which its callers share."""
     if (address := literal(host)) is not None:
         return [address]
-    ours: Future[list[Address]] = Future()
-    lookup = lookups.setdefault(host, ours)
-    if lookup is ours:
+    new_lookup: Future[list[Address]] = Future()
+    lookup = lookups.setdefault(host, new_lookup)
+    if lookup is new_lookup:
         try:
             threading.Thread(target=look_up, args=(host,), name="resolver", daemon=True).start()
         except RuntimeError as error:
@@ -86,13 +85,13 @@ def look_up(host: str) -> None:
         answers = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
         addresses = list(dict.fromkeys(ip_address(answer[4][0]) for answer in answers))
     except (OSError, ValueError):
-        lookups.pop(host).set_exception(shortage() or socket.gaierror("the name could not be resolved"))
+        lookups.pop(host).set_exception(find_shortage() or socket.gaierror("the name could not be resolved"))
     else:
         lookups.pop(host).set_result(addresses)
 
 
-def shortage() -> OSError | None:
-    """A resolver that cannot open a file or a socket may only say that it does not know the name."""
+def find_shortage() -> OSError | None:
+    """Return the error if this machine cannot open a socket. The resolver may report that as an unknown name."""
     try:
         socket.socket().close()
     except OSError as error:
@@ -101,9 +100,9 @@ def shortage() -> OSError | None:
 
 
 def open_socket(host: str, port: int, deadline: Deadline, *, guarded: bool = True, plain: bool = False) -> Socket:
-    """Raises `Blocked` or OSError. `plain` says that TLS will not follow; `guarded=False` is for the operator's hosts.
+    """Connect to the very address that was checked, so that a second DNS answer cannot change where it goes.
 
-    It connects to the very address that it checked, so a second DNS answer cannot change where it goes.
+    Raises `Blocked` or OSError. `plain` says that TLS will not follow. `guarded=False` is for the operator's hosts.
     """
     addresses = [address for address in resolve(host, deadline) if not guarded or permitted(address, plain=plain)]
     if not addresses:
@@ -129,7 +128,7 @@ def connect(address: Address, port: int, deadline: Deadline, timeout: float) -> 
 
 @cache
 def tls_context() -> ssl.SSLContext:
-    """Trusts the system's authorities, or those in SSL_CERT_FILE."""
+    """Return a context that trusts the system's authorities, or those in SSL_CERT_FILE."""
     context = ssl.create_default_context()
     # Python 3.13 turned both flags on. The first rejects an authority from a plain `openssl req -x509`, for its lack of
     # a key usage. The second lets an intermediate in the bundle be trusted without its root.
@@ -140,7 +139,7 @@ def tls_context() -> ssl.SSLContext:
 
 
 def start_tls(sock: socket.socket, host: str, deadline: Deadline) -> TlsSocket:
-    """Takes `sock` over. Raises OSError, which for a bad certificate is `ssl.SSLCertVerificationError`."""
+    """Replace `sock` with a TLS socket. Raises OSError, such as `ssl.SSLCertVerificationError`."""
     with sock:
         context = tls_context()
         sock.settimeout(deadline.remaining())  # Unlike reading a reply, a handshake is one call with one timeout.
@@ -151,7 +150,7 @@ def start_tls(sock: socket.socket, host: str, deadline: Deadline) -> TlsSocket:
 
 
 def explain(error: OSError) -> str:
-    """Why a connection failed, in words for a tenant."""
+    """Return why a connection failed, in words for a tenant."""
     match error:
         case ssl.SSLCertVerificationError():
             return f"its certificate was refused ({error.verify_message.rstrip('.')})"

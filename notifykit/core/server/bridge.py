@@ -4,97 +4,21 @@ Django's own ASGI handler starts a thread and a database connection for each req
 thread while the client sends or reads.
 """
 
-import asyncio
 import logging
 import sys
-import threading
-import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
-from functools import partial
-from queue import SimpleQueue
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 from urllib.parse import unquote_to_bytes
 
 from django.conf import settings
 from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
-from django.db import connections
 from django.http import HttpResponseBase
 
 from notifykit.core.errors import Invalid, Refusal, TooLarge, Unavailable
 from notifykit.core.server.clients import Connection
-
-# The threads on which Django runs. Each keeps its database connection from one request to the next.
-
-# A few threads are fastest, because they share the GIL. Each one that is stuck, say on an SMTP login, gets a stand-in.
-THREADS = 4
-MAX_THREADS = 32
-STUCK_SECONDS = 0.5
-
-Result = TypeVar("Result")
-
-
-class Threads:
-    """A pool that shrinks again, which ThreadPoolExecutor does not. Call its methods on the event loop."""
-
-    def __init__(self) -> None:
-        self.calls: SimpleQueue[Callable[[], None] | None] = SimpleQueue()  # None ends a thread.
-        self.busy_since: dict[int, float] = {}
-        self.count = 0
-
-    def run(self, function: Callable[[], Result]) -> asyncio.Future[Result]:
-        future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-        self.calls.put(partial(_call, function, future))
-        return future
-
-    def resize(self) -> None:
-        """Start or end threads, so that `THREADS` of them are not stuck."""
-        long_ago = time.monotonic() - STUCK_SECONDS
-        stuck = sum(since < long_ago for since in self.busy_since.copy().values())
-        wanted = min(THREADS + stuck, MAX_THREADS)
-        while self.count < wanted:
-            threading.Thread(target=self._work, name="request", daemon=True).start()
-            self.count += 1
-        if self.count > wanted and self.calls.empty():
-            self.calls.put(None)
-            self.count -= 1
-
-    def _work(self) -> None:
-        me = threading.get_ident()
-        while call := self.calls.get():
-            self.busy_since[me] = time.monotonic()
-            call()
-            del self.busy_since[me], call  # An idle thread must not keep its last request and reply.
-        connections.close_all()
-
-
-def _call(function: Callable[[], Result], future: asyncio.Future[Result]) -> None:
-    def settle(setter: Callable[[], None]) -> None:
-        if not future.cancelled():
-            setter()
-
-    try:
-        setter = partial(future.set_result, function())
-    except BaseException as error:
-        setter = partial(future.set_exception, error)
-    with suppress(RuntimeError):  # The server has stopped without waiting for this call.
-        future.get_loop().call_soon_threadsafe(settle, setter)
-
-
-class Request(WSGIRequest):
-    """Always read as UTF-8. Django would use any codec that Content-Type names, and crash on one such as `hex`."""
-
-    def __init__(self, environ: dict[str, Any]) -> None:
-        media_type, *parameters = environ.get("CONTENT_TYPE", "").split(";")
-        boundary = [each for each in parameters if each.strip().lower().startswith("boundary=")]
-        environ["CONTENT_TYPE"] = ";".join([media_type, *boundary])
-        super().__init__(environ)
-
-
-class Application(WSGIHandler):
-    request_class = Request
-
+from notifykit.core.server.threads import ThreadPool
 
 BODY_IN_MEMORY_BYTES = 256 * 1024
 PIECE_BYTES = 64 * 1024
@@ -106,12 +30,26 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
 
+class Request(WSGIRequest):
+    """A request that is always read as UTF-8. Django would use any charset in Content-Type, and crash on `hex`."""
+
+    def __init__(self, environ: dict[str, Any]) -> None:
+        media_type, *parameters = environ.get("CONTENT_TYPE", "").split(";")
+        boundary = [parameter for parameter in parameters if parameter.strip().lower().startswith("boundary=")]
+        environ["CONTENT_TYPE"] = ";".join([media_type, *boundary])
+        super().__init__(environ)
+
+
+class Application(WSGIHandler):
+    request_class = Request
+
+
 class Bridge:
-    def __init__(self, threads: Threads) -> None:
+    def __init__(self, threads: ThreadPool) -> None:
         self.django, self.threads = Application(), threads
 
     async def serve(self, connection: Connection, scope: Message, receive: Receive, send: Send) -> None:
-        environ, reply = environ_of(scope), Reply()
+        environ, reply = wsgi_environ(scope), Reply()
         body = environ["wsgi.input"] = SpooledTemporaryFile(BODY_IN_MEMORY_BYTES)  # noqa: SIM115
 
         def call_django() -> None:
@@ -176,10 +114,10 @@ class Reply:
 
     def read(self) -> None:
         """Put the next part in `content`, and close the response after its last."""
-        taken, size = [], 0
+        pieces, size = [], 0
         try:
             for piece in self.pieces:
-                taken.append(piece)
+                pieces.append(piece)
                 size += len(piece)
                 if size >= PIECE_BYTES and self.unfinished is not None and self.unfinished.streaming:
                     break
@@ -188,7 +126,7 @@ class Reply:
         except Exception:
             self.close()
             raise
-        self.content = b"".join(taken)
+        self.content = b"".join(pieces)
 
     def close(self) -> None:
         response, self.unfinished, self.pieces = self.unfinished, None, iter(())
@@ -201,7 +139,7 @@ def too_large() -> TooLarge:
 
 
 async def receive_body(connection: Connection, receive: Receive, body: IO[bytes]) -> int:
-    """Write the whole body to `body`, and return its size. Raises a `Refusal` if it cannot be had or kept."""
+    """Write the whole body to `body`, and return its size. Raises a `Refusal` if it cannot be received or stored."""
     size, more = 0, True
     try:
         while more:
@@ -225,7 +163,7 @@ async def receive_body(connection: Connection, receive: Receive, body: IO[bytes]
     return size
 
 
-def environ_of(scope: Message) -> dict[str, Any]:
+def wsgi_environ(scope: Message) -> dict[str, Any]:
     host, port = scope["server"] or ("localhost", 0)
     environ = {
         "REQUEST_METHOD": scope["method"],

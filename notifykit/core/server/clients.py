@@ -20,13 +20,15 @@ from notifykit.core.api.envelope import error_response
 from notifykit.core.errors import Refusal, Unavailable
 from notifykit.core.server.framing import Framing
 
-PATIENCE_SECONDS = 20
+CLIENT_TIMEOUT_SECONDS = 20
 IDLE_SECONDS = 75  # Longer than proxies keep a connection (60 s), so that they are the ones to close it.
 LINGER_SECONDS = 10
-MIN_BYTES_A_SECOND = 8 * 1024
+MIN_BYTES_PER_SECOND = 8 * 1024
 MEMORY_BYTES = 64 * 1024 * 1024
 DISK_BYTES = 512 * 1024 * 1024
-FREE_BYTES = 4096  # A request this small, such as a health check, is served even when the memory is all taken.
+UNCOUNTED_BYTES = 4096  # A request this small, such as a health check, is served even when memory is full.
+
+current: ContextVar["Connection"] = ContextVar("connection")
 
 
 class TooSlow(Refusal):
@@ -43,7 +45,7 @@ class Phase(Enum):
 
 
 class Budget:
-    """Something that all connections share. When it runs out, those that have kept us waiting longest lose theirs."""
+    """A resource that all connections share. When it runs out, those that have kept us waiting longest are dropped."""
 
     def __init__(self, size: int, *, grace_seconds: float) -> None:
         self.size, self.grace_seconds = size, grace_seconds
@@ -66,16 +68,12 @@ class Budget:
     def make_room(self, spare: "Connection | None" = None) -> None:
         if self.total <= self.size:
             return
-        before = time.monotonic() - self.grace_seconds
-        waiting = [one for one in self.held if one.waiting_since <= before and one is not spare]
-        for connection in sorted(waiting, key=lambda one: one.waiting_since):
+        cutoff = time.monotonic() - self.grace_seconds
+        waiting = [holder for holder in self.held if holder.waiting_since <= cutoff and holder is not spare]
+        for connection in sorted(waiting, key=lambda holder: holder.waiting_since):
             connection.drop(too_busy())
             if self.total <= self.size * 0.95:  # A little more than needed, so that a flood is not sorted every time.
                 return
-
-
-def too_busy() -> Unavailable:
-    return Unavailable("The server has too many requests in progress. Try again shortly.", retryAfter=2)
 
 
 class Clients:
@@ -90,7 +88,8 @@ class Clients:
 
     def drop_slow(self) -> None:
         now = time.monotonic()
-        for connection in [one for one in self.connections if one.is_overdue(now)]:
+        overdue = [connection for connection in self.connections if connection.is_overdue(now)]
+        for connection in overdue:
             connection.drop(TooSlow("The request arrived too slowly."))
         for budget in self.budgets:
             budget.make_room()
@@ -113,12 +112,12 @@ class Connection(asyncio.Protocol):
 
     @property
     def waiting_since(self) -> float:
-        """Since when we have been waiting for the client. Infinite while the client is waiting for us."""
+        """Return when we began to wait for the client, or infinity while the client is waiting for us."""
         is_our_turn = self.phase is Phase.SERVING and self.blocked_since == math.inf
         return math.inf if is_our_turn or self.closed.is_set() else self.since
 
     def is_overdue(self, now: float) -> bool:
-        return now > self.deadline or now > self.blocked_since + PATIENCE_SECONDS
+        return now > self.deadline or now > self.blocked_since + CLIENT_TIMEOUT_SECONDS
 
     def enter(self, phase: Phase, seconds: float = math.inf) -> None:
         self.phase, self.since = phase, time.monotonic()
@@ -128,7 +127,7 @@ class Connection(asyncio.Protocol):
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
-        """Wraps each request."""
+        """Track a request from its headers to the end of its reply."""
         self.in_request = True
         if self.is_open:
             self.enter(Phase.SERVING)
@@ -136,7 +135,7 @@ class Connection(asyncio.Protocol):
             yield
         finally:
             self.in_request = False
-            self.framing.note_answer()
+            self.framing.mark_answered()
             self.release()
             if self.is_open:
                 self.enter(Phase.IDLE, IDLE_SECONDS)
@@ -146,22 +145,24 @@ class Connection(asyncio.Protocol):
 
     @contextmanager
     def receiving(self) -> Iterator[None]:
-        """Wraps the wait for a request's body."""
+        """Put a deadline on the wait for a request's body."""
         if self.is_open:
-            self.enter(Phase.BODY, PATIENCE_SECONDS)
+            self.enter(Phase.BODY, CLIENT_TIMEOUT_SECONDS)
         yield
         if self.is_open:
             self.enter(Phase.SERVING)
 
     def hold_memory(self, content_bytes: int) -> int:
+        """Record the memory that the connection holds, and return how much of it counts."""
         self.content_bytes = content_bytes
         size = min(content_bytes, MEMORY_BYTES // 4) + self.framing.size  # No reply is too large to be sent at all.
-        counted = size if size > FREE_BYTES else 0
+        counted = size if size > UNCOUNTED_BYTES else 0
         self.clients.memory.hold(self, counted)
         return counted
 
     def require_memory(self, content_bytes: int) -> None:
-        if counted := self.hold_memory(content_bytes):
+        counted = self.hold_memory(content_bytes)
+        if counted:
             self.clients.memory.require(self, counted)
 
     def refuse(self, refusal: Refusal) -> None:
@@ -196,7 +197,7 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        self.enter(Phase.HEADERS, PATIENCE_SECONDS)
+        self.enter(Phase.HEADERS, CLIENT_TIMEOUT_SECONDS)
         self.clients.connections.add(self)
         self.http.connection_made(transport)
         try:
@@ -209,9 +210,10 @@ class Connection(asyncio.Protocol):
             return
         if self.phase is Phase.IDLE:
             self.content_bytes = 0
-            self.enter(Phase.HEADERS, PATIENCE_SECONDS)
+            self.enter(Phase.HEADERS, CLIENT_TIMEOUT_SECONDS)
         elif self.phase is Phase.BODY:
-            self.deadline = min(self.deadline + len(data) / MIN_BYTES_A_SECOND, time.monotonic() + PATIENCE_SECONDS)
+            extended = self.deadline + len(data) / MIN_BYTES_PER_SECOND
+            self.deadline = min(extended, time.monotonic() + CLIENT_TIMEOUT_SECONDS)
         try:
             data = self.framing.check(data)
             self.require_memory(self.content_bytes)
@@ -244,7 +246,8 @@ class Connection(asyncio.Protocol):
             self.release()
 
 
-current: ContextVar[Connection] = ContextVar("connection")
+def too_busy() -> Unavailable:
+    return Unavailable("The server has too many requests in progress. Try again shortly.", retryAfter=2)
 
 
 def as_http(refusal: Refusal) -> bytes:

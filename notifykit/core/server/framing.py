@@ -28,7 +28,7 @@ class Framing:
 
     @property
     def size(self) -> int:
-        """About how much memory the connection holds, besides the body and the reply that are in progress."""
+        """Return about how much memory the connection holds, besides the body and the reply that are in progress."""
         return max(len(self.held_back), self.header_bytes) + self.pipelined_bytes
 
     def check(self, data: bytes) -> bytes:
@@ -71,7 +71,7 @@ class Framing:
         self.unanswered = 0
         return self.check(headers + data[end_of_headers:])
 
-    def note_answer(self) -> None:
+    def mark_answered(self) -> None:
         self.unanswered -= 1
         if not self.unanswered:
             self.pipelined_bytes = 0

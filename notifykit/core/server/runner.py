@@ -27,29 +27,10 @@ from notifykit.core.server.site import Site
 from notifykit.environment import host_of
 
 HUNG_SECONDS = 15  # A child that does not answer its parent for this long is replaced. It must start within it too.
-# A child reads the settings anew. The parent has completed the first two, and checked the keys against the database.
+# A child reads the settings again. The parent has completed the first two, and checked the keys against the database.
 INHERITED_SETTINGS = "PUBLIC_URL", "ALLOWED_HOSTS", "SECRET_KEY", "ENCRYPTION_KEYS"
-
-
-def configure(make_site: Callable[[], Any], workers: int = 1) -> uvicorn.Config:
-    return uvicorn.Config(
-        make_site,
-        factory=True,
-        interface="asgi3",
-        lifespan="on",
-        workers=workers,
-        loop="uvloop",
-        http=Connection,
-        ws="none",
-        timeout_keep_alive=IDLE_SECONDS,
-        timeout_graceful_shutdown=math.ceil(settings.SEND_TIMEOUT_SECONDS),
-        timeout_worker_healthcheck=HUNG_SECONDS,
-        proxy_headers=False,  # notifykit.core.proxies judges them.
-        headers=[("server", "NotifyKit")],
-        log_config=None,
-        log_level="error",  # Its warnings are one line for each malformed request.
-        access_log=False,
-    )
+MAX_PORT = 65_535
+UNSENT_BYTES = 64 * 1024
 
 
 class Server:
@@ -88,26 +69,13 @@ class Children:
         self.listener.close()
 
 
-def start_child(parent: int, inherited: dict[str, Any], beside: str) -> Site:
-    for name, value in inherited.items():
-        setattr(settings, name, value)
-    django.setup(set_prefix=False)
-    get_resolver().check()
-    return Site(lambda: os.getppid() != parent, import_string(beside))
-
-
-# Takes the port, and tells Django the address that follows from it.
-
-MAX_PORT = 65_535
-UNSENT_BYTES = 64 * 1024
-
-
 def add_address_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="The address to listen on. Default: %(default)s.")
     parser.add_argument("--port", default=8000, type=int, help="Default: %(default)s. 0 takes any free port.")
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Open the port. Unless NOTIFYKIT_URL is set, complete Django's settings from its address."""
     if not 0 <= port <= MAX_PORT:
         raise CommandError(f"--port must be between 0 and {MAX_PORT}.")
     host = host.strip("[]")
@@ -137,3 +105,32 @@ def local_url(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def configure(make_site: Callable[[], Any], workers: int = 1) -> uvicorn.Config:
+    return uvicorn.Config(
+        make_site,
+        factory=True,
+        interface="asgi3",
+        lifespan="on",
+        workers=workers,
+        loop="uvloop",
+        http=Connection,
+        ws="none",
+        timeout_keep_alive=IDLE_SECONDS,
+        timeout_graceful_shutdown=math.ceil(settings.SEND_TIMEOUT_SECONDS),
+        timeout_worker_healthcheck=HUNG_SECONDS,
+        proxy_headers=False,  # `apply_proxy_headers` checks them.
+        headers=[("server", "NotifyKit")],
+        log_config=None,
+        log_level="error",  # Its warnings are one line for each malformed request.
+        access_log=False,
+    )
+
+
+def start_child(parent: int, inherited: dict[str, Any], beside: str) -> Site:
+    for name, value in inherited.items():
+        setattr(settings, name, value)
+    django.setup(set_prefix=False)
+    get_resolver().check()
+    return Site(lambda: os.getppid() != parent, import_string(beside))

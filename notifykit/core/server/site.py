@@ -6,14 +6,15 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 
 from notifykit.core.server import clients
-from notifykit.core.server.bridge import Bridge, Message, Receive, Send, Threads
+from notifykit.core.server.bridge import Bridge, Message, Receive, Send
 from notifykit.core.server.process import descriptors_for_clients, tune_interpreter
+from notifykit.core.server.threads import ThreadPool
 
 TICK_SECONDS = 0.2
 
 
 class Site:
-    """Stops the server once `until` returns true. `beside` is entered for as long as it serves."""
+    """Serves requests until `until` returns true, inside the context manager that `beside` returns."""
 
     def __init__(
         self, until: Callable[[], bool], beside: Callable[[], AbstractContextManager[None]] = nullcontext
@@ -21,12 +22,12 @@ class Site:
         self.until, self.beside = until, beside
         self.is_stopping = False
         self.clients = clients.Connection.clients = clients.Clients(descriptors_for_clients())
-        self.threads = Threads()
+        self.threads = ThreadPool()
         self.bridge = Bridge(self.threads)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            await self.live(receive, send)
+            await self.lifespan(receive, send)
             return
         connection = clients.current.get()
         async with connection.serving():
@@ -36,7 +37,7 @@ class Site:
         """Answer one request. A reply that stays open belongs here, as a coroutine, where it costs no thread."""
         await self.bridge.serve(connection, scope, receive, send)
 
-    async def live(self, receive: Receive, send: Send) -> None:
+    async def lifespan(self, receive: Receive, send: Send) -> None:
         await receive()
         tune_interpreter()
         self.threads.resize()

@@ -32,14 +32,14 @@ def ada(clean_slate):
 
 @pytest.fixture
 def mailed(make_api, smtp, worker):
-    """Gives the platform a mail server. Finds a pattern, by default a code, in the last email to an address."""
+    """Sets up platform mail. Returns a function to find a code, or a pattern, in an address's last email."""
     api = make_api(tenant=platform())
     api.post("/providers", smtp.provider)
     api.put("/sender", {"from": "mail@platform.example"})
 
     def mailed(address, pattern=r"(?m)^[A-Z0-9-]{6,}(?=\s*$)"):
         worker.drain()
-        texts = [one.part("plain") for one in smtp.received if one.message["To"] == address]
+        texts = [mail.part("plain") for mail in smtp.received if mail.message["To"] == address]
         return re.search(pattern, texts[-1])[0]
 
     return mailed

@@ -41,7 +41,7 @@ def test_the_admins_own_form_signs_nobody_in(clean_slate):
 
 
 @pytest.mark.both_setups
-def test_five_wrong_passwords_shut_an_account_for_a_while(ada):
+def test_five_wrong_passwords_lock_an_account_for_a_while(ada):
     for _ in range(5):
         sign_in(ada.email, "wrong")
 
@@ -68,6 +68,19 @@ def test_the_stored_session_is_no_cookie_and_signing_out_ends_it(ada, settings):
     assert (opens(cookie), opens(stored)) == (True, False)
     client.post("/accounts/logout/")
     assert not opens(cookie)
+
+
+def test_a_cookie_that_names_no_live_session_is_never_reused(ada, settings):
+    client = sign_in(ada.email).client
+    expired = client.cookies[settings.SESSION_COOKIE_NAME].value
+    Session.objects.update(expire_date=timezone.now() - timedelta(days=1))
+
+    assert client.get("/tenants/").status_code == 302
+    assert client.cookies[settings.SESSION_COOKIE_NAME].value == ""
+
+    client.cookies[settings.SESSION_COOKIE_NAME] = expired
+    assert signed_in_as(sign_in(ada.email, client=client)) == ada.email
+    assert client.cookies[settings.SESSION_COOKIE_NAME].value != expired
 
 
 @pytest.mark.both_setups

@@ -5,6 +5,7 @@ from django.apps import apps
 from django.db.models import F
 
 from jobs.models import Job
+from jobs.monitoring.models import EVERYONE, Tally
 from notifykit.core.db.batches import BATCH
 from notifykit.core.errors import Forbidden
 from ops.chores import erase_deleted_tenants
@@ -25,7 +26,7 @@ def test_an_owner_changes_the_name_and_how_long_content_is_kept(pages):
     assert Tenant.objects.values_list("name", "content_days").get(id=pages.tenant.id) == ("New name", 30)
 
 
-def test_deleting_shuts_a_tenant_at_once_and_erases_its_rows_alone(pages, api, make_api, smtp, receiver, worker):
+def test_deleting_closes_a_tenant_at_once_and_erases_its_rows_alone(pages, api, make_api, smtp, receiver, worker):
     def fill(api):
         api.post("/providers", smtp.provider)
         api.post("/suppressions", {"email": "gone@example.com"})
@@ -33,7 +34,9 @@ def test_deleting_shuts_a_tenant_at_once_and_erases_its_rows_alone(pages, api, m
 
     def counts():
         ours = [model for name in ("jobs", "providers") for model in apps.get_app_config(name).get_models()]
-        return {model: model.objects.count() for model in ours if any(f.is_relation for f in model._meta.fields)}
+        rows = {model: model.objects.all() for model in ours if any(f.is_relation for f in model._meta.fields)}
+        rows[Tally] = Tally.objects.exclude(tenant=EVERYONE)  # The installation's totals stay, and grow with time.
+        return {model: queryset.count() for model, queryset in rows.items()}
 
     fill(make_api())
     worker.drain()

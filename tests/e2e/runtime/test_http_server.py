@@ -10,7 +10,7 @@ from urllib.request import urlopen
 import pytest
 from django.contrib.staticfiles import finders
 
-from notifykit.core.server.bridge import THREADS
+from notifykit.core.server.threads import THREADS
 
 pytestmark = pytest.mark.only_on("embedded")
 

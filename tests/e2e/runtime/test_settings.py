@@ -11,7 +11,7 @@ from notifykit.environment import BadSetting
 
 @pytest.fixture
 def load(monkeypatch, tmp_path):
-    """Runs the settings module afresh, in an empty folder, with nothing but the given environment."""
+    """Runs the settings module again, in an empty folder, with nothing but the given environment."""
     monkeypatch.chdir(tmp_path)
 
     def load(**env):
@@ -116,13 +116,41 @@ def test_an_env_file_saved_on_windows_and_typed_loosely_is_read(load, tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [("NOTIFYKIT_LEASE_SECONDS=7".encode("utf-16"), "UTF-8"), (b'A=1\nDATABASE_URL="postgres://db/x\n', "line 2")],
+    [
+        ("NOTIFYKIT_LEASE_SECONDS=7".encode("utf-16"), "UTF-8"),
+        (b'A=1\nDATABASE_URL="postgres://db/x\nB=2\n', "line 2 "),
+        (b'A="two\r\nlines"\r\n\r\n\r\nDATABASE_URL: postgres://db/x', "line 5 "),
+    ],
 )
 def test_an_env_file_that_cannot_be_read_in_full_is_refused(load, tmp_path, content, cause):
     (tmp_path / ".env").write_bytes(content)
 
     with pytest.raises(BadSetting, match=cause):
         load()
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("$HOME", "$HOME"),
+        ("a${HOME}$$", "a${HOME}$$"),
+        (r"\$a\\$b\n", r"\$a\\$b\n"),
+        ("a#b # comment", "a#b"),
+        ("'a # b' # comment", "a # b"),
+        (r'"a\"b\\c\d"', r'a"b\c\d'),
+        ('"two\nA=lines"', "two\nA=lines"),
+        ("first\nNOTIFYKIT_POLAR_WEBHOOK_SECRET=last", "last"),
+        ("kept\nNOTIFYKIT_POLAR_WEBHOOK_SECRET=", "kept"),
+    ],
+)
+def test_a_secret_in_an_env_file_keeps_its_special_characters(load, tmp_path, written, value):
+    (tmp_path / ".env").write_text(f"NOTIFYKIT_POLAR_WEBHOOK_SECRET={written}\n")
+
+    assert load(HOME="/home/kit")["POLAR_WEBHOOK_SECRET"] == value
+
+
+def test_a_secret_in_the_environment_may_begin_with_a_dollar_sign(load):
+    assert load(NOTIFYKIT_METRICS_TOKEN="$HOME", HOME="/home/kit")["METRICS_TOKEN"] == "$HOME"
 
 
 def test_the_environment_wins_over_the_env_file(load, tmp_path):

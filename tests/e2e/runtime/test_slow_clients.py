@@ -35,13 +35,13 @@ from notifykit.__main__ import main; main()"""
 
 @pytest.fixture(scope="module")
 def impatient(request, tmp_path_factory):
-    return start(request, tmp_path_factory, files=(256, 2048), PATIENCE_SECONDS=1, IDLE_SECONDS=1)
+    return start(request, tmp_path_factory, files=(256, 2048), CLIENT_TIMEOUT_SECONDS=1, IDLE_SECONDS=1)
 
 
 @pytest.fixture(scope="module")
 def cramped(request, tmp_path_factory):
     """It never tires of waiting, so only a shortage drops a client."""
-    limits = {"PATIENCE_SECONDS": 600, "MEMORY_BYTES": 32 * MEGABYTE, "DISK_BYTES": 200 * MEGABYTE}
+    limits = {"CLIENT_TIMEOUT_SECONDS": 600, "MEMORY_BYTES": 32 * MEGABYTE, "DISK_BYTES": 200 * MEGABYTE}
     deployment = start(request, tmp_path_factory, files=(1024, 1024), **limits)
     deployment.tenant = deployment.create_tenant()
     return deployment

@@ -1,7 +1,7 @@
-"""Django's SQLite backend, with this process's writers standing in line.
+"""Django's SQLite backend, with a queue for this process's transactions.
 
 SQLite has one writer, and those who wait for it poll ever more slowly. Under load, a request that has just arrived
-would go ahead of a worker that has waited for seconds.
+would go ahead of a worker that has waited for seconds. A write outside `atomic()` does not queue.
 """
 
 import threading
@@ -10,60 +10,54 @@ from collections import deque
 from django.db.backends.sqlite3 import base
 
 
-class Queue:
-    """A lock that is handed on in the order in which it was asked for."""
+class FairLock:
+    """A lock that threads get in the order in which they asked for it."""
 
     def __init__(self) -> None:
-        self.guard = threading.Lock()
-        self.line: deque[threading.Lock] = deque()
+        self.mutex = threading.Lock()
+        self.queue: deque[threading.Lock] = deque()  # The first is the holder's.
 
-    def join(self) -> None:
-        place = threading.Lock()
-        with self.guard:
-            if self.line:
-                place.acquire()
-            self.line.append(place)
-        place.acquire()
+    def acquire(self) -> None:
+        waiter = threading.Lock()
+        with self.mutex:
+            if self.queue:
+                waiter.acquire()  # So that the call below blocks until the thread ahead releases it.
+            self.queue.append(waiter)
+        waiter.acquire()
 
-    def leave(self) -> None:
-        with self.guard:
-            self.line.popleft()
-            if self.line:
-                self.line[0].release()
+    def release(self) -> None:
+        with self.mutex:
+            self.queue.popleft()
+            if self.queue:
+                self.queue[0].release()
 
 
-writers = Queue()
+write_lock = FairLock()
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    writing = False
+    holds_write_lock = False
 
-    def _start_transaction_under_autocommit(self) -> None:
-        writers.join()
-        self.writing = True
+    def set_autocommit(self, autocommit: bool, force_begin_transaction_with_broken_autocommit: bool = False) -> None:
+        """Hold the lock for an outermost `atomic()`, which turns autocommit off as it begins and on once it ends."""
+        if autocommit:
+            self.release_write_lock()  # First, because Django now runs the `on_commit` callbacks, which may write.
+        elif force_begin_transaction_with_broken_autocommit:
+            write_lock.acquire()
+            self.holds_write_lock = True
         try:
-            super()._start_transaction_under_autocommit()  # type: ignore[misc]
+            super().set_autocommit(autocommit, force_begin_transaction_with_broken_autocommit)
         except BaseException:
-            self.stop_writing()
+            self.release_write_lock()
             raise
 
-    def _commit(self) -> None:
-        super()._commit()  # type: ignore[misc]
-        self.stop_writing()  # A commit that fails is followed by a rollback.
-
-    def _rollback(self) -> None:
+    def close(self) -> None:
         try:
-            super()._rollback()  # type: ignore[misc]
+            super().close()
         finally:
-            self.stop_writing()
+            self.release_write_lock()
 
-    def _close(self) -> None:
-        try:
-            super()._close()  # type: ignore[misc]
-        finally:
-            self.stop_writing()
-
-    def stop_writing(self) -> None:
-        if self.writing:
-            self.writing = False
-            writers.leave()
+    def release_write_lock(self) -> None:
+        if self.holds_write_lock:
+            self.holds_write_lock = False
+            write_lock.release()
