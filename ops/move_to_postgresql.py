@@ -1,7 +1,6 @@
 """Moves the embedded database to PostgreSQL, where the tables and their rows are made in one transaction."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from django.apps import apps
@@ -15,20 +14,75 @@ from django.db.models.functions import Cast
 
 from notifykit import databases
 from notifykit.core import startup
-from ops.backups import HOW_TO_RESUME, connected, embedded_file, pause_copy
-
-# Copies any model's table to PostgreSQL, a few megabytes at a time.
+from ops.backups import HOW_TO_RESUME, embedded_file, pause_copy, using_database
 
 BATCH_BYTES = 2 * 1024 * 1024
-VALUE_BYTES = 100  # About what Python spends on holding one.
+VALUE_OVERHEAD_BYTES = 100  # About what Python spends on holding a value.
+PAUSE_REASON = "This installation was moved to PostgreSQL, which may have sent its waiting jobs."
 
 
-def stored_models() -> list[type[Model]]:
-    return [model for model in apps.get_models(include_auto_created=True) if not model._meta.proxy]
+def move(postgresql: dict[str, Any]) -> int:
+    """Copy every table, pause and rename the SQLite file, and return the number of rows."""
+    sqlite = databases.sqlite(embedded_file())
+    with using_database(sqlite):
+        startup.check_ready()
+    # The target is the default database meanwhile, because some libraries' migrations query no other.
+    with using_database(sqlite | {"OPTIONS": {"timeout": 1}}, "sqlite") as source, using_database(postgresql) as target:
+        _lock(source)
+        outcome = "Nothing was moved."
+        try:
+            _check_tables(source, target)
+            with transaction.atomic():
+                rows = _copy_database(source, target)
+                pause_copy(source, PAUSE_REASON)  # Before the commit, so that both can never send at once.
+                outcome = f"If PostgreSQL has our tables, it has everything. If not, stay embedded. {HOW_TO_RESUME}"
+        except DatabaseError as error:
+            raise CommandError(f"The move failed: {str(error).splitlines()[0]}\n{outcome}") from None
+        with source.cursor() as cursor:
+            cursor.execute("PRAGMA journal_mode=DELETE")  # Leaves one file.
+        embedded_file().rename(startup.moved_file())
+    return rows
 
 
-def copy_table(model: type[Model], source: BaseDatabaseWrapper, target: BaseDatabaseWrapper) -> int:
-    """Gives the number of rows, once it is the same on both sides."""
+def _lock(source: BaseDatabaseWrapper) -> None:
+    """Lock the file until the connection closes. It fails while any other process has it open, even an idle one."""
+    try:
+        with source.cursor() as cursor:
+            for statement in ("PRAGMA locking_mode=EXCLUSIVE", "BEGIN EXCLUSIVE", "COMMIT"):
+                cursor.execute(statement)
+    except OperationalError as error:
+        raise CommandError(f"Cannot lock {embedded_file()} ({error}). Stop every NotifyKit process first.") from None
+
+
+def _check_tables(source: BaseDatabaseWrapper, target: BaseDatabaseWrapper) -> None:
+    known = {model._meta.db_table for model in _table_models()} | {startup.MIGRATIONS_TABLE}
+    if unknown := sorted(set(source.introspection.table_names()) - known):
+        raise CommandError(f"This version of NotifyKit would leave behind {', '.join(unknown)}. Nothing was moved.")
+    if target.introspection.table_names(include_views=True):
+        raise CommandError("The PostgreSQL database is not empty. Create a new one, and do not migrate it.")
+
+
+def _copy_database(source: BaseDatabaseWrapper, target: BaseDatabaseWrapper) -> int:
+    models = _table_models()
+    with target.cursor() as cursor:
+        cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL statement_timeout = 0")
+        executor = MigrationExecutor(target)
+        executor.migrate(executor.loader.graph.leaf_nodes())
+        tables = ", ".join(target.ops.quote_name(model._meta.db_table) for model in models)
+        target.check_constraints()  # TRUNCATE refuses a table that has deferred checks pending.
+        cursor.execute(f"TRUNCATE {tables}")  # The source has its own copy of any row that a migration makes.
+        rows = 0
+        for model in models:
+            rows += _copy_table(model, source, target)
+        target.check_constraints()
+        for statement in target.ops.sequence_reset_sql(no_style(), models):
+            cursor.execute(statement)
+        cursor.execute(f"ANALYZE {tables}")
+    return rows
+
+
+def _copy_table(model: type[Model], source: BaseDatabaseWrapper, target: BaseDatabaseWrapper) -> int:
+    """Copy a model's rows, and return their number once it is the same on both sides."""
     table, quote = model._meta.db_table, target.ops.quote_name
     fields = [field for field in model._meta.local_fields if field.column and not getattr(field, "generated", False)]
     # JSON goes as text: parsing it would round numbers, and take its null for SQL's.
@@ -38,7 +92,7 @@ def copy_table(model: type[Model], source: BaseDatabaseWrapper, target: BaseData
     statement = f"COPY {quote(table)} ({', '.join(quote(str(field.column)) for field in fields)}) FROM STDIN"
     try:
         # One COPY for each batch, because the driver buffers without limit what the server has not yet taken.
-        for batch in in_batches(rows.iterator(chunk_size=1)):
+        for batch in _in_batches(rows.iterator(chunk_size=1)):
             with target.wrap_database_errors, target.cursor() as cursor, cursor.copy(statement) as copy:
                 for row in batch:
                     cells = zip(fields, is_json, row, strict=True)
@@ -54,11 +108,11 @@ def copy_table(model: type[Model], source: BaseDatabaseWrapper, target: BaseData
     return copied
 
 
-def in_batches(rows: Iterator[tuple[Any, ...]]) -> Iterator[list[tuple[Any, ...]]]:
+def _in_batches(rows: Iterator[tuple[Any, ...]]) -> Iterator[list[tuple[Any, ...]]]:
     batch, size = [], 0
     for row in rows:
         batch.append(row)
-        size += sum(VALUE_BYTES + (len(value) if isinstance(value, str | bytes) else 0) for value in row)
+        size += len(row) * VALUE_OVERHEAD_BYTES + sum(len(value) for value in row if isinstance(value, str | bytes))
         if size >= BATCH_BYTES:
             yield batch
             batch, size = [], 0
@@ -66,66 +120,5 @@ def in_batches(rows: Iterator[tuple[Any, ...]]) -> Iterator[list[tuple[Any, ...]
         yield batch
 
 
-MOVED = "This installation was moved to PostgreSQL, which may have sent its waiting jobs."
-# SQLite grants this only while no other process has the file open, even an idle one, and we keep it until we close.
-LOCK = ("PRAGMA locking_mode=EXCLUSIVE", "BEGIN EXCLUSIVE", "COMMIT")
-
-
-def move(postgresql: dict[str, Any]) -> int:
-    """Gives the number of rows."""
-    with connected(databases.sqlite(embedded_file())):
-        startup.check_ready()
-    # The target is the default database meanwhile, because some libraries' migrations query no other.
-    with _source_alone() as source, connected(postgresql) as target:
-        outcome = "Nothing was moved."
-        try:
-            _check(source, target)
-            with transaction.atomic():
-                rows = _fill(source, target)
-                pause_copy(source, MOVED)  # Before the commit, so that there is no moment at which both could send.
-                outcome = f"If PostgreSQL has our tables, it has everything. If not, stay embedded. {HOW_TO_RESUME}"
-        except DatabaseError as error:
-            raise CommandError(f"The move failed: {str(error).splitlines()[0]}\n{outcome}") from None
-        with source.cursor() as cursor:
-            cursor.execute("PRAGMA journal_mode=DELETE")  # Leaves one file.
-        embedded_file().rename(startup.moved_file())
-    return rows
-
-
-@contextmanager
-def _source_alone() -> Iterator[BaseDatabaseWrapper]:
-    with connected(databases.sqlite(embedded_file()) | {"OPTIONS": {"timeout": 1}}, "embedded") as source:
-        try:
-            with source.cursor() as cursor:
-                for statement in LOCK:
-                    cursor.execute(statement)
-        except OperationalError as error:
-            raise CommandError(
-                f"Cannot have {embedded_file()} to ourselves ({error}). Stop every NotifyKit process first."
-            ) from None
-        yield source
-
-
-def _check(source: BaseDatabaseWrapper, target: BaseDatabaseWrapper) -> None:
-    known = {model._meta.db_table for model in stored_models()} | {startup.MIGRATIONS_TABLE}
-    if unknown := sorted(set(source.introspection.table_names()) - known):
-        raise CommandError(f"This version of NotifyKit would leave behind {', '.join(unknown)}. Nothing was moved.")
-    if target.introspection.table_names(include_views=True):
-        raise CommandError("The PostgreSQL database is not empty. Create a new one, and do not migrate it.")
-
-
-def _fill(source: BaseDatabaseWrapper, target: BaseDatabaseWrapper) -> int:
-    models = stored_models()
-    with target.cursor() as cursor:
-        cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL statement_timeout = 0")
-        executor = MigrationExecutor(target)
-        executor.migrate(executor.loader.graph.leaf_nodes())
-        tables = ", ".join(target.ops.quote_name(model._meta.db_table) for model in models)
-        target.check_constraints()
-        cursor.execute(f"TRUNCATE {tables}")  # The source has its own copy of any row that a migration makes.
-        rows = sum(copy_table(model, source, target) for model in models)
-        target.check_constraints()
-        for statement in target.ops.sequence_reset_sql(no_style(), models):
-            cursor.execute(statement)
-        cursor.execute(f"ANALYZE {tables}")
-    return rows
+def _table_models() -> list[type[Model]]:
+    return [model for model in apps.get_models(include_auto_created=True) if not model._meta.proxy]

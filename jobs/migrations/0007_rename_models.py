@@ -1,4 +1,4 @@
-"""The table of the test inbox, and that of lasting conditions, take the names of their models."""
+"""Rename two models, and their tables."""
 
 from django.db import migrations
 

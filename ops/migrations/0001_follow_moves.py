@@ -1,4 +1,4 @@
-"""Update the rows that name a model's app or a chore's module."""
+"""Update the rows that name a model, its app or a chore's module."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ MOVED = [
     ("dashboard", "jobs", ["tally", "backlog"]),
     ("dashboard", "billing", ["quotawarning"]),
 ]
+RENAMED_IN_JOBS = [("inboxmessage", "capturedmessage", "captured message"), ("trouble", "incident", "incident")]
 RENAMED_CHORES = {
     "jobs.windows_upkeep.expire_held_jobs": "fail_held_jobs",
     "providers.health.report_outages": "report_provider_outages",
@@ -19,7 +20,7 @@ RENAMED_CHORES = {
 
 
 def move_content_types(apps: Any, schema_editor: Any) -> None:
-    """Permissions and the console's log point at content types, so they follow."""
+    """Give each moved model's content type its new app. Permissions and the console's log point at it."""
     types = apps.get_model("contenttypes", "ContentType").objects.using(schema_editor.connection.alias)
     for old_app, new_app, models in MOVED:
         for old in types.filter(app_label=old_app, model__in=models):
@@ -27,10 +28,21 @@ def move_content_types(apps: Any, schema_editor: Any) -> None:
             types.filter(id=old.id).update(app_label=new_app)
 
 
+def rename_permissions(apps: Any, schema_editor: Any) -> None:
+    """Rename the permissions of the renamed models, so that their holders keep them. Django would add new ones."""
+    permissions = apps.get_model("auth", "Permission").objects.using(schema_editor.connection.alias)
+    for old_name, new_name, label in RENAMED_IN_JOBS:
+        of_model = permissions.filter(content_type__app_label="jobs", content_type__model=new_name)
+        for old in of_model.filter(codename__endswith=f"_{old_name}"):
+            action = old.codename.partition("_")[0]
+            of_model.filter(codename=f"{action}_{new_name}").delete()  # Made by migrating that app alone.
+            permissions.filter(id=old.id).update(codename=f"{action}_{new_name}", name=f"Can {action} {label}")
+
+
 def rename_chores(apps: Any, schema_editor: Any) -> None:
-    """A chore keeps its due date under its function's name alone, which moving the function does not change."""
+    """Store each chore's due date under its function's name alone, which moving the function does not change."""
     chores = apps.get_model("jobs", "Chore").objects.using(schema_editor.connection.alias)
-    for old in chores.filter(name__contains="."):
+    for old in chores.filter(name__contains=".").order_by("due_at"):  # If it has moved before, the latest date wins.
         name = RENAMED_CHORES.get(old.name, old.name.rpartition(".")[2])
         chores.update_or_create(name=name, defaults={"due_at": old.due_at})
         old.delete()
@@ -47,4 +59,8 @@ class Migration(migrations.Migration):
         ("recipients", "0001_initial"),
     ]
 
-    operations = [migrations.RunPython(move_content_types), migrations.RunPython(rename_chores)]
+    operations = [
+        migrations.RunPython(move_content_types),
+        migrations.RunPython(rename_permissions),
+        migrations.RunPython(rename_chores),
+    ]

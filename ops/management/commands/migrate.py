@@ -22,8 +22,9 @@ class Command(migrate.Command):
             return
         if is_new and settings.KEYS_FILE.exists():
             self.stdout.write(f"The keys are in {settings.KEYS_FILE}. Every process needs them; back them up.")
-        # Away from a terminal, the password would end up in a deployment's log.
-        if options["interactive"] and self.stdout.isatty() and (first_start := onboard_operator()):
+        # Without a terminal, the password would end up in a deployment's log.
+        first_start = onboard_operator() if options["interactive"] and self.stdout.isatty() else None
+        if first_start:
             self.stdout.write(f"\n{describe_first_start(first_start, settings.PUBLIC_URL)}")
             self.stdout.write("\nFirst run `notifykit web` and `notifykit worker`.")
         elif not User.objects.exists():

@@ -19,7 +19,7 @@ class Command(BaseCommand):
         parser.add_argument("url", nargs="?", help="As in postgres://user:password@host/name. Default: DATABASE_URL.")
 
     def handle(self, *, url: str | None, **options: Any) -> None:
-        target = target_from(url)
+        target = target_settings(url)
         if not (embedded_file().exists() or moved_file().exists()):
             raise CommandError(f"There is no database in {settings.DATA_DIR}. Set NOTIFYKIT_DATA_DIR.")
         rows = move(target)
@@ -32,7 +32,7 @@ Moved {rows:,} rows, and checked the count of every table. Next:
 The old database is paused and set aside as {moved_file()}. Delete it once all is well.""")
 
 
-def target_from(url: str | None) -> dict[str, Any]:
+def target_settings(url: str | None) -> dict[str, Any]:
     if url:
         try:
             return databases.postgresql(url.strip(), lease_seconds=settings.LEASE_SECONDS)

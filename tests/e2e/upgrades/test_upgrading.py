@@ -1,111 +1,159 @@
-import json
-import sqlite3
-from contextlib import closing
-from datetime import datetime
+"""An upgraded installation serves its tenants as the release did, and sends what was waiting."""
+
+import shutil
+from types import SimpleNamespace
+from urllib.parse import urlsplit
 from uuid import UUID
 
 import pytest
-from django.db import connection
+from django.core.management import call_command
+from django.test import Client
 
 from jobs.models import Job
-from notifykit import environment
+from notifykit.core.encryption import rotate
+from notifykit_client import NotifyKit, Spool
 from tests.dashboard.accounts.conftest import sign_in
 from tests.dashboard.accounts.test_two_factor import code_for
-from tests.e2e.upgrades import snapshots
+from tests.e2e.upgrades.conftest import run
+from tests.e2e.upgrades.release import FACTS, FOLDER, OPERATOR_EMAIL, OPERATOR_PASSWORD, WEBHOOK_TOKEN
 from tests.support.client import Api
 from tests.webhooks.verifying import signed_with
 
-FOLDERS = sorted(file.parent for file in snapshots.HERE.glob("*/database.sql"))
-GROW_WITH_THE_SCHEMA = ("django_migrations", "django_content_type", "auth_permission")
+pytestmark = pytest.mark.both_setups
+
+JOBS = [reply for path, reply in FACTS["replies"].items() if path.startswith("notifications/jobs/")]
+# The one marketing email that did not bounce. Its unsubscribe link is in the facts.
+MAILED = next(job for job in JOBS if job["payload"].get("to") == "p1@example.com")
 
 
-@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
-def facts(request, clean_slate, deployment, production, settings, clock):
-    """Loads and migrates a version's database, and has this process use it, on the day that it was made."""
-    facts = json.loads((request.param / "facts.json").read_text(encoding="utf-8"))
-    if changed := dict(facts["migrations"].items() - snapshots.migration_digests().items()):
-        pytest.fail(
-            f"{', '.join(sorted(changed))} changed. If {request.param.name} is not released yet, regenerate with "
-            f"`{snapshots.REGENERATE}`. If it is, undo the change and add a migration.",
-            pytrace=False,
-        )
-    deployment.data_dir.mkdir()
-    name = str(deployment.data_dir / "notifykit.sqlite3")
-    with closing(sqlite3.connect(name)) as database:
-        database.executescript((request.param / "database.sql").read_text(encoding="utf-8"))
-    migrated = deployment.run("migrate", DATABASE_URL=None, **facts["keys"])
-    assert migrated.returncode == 0, migrated.stderr
-    if production:
-        moved = deployment.run("move-to-postgresql", **facts["keys"])
-        assert moved.returncode == 0, moved.stderr
-        name = deployment.env["DATABASE_URL"].rpartition("/")[2]
-
-    settings.SECRET_KEY = facts["keys"]["NOTIFYKIT_SECRET_KEY"]
-    settings.ENCRYPTION_KEYS = environment.encryption_keys(facts["keys"]["NOTIFYKIT_ENCRYPTION_KEYS"])
-    clock.ahead = datetime.fromisoformat(facts["madeAt"]) - clock.real()
-    usual = connection.settings_dict["NAME"]
-    use_database(name)
-    yield facts
-    use_database(usual)
+@pytest.fixture
+def api(installation):
+    call_command("resume")  # A restored backup is paused.
+    return Api(FACTS["apiKey"])
 
 
-def use_database(name):
-    connection.close()
-    connection.settings_dict["NAME"] = name  # Every thread's connection reads this one dictionary.
+def released_part(current, released):
+    """Return a reply without the fields that later versions have added."""
+    if isinstance(current, dict) and isinstance(released, dict):
+        return {key: released_part(current[key], released[key]) for key in current.keys() & released.keys()}
+    if isinstance(current, list) and isinstance(released, list) and len(current) == len(released):
+        return list(map(released_part, current, released))
+    return current
 
 
-def known_part(now, then):
-    """Leaves out the fields that later versions have added."""
-    if isinstance(now, dict) and isinstance(then, dict):
-        return {key: known_part(now[key], then[key]) for key in now.keys() & then.keys()}
-    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
-        return list(map(known_part, now, then))
-    return now
+def suppression_reasons(api):
+    return {row["email"]: row["reason"] for row in api.get("/suppressions").data["data"]}
 
 
-def test_an_earlier_database_opens_with_everything_in_it_and_delivers(facts, far_side, worker, settings):
-    api, rows = Api(facts["apiKey"]), snapshots.row_counts()
-    kept = {table: count for table, count in facts["rows"].items() if table not in GROW_WITH_THE_SCHEMA}
-    assert known_part(rows, kept) == kept
-    for path, then in facts["replies"].items():
-        assert known_part(api.get(path).data, then) == then, path
-    assert snapshots.reencrypt_everything(settings) == facts["secrets"]
-
-    client = sign_in(snapshots.EMAIL, snapshots.PASSWORD).client
-    assert client.get("/admin/").status_code == 302
-    client.post("/accounts/2fa/authenticate/", {"code": code_for(facts["totpSecret"], 1)})
-    assert "Okafor &amp; Lund" in client.get("/admin/tenants/tenant/").text
-
-    worker.start()
-    for job_id in facts["readyJobs"]:
+def check_waiting_jobs_arrive(api, far_side):
+    for job_id in FACTS["readyJobs"]:
         api.wait_for(job_id)
-    worker.stop()
-    request, event = sorted(far_side.receiver.received, key=lambda request: "type" in request.json())
-    assert signed_with(event, facts["endpointSecret"])
-    assert signed_with(request, facts["signingSecret"])
-    assert (request.headers["Authorization"], request.json()) == (snapshots.TOKEN, {"to": "東京"})
+    webhook, event = sorted(far_side.receiver.received, key=lambda request: "type" in request.json())
+    assert signed_with(event, FACTS["endpointSecret"])
+    assert signed_with(webhook, FACTS["signingSecret"])
+    assert (webhook.headers["Authorization"], webhook.json()) == (WEBHOOK_TOKEN, {"to": "東京"})
     assert sorted(sent.message["Subject"] for sent in far_side.smtp.received) == ["Hi Cy", "Your receipt"]
 
-    assert "You are unsubscribed" in client.post(facts["unsubscribeLink"]).text
+
+def test_the_api_returns_what_it_did(api):
+    for path, released in FACTS["replies"].items():
+        assert released_part(api.get(path).data, released) == released, path
 
 
-def test_stored_jobs_get_the_retry_rule_and_the_recipients_that_they_would_have_now(facts):
-    api = Api(facts["apiKey"])
-    jobs = [api.get(path).data for path in facts["replies"] if path.startswith("notifications/jobs/")]
+def test_waiting_jobs_are_delivered(api, far_side, worker):
+    worker.start()
+
+    check_waiting_jobs_arrive(api, far_side)
+
+
+def test_every_secret_decrypts_and_the_operator_signs_in(installation, settings):
+    settings.ENCRYPTION_KEYS = [bytes(32), *settings.ENCRYPTION_KEYS]
+
+    assert rotate() == FACTS["secrets"]
+    client = sign_in(OPERATOR_EMAIL, OPERATOR_PASSWORD).client
+    assert client.get("/admin/").status_code == 302
+    client.post("/accounts/2fa/authenticate/", {"code": code_for(FACTS["totpSecret"], 1)})
+    assert "Okafor &amp; Lund" in client.get("/admin/tenants/tenant/").text
+
+
+def test_a_mailed_unsubscribe_link_works(api):
+    assert "You are unsubscribed" in Client().post(FACTS["unsubscribeLink"]).text
+    assert suppression_reasons(api)["p1@example.com"] == "unsubscribe"
+
+
+def test_a_providers_event_url_takes_events_for_mail_that_was_sent(api, resend):
+    url = FACTS["replies"]["providers"]["data"][0]["events"]["url"]
+    message_id = MAILED["deliveryLogs"][0]["providerMessageId"]
+    email = SimpleNamespace(message_id=message_id, job_id=MAILED["id"], to=["p1@example.com"], sender="", subject="")
+    resend.event_secret = FACTS["eventSecret"]
+    headers, body = resend.event("complaint", email)
+
+    assert Client().post(urlsplit(url).path, body, "application/json", headers=headers).status_code == 200
+    assert [event["type"] for event in api.job(MAILED["id"])["events"]] == ["complained"]
+    assert suppression_reasons(api)["p1@example.com"] == "complaint"
+
+
+def test_suppressed_and_erased_addresses_are_still_skipped(api, far_side, worker):
+    job = api.send_email(to=["gone@example.com", "forgotten@example.com", "new@example.com"], provider="SMTP")
+    worker.start()
+
+    statuses = [recipient["status"] for recipient in api.wait_for(job["jobId"])["recipients"]]
+    assert sorted(statuses) == ["sent", "suppressed", "suppressed"]
+
+
+def test_an_idempotency_key_still_finds_its_job(api):
+    [first] = [job for job in JOBS if job["campaign"] == "spring"]
+    fields = {"to": "ada@example.com", "subject": "Grüße 🚚", "body": "<p>Hello, Ada.</p>", "campaign": "spring"}
+
+    reply = api.post("/notifications/email", fields | {"idempotencyKey": "receipt-1"})
+
+    assert (reply.status_code, reply.body["code"], reply.body["jobId"]) == (409, "duplicate", first["id"])
+
+
+def test_stored_jobs_get_the_retry_rule_and_the_recipients_that_they_would_have_now(api):
+    jobs = [api.job(job["id"]) for job in JOBS]
     rules = dict(Job.objects.values_list("id", "retry_rule"))
 
     for job in jobs:
-        rule = (
-            "time"
-            if job["destination"].startswith("endpoint:")
-            else "own_faults"
-            if job["maxAttempts"] == 3
-            else "every_try"
-        )
-        assert rules[UUID(job["id"])] == rule
+        if job["destination"].startswith("endpoint:"):
+            assert rules[UUID(job["id"])] == "time"
+        else:
+            assert rules[UUID(job["id"])] == ("own_faults" if job["maxAttempts"] == 3 else "every_try")
         statuses = {recipient["address"]: recipient["status"] for recipient in job["recipients"]}
         for event in job["events"]:
             if event["type"] in ("delivered", "bounced"):
                 assert statuses[event["recipient"]] == event["type"]
     assert set(Job.objects.filter(tenant__is_platform=True).values_list("retry_rule", flat=True)) == {"own_faults"}
     assert {recipient["status"] for job in jobs for recipient in job["recipients"]} >= {"pending", "sent", "bounced"}
+
+
+@pytest.mark.only_on("embedded")
+def test_a_released_backup_restores_starts_paused_and_delivers_once_resumed(backdated_deployment, far_side):
+    deployment, api = backdated_deployment, backdated_deployment.api(FACTS["apiKey"])
+
+    run(deployment, "restore", FOLDER / "backup.zip")
+    assert "restored from a backup" in deployment.start().log
+    assert {api.job(job_id)["waiting"]["reason"] for job_id in FACTS["readyJobs"]} == {"paused"}
+    assert (far_side.receiver.received, far_side.smtp.received) == ([], [])
+
+    run(deployment, "resume")
+    check_waiting_jobs_arrive(api, far_side)
+
+
+@pytest.mark.parametrize("upgraded", ["backup.zip"], indirect=True)
+def test_todays_client_flushes_a_released_spool(installation, api, far_side, tmp_path, wait_until):
+    installation.start()
+    check_waiting_jobs_arrive(api, far_side)
+    file = shutil.copy(FOLDER / "client.spool", tmp_path)
+
+    with Spool(NotifyKit(installation.url, FACTS["apiKey"]), file, background=False) as spool:
+        assert spool.waiting() == 4
+        assert spool.flush()
+        assert [(entry.fields["subject"], entry.error.status) for entry in spool.refused()] == [("Refused", 400)]
+
+    wait_until(lambda: (len(far_side.receiver.received), len(far_side.smtp.received)) == (6, 3))
+    payloads = [request.json() for request in far_side.receiver.received[2:]]
+    assert sorted(payload.get("data", payload)["n"] for payload in payloads) == [1, 2, 3, 4]
+    email = far_side.smtp.received[-1].message
+    assert email["Subject"] == "Spooled 🚚"
+    assert [file.get_content() for file in email.iter_attachments()] == [bytes(range(8))]

@@ -12,7 +12,7 @@ from tests.webhooks.verifying import signed_with
 TOKEN = "Bearer 5ecret-header"
 
 
-class Waiting:
+class WaitingJobs:
     """A webhook and an email that were accepted, and that their tenant's own pause holds."""
 
     def __init__(self, deployment, receiver, smtp):
@@ -24,7 +24,7 @@ class Waiting:
         self.webhook = api.send_webhook(url=receiver.url, headers={"Authorization": TOKEN}, payload={"to": "東京"})
         self.email = api.send_email(subject="Your receipt", **{"from": "shop@example.com"})
 
-    def release_at(self, deployment):
+    def resume_on(self, deployment):
         api = deployment.api(self.key)
         assert api.delete(f"/pauses/{self.pause}").status_code in (200, 204)
         return api
@@ -52,22 +52,22 @@ def target(request):
 
 
 @pytest.fixture
-def refused(settings, django_db_blocker):
-    """Runs a command in this process, which is quicker, on a deployment's folder. Gives its error."""
+def command_error(settings, django_db_blocker):
+    """Return a function that runs a command in this process, which is quicker, and returns its error message."""
     keys = dotenv_values(sqlite_folder() / "keys.env")
     settings.SECRET_KEY = keys["NOTIFYKIT_SECRET_KEY"]
     settings.ENCRYPTION_KEYS = environment.encryption_keys(keys["NOTIFYKIT_ENCRYPTION_KEYS"])
 
-    def refused(deployment, *arguments):
+    def command_error(deployment, *arguments):
         settings.DATA_DIR, settings.KEYS_FILE = deployment.data_dir, deployment.data_dir / "keys.env"
         with django_db_blocker.unblock(), pytest.raises(CommandError) as error:
             call_command(*arguments)
         return str(error.value)
 
-    return refused
+    return command_error
 
 
-def refusal(result):
+def error_output(result):
     assert result.returncode == 1, result.stdout
     assert "Traceback" not in result.stderr
     return result.stderr

@@ -5,7 +5,7 @@ from zipfile import ZipFile
 import pytest
 from dotenv import dotenv_values
 
-from tests.ops.backups.conftest import Waiting, refusal
+from tests.ops.backups.conftest import WaitingJobs, error_output
 
 pytestmark = pytest.mark.only_on("embedded")
 
@@ -15,7 +15,7 @@ SECRET_KEY = 'it\'s a "key" # with ${ODD} characters \\n and \\'
 def test_a_backup_of_a_running_server_starts_paused_and_then_delivers(installed, make_deployment, receiver, smtp):
     keys = {**dotenv_values(installed.data_dir / "keys.env"), "NOTIFYKIT_SECRET_KEY": SECRET_KEY}
     (installed.data_dir / "keys.env").unlink()
-    waiting = Waiting(installed.up(**keys), receiver, smtp)
+    waiting = WaitingJobs(installed.up(**keys), receiver, smtp)
     file, copy = installed.folder / "backup.zip", make_deployment()
 
     assert installed.run("backup", file).returncode == 0
@@ -27,7 +27,7 @@ def test_a_backup_of_a_running_server_starts_paused_and_then_delivers(installed,
     assert dotenv_values(copy.data_dir / "keys.env", interpolate=False) == keys
     assert "restored from a backup" in copy.start().log
     assert "`notifykit resume`" in copy.server.log
-    api = waiting.release_at(copy)
+    api = waiting.resume_on(copy)
     assert api.job(waiting.webhook["jobId"])["waiting"]["reason"] == "paused"
     assert (receiver.received, smtp.received) == ([], [])
 
@@ -36,7 +36,7 @@ def test_a_backup_of_a_running_server_starts_paused_and_then_delivers(installed,
 
 
 def test_a_backup_waits_for_no_writer_carries_its_pause_and_overwrites_nothing(
-    installed, make_deployment, tmp_path, refused, settings
+    installed, make_deployment, tmp_path, command_error, settings
 ):
     file, database = tmp_path / "backup.zip", installed.data_dir / "notifykit.sqlite3"
     with closing(sqlite3.connect(database)) as writer:
@@ -48,21 +48,21 @@ def test_a_backup_waits_for_no_writer_carries_its_pause_and_overwrites_nothing(
         assert copy.execute("SELECT count(*) FROM core_encryptionkey").fetchall() == [(1,)]
 
     saved, live = file.read_bytes(), database.read_bytes()
-    assert "already exists" in refused(installed, "backup", file)
-    assert "already holds an installation" in refused(installed, "restore", file)
+    assert "already exists" in command_error(installed, "backup", file)
+    assert "already holds an installation" in command_error(installed, "restore", file)
     assert (file.read_bytes(), database.read_bytes()) == (saved, live)
 
     fresh = make_deployment()
     file.write_bytes(saved[:2000] + bytes(10) + saved[2010:])
-    assert "is damaged" in refused(fresh, "restore", file)
+    assert "is damaged" in command_error(fresh, "restore", file)
     assert list(fresh.data_dir.iterdir()) == []
     file.write_bytes(saved)
     settings.SECRET_KEY = "x" * 32
-    assert "NOTIFYKIT_SECRET_KEY is not" in refused(fresh, "restore", file)
+    assert "NOTIFYKIT_SECRET_KEY is not" in command_error(fresh, "restore", file)
 
 
 def test_on_postgresql_it_says_what_to_use_instead(deployment, target):
-    message = refusal(deployment.run("backup", "backup.zip", DATABASE_URL=target))
+    message = error_output(deployment.run("backup", "backup.zip", DATABASE_URL=target))
 
     assert "pg_dump" in message
     assert "Pause everything" in message
