@@ -53,7 +53,7 @@ def test_a_backup_waits_for_no_writer_carries_its_pause_and_overwrites_nothing(
     assert (file.read_bytes(), database.read_bytes()) == (saved, live)
 
     fresh = make_deployment()
-    file.write_bytes(saved[:2000] + bytes(10) + saved[2010:])
+    file.write_bytes(saved[:2000] + bytes(byte ^ 0xFF for byte in saved[2000:2010]) + saved[2010:])
     assert "is damaged" in command_error(fresh, "restore", file)
     assert list(fresh.data_dir.iterdir()) == []
     file.write_bytes(saved)
