@@ -38,39 +38,63 @@ class Simulation:
         self.time += timedelta(**duration)
 
     def run(self, **duration):
-        from jobs.models import PARKS_JOBS, Job, Window
+        """Work for this long, and jump over the times when nothing is due."""
+        from jobs.engine import sweeper
 
         end = self.time + timedelta(**duration)
+        swept_at = sweep_due = self.time
         while self.time < end:
             self.do_chores()
-            holds = self.work()
-            backoff = Job.objects.filter(state__in=["backoff", "scheduled"]).aggregate(due=Min("due_at"))["due"]
-            parked = Window.objects.filter(PARKS_JOBS).aggregate(due=Min("held_until"))["due"]
-            parked = parked and max(parked, self.time + SWEEP_EVERY)
-            self.time = max(self.time, min(filter(None, [end, self.chores_due, backoff, parked, *holds])))
+            has_more = False
+            if self.time >= min(sweep_due, swept_at + SWEEP_EVERY):  # As in a worker, most turns follow no sweep.
+                has_more = sweeper.sweep()
+                swept_at = self.time
+            _, holds = self.take_turns()
+            sweep_due = self.time if has_more else min(self.releases_after(swept_at), default=end)
+            self.time = max(self.time, min(end, self.chores_due, sweep_due, *holds))
         self.work()
         self.chores_due = self.time
         self.do_chores()
 
     def work(self):
-        """Send all that can be sent now, and return when the holds on the rest end."""
-        from jobs.channels import CHANNELS
+        """Send all that can be sent now."""
         from jobs.engine import sweeper
+
+        while True:
+            has_more = sweeper.sweep()
+            was_busy, _ = self.take_turns()
+            if not has_more and not was_busy:
+                return
+
+    def take_turns(self):
+        """Send all that is ready. Return whether there was anything to do, and when the holds on the rest end."""
+        from jobs.channels import CHANNELS
         from jobs.engine.claiming import Turn
         from jobs.engine.queries import ready_lanes
         from jobs.engine.recording import record
         from jobs.engine.sending import Prepared, prepare, send
         from jobs.options import Priority
 
+        was_busy = False
         while True:
-            swept = sweeper.sweep()
             turns = []
             for lane in [lane for rank in Priority.values for name in CHANNELS for lane in ready_lanes(name, rank)]:
-                turns.append(turn := Turn(lane, 96, self.rotations[lane]).take())
+                turn = Turn(lane, 96, self.rotations[lane]).take()
+                turns.append(turn)
                 if turn.claims:
-                    record([send(one) if isinstance(one, Prepared) else one for one in prepare(turn.claims)])
-            if not swept and not any(turn.claims or turn.more for turn in turns):
-                return [turn.held_until for turn in turns]
+                    record([send(item) if isinstance(item, Prepared) else item for item in prepare(turn.claims)])
+            if not any(turn.claims or turn.more for turn in turns):
+                return was_busy, [turn.held_until for turn in turns if turn.held_until]
+            was_busy = True
+
+    def releases_after(self, swept_at):
+        """Yield the times at which a sweep would next make a job ready."""
+        from jobs.models import PARKS_JOBS, Job, Window
+
+        if due := Job.objects.filter(state__in=["backoff", "scheduled"]).aggregate(due=Min("due_at"))["due"]:
+            yield due
+        if due := Window.objects.filter(PARKS_JOBS).aggregate(due=Min("held_until"))["due"]:
+            yield max(due, swept_at + SWEEP_EVERY)
 
     def do_chores(self):
         from jobs import time_limit

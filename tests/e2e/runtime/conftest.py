@@ -7,8 +7,8 @@ from tests.support.deployment import new_deployment
 
 @pytest.fixture(scope="package")
 def first_start(request, tmp_path_factory):
-    """One `notifykit start` in an empty folder, for the tests that leave it running."""
-    deployment = new_deployment(request, tmp_path_factory.mktemp("first-start"))
+    """Run one `notifykit start` in an empty folder. With the default waits, it costs little while it is idle."""
+    deployment = new_deployment(request, tmp_path_factory.mktemp("first-start"), NOTIFYKIT_RETRY_BASE_SECONDS=None)
     deployment.start()
     deployment.printed = dict(re.findall(r"^  (\w[\w ]*?)  +(\S+)$", deployment.server.log, re.MULTILINE))
     return deployment

@@ -24,7 +24,7 @@ MEGABYTE = 2**20
 
 
 def start(request, tmp_path_factory, *, files, **limits):
-    deployment = new_deployment(request, tmp_path_factory.mktemp("slow-clients"))
+    deployment = new_deployment(request, tmp_path_factory.mktemp("slow-clients"), NOTIFYKIT_RETRY_BASE_SECONDS=None)
     script = f"""
 import resource; resource.setrlimit(resource.RLIMIT_NOFILE, {files})
 from notifykit.core.server import clients; vars(clients).update({limits})
