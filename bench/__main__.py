@@ -18,17 +18,18 @@ CHART = Path(__file__).parent.parent / "docs" / "images" / "performance.svg"
 ROW = "{:<11} {:<66} {:>11}  {:<11} {}"
 
 
-def parse(scenarios: dict[str, Scenario]) -> argparse.Namespace:
+def parse_arguments(scenarios: dict[str, Scenario]) -> argparse.Namespace:
+    summaries = [f"  {name:<10} {scenario.measure.__doc__}" for name, scenario in scenarios.items()]
     parser = argparse.ArgumentParser(
         prog="bin/bench",
         description=__doc__,
-        epilog="scenarios:\n" + "\n".join(f"  {name:<10} {run.measure.__doc__}" for name, run in scenarios.items()),
+        epilog="\n".join(["scenarios:", *summaries]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help="default: all")
     parser.add_argument("--setup", choices=SETUPS, help="default: both")
     parser.add_argument(
-        "--rounds", type=int, metavar="N", help="give the median of this many; default: 1, or 3 for compare"
+        "--rounds", type=int, metavar="N", help="report the median of this many; default: 1, or 3 for compare"
     )
     parser.add_argument("--scale", type=float, default=1, metavar="X", help="multiply backlogs by this; default: 1")
     options = parser.parse_args()
@@ -37,20 +38,20 @@ def parse(scenarios: dict[str, Scenario]) -> argparse.Namespace:
     if (options.rounds is not None and options.rounds < 1) or not 0 < options.scale <= 1000:
         parser.error("--rounds must be 1 or more, and --scale above 0 and at most 1000")
     if options.setup != "embedded" and not servers_are_installed():
-        parser.error("the production set-up needs PostgreSQL's initdb and redis-server; or give --setup embedded")
+        parser.error("the production set-up needs PostgreSQL's initdb and redis-server; or pass --setup embedded")
     return options
 
 
-def measure(run: Scenario, setup: str, options: argparse.Namespace) -> list[Figure]:
+def measure(scenario: Scenario, setup: str, options: argparse.Namespace) -> list[Figure]:
     rounds = []
-    for _ in range(options.rounds or run.rounds):
+    for _ in range(options.rounds or scenario.rounds):
         with new_stack(setup, options.scale) as stack:
-            rounds.append(asyncio.run(run.measure(stack)))
-    return [middle(figures) for figures in zip(*rounds, strict=True)]
+            rounds.append(asyncio.run(scenario.measure(stack)))
+    return [median_figure(figures) for figures in zip(*rounds, strict=True)]
 
 
-def middle(figures: tuple[Figure, ...]) -> Figure:
-    """A target can follow from another figure of its round, so it has a median too."""
+def median_figure(figures: tuple[Figure, ...]) -> Figure:
+    """Return the median of a figure's rounds, and of its targets, which can follow from other figures."""
     highs = [figure.at_most for figure in figures if figure.at_most is not None]
     lows = [figure.at_least for figure in figures if figure.at_least is not None]
     return replace(
@@ -63,7 +64,7 @@ def middle(figures: tuple[Figure, ...]) -> Figure:
 
 def main() -> int:
     scenarios = discover()
-    options = parse(scenarios)
+    options = parse_arguments(scenarios)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped then too.
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, scale {options.scale:g}\n")
     print(ROW.format("Set-up", "Figure", "Measured", "Target", "").rstrip(), flush=True)

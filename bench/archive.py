@@ -49,7 +49,7 @@ def main(tenant_id: str, count: int) -> None:
 
 
 def add_recipients() -> None:
-    """One in ten completed emails is to the same address."""
+    """Give each email a recipient. One in ten completed emails is to the same address."""
     execute(
         f"INSERT INTO {Recipient._meta.db_table} (job_id, key) SELECT id,"
         " CASE WHEN n / 10 * 10 = n AND state = 'completed' THEN 'often' ELSE 'reader' || n END || '@example.com'"

@@ -1,4 +1,4 @@
-"""The chart in the manual."""
+"""Draw the manual's chart of delivery rates."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ LEFT, LONGEST, BAR = 140, 400, 22
 
 
 def draw(values: Mapping[str, float]) -> str:
-    """`values` has a rate under names such as "batch, baseline"."""
+    """Return the chart as SVG. `values` has a rate under names such as "batch, baseline"."""
     bars = {(group, side): values.get(f"{group}, {side}") for group in GROUPS for side in COLOURS}
     scale = LONGEST / max(filter(None, bars.values()))
     parts, y = ['<text x="20" y="32" font-size="16" font-weight="600">Webhooks delivered a second</text>'], 52

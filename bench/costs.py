@@ -27,15 +27,16 @@ WEBHOOK = {"url": "http://127.0.0.1:9/", "payload": PAYLOAD, "campaign": "curren
 
 
 def main(tenant_id: str, kind: str, count: int) -> None:
-    sender = Caller(Tenant.objects.get(id=tenant_id))
-    first, *_ = enqueue(sender, [validate(sender, "webhook", WEBHOOK)] * READY)
+    caller = Caller(Tenant.objects.get(id=tenant_id))
+    first, *_ = enqueue(caller, [validate(caller, "webhook", WEBHOOK)] * READY)
     job = Job.objects.get(id=first.job_id)
-    Window.objects.create(tenant=sender.tenant, channel=job.channel, key=job.destination, size=SLOTS)
-    pause(sender.tenant, campaign="paused")
+    Window.objects.create(tenant=caller.tenant, channel=job.channel, key=job.destination, size=SLOTS)
+    pause(caller.tenant, campaign="paused")
     costs: dict[str, dict[str, float]] = {"accept": {}, "claim": {}}
 
     def measure(name: str) -> None:
-        costs["accept"][name], costs["claim"][name] = accepting(sender), claiming(job)
+        costs["accept"][name] = accept_milliseconds(caller)
+        costs["claim"][name] = claim_milliseconds(job)
 
     if connection.vendor == "postgresql":
         execute(f"ALTER TABLE {Job._meta.db_table} SET (autovacuum_enabled = false)")  # It would renew the statistics.
@@ -47,18 +48,18 @@ def main(tenant_id: str, kind: str, count: int) -> None:
     print(json.dumps(costs))
 
 
-def accepting(sender: Caller) -> float:
+def accept_milliseconds(caller: Caller) -> float:
     seconds, job_ids = [], []
     for _ in range(SAMPLES):
         started = time.perf_counter()
-        (receipt,) = enqueue(sender, [validate(sender, "webhook", WEBHOOK)])
+        (receipt,) = enqueue(caller, [validate(caller, "webhook", WEBHOOK)])
         seconds.append(time.perf_counter() - started)
         job_ids.append(receipt.job_id)
     Job.objects.filter(id__in=job_ids).delete()
     return 1000 * median(seconds)
 
 
-def claiming(job: Job) -> float:
+def claim_milliseconds(job: Job) -> float:
     seconds, rotation = [], Rotation()
     for _ in range(SAMPLES):
         started = time.perf_counter()

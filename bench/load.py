@@ -16,12 +16,12 @@ from bench.registry import Broken
 
 BATCH = 500
 EMAIL = "email"  # In place of a path.
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 STRAGGLER_SECONDS = 0.4
 
 
 class Load:
-    """`url` is the receiver's. Every mark in `expected` must arrive, once."""
+    """A client of the server that sends to the receiver at `url`. Every mark in `expected` must arrive, once."""
 
     def __init__(self, server_url: str, receiver: Receiver, url: str) -> None:
         self.server, self.receiver, self.url = urlsplit(server_url), receiver, url
@@ -39,13 +39,13 @@ class Load:
         pause: float = 0,
         fields: Sequence[dict[str, str]] = ({},),
     ) -> list[str]:
-        """Send webhooks of about 1 KB, and give their marks. They take the members of `fields` by turns.
+        """Send webhooks of about 1 KB, and return their marks.
 
-        Requests take `keys` by turns.
+        Webhooks cycle through `fields`, and requests through `keys`.
         """
         marks = [uuid.uuid4().hex for _ in range(count)]
         groups = (marks[start : start + per_request] for start in range(0, count, per_request))
-        extras, senders = cycle(fields), cycle([keys] if isinstance(keys, str) else keys)
+        extras, api_keys = cycle(fields), cycle([keys] if isinstance(keys, str) else keys)
 
         def webhook(mark: str) -> dict[str, Any]:
             return {"url": self.url + path, "payload": {"mark": mark, "text": "x" * 900}, **next(extras)}
@@ -61,14 +61,14 @@ class Load:
             for group in groups:
                 if writer is None:
                     reader, writer = await asyncio.open_connection(self.server.hostname, self.server.port)
-                key = next(senders)
+                key = next(api_keys)
                 self.sent.update(dict.fromkeys(group, time.monotonic()))
                 if per_request > 1:
                     items = list(map(item, group))
                     writer.write(self.request(key, "POST", "notifications/batch", {"notifications": items}))
                 else:
                     writer.write(self.request(key, "POST", "notifications/webhook", webhook(group[0])))
-                head, _ = await reply(reader, b"202")
+                head, _ = await read_reply(reader, b"202")
                 if re.search(rb"(?im)^connection: *close", head):
                     writer.close()
                     writer = None
@@ -87,10 +87,10 @@ class Load:
         await self.wait(await self.send(key, 20, "/fast", connections=4))
 
     async def call(self, key: str, method: str, path: str, document: object = None) -> Any:
-        """Any other call to the API. Gives the reply's `data`."""
+        """Make any other call to the API, and return the reply's `data`."""
         reader, writer = await asyncio.open_connection(self.server.hostname, self.server.port)
         writer.write(self.request(key, method, path, document))
-        _, body = await reply(reader, b"2")
+        _, body = await read_reply(reader, b"2")
         writer.close()
         return json.loads(body)["data"] if body else None
 
@@ -106,11 +106,11 @@ class Load:
             while mark not in self.receiver.arrived:
                 await self.wait_for_more(lambda: f"{len(self.outstanding(marks))} of {len(marks)} webhooks are missing")
 
-    async def wait_for_more(self, complaint: Callable[[], str]) -> None:
-        before, deadline = len(self.receiver.arrived), time.monotonic() + PATIENCE_SECONDS
+    async def wait_for_more(self, describe: Callable[[], str]) -> None:
+        before, deadline = len(self.receiver.arrived), time.monotonic() + TIMEOUT_SECONDS
         while len(self.receiver.arrived) == before:
             if time.monotonic() > deadline:
-                raise Broken(complaint())
+                raise Broken(describe())
             await asyncio.sleep(0.02)
 
     def outstanding(self, marks: Collection[str]) -> list[str]:
@@ -118,17 +118,17 @@ class Load:
 
     def require_backlog(self, marks: Collection[str]) -> None:
         if not self.outstanding(marks):
-            raise Broken("The backlog ran out before the measurement ended. Give a larger --scale")
+            raise Broken("The backlog ran out before the measurement ended. Use a larger --scale")
 
     async def percentiles(self, marks: Collection[str]) -> tuple[float, float]:
-        """The median and the 99th percentile, in milliseconds, from the start of the request to the arrival."""
+        """Return the median and the 99th percentile of the milliseconds from request to arrival."""
         await self.wait(marks)
         waits = sorted(1000 * (self.receiver.arrived[mark] - self.sent[mark]) for mark in marks)
         return waits[len(waits) // 2], waits[int((len(waits) - 1) * 0.99)]
 
 
-async def reply(reader: asyncio.StreamReader, status: bytes) -> tuple[bytes, bytes]:
-    head, body = await asyncio.wait_for(read_message(reader), 5 * PATIENCE_SECONDS)
+async def read_reply(reader: asyncio.StreamReader, status: bytes) -> tuple[bytes, bytes]:
+    head, body = await asyncio.wait_for(read_message(reader), 5 * TIMEOUT_SECONDS)
     if not head.split()[1].startswith(status):
         raise Broken(f"A request was refused with {head.split()[1].decode()}: {body[:300].decode(errors='replace')}")
     return head, body
@@ -136,12 +136,12 @@ async def reply(reader: asyncio.StreamReader, status: bytes) -> tuple[bytes, byt
 
 @asynccontextmanager
 async def load_on(server_url: str) -> AsyncIterator[Load]:
-    """At its end, everything that was accepted must arrive, and nothing twice."""
+    """Yield a `Load`, and afterwards check that everything that was accepted has arrived exactly once."""
     receiver = Receiver()
     load = Load(server_url, receiver, await receiver.listen())
     try:
         yield load
-        receiver.hurry()
+        receiver.stop_delaying()
         await load.wait(load.expected)
         await asyncio.sleep(STRAGGLER_SECONDS)
         if duplicates := receiver.copies.total() - len(receiver.copies):

@@ -1,4 +1,4 @@
-"""What a process uses, from /proc."""
+"""Read the memory and CPU time that a process uses from /proc."""
 
 import os
 import re
@@ -6,11 +6,25 @@ from pathlib import Path
 
 
 def peak_megabytes(pid: int) -> float:
-    return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+    return status_megabytes(pid, "VmHWM")
+
+
+def megabytes(pid: int) -> float:
+    """Return the resident memory of a process or of the largest of its children."""
+    return max([status_megabytes(pid, "VmRSS"), *map(megabytes, children(pid))])
 
 
 def cpu_seconds(pid: int) -> float:
-    """With its children, living and dead."""
+    """Return the CPU time of a process and its children, living and dead."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK") + sum(cpu_seconds(int(one)) for one in children)
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children(pid)))
+
+
+def children(pid: int) -> list[int]:
+    return [
+        int(child) for listed in Path(f"/proc/{pid}").glob("task/*/children") for child in listed.read_text().split()
+    ]
+
+
+def status_megabytes(pid: int, field: str) -> float:
+    return int(re.findall(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024

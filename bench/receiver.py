@@ -16,7 +16,7 @@ SEND_ONLY = b'{"statusCode":401,"name":"restricted_api_key","message":"This API 
 
 
 async def read_message(reader: asyncio.StreamReader) -> tuple[bytes, bytes]:
-    """One HTTP request or reply, as its head and its body."""
+    """Read one HTTP request or reply, and return its head and its body."""
     head = await reader.readuntil(b"\r\n\r\n")
     if length := re.search(rb"(?im)^content-length: *(\d+)", head):
         return head, await reader.readexactly(int(length[1]))
@@ -39,19 +39,21 @@ class Receiver:
         self.servers: list[asyncio.Server] = []
 
     async def listen(self, port: int = 0) -> str:
-        """Open another port, which NotifyKit takes for another destination, and give its URL."""
-        self.servers.append(server := await asyncio.start_server(self.serve, "127.0.0.1", port, backlog=1024))
+        """Open another port, which NotifyKit takes for another destination, and return its URL."""
+        server = await asyncio.start_server(self.serve, "127.0.0.1", port, backlog=1024)
+        self.servers.append(server)
         return f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
 
     async def listen_for_smtp(self) -> int:
-        self.servers.append(server := await asyncio.start_server(self.serve_smtp, "127.0.0.1", 0, backlog=1024))
+        server = await asyncio.start_server(self.serve_smtp, "127.0.0.1", 0, backlog=1024)
+        self.servers.append(server)
         return int(server.sockets[0].getsockname()[1])
 
-    def note(self, mark: str) -> None:
+    def record(self, mark: str) -> None:
         self.arrived.setdefault(mark, time.monotonic())
         self.copies[mark] += 1
 
-    def hurry(self) -> None:
+    def stop_delaying(self) -> None:
         """Answer at once from now on, so that a backlog that has served its purpose drains."""
         self.seconds_by_path = dict.fromkeys(SECONDS_BY_PATH, 0)
 
@@ -73,7 +75,7 @@ class Receiver:
                     writer.write(self.answer_as_resend(path, body))
                     continue
                 payload = json.loads(body)
-                self.note(payload.get("data", payload)["mark"])  # An event wraps it.
+                self.record(payload.get("data", payload)["mark"])  # An event wraps it.
                 if seconds := self.seconds_by_path[path]:
                     await asyncio.sleep(seconds)
                 writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
@@ -83,7 +85,8 @@ class Receiver:
     def answer_as_resend(self, path: str, body: bytes) -> bytes:
         status, answer = b"401 Unauthorized", SEND_ONLY
         if path == "/emails":
-            self.note(mark := json.loads(body)["subject"])
+            mark = json.loads(body)["subject"]
+            self.record(mark)
             status, answer = b"200 OK", json.dumps({"id": mark}).encode()
         return b"HTTP/1.1 %s\r\nContent-Length: %d\r\n\r\n%s" % (status, len(answer), answer)
 
@@ -93,5 +96,5 @@ class Receiver:
             while (line := await reader.readline()) and not line.startswith(b"QUIT"):
                 if line.startswith(b"DATA"):
                     writer.write(b"354 go on\r\n")
-                    self.note(re.findall(rb"Subject: (\w+)", await reader.readuntil(b"\r\n.\r\n"))[0].decode())
+                    self.record(re.findall(rb"Subject: (\w+)", await reader.readuntil(b"\r\n.\r\n"))[0].decode())
                 writer.write(b"250 ok\r\n")

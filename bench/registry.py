@@ -1,4 +1,4 @@
-"""Scenarios, and the figures that they give."""
+"""Scenarios, and the figures that they report."""
 
 import importlib
 import pkgutil
@@ -50,7 +50,7 @@ SCENARIOS: dict[str, Scenario] = {}
 
 
 def scenario(*, only: str | None = None, rounds: int = 1) -> Callable[[Measure], Measure]:
-    """Register it under its name, perhaps for one set-up. Each round gives it a stack on which nothing runs."""
+    """Register a scenario under its name, perhaps for one set-up. Each round passes it an empty stack."""
 
     def register(measure: Measure) -> Measure:
         SCENARIOS[measure.__name__] = Scenario(measure, only, rounds)

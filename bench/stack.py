@@ -18,7 +18,7 @@ SETUPS = ("embedded", "production")
 
 
 class DurablePostgres(PostgresServer):
-    """Of two values for one option, PostgreSQL takes the last."""
+    """A server that syncs its commits. Of two values for one option, PostgreSQL takes the last."""
 
     def command(self) -> list[str]:
         return [*super().command(), "--fsync=on"]  # type: ignore[no-untyped-call]
@@ -36,7 +36,7 @@ class Stack:
         return max(1, round(count * self.scale))
 
     def start(self, *, embedded: bool = False, worker: bool = True, **env: str) -> Deployment:
-        """A new installation, running. Besides `env`, its one setting lets it reach loopback."""
+        """Start a new installation. Besides `env`, its one setting lets it reach loopback."""
         folder = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="notifykit-bench-")))
         deployment = Deployment(folder)
         deployment.env = {"NOTIFYKIT_ALLOWED_NETWORKS": "127.0.0.0/8", **env}
@@ -60,7 +60,7 @@ class Stack:
 
     @contextmanager
     def baseline(self) -> Iterator[str]:
-        """Run the usual design, and give its URL."""
+        """Run the usual design, and yield its URL."""
         port, script = free_port(), Path(__file__).with_name("baseline.py")
         with subprocess.Popen([sys.executable, script, str(port)], env=os.environ | self.empty_servers()) as process:
             try:
@@ -76,7 +76,7 @@ def is_listening(port: int) -> bool:
 
 
 def stop(deployment: Deployment) -> None:
-    """Without waiting for sends in flight, which may hang."""
+    """End a deployment's processes without waiting for sends in flight, which may hang."""
     if deployment.server is not deployment.worker and deployment.server:
         deployment.server.stop()  # Gently, so that it ends its own processes.
     for process in deployment.processes:

@@ -50,7 +50,7 @@ def django_db_setup(request, production, django_db_blocker):
 
 @pytest.fixture
 def transactional_db(django_db_setup, django_db_blocker):
-    """As pytest-django's, but with DELETE: truncating and refilling the tables would be most of a test's time."""
+    """Replace pytest-django's fixture, whose truncating and refilling of tables would be most of a test's time."""
     with django_db_blocker.unblock():
         yield
         empty_tables()
@@ -66,7 +66,7 @@ def empty_tables():
 
 @pytest.fixture
 def clean_slate(request, transactional_db, production, settings):
-    """An empty database whose commits are real, and nothing remembered from an earlier test."""
+    """Provide an empty database whose commits are real, and clear what earlier tests have cached."""
     from tenants.keys import forget_cached
 
     settings.EMAIL_BACKEND = "emails.platform.EmailBackend"  # Django swaps it out for tests.
@@ -96,7 +96,7 @@ def tenant(make_tenant):
 
 @pytest.fixture
 def make_api(make_tenant):
-    """Makes a client with a new key, for a new tenant unless one is given."""
+    """Return a function that makes a client with a new key, for a new tenant unless one is given."""
     from tenants.keys import create_key
 
     def make_api(*, plan="unlimited", scope=None, test=False, tenant=None):
@@ -148,7 +148,7 @@ def slack(make_receiver, settings):
 
 @pytest.fixture
 def worker(clean_slate, receivers, settings):
-    """Asks for `settings` so that what a test changed there holds until the worker has stopped."""
+    """Yield a worker runner. It depends on `settings`, so that a test's changes last until the worker has stopped."""
     runner = WorkerRunner()
     yield runner
     for receiver in receivers:
@@ -158,7 +158,7 @@ def worker(clean_slate, receivers, settings):
 
 @pytest.fixture
 def notices(tenant):
-    """Gives the tenant an owner, and returns a function for the emails that the platform has written to owners."""
+    """Give the tenant an owner, and return a function that lists the emails written to owners."""
     from emails.message import Email
     from jobs.content import delivery_of
     from jobs.models import CapturedMessage, Content
@@ -168,8 +168,8 @@ def notices(tenant):
     Member.objects.create(tenant=tenant, user=User.objects.create_user("owner@shop.example"), role="owner")
 
     def notices():
-        waiting = {one.pk: delivery_of(one.job, one).body for one in Content.objects.filter(job__tenant=PLATFORM_ID)}
-        sent = {one.pk: bytes(one.body) for one in CapturedMessage.objects.filter(tenant=PLATFORM_ID)}
+        waiting = {row.pk: delivery_of(row.job, row).body for row in Content.objects.filter(job__tenant=PLATFORM_ID)}
+        sent = {row.pk: bytes(row.body) for row in CapturedMessage.objects.filter(tenant=PLATFORM_ID)}
         return [Email.from_bytes(body) for _, body in sorted((waiting | sent).items())]
 
     return notices
@@ -177,7 +177,7 @@ def notices(tenant):
 
 @pytest.fixture
 def send_batch():
-    """Sends one webhook for each set of fields, or whatever their `type` says, and returns the jobs' ids."""
+    """Return a function that sends a batch and returns its job ids. An item without a `type` is a webhook."""
 
     def send_batch(api, items):
         notifications = [item if "type" in item else {"type": "webhook", "payload": {}, **item} for item in items]

@@ -47,7 +47,7 @@ async def email_rates(stack: Stack) -> tuple[float, float]:
 
 @scenario(only="production", rounds=3)
 async def compare(stack: Stack) -> list[Figure]:
-    """The baseline, the production set-up and the embedded one, by turns. It also draws the manual's chart."""
+    """The baseline, the production set-up and the embedded one, one after another. It also draws the manual's chart."""
     with stack.baseline() as url:
         base = await run(stack, url, "busy", "quiet")
 

@@ -1,3 +1,5 @@
+"""What a large history costs intake and turns."""
+
 import json
 
 from bench.registry import Broken, Figure, scenario

@@ -1,14 +1,13 @@
 """Campaigns from a file. They are scheduled for a later year, so no email is sent."""
 
 import asyncio
-import re
 import time
-from pathlib import Path
 
 import trustme
 import urllib3
 
 from bench.load import load_on
+from bench.processes import megabytes
 from bench.registry import Broken, Figure, scenario
 from bench.stack import Stack
 from tests.support.dates import LATER
@@ -28,16 +27,8 @@ def upload(url: str, key: str, count: int) -> float:
     started, path = time.monotonic(), f"{url}/api/v1/campaigns/sale-{count}/recipients"
     reply = urllib3.request("POST", path, fields=fields, headers={"X-API-Key": key}, timeout=600, retries=False)
     if reply.status != 202 or reply.json()["data"]["queued"] != count:
-        raise Broken(f"An upload of {count} rows gave {reply.status}: {reply.data[:300]!r}")
+        raise Broken(f"An upload of {count} rows returned {reply.status}: {reply.data[:300]!r}")
     return time.monotonic() - started
-
-
-def megabytes(pid: int) -> float:
-    """Of this process or the largest of its children, as Linux reports it."""
-    process = Path(f"/proc/{pid}")
-    own = int(re.findall(r"VmRSS:\s*(\d+)", (process / "status").read_text())[0]) / 1024
-    children = [int(child) for listed in process.glob("task/*/children") for child in listed.read_text().split()]
-    return max([own, *map(megabytes, children)])
 
 
 @scenario()

@@ -1,3 +1,5 @@
+"""How long pages take beside a large history."""
+
 import json
 import time
 from statistics import median
@@ -19,16 +21,16 @@ async def pages(stack: Stack) -> list[Figure]:
     process = deployment.spawn("shell", "--no-imports", "--command", code)
     if process.popen.wait():
         raise Broken(process.log)
-    made = json.loads(process.log.splitlines()[-1])
+    archive = json.loads(process.log.splitlines()[-1])
     target = TARGET if stack.production else None
     return [
-        Figure(name, median(load(deployment.url + path, made["cookie"], text) for _ in range(SAMPLES)), "ms", target)
-        for name, (path, text) in pages_of(f"/t/{tenant_id}", made["early_job"]).items()
+        Figure(name, median(load(deployment.url + path, archive["cookie"], text) for _ in range(SAMPLES)), "ms", target)
+        for name, (path, text) in pages_of(f"/t/{tenant_id}", archive["early_job"]).items()
     ]
 
 
 def pages_of(home: str, early_job: str) -> dict[str, tuple[str, str]]:
-    """Each page's path, and a text that shows it to be the right one."""
+    """Return each page's path, and a text that shows it to be the right one."""
     searches = {
         "no filter": ("", "Older"),
         "a deep page": (f"before={early_job}", "Newest"),

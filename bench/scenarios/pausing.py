@@ -1,3 +1,5 @@
+"""How soon a pause and a resume take effect."""
+
 import asyncio
 import time
 

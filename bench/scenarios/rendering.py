@@ -19,7 +19,7 @@ def post_batch(url: str, key: str, items: list[dict[str, object]], status: int) 
     started, path = time.monotonic(), f"{url}/api/v1/notifications/batch"
     reply = urllib3.request("POST", path, json={"notifications": emails}, headers={"X-API-Key": key}, timeout=600)
     if reply.status != status:
-        raise Broken(f"A batch of {len(items)} gave {reply.status}: {reply.data[:300]!r}")
+        raise Broken(f"A batch of {len(items)} returned {reply.status}: {reply.data[:300]!r}")
     return time.monotonic() - started
 
 

@@ -22,11 +22,11 @@ WRITTEN = "SELECT pg_current_wal_lsn() - '0/0', pg_database_size(current_databas
 async def tenants(stack: Stack) -> list[Figure]:
     """1,000 tenants that each send one batch of 10, beside one tenant that sends 10,000."""
     server = stack.start()
-    one, *many = server.run("shell", "-v0", "-c", MAKE_TENANTS.format(count=stack.scaled(1000) + 1)).stdout.split()
+    single, *many = server.run("shell", "-v0", "-c", MAKE_TENANTS.format(count=stack.scaled(1000) + 1)).stdout.split()
     async with load_on(server.url) as load:
-        await load.warm_up(one)
-        in_500s = await rates.batch(load, one, 10 * len(many))
-        in_tens = await rates.rate_of(load, load.send(one, 10 * len(many), "/fast", per_request=10, connections=8))
+        await load.warm_up(single)
+        in_500s = await rates.batch(load, single, 10 * len(many))
+        in_tens = await rates.rate_of(load, load.send(single, 10 * len(many), "/fast", per_request=10, connections=8))
         spread = await rates.rate_of(load, load.send(many, 10 * len(many), "/fast", per_request=10, connections=8))
     return [
         Figure("one tenant, 500 a request", in_500s, "/s"),

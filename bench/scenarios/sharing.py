@@ -58,7 +58,7 @@ async def campaigns(stack: Stack) -> list[Figure]:
 
 
 async def cancel(load: Load, key: str, campaign: str, marks: list[str]) -> None:
-    """Quicker than delivering the rest. Every job must then have been either cancelled or delivered."""
+    """Cancel a campaign, which is quicker than delivering it, and check that each job was cancelled or delivered."""
     await load.call(key, "POST", f"campaigns/{campaign}/cancel")
     for _ in range(300):
         counts = (await load.call(key, "GET", f"campaigns/{campaign}"))["counts"]

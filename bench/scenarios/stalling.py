@@ -34,7 +34,7 @@ async def health_milliseconds(load: Load) -> float:
 
 
 async def milliseconds_until_healthy(load: Load) -> float:
-    """While a crowd's complete requests fill every connection, the server answers a new one with a 503."""
+    """Return how long health takes to pass. It gets a 503 while a crowd's requests fill every connection."""
     began = time.monotonic()
     while time.monotonic() < began + 10:
         with suppress(Broken):
@@ -61,7 +61,7 @@ async def stalling(stack: Stack) -> list[Figure]:
             with ExitStack() as crowd:
                 for _ in range(count):
                     _, writer = await asyncio.open_connection("127.0.0.1", server.port)
-                    crowd.callback(lambda one: one.transport.abort(), writer)  # Keeps it: collecting closes it.
+                    crowd.callback(lambda stream: stream.transport.abort(), writer)  # Or collection closes it.
                     writer.write(data)
                     with suppress(ConnectionError):
                         await writer.drain()

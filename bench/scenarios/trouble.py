@@ -1,4 +1,4 @@
-"""What one tenant's trouble costs everyone else: work that is held, endpoints that hang, and a broken path."""
+"""What one tenant's failures cost everyone else: work that is held, endpoints that hang, and a broken path."""
 
 import asyncio
 import time
@@ -70,7 +70,7 @@ async def held(stack: Stack) -> list[Figure]:
             while load.receiver.refused < refusals:
                 await asyncio.sleep(0.5)
 
-        troubles: dict[str, Callable[[], Awaitable[None]]] = {
+        steps: dict[str, Callable[[], Awaitable[None]]] = {
             "held campaigns": hold_campaigns,
             "and paused campaigns": pause_campaigns,
             "and held endpoints": hold_endpoints,
@@ -78,7 +78,7 @@ async def held(stack: Stack) -> list[Figure]:
         await load.warm_up(quiet.key)
         cpu, wait = await cost_at_rest(stack, server, load, quiet.key)
         figures = [Figure("empty: share of a core", cpu, "%"), Figure("empty: p50", wait, "ms")]
-        for name, add in troubles.items():
+        for name, add in steps.items():
             await add()
             cpu_then, wait_then = await cost_at_rest(stack, server, load, quiet.key)
             figures.append(Figure(f"{name}: idle CPU, of empty", cpu_then / cpu, "×", at_most=1.5))

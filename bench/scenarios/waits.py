@@ -1,4 +1,4 @@
-"""How long a tenant's webhook takes to arrive: on an idle server, and beside other tenants' trouble."""
+"""How long a tenant's webhook takes to arrive: on an idle server, and beside other tenants' backlogs."""
 
 from bench.load import Load, load_on
 from bench.receiver import NEVER

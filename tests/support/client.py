@@ -27,7 +27,7 @@ class ApiReply:
 
 
 class Api:
-    """Paths are relative to /api/v1. `raw` is sent as it is, and a header set to None is left out."""
+    """A client whose paths are relative to /api/v1. `raw` is sent as it is, and a header set to None is left out."""
 
     def __init__(self, key, *, tenant=None, url=None):
         self.key = key

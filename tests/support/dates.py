@@ -1,3 +1,5 @@
+"""A date in the future."""
+
 from datetime import UTC, datetime
 
 LATER_YEAR = datetime.now(UTC).year + 2

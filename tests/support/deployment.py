@@ -31,7 +31,7 @@ class Process:
 
     @property
     def log(self):
-        """Its standard output and standard error so far."""
+        """Return its standard output and standard error so far."""
         return self.log_path.read_text()
 
     @property
@@ -60,7 +60,7 @@ class Process:
 
 
 class Deployment:
-    """Nothing runs until `up`. Keyword arguments to its methods are environment variables; None unsets one."""
+    """An installation, which runs once `up` is called. Keyword arguments set environment variables; None unsets one."""
 
     def __init__(self, folder, program=None, **env):
         self.may_copy_database = False  # In place of migrating.

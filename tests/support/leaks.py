@@ -20,7 +20,7 @@ def stored_bytes(deployment):
 
 @contextmanager
 def redis_traffic(deployment):
-    """Fills a bytearray, on leaving, with every command that Redis was sent: keys expire, and tickets are taken."""
+    """Yield a bytearray that, after the block, holds every command sent to Redis. Its keys would not last."""
     traffic = bytearray()
     if not deployment.env.get("REDIS_URL"):
         yield traffic
@@ -35,7 +35,7 @@ def redis_traffic(deployment):
 
 
 def is_readable_in(haystack, secret):
-    """As text, as hex, or anywhere inside base64, where it has three spellings."""
+    """Return whether the secret appears as text, as hex, or inside base64, where it has three spellings."""
     secret = secret.encode()
     in_base64 = [base64.b64encode(secret[start:])[:-4] for start in range(3)]
     return any(spelling in haystack for spelling in [secret, secret.hex().encode(), *in_base64])

@@ -1,3 +1,5 @@
+"""Find a port for a server on loopback."""
+
 import random
 import socket
 

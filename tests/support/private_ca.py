@@ -17,7 +17,7 @@ ssl.create_default_context = create_default_context
 
 
 class PrivateCa:
-    """Made by a plain `openssl req -x509`, so it has no key usage. It signs a certificate for one address."""
+    """An authority without a key usage, as `openssl req -x509` makes one, and its certificate for one address."""
 
     def __init__(self, folder, address="127.0.0.1"):
         folder.mkdir()

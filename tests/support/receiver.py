@@ -35,9 +35,9 @@ class Reply:
 
 
 class Receiver(ThreadingHTTPServer):
-    """Answers 200 until told otherwise.
+    """A server that answers 200 until a test says otherwise.
 
-    `respond` may be replaced by any function of a Request. It gives a status, a Reply, or None to close the
+    `respond` may be replaced by any function of a Request. It returns a status, a Reply, or None to close the
     connection, perhaps after writing to `request.connection` itself.
     """
 
@@ -61,9 +61,9 @@ class Receiver(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def reply_with(self, *replies):
-        """Give these in turn, and then the last for ever."""
-        turns = iter(replies)
-        self.respond = lambda request: next(turns, replies[-1])
+        """Send these replies in order, and then repeat the last."""
+        remaining = iter(replies)
+        self.respond = lambda request: next(remaining, replies[-1])
 
     def hang(self):
         """Record requests, but answer none until `release`."""

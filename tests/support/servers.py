@@ -116,7 +116,7 @@ class PostgresServer(Server):
 
 
 class RedisServer(Server):
-    """Keeps nothing on disk, so a restart empties it."""
+    """A server that keeps nothing on disk, so a restart empties it."""
 
     def command(self):
         return ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]

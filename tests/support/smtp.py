@@ -36,7 +36,7 @@ class Received:
 
 def scriptable(stage):
     async def command(self, argument):
-        if not await self.play(stage):
+        if not await self.reply_from_script(stage):
             await getattr(SMTP, f"smtp_{stage}")(self, argument)
 
     return command
@@ -48,21 +48,22 @@ class Conversation(SMTP):
     smtp_MAIL, smtp_RCPT, smtp_DATA, smtp_QUIT = map(scriptable, ("MAIL", "RCPT", "DATA", "QUIT"))
 
     async def push(self, status):
-        if not (status == f"220 {self.hostname} {self.__ident__}" and await self.play("GREETING")):
+        if not (status == f"220 {self.hostname} {self.__ident__}" and await self.reply_from_script("GREETING")):
             await super().push(status)
             if status[:3] == "421":  # Some are bytes.
                 self.transport.close()
 
-    async def play(self, stage):
+    async def reply_from_script(self, stage):
         server = self.event_handler
         script = server.scripts[stage]
-        if reply := script.popleft() if script else server.rule(stage, self):
-            await super().push(await self.act(reply))
+        reply = script.popleft() if script else server.rule(stage, self)
+        if reply:
+            await super().push(await self.carry_out(reply))
             if reply.startswith("421"):
                 self.transport.close()
         return bool(reply)
 
-    async def act(self, reply):
+    async def carry_out(self, reply):
         if reply == DROP:
             self.transport.abort()
         if reply in (HANG, DROP):
@@ -71,7 +72,7 @@ class Conversation(SMTP):
 
 
 class SmtpServer:
-    """`provider` is the body of the POST /providers that sets it up. `received` holds what it took.
+    """An SMTP server that keeps what it accepts in `received`. Post `provider` to /providers to set it up.
 
     `rule` may be replaced by any function of a stage and a Conversation that returns a reply, or None for the usual.
     """
@@ -177,7 +178,7 @@ class SmtpServer:
             server.messages += 1
             encrypted = server.transport.get_extra_info("ssl_object") is not None
             self.received.append(Received(envelope.mail_from, envelope.rcpt_tos, envelope.content, encrypted))
-        return await server.act(reply)
+        return await server.carry_out(reply)
 
 
 @pytest.fixture(scope="session")
@@ -187,7 +188,7 @@ def smtp_ca():
 
 @pytest.fixture
 def make_smtp(smtp_ca, monkeypatch):
-    """Processes that start after this fixture trust its servers too."""
+    """Return a function that starts a server. Processes that start after this fixture trust its servers too."""
     servers = []
 
     def make_smtp(*, trusted=True, **options):

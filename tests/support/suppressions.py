@@ -1,3 +1,6 @@
+"""Read a tenant's suppression list."""
+
+
 def listed(api, query=""):
-    """The tenant's suppression list, as reasons by address."""
+    """Return the tenant's suppression list, as reasons by address."""
     return {row["email"]: row["reason"] for row in api.get(f"/suppressions?limit=100&{query}").data["data"]}

@@ -1,3 +1,5 @@
+"""Make calls race each other."""
+
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -5,7 +7,7 @@ from django.db import connection
 
 
 def at_once(count, call):
-    """Run `call(index)` in that many threads, each with a database connection of its own, and give the results."""
+    """Run `call(index)` in that many threads, each with a database connection of its own, and return the results."""
     ready = threading.Barrier(count)
 
     def run(index):

@@ -1,8 +1,10 @@
+"""Wait for a condition."""
+
 import time
 
 
 def wait_until(predicate, *, timeout=20, describe=None):
-    """Give the predicate's first true value. `describe()` adds to the failure what was seen instead."""
+    """Return the predicate's first true value. `describe()` adds to the failure what was seen instead."""
     __tracebackhide__ = True
     deadline = time.monotonic() + timeout
     while not (value := predicate()):
