@@ -6,11 +6,13 @@ class CampaignsConfig(AppConfig):
 
     def ready(self) -> None:
         from campaigns import queuing, reputation, uploads
+        from content import library
         from jobs import chores, listeners
         from jobs.campaigns import on_cancelling
         from operations import kinds
         from recipients import erasure
 
+        library.unqueued_checks.append(queuing.has_open_uploads)
         erasure.STEPS.append(queuing.erase_from_uploads)
         kinds.register(uploads.CHECK, uploads.DRY_RUN, uploads.SEND, uploads.UPLOAD)
         chores.register(queuing.tend_uploads, every=15)

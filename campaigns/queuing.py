@@ -12,14 +12,14 @@ from django.utils import timezone
 
 from campaigns.models import Mailed, StagedRow, Upload
 from emails.message import Email
-from jobs.channels import Caller, Message
+from jobs.channels import Caller
 from jobs.intake import JobRequest, new_job, store
 from jobs.models import Campaign
 from jobs.options import Priority
 from notifykit.core.db.batches import BATCH, batches_of_ids, delete_in_batches
 from notifykit.core.db.sql import fetch, insert_values, placeholders
 from notifykit.core.errors import Conflict
-from notifykit.core.ids import new_id
+from notifykit.core.ids import first_id_at, new_id
 from operations.kinds import Run, Steps
 from recipients.erasure import Person, erase_from_jobs
 from recipients.suppressions.lists import hashes_of
@@ -103,15 +103,7 @@ def notification_of(upload: Upload, row: StagedRow) -> JobRequest:
     marketing, draft = email.marketing and email.marketing._replace(job_id=str(job_id)), email.draft
     if draft and upload.send_at and upload.send_at > datetime.fromisoformat(draft.now):
         draft = draft._replace(now=upload.send_at.astimezone(UTC).isoformat())
-    body = replace(email, marketing=marketing, draft=draft).to_bytes()
-    message = Message(
-        row.destination,
-        body,
-        recipients=(email.to[0].key,),
-        path=email.path,
-        rendered_size=row.rendered_size,
-        job_id=job_id,
-    )
+    message = replace(email, marketing=marketing, draft=draft).for_job(row.rendered_size)
     return JobRequest("email", message, options | ({"sendAt": upload.send_at} if upload.send_at else {}))
 
 
@@ -131,6 +123,12 @@ def discard(upload: Upload) -> None:
 
 def being_queued(campaign: Campaign) -> QuerySet[Upload]:
     return Upload.objects.filter(tenant=campaign.tenant_id, campaign=campaign.name, state=Upload.State.ACCEPTED)
+
+
+def has_open_uploads(tenant_id: UUID, before: datetime) -> bool:
+    return (
+        Upload.objects.filter(tenant=tenant_id, id__lt=first_id_at(before)).exclude(state=Upload.State.CLOSED).exists()
+    )
 
 
 def count_unqueued(campaign: Campaign) -> int:
@@ -159,7 +157,7 @@ def tend_uploads() -> Iterator[None]:
 def erase_from_uploads(person: Person) -> Iterator[None]:
     uploads = Upload.objects.filter(tenant=person.tenant)
     with transaction.atomic():
-        StagedRow.objects.filter(upload__in=uploads, email=person.key).delete()
+        StagedRow.objects.filter(upload__in=uploads, email=person.address).delete()
     for upload in list(uploads.filter(state=Upload.State.STAGED)):
         if (yield from mentions(upload, person)):
             discard(upload)

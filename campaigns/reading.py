@@ -20,6 +20,7 @@ from content.fields import TemplateName
 from content.library import MARGIN
 from content.models import Template
 from emails.fields import MailboxField
+from emails.message import CHANNEL
 from jobs.models import Campaign
 from jobs.options import CampaignName, SendAt
 from notifykit.core.api.fields import Fields, KeywordField, Schema, validated
@@ -28,7 +29,7 @@ from notifykit.core.db.sql import insert_values
 from notifykit.core.errors import Conflict, Invalid, Problem, TooLarge
 from notifykit.core.spreadsheets import Row, Sheet, read_sheet
 from operations.kinds import Run, Steps
-from providers.models import Provider
+from providers.routing import ProviderNameField
 from recipients.suppressions.files import EMAIL_HEADINGS
 from recipients.suppressions.lists import suppressed_among
 from tenants.models import Tenant
@@ -48,8 +49,8 @@ class UploadFields(Schema):
     campaign = CampaignName()
     template = TemplateName()
     replyTo = MailboxField(required=False)
-    provider = KeywordField(Provider.Type.values, required=False)
-    fallback = KeywordField(Provider.Type.values, required=False)
+    provider = ProviderNameField()
+    fallback = ProviderNameField()
     sendAt = SendAt(required=False)
     skipInvalid = Switch()
     dryRun = Switch()
@@ -228,7 +229,7 @@ def mailable(tenant: Tenant, campaign: Campaign | None, rows: Sequence[GoodRow],
         return
     emails = {row.to.key for row in rows}
     unmailed = unmailed_among(campaign, emails) if campaign else emails
-    suppressed = suppressed_among(tenant.id, emails)
+    suppressed = suppressed_among(tenant.id, CHANNEL, emails)
     for row in rows:
         if row.to.key not in unmailed:
             report.skip(row, "already_mailed", "is already in this campaign")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
-from content.library import find_template, version_of
+from content.library import find_template
 from content.models import Template
 from content.rendering import preview, variables_of
 from emails.fields import MailboxField
@@ -50,7 +50,7 @@ class RowReader:
         self.template, self.sheet, self.fields = template, sheet, {**fields, "marketing": True}
         self.budget = Budget(item="row", field="file", advice=SMALLER_FILES, steps_an_item=STEPS_A_ROW)
         self.intake = Intake(Caller(tenant), self.budget)
-        self.intake.drafter.named[fields["template"]] = version_of(template)  # It may no longer be the current one.
+        self.intake.drafter.templates[fields["template"]] = template  # It may no longer be the current one.
         columns = {name: sheet.key if plain(name) == "email" else plain(name) for name in variables_of(self.template)}
         self.columns = {name: column for name, column in columns.items() if column in sheet.headings}
 

@@ -6,11 +6,10 @@ from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from content.fields import TemplateName, Variables
+from content.fields import MAX_SUBJECT, TemplateName, Variables
 from content.library import current_templates, delete_template, find_template, save_template
 from content.models import Template
 from content.rendering import preview, variables_of
-from emails.fields import MAX_SUBJECT
 from notifykit.core.api.fields import AwareDateTimeField, Fields, Schema, SingleLineField, TextField, validated
 from notifykit.core.api.openapi.calls import Page, documented
 from notifykit.core.api.pagination import PageQuery, page_of

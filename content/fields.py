@@ -1,3 +1,5 @@
+"""The fields with which a request names a template and fills it."""
+
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +9,7 @@ from rest_framework.exceptions import ValidationError
 from notifykit.core.api.fields import RawJsonField, SingleLineField
 from notifykit.core.api.parsing import RawJson
 
+MAX_SUBJECT = 998
 TEMPLATE_NAME = re.compile(r"[\w-][\w.-]{0,99}")
 
 

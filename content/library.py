@@ -1,21 +1,20 @@
 """A tenant's templates. Saving or deleting one only retires its version, which accepted mail goes on using."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
-from functools import partial
 from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from campaigns.models import Upload
 from content.fields import TEMPLATE_NAME
 from content.models import Template
-from content.rendering import PARTS, check, render
-from emails.rendering import Version
+from content.rendering import PARTS, check
+from jobs.channels import CHANNELS
 from jobs.content import open_part
 from jobs.models import CapturedMessage, Content, Job
+from notifykit.core.api.fields import built
 from notifykit.core.db.batches import batches_of_ids
 from notifykit.core.errors import Invalid, NotFound
 from notifykit.core.ids import first_id_at
@@ -24,6 +23,12 @@ from tenants.lifecycle import PLATFORM_ID, lock_tenant
 from tenants.models import Tenant
 
 MAX_TEMPLATES = 1000
+# Longer than any request that took a version just before it was retired, and than any difference between clocks.
+MARGIN = timedelta(hours=6)
+
+# An app that keeps messages which are not jobs yet adds a function here. It returns whether the tenant with this id
+# has any from before this time, which may need a retired version.
+unqueued_checks: list[Callable[[UUID, datetime], bool]] = []
 
 
 def current_templates(tenant: Tenant) -> QuerySet[Template]:
@@ -65,25 +70,6 @@ def retire(tenant: Tenant, name: str) -> None:
     current_templates(tenant).filter(name=name).update(retired_at=timezone.now(), sample="")
 
 
-class Library:
-    """What the email channel knows of templates."""
-
-    def current(self, tenant: Tenant, name: str) -> Version | None:
-        template = current_templates(tenant).filter(name=name).first()
-        return version_of(template) if template else None
-
-    def versions(self, ids: Collection[str]) -> list[Version]:
-        return [version_of(template) for template in Template.objects.filter(id__in=ids)]
-
-
-def version_of(template: Template) -> Version:
-    return Version(str(template.id), template.tenant_id, partial(render, template))
-
-
-# Longer than any request that took a version just before it was retired, and than any difference between clocks.
-MARGIN = timedelta(hours=6)
-
-
 def purge_versions() -> Iterator[None]:
     retired = Template.objects.filter(retired_at__lt=timezone.now() - MARGIN).defer("subject", "html", "text")
     for ids in batches_of_ids(retired):
@@ -92,13 +78,13 @@ def purge_versions() -> Iterator[None]:
 
 
 def purge_unless_needed(version: Template, retired_at: datetime) -> Iterator[None]:
-    """Looks through the jobs of its lifetime. The next search starts where this one stops, so none is read twice."""
-    uploads = Upload.objects.filter(tenant=version.tenant_id, id__lt=first_id_at(retired_at + MARGIN))
-    if uploads.exclude(state=Upload.State.CLOSED).exists():
-        return  # Its rows are not jobs yet.
+    """Delete a retired version that no job needs. The next search starts where this one stops."""
+    if any(has_unqueued(version.tenant_id, retired_at + MARGIN) for has_unqueued in unqueued_checks):
+        return
+    channels = [name for name, channel in CHANNELS.items() if "template" in built(channel.schema).fields]
     row = Template.objects.filter(id=version.id)
     first, last = version.needed_from or first_id_at(version.created_at - MARGIN), first_id_at(retired_at + MARGIN)
-    jobs = Job.objects.filter(tenant=version.tenant_id, test__in=(False, True), channel="email", id__gte=first)
+    jobs = Job.objects.filter(tenant=version.tenant_id, test__in=(False, True), channel__in=channels, id__gte=first)
     jobs = jobs.filter(Q(id__lte=last) | ~Q(campaign=""))  # An interrupted upload can make its jobs much later.
     for ids in batches_of_ids(jobs):
         needing = min(jobs_needing(version, ids), default=None)
@@ -122,6 +108,6 @@ def jobs_needing(version: Template, job_ids: list[UUID]) -> Iterator[UUID]:
 
 @transaction.atomic
 def erase_from_samples(person: Person) -> None:
-    likely = current_templates(person.tenant).filter(sample__icontains=person.local_part)
+    likely = current_templates(person.tenant).filter(sample__icontains=person.fragment)
     theirs = [pk for pk, sample in likely.values_list("pk", "sample") if person.is_in(sample)]
     Template.objects.filter(id__in=theirs).update(sample="")

@@ -1,10 +1,13 @@
 """Liquid, with no way to files or the clock. The same template, variables and time give the same mail."""
 
+import json
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
+from typing import NamedTuple
 
 from cachetools import LRUCache, cached
 from django.conf import settings
@@ -13,7 +16,9 @@ from liquid import BoundTemplate, Environment, RenderContext
 from liquid.exceptions import LiquidError, OutputStreamLimitError
 
 from content import sandbox
+from content.fields import MAX_SUBJECT
 from content.models import Template
+from content.plaintext import text_of
 from content.sandbox import (
     MAX_STEPS,
     Context,
@@ -24,9 +29,8 @@ from content.sandbox import (
     meter,
     values_in,
 )
-from emails.fields import MAX_SUBJECT
-from emails.rendering import Rendered, variables_as_text
 from notifykit.core.api.fields import CONTROL, UNSTORABLE
+from notifykit.core.api.parsing import STRING, RawJson
 from notifykit.core.budget import load_once, spend
 from notifykit.core.errors import Invalid
 
@@ -40,6 +44,15 @@ CHARACTERS_READ_A_STEP = 4
 STEPS_A_TAG_CHARACTER = 10
 # Filters of Liquid's let these through when they are given odd values.
 FAULTS = (ArithmeticError, AssertionError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+class Rendered(NamedTuple):
+    subject: str
+    html: str
+    text: str
+
+    def plain_text(self) -> str:
+        return self.text or text_of(self.html)
 
 
 class Sandbox(Environment):
@@ -159,3 +172,15 @@ def line_of(error: LiquidError) -> str:
         return ""
     line = error.token.source.count("\n", 0, error.token.start_index) + 1
     return f"line {line}: "
+
+
+def variables_as_text(variables: object) -> str:
+    """Return JSON with its numbers as written, and its strings in one spelling, so that an erasure can search it."""
+
+    def respelled(string: re.Match[str]) -> str:
+        if found := UNSTORABLE.search(text := json.loads(string[0])):
+            raise Invalid(f"must not contain the character U+{ord(found[0]):04X}", field="variables")
+        return json.dumps(text, ensure_ascii=False)
+
+    text = variables.text if isinstance(variables, RawJson) else json.dumps(variables or {}, ensure_ascii=False)
+    return re.sub(STRING, respelled, text) if "\\u" in text or "\\/" in text else text

@@ -12,11 +12,8 @@ class EmailsConfig(AppConfig):
         from emails.channel import EmailChannel
         from emails.domains.checks import check_due_domains
         from jobs import channels, chores
-        from providers.base import register_adapter
+        from providers import base as providers
 
         channels.register(EmailChannel())
-        register_adapter("SENDGRID", SendGrid())
-        register_adapter("RESEND", Resend())
-        register_adapter("POSTMARK", Postmark())
-        register_adapter("SMTP", Smtp())
+        providers.register(Resend(), SendGrid(), Postmark(), Smtp())
         chores.register(check_due_domains, every=5)

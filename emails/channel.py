@@ -1,119 +1,68 @@
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+"""The email channel, as the engine and the dashboard see it."""
 
+import re
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from uuid import UUID
+
+import email_validator
+
+from emails.domains.checks import changing_domains, check_now
+from emails.domains.routing import EmailRoutes
 from emails.intake import EmailFields, Intake
-from emails.message import Email, Mailbox
-from emails.rendering import Completer, whole_email
-from emails.skipping import without_suppressed
-from jobs.channels import Caller, Delivery, Message
-from jobs.outcomes import (
-    Accepted,
-    AttemptResult,
-    Call,
-    Event,
-    Outcome,
-    RecipientOutcome,
-    RecipientStatus,
-    Rejected,
-    SenderFault,
-    TryLater,
-)
+from emails.message import CHANNEL, Email, Mailbox, parse_mailbox
+from emails.rendering import Completer, whole_email, with_inline_images
+from jobs.channels import Caller, Message, Spellings, Summary
+from jobs.outcomes import Accepted, AttemptResult, Event, Rejected, TryLater
 from notifykit.core.api.fields import Fields
 from notifykit.core.api.parsing import RawJson
-from providers.base import SENDER_REFUSED
-from providers.failover import Parcel, send_through
-from providers.health import healthy_first, update_health
+from providers.channel import ProviderChannel
+from providers.failover import Parcel
 from providers.models import Provider
-from providers.routing import Routes, destination_named
-from recipients.models import Suppression
-from recipients.suppressions.lists import suppress_reported, suppressed_among
-from tenants.lifecycle import PLATFORM_ID
-from tenants.models import Tenant
-
-# What a test key's email meets. A few recipients stand for trouble, and all others get it.
-
-DOMAIN = "notifykit.test"
-EVENTS = {
-    f"bounce@{DOMAIN}": [("bounced", "550 5.1.1 No such mailbox")],
-    f"soft-bounce@{DOMAIN}": [("deferred", "452 4.2.2 Mailbox full"), ("failed", "452 4.2.2 Mailbox full")],
-    f"complaint@{DOMAIN}": [("delivered", ""), ("complained", "")],
-    f"open@{DOMAIN}": [("delivered", ""), ("opened", ""), ("clicked", "")],
-}
-
-
-def simulate(email: Email, *, tried_before: bool) -> AttemptResult:
-    recipients = {one.key: untagged(one.key) for one in email.envelope}
-    outcome = outcome_for(set(recipients.values()), tried_before=tried_before)
-    events = [
-        Event(kind, recipient, key=f"{kind}/{recipient}", detail=detail)
-        for recipient, role in recipients.items()
-        for kind, detail in EVENTS.get(role, [("delivered", "")])
-        if isinstance(outcome, Accepted)
-    ]
-    return AttemptResult(outcome, (Call(outcome),), tuple(events))
-
-
-def untagged(address: str) -> str:
-    local, _, domain = address.rpartition("@")
-    return f"{local.partition('+')[0]}@{domain}"
-
-
-def outcome_for(roles: set[str], *, tried_before: bool) -> Outcome:
-    if f"fail@{DOMAIN}" in roles:
-        return Rejected("message_refused", "A rehearsal of a provider that refuses the message")
-    if f"outage@{DOMAIN}" in roles or (f"retry@{DOMAIN}" in roles and not tried_before):
-        return TryLater("unavailable", "A rehearsal of a provider that is down")
-    return Accepted()
-
 
 MAX_HTML_SHOWN_AS_TEXT = 200_000  # Reading a job must stay quick. Sending makes a text part at any size.
 
+# Inside other text, an address is not the end of a longer name, though it may follow an escape such as \n or %20.
+ADDRESS_START = r"(?:(?<![\w.+-])|(?<=\\[nrt])|(?<=\\u00[0-9a-f]{2})|(?<=%[0-9a-f]{2}))"
+ADDRESS_END = r"(?![a-z0-9]|\.[a-z0-9])"
 
-class EmailChannel:
-    name = "email"
+# With a test key, a few mailboxes at this domain stand for trouble. Every other address gets the email.
+TEST_DOMAIN = "notifykit.test"
+TEST_EVENTS = {
+    "bounce": [("bounced", "550 5.1.1 No such mailbox")],
+    "soft-bounce": [("deferred", "452 4.2.2 Mailbox full"), ("failed", "452 4.2.2 Mailbox full")],
+    "complaint": [("delivered", ""), ("complained", "")],
+    "open": [("delivered", ""), ("opened", ""), ("clicked", "")],
+}
+
+
+class EmailChannel(ProviderChannel[Email]):
+    name = CHANNEL
     schema = EmailFields
+    message_class = Email
+    routes_class = EmailRoutes
+    event_types = ("delivered", "failed", "bounced", "complained", "opened", "clicked", "unsubscribed")
+    detail_template = "emails/detail.html"
+    provider_template = "emails/provider.html"
 
-    def validator(self, sender: Caller) -> Callable[[Fields], Message]:
-        return Intake(sender).message
+    def validator(self, caller: Caller) -> Callable[[Fields], Message]:
+        return Intake(caller).message
 
-    def prepare(self, tenant: Tenant, deliveries: Sequence[Delivery]) -> list[Parcel]:
-        emails = [Email.from_bytes(delivery.body) for delivery in deliveries]
-        reasons = suppressed_among(tenant.id, {one.key for email in emails for one in email.recipients})
-        own, platform, completer = Routes(tenant.id), Routes(PLATFORM_ID), Completer(emails, sending=True)
-        return [
-            parcel_for(delivery, email, platform if email.shared else own, reasons, completer)
-            for delivery, email in zip(deliveries, emails, strict=True)
+    def completer(self, emails: Sequence[Email]) -> Callable[[Email], Email]:
+        return Completer(emails, sending=True).complete
+
+    def simulate_provider(self, parcel: Parcel[Email]) -> AttemptResult:
+        roles = {address: role_of(address) for address in parcel.message.owed}
+        if "fail" in roles.values():
+            return AttemptResult(Rejected("message_refused", "A simulation of a provider that refuses the message"))
+        if "outage" in roles.values() or ("retry" in roles.values() and not parcel.delivery.tried_before):
+            return AttemptResult(TryLater("unavailable", "A simulation of a provider that is down"))
+        events = [
+            Event(kind, address, key=f"{kind}/{address}", detail=detail)
+            for address, role in roles.items()
+            for kind, detail in TEST_EVENTS.get(role, [("delivered", "")])
         ]
-
-    def send(self, parcel: Parcel) -> AttemptResult:
-        return unless_suppressed(parcel, send_through)
-
-    def simulate(self, parcel: Parcel) -> AttemptResult:
-        return unless_suppressed(
-            parcel, lambda parcel: simulate(parcel.email, tried_before=parcel.delivery.tried_before)
-        )
-
-    def record(self, tenant: Tenant, sent: Sequence[tuple[Parcel, AttemptResult]]) -> None:
-        calls: dict[Provider, list[tuple[Call, str]]] = defaultdict(list)
-        for parcel, report in sent:
-            domain = parcel.email.sender.domain
-            for provider in parcel.providers:
-                calls[provider] += [(call, domain) for call in report.calls if call.provider == provider.type]
-            for provider in parcel.unverified:
-                refusal = SenderFault(SENDER_REFUSED, f"{domain} is not verified there, so failover cannot use it")
-                calls[provider] += [] if domain in provider.problems else [(Call(refusal), domain)]
-        for provider in sorted(calls, key=lambda provider: provider.id):
-            if calls[provider]:
-                update_health(provider, calls[provider])
-        bounces = [
-            (parcel.delivery.job_id, event.recipient, Suppression.Reason.HARD_BOUNCE)
-            for parcel, report in sent
-            for event in report.events
-            if event.type == "bounced"
-        ]
-        if bounces:
-            suppress_reported(tenant.id, bounces)
+        return AttemptResult(Accepted(), events=tuple(events))
 
     def describe(self, body: bytes, private: bytes) -> Fields:
         email = whole_email(body)
@@ -146,41 +95,39 @@ class EmailChannel:
             "fallback": fallback,
             "template": email.draft and email.draft.template,
             "variables": email.draft and RawJson(email.draft.variables),
-            "marketing": email.marketing is not None,
+            "marketing": email.is_marketing,
         }
 
-    def destination_named(self, text: str) -> str | None:
-        return destination_named(text)
+    def summarize(self, body: bytes, private: bytes) -> Summary:
+        email = Email.from_bytes(body)
+        return Summary(email.subject, ", ".join(email.addresses))
+
+    def preview(self, body: bytes) -> str:
+        return with_inline_images(whole_email(body))
+
+    def normalize_address(self, text: str) -> str:
+        return parse_mailbox(text.strip()).key
+
+    def spellings(self, address: str) -> Spellings:
+        """Match it in URLs and JSON too, and with its domain in either alphabet."""
+        local_part = address.rpartition("@")[0]
+        checked = email_validator.validate_email(address, check_deliverability=False)
+        local = re.escape(local_part).replace(r"\+", r"(?:\+|%2b)")
+        domains = "|".join(map(re.escape, {checked.domain, checked.ascii_domain}))
+        pattern = rf"{ADDRESS_START}{local}(?:@|%40|\\u0040)(?:{domains}){ADDRESS_END}"
+        return Spellings(pattern, fragment=local_part.partition("+")[0])
+
+    def trial_message(self, sender: str, to: str, text: str) -> Email:
+        return Email(parse_mailbox(sender.strip()), (parse_mailbox(to.strip()),), "NotifyKit provider check", text=text)
+
+    def changing_providers(self, tenant_id: UUID) -> AbstractContextManager[None]:
+        return changing_domains(tenant_id)
+
+    def provider_saved(self, provider: Provider) -> None:
+        check_now(provider.registrations.all())
 
 
-def parcel_for(
-    delivery: Delivery, email: Email, routes: Routes, reasons: Mapping[str, str], completer: Completer
-) -> Parcel:
-    email, skipped = without_suppressed(replace(email, only_to=delivery.owed), reasons)
-    if delivery.test or not email.envelope:
-        return Parcel(delivery, email, skipped, completer.complete)
-    allowed, domain = routes.for_email(email.pinned, marketing=bool(email.marketing)), email.sender.domain
-    usable = [provider for provider in allowed if routes.takes(provider, domain)]
-    unusable = {provider: routes.awaited(provider, domain) for provider in allowed if provider not in usable}
-    return Parcel(
-        delivery,
-        email,
-        skipped,
-        completer.complete,
-        providers=healthy_first(usable),
-        unverified=[provider for provider, wait in unusable.items() if wait is None],
-        waits=[wait for wait in unusable.values() if wait],
-        restricted=len(usable) < len(routes.named(email.pinned)),
-    )
-
-
-def unless_suppressed(parcel: Parcel, send: Callable[[Parcel], AttemptResult]) -> AttemptResult:
-    if parcel.email.envelope:
-        report = send(replace(parcel, email=parcel.complete(parcel.email)))
-    elif parcel.skipped:
-        report = AttemptResult(Rejected("suppressed", "Every recipient is on the suppression list"))
-    else:
-        report = AttemptResult(Rejected("recipient_refused", "No recipient is left who has not refused it"))
-    events = tuple(Event("failed", key, f"suppressed/{key}", why) for key, why in parcel.skipped.items())
-    suppressed = tuple(RecipientOutcome(key, RecipientStatus.SUPPRESSED, why) for key, why in parcel.skipped.items())
-    return replace(report, events=events + report.events, recipients=suppressed + report.recipients)
+def role_of(address: str) -> str:
+    """Return the name of the test mailbox that an address is, whatever its +tag, or an empty string."""
+    local_part, _, domain = address.rpartition("@")
+    return local_part.partition("+")[0] if domain == TEST_DOMAIN else ""

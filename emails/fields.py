@@ -14,7 +14,6 @@ from emails.message import Attachment, parse_mailbox
 from notifykit.core.api.fields import BoundedListField, Fields, Schema, SingleLineField, TextField
 
 MAX_RECIPIENTS = 50
-MAX_SUBJECT = 998
 MAX_ATTACHMENTS = 100
 MAX_HEADERS = 50
 MAX_HEADER_WORD = 900  # With the header's name, it fits the 998 characters of an SMTP line.
@@ -35,8 +34,6 @@ CONTENT_ID = re.compile(r"[!-;=?-~]+")
 class MailboxField(SingleLineField):
     def to_internal_value(self, data: object) -> Any:
         text = super().to_internal_value(data)
-        if len(text) > 700:
-            raise ValidationError("is too long for an email address")
         try:
             return parse_mailbox(text)
         except ValueError as error:

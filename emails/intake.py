@@ -5,26 +5,24 @@ from typing import Any
 
 from rest_framework.exceptions import ValidationError
 
-from content.fields import TemplateName, Variables
+from content.fields import MAX_SUBJECT, TemplateName, Variables
+from emails.domains.routing import EmailRoutes
 from emails.fields import (
     MAX_ATTACHMENTS,
     MAX_RECIPIENTS,
-    MAX_SUBJECT,
     AttachmentFields,
     Headers,
     Mailboxes,
     MailboxField,
 )
-from emails.message import Email, Mailbox
+from emails.message import CHANNEL, Email, Mailbox
 from emails.platform import missing_for_platform_mail
 from emails.rendering import Drafter
 from emails.senders import usual_sender
 from jobs.channels import Caller, Message
-from jobs.options import Options
 from notifykit.core.api.fields import (
     BoundedListField,
     Fields,
-    KeywordField,
     SingleLineField,
     StrictBooleanField,
     TextField,
@@ -32,21 +30,19 @@ from notifykit.core.api.fields import (
 from notifykit.core.budget import Budget
 from notifykit.core.errors import Forbidden, Invalid, TooLarge
 from providers.base import SENDER_REFUSED
-from providers.models import Provider
-from providers.routing import PLATFORM_PROVIDERS, Routes, destination_of
+from providers.routing import ProviderOptions
 from tenants.lifecycle import PLATFORM_ID
 from tenants.models import Tenant
 
 MAX_EMAIL_BYTES = 10 * 2**20
 TEST_SENDER = Mailbox("", "noreply@notifykit.example")
-NO_PROVIDER = "No email provider is set up. Add one with POST /api/v1/providers"
-NO_MARKETING_PROVIDER = "is turned off at every provider. Turn it on with PATCH /api/v1/providers/:type"
+NO_MARKETING_PROVIDER = "is turned off at every provider. Turn it on with PATCH /api/v1/providers/:name"
 SMALLER_BATCHES = (
     "Send at most {fitting:,} of these emails in a batch, or make the template smaller or its loops shorter"
 )
 
 
-class EmailFields(Options):
+class EmailFields(ProviderOptions):
     to = Mailboxes(allow_empty=False)
     cc = Mailboxes(required=False)
     bcc = Mailboxes(required=False)
@@ -62,8 +58,6 @@ class EmailFields(Options):
     )
     headers = Headers(required=False)
     attachments = BoundedListField(AttachmentFields(), most=MAX_ATTACHMENTS, required=False)
-    provider = KeywordField(Provider.Type.values, required=False)
-    fallback = KeywordField(Provider.Type.values, required=False)
 
     def get_fields(self) -> dict[str, Any]:
         return {**super().get_fields(), "from": MailboxField(required=False)}
@@ -85,26 +79,26 @@ class EmailFields(Options):
 
 
 class Intake:
-    """Serves one request, and looks up the tenant's set-up at most once for it."""
+    """Makes the messages of one request, and looks up the tenant's set-up at most once for them."""
 
-    def __init__(self, sender: Caller, budget: Budget | None = None) -> None:
-        self.tenant, self.test = sender.tenant, sender.test
+    def __init__(self, caller: Caller, budget: Budget | None = None) -> None:
+        self.caller, self.tenant = caller, caller.tenant
         self.shared = not self.tenant.limits.own_providers
-        self.routes = Routes(self.tenant.id)
+        self.routes = EmailRoutes(self.tenant.id, CHANNEL)
         self.budget = budget or Budget(item="email", field="template", advice=SMALLER_BATCHES)
-        self.drafter = Drafter(sender, self.budget)
+        self.drafter = Drafter(caller, self.budget)
 
     def message(self, fields: Fields) -> Message:
         if "template" in fields:
             self.budget.check()  # Before any other work on this email.
-        pinned = self.pinned(fields)
+        pinned = self.routes.choose(self.caller, fields, shared=self.shared)
         seen: set[str] = set()
         email = Email(
             sender=self.sender_for(fields, pinned),
-            to=unseen(fields["to"], seen),
-            cc=unseen(fields.get("cc", []), seen),
-            bcc=unseen(fields.get("bcc", []), seen),
-            reply_to=unseen(fields.get("replyTo", []), set()),
+            to=without_repeats(fields["to"], seen),
+            cc=without_repeats(fields.get("cc", []), seen),
+            bcc=without_repeats(fields.get("bcc", []), seen),
+            reply_to=without_repeats(fields.get("replyTo", []), set()),
             subject=fields.get("subject", ""),
             html=fields.get("body") or fields.get("html", ""),
             text=fields.get("text", ""),
@@ -120,44 +114,23 @@ class Intake:
         if size > MAX_EMAIL_BYTES:
             field = "attachments" if email.attachments else "body" if email.html else "text"
             raise TooLarge(f"the email is larger than {MAX_EMAIL_BYTES // 2**20} MB", field=field)
-        destination = PLATFORM_PROVIDERS if self.shared else destination_of(pinned)
-        recipients = tuple(to.key for to in email.recipients)
-        return Message(
-            destination,
-            email.to_bytes(),
-            recipients=recipients,
-            path=email.path,
-            rendered_size=size,
-            job_id=email.job_id,
-        )
-
-    def pinned(self, fields: Fields) -> tuple[str, ...]:
-        pinned = tuple(fields[name] for name in ("provider", "fallback") if name in fields)
-        if pinned and self.shared:
-            field = "provider" if "provider" in fields else "fallback"
-            raise Forbidden(f"cannot be chosen on the {self.tenant.plan} plan", field=field, code="not_in_plan")
-        if pinned and "provider" not in fields:
-            raise Invalid("needs provider too", field="fallback")
-        if len(set(pinned)) < len(pinned):
-            raise Invalid("must differ from provider", field="fallback")
-        return pinned
+        return email.for_job(size)
 
     def sender_for(self, fields: Fields, pinned: tuple[str, ...]) -> Mailbox:
-        if self.test:
+        if self.caller.test:
             return fields.get("from") or self.usual_sender or TEST_SENDER
         if self.shared:
             return self.platform_sender(fields.get("from"))
-        self.check_providers(fields)
         sender = fields.get("from") or self.usual_sender
         if sender is None:
             raise Invalid(
                 "is required until you verify a domain, or set a sender with PUT /api/v1/sender", field="from"
             )
         sender = self.without_em(sender)
-        if not (providers := self.routes.for_email(pinned, marketing=fields.get("marketing", False))):
+        if not (providers := self.routes.allowed(pinned, marketing=fields.get("marketing", False))):
             raise Invalid(NO_MARKETING_PROVIDER, field="marketing", code="no_provider")
         if not any(self.routes.admits(provider, sender.domain) for provider in providers):
-            where = " or ".join(provider.type for provider in providers)
+            where = " or ".join(provider.name for provider in providers)
             raise Forbidden(
                 f"{sender.domain} is not verified at {where}. Publish its records, then verify it with "
                 f"POST /api/v1/domains/{sender.domain}/verify",
@@ -178,16 +151,8 @@ class Intake:
             raise Forbidden(message, field="from", code="not_in_plan")
         return self.usual_sender
 
-    def check_providers(self, fields: Fields) -> None:
-        if not self.routes.providers:
-            raise Invalid(f"{NO_PROVIDER}, or use a test key to send to the inbox.", code="no_provider")
-        for name in ("provider", "fallback"):
-            if name in fields and not self.routes.named([fields[name]]):
-                message = f"{fields[name]} is not set up. Add it with POST /api/v1/providers"
-                raise Invalid(message, field=name, code="no_provider")
-
     def without_em(self, sender: Mailbox) -> Mailbox:
-        """Clients of the Node.js NotifyKit send from em.<domain>."""
+        """Drop the `em.` before a verified domain, which clients of the Node.js NotifyKit send from."""
         parent = sender.domain.removeprefix("em.")
         if parent != sender.domain and parent in self.domains and sender.domain not in self.domains:
             return sender._replace(address=sender.address.removesuffix(sender.domain) + parent)
@@ -206,8 +171,8 @@ class Intake:
         return missing_for_platform_mail() is None
 
 
-def unseen(given: Mailbox | list[Mailbox], seen: set[str]) -> tuple[Mailbox, ...]:
-    """The mailboxes that are not in `seen`, which gains them."""
+def without_repeats(given: Mailbox | list[Mailbox], seen: set[str]) -> tuple[Mailbox, ...]:
+    """Return the mailboxes that are not in `seen`, and add them to it."""
     fresh = []
     for mailbox in [given] if isinstance(given, Mailbox) else given:
         if mailbox.key not in seen:

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from email.utils import quote
 from functools import lru_cache
 from io import BytesIO
@@ -12,12 +12,15 @@ from uuid import UUID
 
 import email_validator
 
-from emails.plaintext import text_of
+from content.plaintext import text_of
+from jobs.channels import Message
 from notifykit.core.api.envelope import string_pieces
 from notifykit.core.api.parsing import PIECE_BYTES
+from providers.base import OutgoingMessage
+from providers.routing import for_engine
 
-# Addresses as people write them: `a@b.example`, `Name <a@b.example>`, with or without quotes around the name.
-
+CHANNEL = "email"
+MAX_ADDRESS = 700
 MAX_NAME = 200
 
 NAMED = re.compile(r"(.*)<([^<>]*)>")
@@ -25,6 +28,7 @@ QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 PLAIN_LOCAL = re.compile(r"[\w+-]+(\.[\w+-]+)*", re.ASCII)
 SPECIAL = re.compile(r'[][\\()<>@,:;".]')
 SEVERAL = "must be one address; give several as a list, and put a name that has @, < or > in double quotes"
+ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 # The library's way to allow .test, .local and the like, which staging and in-house mail servers use.
 email_validator.SPECIAL_USE_DOMAIN_NAMES.clear()
@@ -53,7 +57,12 @@ class Mailbox(NamedTuple):
 
 
 def parse_mailbox(text: str) -> Mailbox:
-    """Raises a `ValueError` whose text completes a sentence that starts with the field's name."""
+    """Read `a@b.example` or `Name <a@b.example>`, with or without quotes around the name.
+
+    Raise a `ValueError` whose text completes a sentence that starts with the field's name.
+    """
+    if len(text) > MAX_ADDRESS:
+        raise ValueError("is too long for an email address")
     named = NAMED.fullmatch(text)
     name, address = (named[1].strip(), named[2].strip()) if named else ("", text)
     if quoted := QUOTED.fullmatch(name):
@@ -76,9 +85,6 @@ def checked_domain_of(address: str) -> str:
         return email_validator.validate_email(address, allow_smtputf8=False, check_deliverability=False).ascii_domain
     except email_validator.EmailNotValidError as error:
         raise ValueError(f"not an email address. {error}") from None
-
-
-ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
 class Attachment(NamedTuple):
@@ -113,12 +119,8 @@ class Marketing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Email:
-    """No address is repeated across `to`, `cc` and `bcc`. `as_strings` names the fields not given as lists.
-
-    A `shared` one goes through the platform's providers, as its tenant's plan said when it was accepted. `only_to`
-    is never stored: it narrows one send to the recipients who are still owed the email.
-    """
+class Email(OutgoingMessage):
+    """No address is repeated across `to`, `cc` and `bcc`. `as_strings` names the fields not given as lists."""
 
     sender: Mailbox
     to: tuple[Mailbox, ...]
@@ -130,12 +132,9 @@ class Email:
     reply_to: tuple[Mailbox, ...] = ()
     headers: tuple[tuple[str, str], ...] = ()
     attachments: tuple[Attachment, ...] = ()
-    pinned: tuple[str, ...] = ()
-    shared: bool = False
     as_strings: tuple[str, ...] = ()
     draft: Draft | None = None
     marketing: Marketing | None = None
-    only_to: frozenset[str] | None = None
 
     @property
     def recipients(self) -> tuple[Mailbox, ...]:
@@ -144,28 +143,53 @@ class Email:
     @property
     def envelope(self) -> tuple[Mailbox, ...]:
         """The recipients of this send."""
-        return tuple(one for one in self.recipients if self.only_to is None or one.key in self.only_to)
+        return tuple(mailbox for mailbox in self.recipients if self.only_to is None or mailbox.key in self.only_to)
 
     @property
-    def path(self) -> str:
-        """What decides which providers take it, so that mail which fewer of them take waits apart from the rest."""
-        return f"{'marketing' if self.marketing else 'transactional'}/{self.sender.key}"
+    def addresses(self) -> tuple[str, ...]:
+        return tuple(mailbox.key for mailbox in self.recipients)
 
     @property
-    def job_id(self) -> UUID | None:
-        """The id that its job must have, for its unsubscribe link to find it."""
-        return UUID(self.marketing.job_id) if self.marketing else None
+    def origin(self) -> str:
+        return self.sender.domain
+
+    @property
+    def is_marketing(self) -> bool:
+        return self.marketing is not None
 
     @property
     def size(self) -> int:
         return len(self.html.encode()) + len(self.text.encode()) + sum(file.size for file in self.attachments)
 
     def plain_text(self) -> str:
-        """Made from the HTML only when it is wanted, which keeps that work out of intake."""
+        """Return the text part. It is made from the HTML only when it is wanted, to keep that work out of intake."""
         return self.text or text_of(self.html)
 
+    def without(self, addresses: Collection[str]) -> Self:
+        def allowed(mailboxes: tuple[Mailbox, ...]) -> tuple[Mailbox, ...]:
+            return tuple(mailbox for mailbox in mailboxes if mailbox.key not in addresses)
+
+        to, cc, bcc = allowed(self.to), allowed(self.cc), allowed(self.bcc)
+        # Providers insist on a `to`. Blind copies must not learn of each other, so several are addressed to the sender.
+        if not to and cc:
+            to, cc = cc, ()
+        elif not to and len(bcc) == 1:
+            to, bcc = bcc, ()
+        elif not to and bcc:
+            to, bcc = (self.sender,), tuple(mailbox for mailbox in bcc if mailbox.key != self.sender.key)
+        return replace(self, to=to, cc=cc, bcc=bcc)
+
+    def for_job(self, rendered_size: int) -> Message:
+        return replace(
+            for_engine(self),
+            # What decides which providers take it, so that mail which fewer of them take waits apart from the rest.
+            path=f"{'marketing' if self.marketing else 'transactional'}/{self.sender.key}",
+            rendered_size=rendered_size,
+            job_id=UUID(self.marketing.job_id) if self.marketing else None,  # Its unsubscribe link names its job.
+        )
+
     def to_bytes(self) -> bytes:
-        """Write it in pieces, because one emoji would make the whole text take four bytes a character."""
+        # In pieces, because one emoji would make the whole text take four bytes a character.
         stored = BytesIO()
         for name, value in vars(self).items():
             if value:

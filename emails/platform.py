@@ -6,12 +6,13 @@ from dataclasses import replace
 from django.core.mail import EmailMessage
 from django.core.mail.backends.base import BaseEmailBackend
 
+from emails.domains.routing import EmailRoutes
+from emails.message import CHANNEL
 from emails.senders import usual_sender
 from jobs.channels import Caller
 from jobs.intake import enqueue, validate
 from jobs.models import RetryRule
 from notifykit.core.api.fields import Fields
-from providers.routing import Routes
 from tenants.lifecycle import PLATFORM_ID, platform
 from tenants.models import Tenant
 
@@ -20,8 +21,8 @@ EXPIRES_AT = "X-NotifyKit-Expires-At"  # A header for mail that is of no use aft
 
 
 def missing_for_platform_mail() -> str | None:
-    """What the operator has yet to set up. Until then, the mail goes to the platform's inbox."""
-    routes = Routes(PLATFORM_ID)
+    """Return what the operator has yet to set up. Until then, the mail goes to the platform's inbox."""
+    routes = EmailRoutes(PLATFORM_ID, CHANNEL)
     if not routes.providers:
         return "a provider"
     if not (sender := usual_sender(Tenant(id=PLATFORM_ID))):
@@ -35,9 +36,9 @@ class EmailBackend(BaseEmailBackend):
     def send_messages(self, email_messages: Sequence[EmailMessage]) -> int:
         if not email_messages:
             return 0
-        sender = Caller(platform(), test=missing_for_platform_mail() is not None)
-        notifications = [validate(sender, "email", fields_of(message)) for message in email_messages]
-        return len(enqueue(sender, [replace(one, retry_rule=RetryRule.OWN_FAULTS) for one in notifications]))
+        caller = Caller(platform(), test=missing_for_platform_mail() is not None)
+        requests = [validate(caller, CHANNEL, fields_of(message)) for message in email_messages]
+        return len(enqueue(caller, [replace(request, retry_rule=RetryRule.OWN_FAULTS) for request in requests]))
 
 
 def fields_of(message: EmailMessage) -> Fields:

@@ -1,77 +1,36 @@
 """A stored email lacks its template's bodies and its unsubscribe link. They are added, alike each time, on use."""
 
-import json
 import re
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime
-from typing import NamedTuple, Protocol
+from urllib.parse import quote, unquote
 from uuid import UUID
 from weakref import WeakValueDictionary
 
 from django.conf import settings
-from django.db import transaction
 from django.utils import timezone
 
+from content.library import current_templates
+from content.models import Template
+from content.rendering import render, variables_as_text
 from emails.message import Draft, Email, Marketing
-from emails.plaintext import text_of
 from jobs.channels import Caller
-from notifykit.core.api.fields import UNSTORABLE, Fields
-from notifykit.core.api.parsing import STRING, RawJson
+from notifykit.core.api.fields import Fields
 from notifykit.core.budget import Budget
 from notifykit.core.errors import Forbidden, Invalid
 from notifykit.core.ids import new_id
 from recipients.suppressions.lists import ensure_hash_key
 from recipients.unsubscribe import Link, link_key_of, make_token
-from tenants.models import Tenant
 
-
-class Rendered(NamedTuple):
-    subject: str
-    html: str
-    text: str
-
-    def plain_text(self) -> str:
-        return self.text or text_of(self.html)
-
-
-class Version(NamedTuple):
-    """`render` takes the variables, the time and the unsubscribe link. It uses no database, and may raise `Invalid`."""
-
-    id: str
-    tenant_id: UUID
-    render: Callable[[str, datetime, str], Rendered]
-
-
-class Library(Protocol):
-    """The app that keeps templates registers one."""
-
-    def current(self, tenant: Tenant, name: str) -> Version | None: ...
-
-    def versions(self, ids: Collection[str]) -> Sequence[Version]: ...
-
-
-library: Library
-
-
-def register_library(templates: Library) -> None:
-    global library
-    library = templates
-
+UNSUBSCRIBE_HEADERS = ("list-unsubscribe", "list-unsubscribe-post")
+CID = re.compile(r"""\bcid:([^\s"'()<>]+)""", re.IGNORECASE)
+MAX_INLINED = 20_000_000  # An email can name one large image thousands of times.
 
 rendering_locks: WeakValueDictionary[UUID, threading.Lock] = WeakValueDictionary()
 rendering_locks_guard = threading.Lock()
-
-
-def rendering_lock(tenant_id: UUID) -> threading.Lock:
-    """Return the lock that lets a tenant render in one sending thread at a time.
-
-    Python runs one thread at a time, so more would be no faster, and each would take a share from other tenants.
-    """
-    with rendering_locks_guard:
-        return rendering_locks.setdefault(tenant_id, threading.Lock())
 
 
 class Completer:
@@ -83,7 +42,8 @@ class Completer:
     def __init__(self, emails: Sequence[Email] = (), *, sending: bool = False) -> None:
         self.sending = sending
         ids = {email.draft.version for email in emails if email.draft}
-        self.versions = {version.id: version for version in library.versions(ids)} if ids else {}
+        # Even an empty query is slow for the ORM to build.
+        self.versions = {str(version.id): version for version in Template.objects.filter(id__in=ids)} if ids else {}
         self.keys: dict[str, bytes] = {}
         for tenant_id in {email.marketing.tenant_id for email in emails if email.marketing}:
             self.load_key(tenant_id)
@@ -100,7 +60,7 @@ class Completer:
         if draft := email.draft:
             version = self.versions[draft.version]
             with rendering_lock(version.tenant_id) if self.sending else nullcontext():
-                mail = version.render(draft.variables, datetime.fromisoformat(draft.now), url)
+                mail = render(version, draft.variables, datetime.fromisoformat(draft.now), url)
             email = replace(email, subject=mail.subject, html=mail.html, text=mail.text)
         return email
 
@@ -112,41 +72,18 @@ class Completer:
         return f"{marketing.site}/u/{token}"
 
 
-def whole_email(body: bytes) -> Email:
-    """For showing, not for sending."""
-    email = Email.from_bytes(body)
-    return Completer([email]).complete(email)
-
-
-def variables_as_text(variables: object) -> str:
-    """JSON with its numbers as written, and its strings in one spelling, in which an erasure can find an address."""
-
-    def respelled(string: re.Match[str]) -> str:
-        if found := UNSTORABLE.search(text := json.loads(string[0])):
-            raise Invalid(f"must not contain the character U+{ord(found[0]):04X}", field="variables")
-        return json.dumps(text, ensure_ascii=False)
-
-    text = variables.text if isinstance(variables, RawJson) else json.dumps(variables or {}, ensure_ascii=False)
-    return re.sub(STRING, respelled, text) if "\\u" in text or "\\/" in text else text
-
-
-# Intake's work for an email that uses a template or is marketing mail.
-
-UNSUBSCRIBE_HEADERS = ("list-unsubscribe", "list-unsubscribe-post")
-
-
 class Drafter:
-    """Serves one request, all of which gets the same version of a template."""
+    """Adds to the emails of one request what will complete them. All of them get the same version of a template."""
 
-    def __init__(self, sender: Caller, budget: Budget) -> None:
-        self.tenant, self.test = sender.tenant, sender.test
+    def __init__(self, caller: Caller, budget: Budget) -> None:
+        self.tenant, self.test = caller.tenant, caller.test
         self.budget = budget
         self.now = timezone.now().replace(microsecond=0)
         self.completer = Completer()
-        self.named: dict[str, Version | None] = {}
+        self.templates: dict[str, Template | None] = {}
 
     def drafted(self, email: Email, fields: Fields) -> tuple[Email, int]:
-        """The email to store, and its size once it is whole."""
+        """Return the email to store, and its size once it is complete."""
         if fields.get("marketing"):
             email = replace(email, marketing=self.marketing(email))
         if "template" not in fields:
@@ -157,13 +94,14 @@ class Drafter:
         return replace(email, subject=whole.subject), whole.size
 
     def draft(self, fields: Fields) -> Draft:
-        if (name := fields["template"]) not in self.named:
-            self.named[name] = library.current(self.tenant, name)
-        if (version := self.named[name]) is None:
+        name = fields["template"]
+        if name not in self.templates:
+            self.templates[name] = current_templates(self.tenant).filter(name=name).first()
+        if (version := self.templates[name]) is None:
             raise Invalid(f"there is no template called {name}", field="template", code="no_template")
-        self.completer.versions[version.id] = version
+        self.completer.versions[str(version.id)] = version
         now = max(self.now, fields.get("sendAt") or self.now)
-        return Draft(name, version.id, variables_as_text(fields.get("variables")), now.isoformat())
+        return Draft(name, str(version.id), variables_as_text(fields.get("variables")), now.isoformat())
 
     def marketing(self, email: Email) -> Marketing:
         if len(email.recipients) > 1:
@@ -178,7 +116,37 @@ class Drafter:
         if not self.completer.keys:
             self.completer.load_key(tenant_id)
         if not self.completer.keys:
-            with transaction.atomic():
-                ensure_hash_key(self.tenant.id)
+            ensure_hash_key(self.tenant.id)
             self.completer.load_key(tenant_id)
         return Marketing(settings.PUBLIC_URL, tenant_id, str(new_id()), self.test)
+
+
+def rendering_lock(tenant_id: UUID) -> threading.Lock:
+    """Return the lock that lets a tenant render in one sending thread at a time.
+
+    Python runs one thread at a time, so more would be no faster, and each would take a share from other tenants.
+    """
+    with rendering_locks_guard:
+        return rendering_locks.setdefault(tenant_id, threading.Lock())
+
+
+def whole_email(body: bytes) -> Email:
+    """Return a stored email complete, for showing. It is not fit for sending."""
+    email = Email.from_bytes(body)
+    return Completer([email]).complete(email)
+
+
+def with_inline_images(email: Email) -> str:
+    """Return the HTML with its `cid:` images in data URLs."""
+    images, room = {file.content_id: file for file in email.attachments}, MAX_INLINED
+
+    def inline(reference: re.Match[str]) -> str:
+        nonlocal room
+        image = images.get(reference[1]) or images.get(unquote(reference[1]))
+        if image is None or len(image.content) > room:
+            return reference[0]
+        url = f"data:{quote(image.content_type, safe='/+')};base64,{image.content}"
+        room -= len(url)
+        return url
+
+    return CID.sub(inline, email.html)

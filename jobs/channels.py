@@ -1,18 +1,22 @@
-"""What the engine needs from a way of delivering. An app implements `Channel` and registers it when it is ready."""
+"""What the engine needs from a way of delivering. An app subclasses `Channel`, and registers it when it is ready."""
 
+import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
 
 from jobs.options import Options
-from jobs.outcomes import AttemptResult
+from jobs.outcomes import Accepted, AttemptResult
 from notifykit.core.api.fields import Fields
 from tenants.models import Tenant
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
+    """Who is sending: a tenant, with a live key or a test key."""
+
     tenant: Tenant
     test: bool = False
 
@@ -60,37 +64,86 @@ class Delivery:
 Parcel = TypeVar("Parcel")
 
 
-class Channel(Protocol[Parcel]):
-    @property
-    def name(self) -> str: ...
+class Summary(NamedTuple):
+    """A message in one line of a list."""
 
-    @property
-    def schema(self) -> type[Options]:
-        """The fields of a sending request: the engine's options, and the channel's own."""
+    title: str
+    to: str
 
-    def validator(self, sender: Caller) -> Callable[[Fields], Message]:
-        """Gives a function that makes a message from the schema's fields, or raises a `Refusal`.
+
+class Spellings(NamedTuple):
+    """How an address may be written inside other text. Every match of `pattern` holds `fragment`, in some case."""
+
+    pattern: str
+    fragment: str
+
+
+class Channel(ABC, Generic[Parcel]):
+    """One way of delivering. `schema` has the fields of a sending request: the engine's options, and its own."""
+
+    name: str
+    schema: type[Options]
+    event_types: tuple[str, ...] = ()  # The events of its jobs that endpoints can ask for, as "<name>.<type>".
+    detail_template = "jobs/detail.html"  # Shows the `payload` that `describe` returns, on a job's page.
+
+    @abstractmethod
+    def validator(self, caller: Caller) -> Callable[[Fields], Message]:
+        """Return a function that makes a message from the schema's fields, or raises a `Refusal`.
 
         One serves a whole batch, so it can look up the tenant's set-up just once.
         """
 
+    @abstractmethod
     def prepare(self, tenant: Tenant, deliveries: Sequence[Delivery]) -> Sequence[Parcel]:
-        """Read from the database all that sending these will need, and give a parcel for each, in order."""
+        """Read from the database all that sending these will need, and return a parcel for each, in order."""
 
+    @abstractmethod
     def send(self, parcel: Parcel) -> AttemptResult:
         """Make one attempt, within the deadline, without the database."""
 
+    @abstractmethod
+    def describe(self, body: bytes, private: bytes) -> Fields:
+        """Return a message as the API's `payload`. For the operator, `private` is empty."""
+
     def simulate(self, parcel: Parcel) -> AttemptResult:
         """Stand in for `send`, for a test key's job. Nothing may leave."""
+        return AttemptResult(Accepted())
 
     def record(self, tenant: Tenant, sent: Sequence[tuple[Parcel, AttemptResult]]) -> None:
         """Store what these attempts showed about the far side, in the transaction that records them."""
 
-    def describe(self, body: bytes, private: bytes) -> Fields:
-        """Show a message as the API's `payload`. For the operator, `private` is empty."""
+    def summarize(self, body: bytes, private: bytes) -> Summary:
+        return Summary(self.name, "")
 
-    def destination_named(self, text: str) -> str | None:
-        """The destination that a tenant means by this text, if it is one of this channel's."""
+    def preview(self, body: bytes) -> str | None:
+        """Return a message as an HTML page, if it is one."""
+        return None
+
+    def destination_named(self, text: str, tenant_id: UUID | None) -> str | None:
+        """Return the destination that a pause means by this text, if it is one of this channel's."""
+        return None
+
+    def normalize_address(self, text: str) -> str:
+        """Return the one spelling of an address that jobs, suppressions and erasure use.
+
+        Raise a `ValueError` whose text completes a sentence that starts with the field's name.
+        """
+        raise ValueError(f"is of no use, because the {self.name} channel has no addresses")
+
+    def address_in(self, text: str) -> str | None:
+        """Return the normalized address, or None if the text is not one."""
+        try:
+            return self.normalize_address(text)
+        except ValueError:
+            return None
+
+    def spellings(self, address: str) -> Spellings:
+        """Return how an erasure finds a normalized address in content, errors and keys."""
+        return Spellings(rf"(?<!\w){re.escape(address)}(?!\w)", address.lower())
+
+    def remove_recipient(self, body: bytes, address: str) -> bytes:
+        """Return a message's body without someone who has been erased, for the others who are still owed it."""
+        return body
 
 
 CHANNELS: dict[str, Channel[Any]] = {}

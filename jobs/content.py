@@ -62,8 +62,12 @@ def describe(job: Job, *, for_operator: bool = False) -> Fields | None:
 
 
 def describe_inbox_message(message: CapturedMessage) -> Fields:
-    private = open_part(message.tenant_id, message.job_id, "private", message.private)
-    return CHANNELS[message.channel].describe(bytes(message.body), private)
+    return CHANNELS[message.channel].describe(*captured_parts(message))
+
+
+def captured_parts(message: CapturedMessage) -> tuple[bytes, bytes]:
+    """Return the body and the private part of what a test key sent."""
+    return bytes(message.body), open_part(message.tenant_id, message.job_id, "private", message.private)
 
 
 def register_encrypted_columns() -> None:

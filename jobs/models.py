@@ -10,6 +10,7 @@ from notifykit.core.ids import new_id
 from tenants.models import Tenant
 
 DESTINATION_LENGTH = 300
+PROVIDER_NAME_LENGTH = 40
 # Between an ordering key and its scope. No key that a tenant gives can hold it.
 SCOPE_MARK = "\x1f"
 # Between a destination and a path, in the key of a path's own window. No destination holds it.
@@ -213,6 +214,7 @@ class DeliveryLog(models.Model):
     accepted = models.BooleanField()
     unknown = models.BooleanField(default=False, help_text="It may have been accepted, so a repeat is a duplicate.")
     provider = models.CharField(max_length=20, default="")
+    provider_name = models.CharField(max_length=PROVIDER_NAME_LENGTH, default="")
     message_id = models.CharField(max_length=200, default="")
     status_code = models.SmallIntegerField(null=True)
     excerpt = models.TextField(default="")

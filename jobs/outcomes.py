@@ -111,7 +111,8 @@ class Call:
     """One exchange with the far side, and one line of the job's log."""
 
     outcome: Outcome
-    provider: str = ""
+    provider: str = ""  # Its type.
+    provider_name: str = ""
     status_code: int | None = None
     excerpt: str = ""
     at: datetime = field(default_factory=timezone.now)

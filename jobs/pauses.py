@@ -14,7 +14,7 @@ from jobs.models import PastPause, Pause
 from jobs.options import Lane, Priority
 from jobs.tickets import wake_workers
 from notifykit.core.errors import Forbidden, Invalid, NotFound
-from tenants.lifecycle import cached_tenant
+from tenants.lifecycle import cached_tenant, lock_tenant_row
 from tenants.models import Tenant
 
 MAX_PAUSES = 1000
@@ -57,8 +57,8 @@ def find_pause(tenant: Tenant, pause_id: UUID) -> Pause:
 @transaction.atomic
 def pause(tenant: Tenant, *, channel: str = "", campaign: str = "", destination: str = "", reason: str = "") -> Pause:
     """Pausing the same thing again gives the same pause, so that one resume is always enough."""
-    what = {"channel": channel, "campaign": campaign, "destination": destination_named(destination, channel)}
-    Tenant.objects.select_for_update(no_key=True).get(id=tenant.id)
+    what = {"channel": channel, "campaign": campaign, "destination": destination_named(destination, channel, tenant)}
+    lock_tenant_row(tenant.id)
     own = Pause.objects.filter(tenant=tenant, by=Pause.By.TENANT)
     if existing := own.filter(**what).first():
         return existing
@@ -67,11 +67,11 @@ def pause(tenant: Tenant, *, channel: str = "", campaign: str = "", destination:
     return Pause.objects.create(tenant=tenant, by=Pause.By.TENANT, reason=reason, **what)
 
 
-def destination_named(text: str, channel: str = "") -> str:
+def destination_named(text: str, channel: str, tenant: Tenant | None) -> str:
     if not text:
         return ""
     for name in [channel] if channel else CHANNELS:
-        if destination := CHANNELS[name].destination_named(text):
+        if destination := CHANNELS[name].destination_named(text, tenant.id if tenant else None):
             return destination
     raise Invalid("is not a destination; give a URL, or the `destination` that a job shows", field="destination")
 

@@ -1,13 +1,45 @@
 """A job is redacted when a person in it is erased. Nothing that the far side says of it is kept from then on."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from uuid import UUID
 
-from jobs.models import CapturedMessage, DeliveryLog, Job, JobEvent, Recipient
+from django.db import transaction
+from django.db.models import Q
+
+from jobs import content
+from jobs.channels import CHANNELS, Message
+from jobs.engine import transitions
+from jobs.models import PENDING, CapturedMessage, Content, DeliveryLog, Job, JobEvent, Recipient
 from jobs.outcomes import Accepted, AttemptResult, Outcome
 
 REASON = "The details were erased with a person's data"
+
+
+@transaction.atomic
+def erase_recipient(job_ids: Collection[UUID], address: str) -> Counter[str]:
+    """Erase someone from these jobs, and return the counts that an erasure reports.
+
+    What others still wait for is kept for them, until it ends. A job in flight is left to its worker to end.
+    """
+    jobs = transitions.lock_and_reload(list(Job.objects.filter(id__in=job_ids)), Q())
+    recipients = Recipient.objects.filter(job__in=job_ids)
+    to_them = set(recipients.filter(key=address).values_list("job", flat=True))
+    to_them_alone = to_them - set(recipients.exclude(key=address).values_list("job", flat=True))
+    kept = {job.id for job in jobs if job.finished_at is None and job.id not in to_them_alone}
+    cancelled = [job for job in jobs if job.state in PENDING and job.id in to_them_alone]
+
+    transitions.end(cancelled=cancelled)
+    for job in jobs:
+        if job.id in kept and job.id in to_them:
+            stored = content.delivery_of(job, Content.objects.get(job=job))
+            body = CHANNELS[job.channel].remove_recipient(stored.body, address)
+            content.seal(job, Message(job.destination, body, stored.private, stored.secret)).save()
+    content.erase([job.id for job in jobs if job.id not in kept])
+    redact(job_ids, address)
+    Job.objects.filter(id__in=job_ids, finished_at__isnull=False).update(ordering_key=None)
+    return Counter(jobs=len(jobs), cancelled=len(cancelled), keptForOthers=len(kept))
 
 
 def redact(job_ids: Collection[UUID], recipient: str) -> None:

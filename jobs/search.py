@@ -2,7 +2,7 @@ from uuid import UUID
 
 from django.db.models import QuerySet, Value
 
-from jobs.channels import Caller
+from jobs.channels import CHANNELS, Caller
 from jobs.models import IN_A_CAMPAIGN, STATES_BY_STATUS, Job, Recipient, State
 from notifykit.core.api.fields import Fields
 from notifykit.core.errors import NotFound
@@ -32,7 +32,9 @@ def search_jobs(sender: Caller, filters: Fields) -> QuerySet[Job]:
     if "campaign" in filters:
         jobs = jobs.filter(IN_A_CAMPAIGN, campaign=filters["campaign"])
     if "recipient" in filters:
-        jobs = jobs.filter(id__in=Recipient.objects.filter(key=filters["recipient"].lower()).values("job_id"))
+        text = filters["recipient"]
+        keys = {channel.address_in(text) or text.lower() for channel in CHANNELS.values()}
+        jobs = jobs.filter(id__in=Recipient.objects.filter(key__in=keys).values("job_id"))
     if "since" in filters:
         jobs = jobs.filter(id__gte=first_id_at(filters["since"]))
     if "until" in filters:

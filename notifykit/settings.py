@@ -11,7 +11,7 @@ from notifykit import databases, environment, redis_urls
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[Job] run.
 
-env = environment.Environment()
+env = ENV = environment.Environment()  # Provider adapters read their own URLs with it.
 
 # What the operator sets
 
@@ -36,9 +36,6 @@ METRICS_TOKEN = env.read("NOTIFYKIT_METRICS_TOKEN", environment.bearer_token, ""
 LOG_FORMAT = env.read("NOTIFYKIT_LOG_FORMAT", environment.one_of("text", "json"), "text")
 LOG_LEVEL = env.read("NOTIFYKIT_LOG_LEVEL", environment.one_of("debug", "info", "warning", "error"), "info").upper()
 
-SENDGRID_URL = env.read("NOTIFYKIT_SENDGRID_URL", environment.http_url, "https://api.sendgrid.com").rstrip("/")
-RESEND_URL = env.read("NOTIFYKIT_RESEND_URL", environment.http_url, "https://api.resend.com").rstrip("/")
-POSTMARK_URL = env.read("NOTIFYKIT_POSTMARK_URL", environment.http_url, "https://api.postmarkapp.com").rstrip("/")
 
 PAYSTACK_URL = env.read("NOTIFYKIT_PAYSTACK_URL", environment.http_url, "https://api.paystack.co").rstrip("/")
 env.read_together("NOTIFYKIT_PAYSTACK_SECRET_KEY", "NOTIFYKIT_PAYSTACK_PLANS")

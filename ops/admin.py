@@ -6,9 +6,7 @@ from django.contrib.contenttypes.models import ContentType
 from django.utils.text import capfirst
 
 from notifykit.core.admin import ReadOnly
-from ops.console import (
-    tenants,  # noqa: F401
-)
+from ops.console import failed_jobs, tenants  # noqa: F401
 
 
 @admin.register(LogEntry)

@@ -1,104 +1,114 @@
-"""Adding, changing, ordering and removing a tenant's providers. No transaction is open while one is being checked."""
+"""Add, change, order and remove a tenant's providers. No transaction is open while one is being checked."""
 
+import re
 from collections.abc import Mapping, Sequence
 
-from django.db import IntegrityError, transaction
+from django.db import transaction
 from django.db.models import Max
 from django.utils import timezone
 
-from emails.domains.checks import changing_domains, check_now
 from jobs.destinations import lift_holds
 from notifykit.core.api.fields import Fields, validated
 from notifykit.core.errors import Conflict, Forbidden, Invalid, NotFound
 from providers.base import ADAPTERS
-from providers.credentials import for_use, seal, unseal
+from providers.channel import channel_named
 from providers.events.registering import UNREGISTERED, register_events
-from providers.health import FRESH
+from providers.health import HEALTHY
 from providers.models import Provider
+from providers.routing import ALL_PROVIDERS, PLATFORM_PROVIDERS
+from tenants.lifecycle import lock_tenant_row
 from tenants.models import Tenant
 
-CHECKED = ("credentials", "masked", "manages_domains", "registers_events", "changed_at")
+MAX_PROVIDERS = 20  # For each channel. One try may call them all.
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
+RESERVED_NAMES = ("add", "order", ALL_PROVIDERS, PLATFORM_PROVIDERS)  # They mean something else in a URL or a pause.
 
 
 def add_provider(
-    tenant: Tenant, provider_type: str, given: Mapping[str, object], *, marketing: bool = True
+    tenant: Tenant, provider_type: str, given: Mapping[str, object], *, name: str = "", marketing: bool = True
 ) -> Provider:
     check_plan(tenant)
-    if provider_type not in ADAPTERS:
-        raise Invalid(f"must be one of {', '.join(ADAPTERS)}", field="type")
-    credentials = validated(ADAPTERS[provider_type].schema, given)
-    taken = Conflict(f"{provider_type} is already set up. Change it with PATCH /api/v1/providers/{provider_type}")
-    if tenant.providers.filter(type=provider_type).exists():
-        raise taken
-    provider = Provider(tenant=tenant, type=provider_type, marketing=marketing)
-    check_and_set(provider, credentials)
-    provider.position = tenant.providers.aggregate(last=Max("position", default=0))["last"] + 1
-    try:
-        with changing_domains(tenant.id):
-            provider.save()
-    except IntegrityError:
-        raise taken from None
-    check_now(provider.registrations.all())
-    lift_holds(tenant.id, "email")
-    register_events(provider)
+    adapter = ADAPTERS[provider_type]
+    credentials = validated(adapter.schema, given)
+    name = checked_name(name or provider_type, provider_type)
+    provider = Provider(tenant=tenant, channel=adapter.channel, type=provider_type, name=name, marketing=marketing)
+    check_room_for(provider)  # Before the slow call, and again under the lock.
+    for column, value in checked(provider, credentials).items():
+        setattr(provider, column, value)
+    with channel_named(provider.channel).changing_providers(tenant.id):
+        lock_tenant_row(tenant.id)
+        check_room_for(provider)
+        provider.position = tenant.providers.aggregate(last=Max("position", default=0))["last"] + 1
+        provider.save()
+    put_to_use(provider)
     return provider
 
 
-def change_provider(tenant: Tenant, provider_type: str, changes: Mapping[str, object]) -> Provider:
+def change_provider(tenant: Tenant, name: str, changes: Mapping[str, object]) -> Provider:
     check_plan(tenant)
-    provider = find_provider(tenant, provider_type)
-    adapter, old = ADAPTERS[provider.type], unseal(provider)
-    given = {name: value for name, value in changes.items() if value is not None}
-    new = validated(adapter.schema, old | given)
-    adapter.check_change(old, new, given)
-    check_and_set(provider, new)
-    checked = {name: getattr(provider, name) for name in CHECKED}
-    with changing_domains(tenant.id):
-        if not tenant.providers.filter(id=provider.id).update(**checked, **FRESH, **UNREGISTERED):
+    provider = find_provider(tenant, name)
+    old = provider.unseal()
+    given = {field: value for field, value in changes.items() if value is not None}
+    new = validated(provider.adapter.schema, old | given)
+    provider.adapter.check_change(old, new, given)
+    columns = checked(provider, new) | HEALTHY | UNREGISTERED
+    with channel_named(provider.channel).changing_providers(tenant.id):
+        if not tenant.providers.filter(id=provider.id).update(**columns):
             raise NotFound("That provider was removed meanwhile")
-    check_now(provider.registrations.all())
-    lift_holds(tenant.id, "email")
-    register_events(provider)
-    return find_provider(tenant, provider_type)
+        provider.refresh_from_db()
+    put_to_use(provider)
+    return find_provider(tenant, name)
 
 
-def remove_provider(tenant: Tenant, provider_type: str) -> None:
-    with changing_domains(tenant.id):
-        find_provider(tenant, provider_type).delete()
-    lift_holds(tenant.id, "email")
+def remove_provider(tenant: Tenant, name: str) -> Provider:
+    provider = find_provider(tenant, name)
+    with channel_named(provider.channel).changing_providers(tenant.id):
+        provider.delete()
+    lift_holds(tenant.id, provider.channel)
+    return provider
 
 
-def set_marketing(tenant: Tenant, provider_type: str, *, allowed: bool) -> Provider:
-    """Let a provider take marketing mail, or keep that off it. The provider is not called, so it may be down."""
-    with transaction.atomic():
-        tenant.providers.filter(id=find_provider(tenant, provider_type).id).update(marketing=allowed)
-    lift_holds(tenant.id, "email")
-    return find_provider(tenant, provider_type)
+@transaction.atomic
+def set_marketing(tenant: Tenant, name: str, *, allowed: bool) -> Provider:
+    """Let a provider take marketing, or keep that off it. The provider is not called, so it may be down."""
+    provider = find_provider(tenant, name)
+    provider.marketing = allowed
+    tenant.providers.filter(id=provider.id).update(marketing=allowed)
+    # After the commit, because recording locks a window before a provider.
+    transaction.on_commit(lambda: lift_holds(tenant.id, provider.channel))
+    return provider
 
 
 @transaction.atomic
 def order_providers(tenant: Tenant, order: Sequence[str]) -> None:
-    present = list(tenant.providers.select_for_update().order_by("id").values_list("type", flat=True))
-    if sorted(order) != sorted(present):
-        raise Invalid(f"must name each of your providers once: {', '.join(present) or 'you have none'}", field="order")
-    for position, provider_type in enumerate(order, start=1):
-        tenant.providers.filter(type=provider_type).update(position=position)
+    """Set the order in which one channel's providers are tried. `order` names each of them once."""
+    providers = {each.name.lower(): each for each in tenant.providers.select_for_update().order_by("id")}
+    names = [name.lower() for name in order]
+    if first := next((providers[name] for name in names if name in providers), None):
+        providers = {name: each for name, each in providers.items() if each.channel == first.channel}
+    if sorted(names) != sorted(providers):
+        expected = ", ".join(provider.name for provider in providers.values()) or "you have none"
+        raise Invalid(f"must name each of your providers once: {expected}", field="order")
+    for position, name in enumerate(names, start=1):
+        tenant.providers.filter(id=providers[name].id).update(position=position)
 
 
 @transaction.atomic
-def move_provider(tenant: Tenant, provider_type: str, *, up: bool) -> None:
-    """By one place, if there is one."""
-    order = list(tenant.providers.values_list("type", flat=True))
-    place = order.index(find_provider(tenant, provider_type).type)
-    order.insert(max(place - 1, 0) if up else place + 1, order.pop(place))
+def move_provider(tenant: Tenant, name: str, *, up: bool) -> None:
+    """Move a provider one place up or down in its channel's order. At either end, it stays where it is."""
+    provider = find_provider(tenant, name)
+    order = list(tenant.providers.filter(channel=provider.channel).values_list("name", flat=True))
+    place = order.index(provider.name)
+    order.remove(provider.name)
+    order.insert(max(place - 1, 0) if up else place + 1, provider.name)
     order_providers(tenant, order)
 
 
-def find_provider(tenant: Tenant, provider_type: str) -> Provider:
+def find_provider(tenant: Tenant, name: str) -> Provider:
     for provider in tenant.providers.all():
-        if provider.type == provider_type.upper():
+        if provider.is_called(name):
             return provider
-    raise NotFound("No provider of that type is set up")
+    raise NotFound("No provider with that name is set up")
 
 
 def check_plan(tenant: Tenant) -> None:
@@ -106,9 +116,33 @@ def check_plan(tenant: Tenant) -> None:
         raise Forbidden(f"The {tenant.plan} plan cannot have providers of its own", code="not_in_plan")
 
 
-def check_and_set(provider: Provider, credentials: Fields) -> None:
-    adapter = ADAPTERS[provider.type]
-    abilities = adapter.check(for_use(provider, credentials))
-    provider.manages_domains, provider.registers_events = abilities.manages_domains, abilities.registers_events
-    provider.changed_at = timezone.now()
-    provider.credentials, provider.masked = seal(provider, credentials), adapter.mask(credentials)
+def checked_name(name: str, provider_type: str) -> str:
+    if not NAME.fullmatch(name):
+        raise Invalid("must be ASCII letters, digits, dashes or underscores, such as backup-relay", field="name")
+    if name.upper() == provider_type:
+        return provider_type
+    if name.upper() in ADAPTERS or name.lower() in RESERVED_NAMES:
+        raise Invalid("is a word that NotifyKit uses for something else; choose another", field="name")
+    return name
+
+
+def check_room_for(new: Provider) -> None:
+    providers = Provider.objects.filter(tenant=new.tenant_id)
+    if providers.filter(name__iexact=new.name).exists():
+        advice = f"Change it with PATCH /api/v1/providers/{new.name}, or give this one another name"
+        raise Conflict(f"{new.name} is already set up. {advice}")
+    if providers.filter(channel=new.channel).count() >= MAX_PROVIDERS:
+        message = f"A tenant has at most {MAX_PROVIDERS} {new.channel} providers. Remove one first"
+        raise Forbidden(message, code="too_many_providers")
+
+
+def checked(provider: Provider, credentials: Fields) -> Fields:
+    """Try credentials with the provider, and return the values of the columns that they change."""
+    abilities = provider.adapter.check(provider.for_use(credentials))
+    return {**provider.seal(credentials), **vars(abilities), "changed_at": timezone.now()}
+
+
+def put_to_use(provider: Provider) -> None:
+    channel_named(provider.channel).provider_saved(provider)
+    lift_holds(provider.tenant_id, provider.channel)
+    register_events(provider)

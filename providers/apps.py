@@ -7,11 +7,12 @@ class ProvidersConfig(AppConfig):
     def ready(self) -> None:
         from jobs import chores
         from notifykit.core.encryption import register_column
-        from providers.credentials import owner_of
         from providers.events.registering import register_outstanding
-        from providers.health import report_provider_outages
+        from providers.health import erase_from_problems, report_provider_outages
         from providers.models import Provider
+        from recipients import erasure
 
-        register_column(Provider.objects.all(), "credentials", owner_of)
+        register_column(Provider.objects.all(), "credentials", lambda provider: provider.owner)
+        erasure.STEPS.append(erase_from_problems)
         chores.register(report_provider_outages, every=15)
         chores.register(register_outstanding, every=300)

@@ -1,19 +1,23 @@
-"""What the email channel needs from each kind of provider. An adapter never retries or touches the database."""
+"""What a provider's adapter implements, and the registry of adapters."""
 
-from collections.abc import Collection, Mapping, Sequence
+import builtins
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import datetime
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 from uuid import UUID
 
-from emails.message import Email
+from rest_framework.exceptions import ValidationError
+
 from jobs import backoff
-from jobs.outcomes import AttemptResult, Throttled, Unsent
-from notifykit.core.api.fields import Fields, Schema
+from jobs.outcomes import AttemptResult, Throttled
+from notifykit.core.api.fields import Fields, Schema, SingleLineField, built
 from notifykit.core.errors import Invalid
 
 # Outcome codes that mean the same at every provider, and that failover acts on.
-BAD_KEY = "provider_refused"  # AccountFault: no email gets out until the tenant mends its account.
+BAD_KEY = "provider_refused"  # AccountFault: nothing gets out until the tenant fixes its account.
 QUOTA_SPENT = "quota_spent"  # Throttled, for long.
 RATE_LIMITED = "rate_limited"  # Throttled, for a moment.
 SENDER_REFUSED = "domain_unverified"  # SenderFault.
@@ -21,25 +25,62 @@ SENDER_DEFERRED = "sender_deferred"  # Deferred, because of the sender.
 POLICY_REFUSED = "policy_refused"  # Declined.
 STILL_SENDING = "still_sending"  # Unknown, and an earlier try is at this provider, so no other may be asked.
 
+EVENT_SECRET = "eventSecret"  # The field of the credentials with which a provider's events are verified.
+MASK = "********"
 
-def quota_spent(reason: str, seconds: float | None = None) -> Throttled:
-    return Throttled(QUOTA_SPENT, reason, seconds or backoff.scaled(backoff.QUOTA).total_seconds())
+
+@dataclass(frozen=True, kw_only=True)
+class OutgoingMessage(ABC):
+    """A message that leaves through providers. Its channel adds the content.
+
+    `pinned` names the only providers that it may use. A `shared` one uses the platform's, as its tenant's plan said
+    when it was accepted. `only_to` is never stored: it narrows one send to the addresses that are still owed it.
+    """
+
+    pinned: tuple[str, ...] = ()
+    shared: bool = False
+    only_to: frozenset[str] | None = None
+
+    @property
+    @abstractmethod
+    def addresses(self) -> tuple[str, ...]:
+        """The normalized address of everyone whom it names."""
+
+    @property
+    def owed(self) -> tuple[str, ...]:
+        """The addresses of this send."""
+        return tuple(address for address in self.addresses if self.only_to is None or address in self.only_to)
+
+    @property
+    def origin(self) -> str:
+        """The part of its sender that a provider may refuse while it takes others, such as a domain."""
+        return "this sender"
+
+    @property
+    def is_marketing(self) -> bool:
+        return False
+
+    def without(self, addresses: Collection[str]) -> Self:
+        """Return a copy that does not name these. A message that can have several recipients overrides this."""
+        return self
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(vars(self), ensure_ascii=False).encode()
+
+    @classmethod
+    def from_bytes(cls, body: bytes) -> Self:
+        return cls(**json.loads(body))
+
+
+M = TypeVar("M", bound=OutgoingMessage)
 
 
 class SendIds(NamedTuple):
-    """`send` is for an idempotency key, as `Delivery.send_id`. `provider` is the id of the account, if it is stored."""
+    """`send` is for an idempotency key, as `Delivery.send_id`. `provider` is the account's id, if it is stored."""
 
     job: UUID
     send: UUID
     provider: int | None = None
-
-
-class CredentialsRefused(Invalid):
-    code = "provider_refused"
-
-
-class ProviderUnreachable(Invalid):
-    code = "provider_unreachable"
 
 
 @dataclass(frozen=True)
@@ -50,114 +91,87 @@ class Abilities:
     registers_events: bool = False
 
 
-class Adapter(Protocol):
-    @property
-    def schema(self) -> type[Schema]:
-        """The fields of its credentials. One that takes events has `eventSecret`."""
+class CredentialsRefused(Invalid):
+    code = "provider_refused"
 
-    @property
-    def idempotent(self) -> bool:
-        """Whether sending one job twice makes one email."""
 
-    @property
-    def has_envelope(self) -> bool:
-        """Whether it can send to `Email.envelope` alone. If not, it is given an email that names nobody else."""
+class ProviderUnreachable(Invalid):
+    code = "provider_unreachable"
 
+
+class KeyField(SingleLineField):
+    """An API key, or a like secret."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(max_length=500, write_only=True, **options)
+
+    def to_internal_value(self, data: object) -> str:
+        key = super().to_internal_value(data)
+        if not re.fullmatch(r"[!-~]+", key):
+            raise ValidationError("must be the key alone, in ASCII and without blanks")
+        if "****" in key:
+            raise ValidationError("is masked; give the whole key, or leave the field out to keep it")
+        return key
+
+
+class Adapter(ABC, Generic[M]):
+    """Translates between one channel's messages and one kind of provider. It never retries or uses the database.
+
+    `schema` has the fields of its credentials, and the API and the dashboard's form follow from it. A `write_only`
+    field is a secret.
+    """
+
+    channel: str
+    type: str
+    label: str
+    summary = ""  # A line about it, for the page on which providers are added.
+    schema: builtins.type[Schema]
+    idempotent = False  # Whether sending one job twice makes one message.
+    has_envelope = False  # Whether it can send to `owed` alone. If not, it gets a message that names nobody else.
+
+    @abstractmethod
     def check(self, credentials: Fields) -> Abilities:
-        """Try them with the provider, without sending, and raise a `Refusal` that says what is wrong."""
+        """Try the credentials with the provider, without sending. Raise a `Refusal` that says what is wrong."""
+
+    @abstractmethod
+    def send(self, credentials: Fields, message: M, ids: SendIds) -> AttemptResult:
+        """Make one call, within the deadline. Whatever the provider does is an outcome, never an exception."""
 
     def check_change(self, old: Fields, new: Fields, given: Collection[str]) -> None:
         """Raise a `Refusal` if a stored secret, one that is not among the fields `given`, would go somewhere new."""
 
+    def for_platform(self, credentials: Fields) -> Fields:
+        """Return the credentials as they are used when they are the operator's own."""
+        return credentials
+
     def mask(self, credentials: Fields) -> Fields:
-        """What may be shown, and stored unencrypted."""
+        """Return what may be shown of the credentials, and stored unencrypted."""
+        shown = {}
+        for name, field in self.fields.items():
+            value = credentials.get(name)
+            if not field.write_only:
+                shown[name] = value
+            elif value and isinstance(field, KeyField) and name != EVENT_SECRET and len(value) >= 20:
+                shown[name] = MASK + value[-4:]  # Enough to tell two keys apart.
+            else:
+                shown[name] = MASK if value else None
+        return shown
 
-    def send(self, credentials: Fields, email: Email, ids: SendIds) -> AttemptResult:
-        """Make one call, within the deadline. Whatever the provider does is an outcome, never an exception."""
-
-
-@dataclass(frozen=True)
-class DnsRecord:
-    """`name` is a full host name. `verified` is the provider's word, where it gives one."""
-
-    type: str
-    name: str
-    value: str
-    priority: int | None = None
-    verified: bool | None = None
-
-
-@dataclass(frozen=True)
-class RemoteDomain:
-    id: str
-    verified: bool
-    records: Sequence[DnsRecord]
+    @property
+    def fields(self) -> dict[str, Any]:
+        return dict(built(self.schema).fields)
 
 
-@runtime_checkable
-class DomainAdapter(Protocol):
-    """Each of these raises `CredentialsRefused`, with the provider's reason, or `ProviderUnreachable`."""
-
-    def find_domain(self, credentials: Fields, name: str) -> RemoteDomain | None: ...
-
-    def create_domain(self, credentials: Fields, name: str) -> RemoteDomain: ...
-
-    def verify_domain(self, credentials: Fields, name: str, remote_id: str) -> RemoteDomain | None:
-        """Ask the provider to look at the DNS. None if it no longer has the domain."""
-
-    def delete_domain(self, credentials: Fields, remote_id: str) -> None:
-        """One that has already gone counts as deleted."""
+ADAPTERS: dict[str, Adapter[Any]] = {}
 
 
-@dataclass(frozen=True)
-class ProviderEvent:
-    """`type` is one of `EVENT_TYPES`. `key` is the same when the provider repeats it.
-
-    `job_id` is from our metadata, and `message_id` is as in `Accepted`. `suppress` is a reason for a suppression.
-    `unsent` is set on a `failed` event that says that the message never left the provider.
-    """
-
-    type: str
-    key: str
-    recipient: str
-    occurred_at: datetime
-    job_id: UUID | None = None
-    message_id: str = ""
-    detail: str = ""
-    suppress: str = ""
-    unsent: Unsent | None = None
+def register(*adapters: Adapter[Any]) -> None:
+    ADAPTERS.update({adapter.type: adapter for adapter in adapters})
 
 
-EVENT_TYPES = (
-    "accepted",
-    "delivered",
-    "deferred",
-    "bounced",
-    "failed",
-    "complained",
-    "unsubscribed",
-    "opened",
-    "clicked",
-)
+def adapters_for(channel: str) -> list[Adapter[Any]]:
+    return [adapter for adapter in ADAPTERS.values() if adapter.channel == channel]
 
 
-@runtime_checkable
-class EventAdapter(Protocol):
-    def new_event_secret(self) -> str | None:
-        """Where the secret is ours to choose. Commit it before `register_events`, which is tested with it."""
-
-    def register_events(self, credentials: Fields, url: str) -> str:
-        """Make or adopt the provider's webhook for this URL, and give its secret. Raises as `DomainAdapter` does."""
-
-    def is_genuine(self, secret: str, headers: Mapping[str, str], body: bytes) -> bool:
-        """Never raises, and parses nothing of the body."""
-
-    def parse_events(self, headers: Mapping[str, str], body: bytes) -> list[ProviderEvent]:
-        """Leaves out what is unknown or malformed. Raises `Invalid` if the body as a whole is."""
-
-
-ADAPTERS: dict[str, Adapter] = {}
-
-
-def register_adapter(provider_type: str, adapter: Adapter) -> None:
-    ADAPTERS[provider_type] = adapter
+def quota_spent(reason: str, seconds: float | None = None) -> Throttled:
+    return Throttled(QUOTA_SPENT, reason, seconds or backoff.scaled(backoff.QUOTA).total_seconds())

@@ -1,4 +1,4 @@
-"""What sends show of a provider: whether it keeps failing, when it takes mail, and what its tenant must mend."""
+"""What sends show of a provider: whether it keeps failing, when it is held, and what its tenant must fix."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,17 +13,18 @@ from jobs.outcomes import Accepted, Call, Declined, Deferred, Failure, Postponed
 from notifykit.core.api.fields import storable
 from providers.base import BAD_KEY, POLICY_REFUSED, QUOTA_SPENT, SENDER_DEFERRED, SENDER_REFUSED
 from providers.models import Provider
+from recipients.erasure import Person
 from tenants.notices import notify_owners
 
 FAILURES_TO_DEMOTE = 3
-DECLINES_TO_TELL = 5
+DECLINES_TO_NOTIFY = 5
 PROBE_EVERY = timedelta(seconds=30)
-TELL_AGAIN = timedelta(days=1)
+NOTIFY_AGAIN = timedelta(days=1)
 MAX_PROBLEMS = 20
 ACCOUNT_PROBLEMS = {BAD_KEY, QUOTA_SPENT, "bad_certificate", "blocked_address"}
 SENDER_PROBLEM = "sender_refused"  # A problem's code, where the provider does not say that the domain is the cause.
 # What a tenant's change of credentials puts right.
-FRESH: dict[str, object] = {
+HEALTHY: dict[str, object] = {
     "failures": 0,
     "declines": 0,
     "probe_at": None,
@@ -42,13 +43,15 @@ def seconds_held(provider: Provider) -> float:
 
 
 def status_of(provider: Provider) -> str:
-    return "needs_attention" if provider.problems else "failing" if is_demoted(provider) else "ok"
+    if provider.problems:
+        return "needs_attention"
+    return "failing" if is_demoted(provider) else "ok"
 
 
 def healthy_first(providers: Sequence[Provider]) -> list[Provider]:
     """Move providers that keep failing to the end of the list.
 
-    Now and then one email tries a failing provider in its usual position, to see whether it has recovered. Claiming
+    Now and then one message tries a failing provider in its usual position, to see whether it has recovered. Claiming
     that trial writes to the database.
     """
     healthy, failing = [], []
@@ -61,18 +64,18 @@ def healthy_first(providers: Sequence[Provider]) -> list[Provider]:
 
 
 def take_probe(provider: Provider) -> bool:
-    """True for one caller each time that a demoted provider is due to be tried in its usual place."""
+    """Return True to one caller each time that a demoted provider is due to be tried in its usual place."""
     now = timezone.now()
     if not is_demoted(provider) or (provider.probe_at and provider.probe_at > now):
         return False
     seen, provider.probe_at = provider.probe_at, now + PROBE_EVERY
-    with transaction.atomic():
+    with transaction.atomic():  # On SQLite, only a transaction waits its turn to write.
         return bool(Provider.objects.filter(id=provider.id, probe_at=seen).update(probe_at=provider.probe_at))
 
 
 def update_health(provider: Provider, calls: Sequence[tuple[Call, str]]) -> None:
-    """`provider` is as it was before these calls, each of which comes with the domain that its email was from."""
-    if is_untroubled(provider) and all(says_nothing_is_wrong(call) for call, _ in calls):
+    """Store what these calls showed. Each comes with its message's origin, and `provider` is as it was before them."""
+    if is_untroubled(provider) and all(is_good_sign(call) for call, _ in calls):
         return
     # Calls made with credentials that have since been replaced say nothing of the new ones.
     current = (
@@ -81,38 +84,38 @@ def update_health(provider: Provider, calls: Sequence[tuple[Call, str]]) -> None
     if current is None:
         return
     before, now = dict(current.problems), timezone.now()
-    for call, domain in calls:
-        learn_from(current, call, domain, now)
+    for call, origin in calls:
+        apply_call(current, call, origin, now)
     for subject, problem in current.problems.items():
         if problem != before.get(subject):
             notify_owners_once(current, subject, now)
-    current.save(update_fields=[*FRESH, "failed_at", "told"])
+    current.save(update_fields=[*HEALTHY, "failed_at", "notified"])
 
 
 def is_untroubled(provider: Provider) -> bool:
     return not (provider.failures or provider.declines or provider.problems or provider.down_since)
 
 
-def says_nothing_is_wrong(call: Call) -> bool:
+def is_good_sign(call: Call) -> bool:
     outcome = call.outcome
     return isinstance(outcome, Accepted | Rejected) or (
         isinstance(outcome, Deferred) and outcome.code != SENDER_DEFERRED
     )
 
 
-def learn_from(provider: Provider, call: Call, domain: str, now: datetime) -> None:
+def apply_call(provider: Provider, call: Call, origin: str, now: datetime) -> None:
     outcome = call.outcome
     if isinstance(outcome, Accepted):
         provider.failures, provider.declines, provider.down_since = 0, 0, None
-        for subject in "account", domain:
+        for subject in "account", origin:
             provider.problems.pop(subject, None)
     elif isinstance(outcome, SenderFault) or outcome.code == SENDER_DEFERRED:
         code = SENDER_REFUSED if outcome.code == SENDER_REFUSED else SENDER_PROBLEM
-        note_problem(provider, domain, replace(outcome, code=code), now)
+        note_problem(provider, origin, replace(outcome, code=code), now)
     elif isinstance(outcome, Declined):
-        provider.declines = min(provider.declines + 1, DECLINES_TO_TELL)
-        if provider.declines == DECLINES_TO_TELL:  # It is no longer likely to be the emails.
-            note_problem(provider, domain, replace(outcome, code=POLICY_REFUSED), now)
+        provider.declines = min(provider.declines + 1, DECLINES_TO_NOTIFY)
+        if provider.declines == DECLINES_TO_NOTIFY:  # It is no longer likely to be the messages.
+            note_problem(provider, origin, replace(outcome, code=POLICY_REFUSED), now)
     elif not isinstance(outcome, Rejected | Deferred | Postponed):
         note_trouble(provider, outcome, call.at, now)
 
@@ -138,15 +141,16 @@ def note_problem(provider: Provider, subject: str, failure: Failure, now: dateti
 
 
 def notify_owners_once(provider: Provider, subject: str, now: datetime) -> None:
-    """Once for each problem, and at most once a day for one that comes and goes."""
-    provider.told = {name: at for name, at in provider.told.items() if now - datetime.fromisoformat(at) < TELL_AGAIN}
-    problem, name = provider.problems[subject], provider.get_type_display()
-    if (news := f"{subject} {problem['code']}") in provider.told:
+    """Tell owners and the operator of a problem, but at most once a day if it comes and goes."""
+    times = {news: datetime.fromisoformat(at) for news, at in provider.notified.items()}
+    provider.notified = {news: at.isoformat() for news, at in times.items() if now - at < NOTIFY_AGAIN}
+    problem = provider.problems[subject]
+    if (news := f"{subject} {problem['code']}") in provider.notified:
         return
-    provider.told[news] = now.isoformat()
-    alert(f"{name} cannot send for {provider.tenant} ({problem['code']}): {problem['message']}")
+    provider.notified[news] = now.isoformat()
+    alert(f"{provider.label} cannot send for {provider.tenant} ({problem['code']}): {problem['message']}")
     context = {
-        "provider": name,
+        "provider": provider,
         "problem": problem,
         "is_sender": subject != "account",
         "limit": time_limit.limit_in_words(),
@@ -159,11 +163,17 @@ def report_provider_outages() -> None:
     """Tell owners and the operator of each provider that has been down for an hour, and again when it recovers."""
     down, recovered = destinations.take_news(Provider.objects.defer("credentials"))
     for provider in recovered:
-        name = provider.get_type_display()
-        alert(f"All clear: {name} is taking email from {provider.tenant} again.")
-        notify_owners(provider.tenant, "providers/recovered_email.txt", {"provider": name})
+        alert(f"All clear: {provider.label} is taking {provider.channel} from {provider.tenant} again.")
+        notify_owners(provider.tenant, "providers/recovered_email.txt", {"provider": provider})
     for provider in down:
-        name = provider.get_type_display()
-        alert(f"{name} has been down for an hour for {provider.tenant}.")
-        context = {"provider": name, "since": provider.down_since, "limit": time_limit.limit_in_words()}
+        alert(f"{provider.label} has been down for an hour for {provider.tenant}.")
+        context = {"provider": provider, "since": provider.down_since, "limit": time_limit.limit_in_words()}
         notify_owners(provider.tenant, "providers/down_email.txt", context)
+
+
+@transaction.atomic
+def erase_from_problems(person: Person) -> None:
+    for provider in person.tenant.providers.order_by("id").select_for_update(no_key=True):
+        for problem in provider.problems.values():
+            problem["message"] = person.removed_from(problem["message"])
+        provider.save(update_fields=["problems"])

@@ -1,21 +1,25 @@
+import json
+from typing import Any
+
 from django.db import models
+from django.db.models.functions import Upper
 from django.utils import timezone
 
-from jobs.models import Downtime
+from jobs.models import PROVIDER_NAME_LENGTH, Downtime
+from notifykit.core.api.fields import Fields
+from notifykit.core.encryption import decrypt, encrypt
+from providers.base import ADAPTERS, Adapter
+from tenants.lifecycle import PLATFORM_ID
 from tenants.models import Tenant
 
 
 class Provider(Downtime):
-    """A tenant's account at a service that sends email."""
-
-    class Type(models.TextChoices):
-        SENDGRID = "SENDGRID", "SendGrid"
-        RESEND = "RESEND", "Resend"
-        POSTMARK = "POSTMARK", "Postmark"
-        SMTP = "SMTP", "SMTP"
+    """A tenant's account at a service that delivers one channel's messages."""
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="providers")
-    type = models.CharField(max_length=10, choices=Type)
+    channel = models.CharField(max_length=20)
+    type = models.CharField(max_length=20)
+    name = models.CharField(max_length=PROVIDER_NAME_LENGTH, help_text="Jobs and event URLs hold it, so it is fixed.")
     position = models.PositiveIntegerField(help_text="The lowest is tried first.")
     credentials = models.BinaryField(help_text="Encrypted JSON.")
     masked = models.JSONField(help_text="What may be shown of the credentials, so that showing them decrypts nothing.")
@@ -26,18 +30,46 @@ class Provider(Downtime):
     events_problem = models.TextField(blank=True, help_text="Why we could not.")
 
     failures = models.PositiveSmallIntegerField(default=0, help_text="In a row. After a few, it is tried last.")
-    declines = models.PositiveSmallIntegerField(default=0, help_text="Emails in a row that its policy refused.")
+    declines = models.PositiveSmallIntegerField(default=0, help_text="Messages in a row that its policy refused.")
     probe_at = models.DateTimeField(null=True, help_text="When it is next tried in its usual place.")
     held_until = models.DateTimeField(null=True, help_text="Its rate limit or its quota is spent until then.")
-    problems = models.JSONField(default=dict, help_text='What its tenant must mend, by domain or under "account".')
-    told = models.JSONField(default=dict, help_text="When its tenant was last told of each.")
+    problems = models.JSONField(default=dict, help_text='What its tenant must fix, by origin or under "account".')
+    notified = models.JSONField(default=dict, help_text="When its tenant was last notified of each.")
 
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     changed_at = models.DateTimeField(default=timezone.now, help_text="When its credentials were last checked.")
 
     class Meta:
-        ordering = ("position", "id")
-        constraints = (models.UniqueConstraint(fields=("tenant", "type"), name="one_provider_of_a_type"),)
+        ordering = ("channel", "position", "id")
+        constraints = (models.UniqueConstraint("tenant", Upper("name"), name="one_provider_of_a_name"),)
 
     def __str__(self) -> str:
-        return self.type
+        return self.name
+
+    @property
+    def adapter(self) -> Adapter[Any]:
+        return ADAPTERS[self.type]
+
+    @property
+    def label(self) -> str:
+        return self.adapter.label if self.name == self.type else f"{self.name} ({self.adapter.label})"
+
+    @property
+    def owner(self) -> str:
+        """What its encrypted credentials are bound to."""
+        return f"{self.tenant_id}/provider/{self.name}"
+
+    def is_called(self, name: str) -> bool:
+        return self.name.lower() == name.lower()
+
+    def seal(self, credentials: Fields) -> Fields:
+        """Return the values of the columns that store these credentials."""
+        sealed = encrypt(json.dumps(credentials).encode(), owner=self.owner)
+        return {"credentials": sealed, "masked": self.adapter.mask(credentials)}
+
+    def unseal(self) -> Fields:
+        credentials: Fields = json.loads(decrypt(self.credentials, owner=self.owner))
+        return credentials
+
+    def for_use(self, credentials: Fields) -> Fields:
+        return self.adapter.for_platform(credentials) if self.tenant_id == PLATFORM_ID else credentials

@@ -1,73 +1,102 @@
-"""Which providers an email may go through, and in which order."""
+"""Which providers a message may go through. Those are also its destination: all of the tenant's, or those it names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from uuid import UUID
 
-from emails.models import Registration
-from jobs.outcomes import Outage, Throttled
+from jobs.channels import Caller, Message
+from jobs.models import PROVIDER_NAME_LENGTH
+from jobs.options import Options
+from jobs.outcomes import Failure
+from notifykit.core.api.fields import Fields, SingleLineField
+from notifykit.core.errors import Forbidden, Invalid
+from providers.base import OutgoingMessage, adapters_for
 from providers.models import Provider
-
-DOMAIN_UNCHECKED = "domain_unchecked"
-
-
-class Routes:
-    """One tenant's providers and domains, read at most once."""
-
-    def __init__(self, tenant_id: UUID) -> None:
-        self.tenant_id = tenant_id
-
-    @cached_property
-    def providers(self) -> list[Provider]:
-        return list(Provider.objects.filter(tenant=self.tenant_id))
-
-    @cached_property
-    def registrations(self) -> dict[tuple[int, str], Registration]:
-        rows = Registration.objects.filter(provider__in=self.providers).select_related("domain").defer("records")
-        return {(row.provider_id, row.domain.name): row for row in rows}
-
-    def named(self, pinned: Sequence[str]) -> list[Provider]:
-        return [one for name in pinned for one in self.providers if one.type == name] if pinned else self.providers
-
-    def for_email(self, pinned: Sequence[str], *, marketing: bool) -> list[Provider]:
-        """Return the providers that an email may use. A campaign outlasts the ones that it names."""
-        if (named := self.named(pinned)) and pinned:
-            return named
-        return [provider for provider in self.providers if provider.marketing] if marketing else named
-
-    def takes(self, provider: Provider, domain: str) -> bool:
-        """The provider judges a domain that is not registered there by us: it may know the sender in another way."""
-        registration = self.registrations.get((provider.id, domain)) if provider.manages_domains else None
-        return registration is None or registration.verified
-
-    def admits(self, provider: Provider, domain: str) -> bool:
-        """For new mail. A change of key must not turn it away in the moment before the domain's first check."""
-        return self.takes(provider, domain) or isinstance(self.awaited(provider, domain), Throttled)
-
-    def awaited(self, provider: Provider, domain: str) -> Throttled | Outage | None:
-        """Why to wait, if the provider has yet to say whether the domain is verified."""
-        registration = self.registrations.get((provider.id, domain))
-        if registration is None or registration.remote_id:
-            return None
-        reason = f"{provider.get_type_display()} has yet to say whether {domain} is verified"
-        if registration.checked_at is None:
-            return Throttled(DOMAIN_UNCHECKED, reason)
-        return Outage(DOMAIN_UNCHECKED, f"{reason}. {registration.problem}") if registration.problem else None
-
-
-# An email's destination is the providers that it may use: all of the tenant's, or those it names, in order.
 
 ALL_PROVIDERS = "providers"
 PLATFORM_PROVIDERS = "platform"
+PINNING_FIELDS = ("provider", "fallback")
 
 
-def destination_of(pinned: Sequence[str]) -> str:
-    return ",".join(pinned) or ALL_PROVIDERS
+class ProviderNameField(SingleLineField):
+    def __init__(self, help_text: str = "") -> None:
+        super().__init__(max_length=PROVIDER_NAME_LENGTH, required=False, help_text=help_text)
 
 
-def destination_named(text: str) -> str | None:
-    if text.strip().lower() in (ALL_PROVIDERS, PLATFORM_PROVIDERS):
-        return text.strip().lower()
-    pinned = [name.strip().upper() for name in text.split(",")]
-    known = len(set(pinned) & set(Provider.Type.values)) == len(pinned) <= 2
-    return destination_of(pinned) if known else None
+class ProviderOptions(Options):
+    provider = ProviderNameField("The name of the only provider to try.")
+    fallback = ProviderNameField("The name of one more, to try after `provider`.")
+
+
+class Routes:
+    """One tenant's providers for one channel, read at most once."""
+
+    def __init__(self, tenant_id: UUID, channel: str) -> None:
+        self.tenant_id, self.channel = tenant_id, channel
+
+    @cached_property
+    def providers(self) -> list[Provider]:
+        return list(Provider.objects.filter(tenant=self.tenant_id, channel=self.channel))
+
+    def named(self, pinned: Sequence[str]) -> list[Provider]:
+        """Return the providers with these names, in that order, or all of them if there are no names."""
+        if not pinned:
+            return self.providers
+        return [provider for name in pinned for provider in self.providers if provider.is_called(name)]
+
+    def allowed(self, pinned: Sequence[str], *, marketing: bool) -> list[Provider]:
+        """Return the providers that a message may use. A campaign outlasts the ones that it names."""
+        named = self.named(pinned)
+        if marketing and not (pinned and named):
+            return [provider for provider in self.providers if provider.marketing]
+        return named
+
+    def obstacle(self, provider: Provider, origin: str) -> Failure | None:
+        """Return what is known to keep this sender from this provider: a `SenderFault`, or a reason to wait."""
+        return None
+
+    def choose(self, caller: Caller, fields: Fields, *, shared: bool = False) -> tuple[str, ...]:
+        """Return the names of the providers that a sending request pins. Raise if its message has nowhere to go."""
+        tenant = caller.tenant
+        pinned = {field: self.known_name(fields[field], field) for field in PINNING_FIELDS if field in fields}
+        if pinned and not tenant.limits.own_providers:
+            raise Forbidden(f"cannot be chosen on the {tenant.plan} plan", field=next(iter(pinned)), code="not_in_plan")
+        if pinned and "provider" not in pinned:
+            raise Invalid("needs provider too", field="fallback")
+        if len(set(pinned.values())) < len(pinned):
+            raise Invalid("must differ from provider", field="fallback")
+        if not (caller.test or shared):
+            self.require(pinned)
+        return tuple(pinned.values())
+
+    def known_name(self, text: str, field: str) -> str:
+        """Return a name as its provider spells it. A type always counts, because a test key needs no provider."""
+        names = [provider.name for provider in self.providers]
+        names += [adapter.type for adapter in adapters_for(self.channel) if adapter.type not in names]
+        for name in names:
+            if name.lower() == text.lower():
+                return name
+        raise Invalid(f"must be one of {', '.join(names)}", field=field)
+
+    def require(self, pinned: Mapping[str, str]) -> None:
+        if not self.providers:
+            advice = "Add one with POST /api/v1/providers, or use a test key to send to the inbox."
+            raise Invalid(f"No {self.channel} provider is set up. {advice}", code="no_provider")
+        for field, name in pinned.items():
+            if not self.named([name]):
+                message = f"{name} is not set up. Add it with POST /api/v1/providers"
+                raise Invalid(message, field=field, code="no_provider")
+
+    def destination_named(self, text: str) -> str | None:
+        if text.strip().lower() in (ALL_PROVIDERS, PLATFORM_PROVIDERS):
+            return text.strip().lower()
+        try:
+            pinned = [self.known_name(name.strip(), "destination") for name in text.split(",")]
+        except Invalid:
+            return None
+        return ",".join(pinned) if len(set(pinned)) == len(pinned) <= len(PINNING_FIELDS) else None
+
+
+def for_engine(message: OutgoingMessage) -> Message:
+    destination = PLATFORM_PROVIDERS if message.shared else ",".join(message.pinned) or ALL_PROVIDERS
+    return Message(destination, message.to_bytes(), recipients=message.addresses)

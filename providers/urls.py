@@ -1,13 +1,10 @@
-from django.urls import path, re_path
+from django.urls import path
 
-from providers.api import ProviderOrderView, ProvidersView, ProviderView
-from providers.events.receiving import ProviderEventsView
+from providers.api import ProviderEventsView, ProviderOrderView, ProvidersView, ProviderView
 
 urlpatterns = [
     path("providers", ProvidersView.as_view()),
     path("providers/order", ProviderOrderView.as_view()),
-    path("providers/<str:provider_type>", ProviderView.as_view()),
-    re_path(
-        r"^webhooks/(?P<provider_type>sendgrid|resend|postmark)/(?P<tenant_id>[^/]+)$", ProviderEventsView.as_view()
-    ),
+    path("providers/<str:provider_name>", ProviderView.as_view()),
+    path("webhooks/<str:provider_name>/<str:tenant_id>", ProviderEventsView.as_view()),
 ]

@@ -1,22 +1,23 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from django.http import StreamingHttpResponse
 from rest_framework import serializers
+from rest_framework.exceptions import ValidationError
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from emails.fields import MailboxField
-from notifykit.core.api.fields import AwareDateTimeField, KeywordField, Schema, SingleLineField, validated
+from jobs.channels import CHANNELS
+from notifykit.core.api.fields import AwareDateTimeField, Fields, KeywordField, Schema, SingleLineField, validated
 from notifykit.core.api.openapi.calls import Media, Page, documented
 from notifykit.core.api.pagination import PageQuery, page_of
 from notifykit.core.errors import Invalid
 from operations.api import OperationShape, respond
 from recipients.erasure import ERASURE, erasure_run
-from recipients.models import Suppression
+from recipients.models import DEFAULT_CHANNEL
 from recipients.suppressions.files import export_suppressions, import_suppressions, read_upload
-from recipients.suppressions.lists import Reason, add_suppression, find_suppressions, remove_suppression
+from recipients.suppressions.lists import Reason, add_suppression, entries_for, find_suppressions, remove_suppression
 from tenants.api import TenantAPIView
 
 CSV = {"type": "string", "examples": ["email,reason\nkim@example.com,unsubscribe\n"]}
@@ -24,13 +25,31 @@ FORM = {"type": "object", "properties": {"file": {"type": "string", "format": "b
 UPLOAD = Media({"text/csv": CSV, "multipart/form-data": FORM})
 
 
-class SuppressionQuery(PageQuery):
+class ChannelFields(Schema):
+    channel = KeywordField(list(CHANNELS), default=DEFAULT_CHANNEL)
+
+
+class SuppressionQuery(PageQuery, ChannelFields):
+    address = SingleLineField(max_length=320, required=False, help_text="One whole address.")
     q = SingleLineField(max_length=320, default="", allow_blank=True, help_text="An address, or any part of one.")
     reason = KeywordField(Reason.values, default="")
 
 
-class AddressFields(Schema):
-    email = MailboxField()
+class AddressFields(ChannelFields):
+    address = SingleLineField(required=False, help_text="Required, unless `email` is given.")
+    email = SingleLineField(required=False, help_text="Another name for `address`, on the email channel.")
+
+    def validate(self, attrs: Fields) -> Fields:
+        field = "email" if attrs["channel"] == DEFAULT_CHANNEL and "address" not in attrs else "address"
+        if field == "address" and "email" in attrs:
+            raise ValidationError({"email": "is another name for address, on the email channel; give only address"})
+        if field not in attrs:
+            raise ValidationError({field: "is required"})
+        try:
+            address = CHANNELS[attrs["channel"]].normalize_address(attrs.pop(field))
+        except ValueError as error:
+            raise ValidationError({field: str(error)}) from None
+        return {**attrs, "address": address}
 
 
 class SuppressionFields(AddressFields):
@@ -42,13 +61,16 @@ class ImportFields(Schema):
 
 
 class SuppressionSerializer(serializers.Serializer[Any]):
-    email = serializers.CharField(source="address", allow_null=True, help_text="Null once it is erased.")
+    channel = serializers.CharField()
+    address = serializers.CharField(source="readable_address", allow_null=True, help_text="Null once it is erased.")
+    email = serializers.CharField(source="readable_address", allow_null=True, help_text="The same as `address`.")
     reason = serializers.CharField()
     createdAt = AwareDateTimeField(source="created_at")
 
 
 class RemovedSuppressionSerializer(serializers.Serializer[Any]):
-    email = serializers.CharField()
+    address = serializers.CharField()
+    email = serializers.CharField(source="address", help_text="The same as `address`.")
     deleted = serializers.BooleanField()
 
 
@@ -60,25 +82,27 @@ class ImportedSerializer(serializers.Serializer[Any]):
 class SuppressionsView(TenantAPIView):
     @documented("List suppressions", query=SuppressionQuery, gives=Page(SuppressionSerializer))
     def get(self, request: Request) -> Response:
-        def show(suppressions: Sequence[Suppression]) -> Any:
-            return SuppressionSerializer(suppressions, many=True).data
-
         query = validated(SuppressionQuery, request.query_params)
-        return Response(page_of(find_suppressions(self.tenant, search=query["q"], reason=query["reason"]), query, show))
+        found = find_suppressions(self.tenant, query["channel"], search=query["q"], reason=query["reason"])
+        if "address" in query:
+            wanted = validated(AddressFields, {"channel": query["channel"], "address": query["address"]})
+            found &= entries_for(self.tenant, **wanted)
+        return Response(page_of(found, query, lambda page: SuppressionSerializer(page, many=True).data))
 
     @documented("Suppress an address", takes=SuppressionFields, gives=SuppressionSerializer, status=201)
     def post(self, request: Request) -> Response:
-        fields = validated(SuppressionFields, request.data)
-        suppression = add_suppression(self.tenant, fields["email"], fields["reason"])
+        suppression = add_suppression(self.tenant, **validated(SuppressionFields, request.data))
         return Response(SuppressionSerializer(suppression).data, status=201)
 
 
 class SuppressionView(TenantAPIView):
-    @documented("Remove a suppression", gives=RemovedSuppressionSerializer, errors=[400])
-    def delete(self, request: Request, email: str) -> Response:
-        mailbox = validated(AddressFields, {"email": email})["email"]
-        remove_suppression(self.tenant, mailbox)
-        return Response(RemovedSuppressionSerializer({"email": mailbox.key, "deleted": True}).data)
+    @documented("Remove a suppression", query=ChannelFields, gives=RemovedSuppressionSerializer, errors=[400])
+    def delete(self, request: Request, address: str) -> Response:
+        channel = validated(ChannelFields, {"channel": request.query_params.get("channel") or None})["channel"]
+        field = "email" if channel == DEFAULT_CHANNEL else "address"  # The name that an error gives.
+        fields = validated(AddressFields, {"channel": channel, field: address})
+        remove_suppression(self.tenant, **fields)
+        return Response(RemovedSuppressionSerializer({**fields, "deleted": True}).data)
 
 
 class ImportView(TenantAPIView):
@@ -122,4 +146,4 @@ class ErasuresView(TenantAPIView):
     @documented("Erase a person", takes=AddressFields, gives=ErasedSerializer, if_async=OperationShape)
     def post(self, request: Request) -> Response:
         """Cancels the address's waiting mail, and erases it from jobs, logs, events and the inbox."""
-        return respond(request, ERASURE, erasure_run(self.tenant, validated(AddressFields, request.data)["email"]))
+        return respond(request, ERASURE, erasure_run(self.tenant, **validated(AddressFields, request.data)))

@@ -9,7 +9,6 @@ class RecipientsConfig(AppConfig):
         from operations import kinds
         from recipients.erasure import ERASURE
         from recipients.models import HashKey
-        from recipients.suppressions.lists import owner_of_hash_key
 
         kinds.register(ERASURE)
-        register_column(HashKey.objects.all(), "secret", owner_of_hash_key)
+        register_column(HashKey.objects.all(), "secret", lambda key: key.owner)

@@ -2,24 +2,17 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import datetime
-from functools import cached_property
 from typing import Any
 from uuid import UUID
 
-import email_validator
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from emails.message import Email, Mailbox
-from emails.skipping import without_recipients
 from jobs import content
-from jobs.channels import Caller, Message
-from jobs.engine import transitions
+from jobs.channels import CHANNELS, Caller
 from jobs.models import (
-    PENDING,
     Alert,
     CapturedMessage,
     Content,
@@ -30,7 +23,7 @@ from jobs.models import (
     Recipient,
     Window,
 )
-from jobs.redaction import redact
+from jobs.redaction import erase_recipient
 from jobs.search import jobs_of
 from notifykit.core.api.fields import Fields
 from notifykit.core.db.batches import BATCH, batches_of_ids
@@ -42,29 +35,18 @@ from recipients.suppressions.lists import ensure_hash_key, hash_suppression
 from tenants.lifecycle import PLATFORM_ID
 from tenants.models import Member, Tenant
 
-# Not the end of a longer name, though it may follow an escape such as \n or %20.
-START = r"(?:(?<![\w.+-])|(?<=\\[nrt])|(?<=\\u00[0-9a-f]{2})|(?<=%[0-9a-f]{2}))"
-END = r"(?![a-z0-9]|\.[a-z0-9])"
-
 
 class Person:
-    """Whom a tenant is erasing. `key` is the address as a `Mailbox.key`."""
+    """Whom a tenant is erasing. `address` is normalized, and `fragment` is for a quick first search."""
 
-    def __init__(self, tenant: Tenant, mailbox: Mailbox, asked_at: datetime) -> None:
-        self.tenant, self.key = tenant, mailbox.key
-        self.asked_at = asked_at
-        self.local_part = self.key.rpartition("@")[0]
-
-    @cached_property
-    def pattern(self) -> re.Pattern[str]:
-        checked = email_validator.validate_email(self.key, check_deliverability=False)
-        local = re.escape(self.local_part).replace(r"\+", r"(?:\+|%2b)")
-        domains = "|".join(map(re.escape, {checked.domain, checked.ascii_domain}))
-        return re.compile(rf"{START}{local}(?:@|%40|\\u0040)(?:{domains}){END}", re.IGNORECASE)
+    def __init__(self, tenant: Tenant, channel: str, address: str, asked_at: datetime) -> None:
+        self.tenant, self.channel, self.address, self.asked_at = tenant, channel, address, asked_at
+        pattern, self.fragment = CHANNELS[channel].spellings(address)
+        self.pattern = re.compile(pattern, re.IGNORECASE)
 
     def is_in(self, text: str | bytes) -> bool:
         text = text.decode(errors="replace") if isinstance(text, bytes) else text
-        return self.local_part.partition("+")[0] in text.lower() and self.pattern.search(text) is not None
+        return self.fragment in text.lower() and self.pattern.search(text) is not None
 
     def is_in_key(self, key: str) -> bool:
         """A key may put a label before the address, as in "welcome-ada@example.com"."""
@@ -96,14 +78,14 @@ def erase_from_jobs(person: Person, run: Run) -> Iterator[None]:
             # A job that is kept for others still mentions them, so a resumed run finds it again.
             counted = set(jobs.filter(id__in=new, redacted=True).values_list("id", flat=True)) if resumed else set()
             if counted:
-                erase_from(counted, person)
-            for name, count in erase_from(new - counted, person).items():
+                erase_recipient(counted, person.address)
+            for name, count in erase_recipient(new - counted, person.address).items():
                 run.checkpoint[name] = run.checkpoint.get(name, 0) + count
             run.save()
         seen.update(new)
 
     run.enter("searching", jobs.count)
-    for ids in batches_of_ids(jobs.filter(recipients__key=person.key)):
+    for ids in batches_of_ids(jobs.filter(recipients__key=person.address)):
         erase_new(ids)
         yield
     for test, cursor in (False, "live_after"), (True, "test_after"):
@@ -136,7 +118,7 @@ def mentions_of(person: Person, jobs: QuerySet[Job]) -> Iterator[list[UUID]]:
         (JobEvent.objects.filter(job__in=jobs), "job", ("recipient", "detail")),
     ):
         for column in columns:
-            likely = rows.filter(**{f"{column}__icontains": person.local_part})
+            likely = rows.filter(**{f"{column}__icontains": person.fragment})
             for ids in in_parts((pk, 0) for pk in likely.values_list("pk", flat=True)):
                 texts = rows.model._default_manager.filter(pk__in=ids).values_list(job, column)
                 yield [job_id for job_id, text in texts if text and person.is_in(text)]
@@ -153,31 +135,6 @@ def in_parts(sizes: Iterable[tuple[Any, int]]) -> Iterator[list[Any]]:
             part, part_bytes = [], 0
     if part:
         yield part
-
-
-@transaction.atomic
-def erase_from(job_ids: Collection[UUID], person: Person) -> Counter[str]:
-    """What others still wait for is kept for them, until it ends. A job in flight is left to its worker to end."""
-    jobs = transitions.lock_and_reload(list(Job.objects.filter(id__in=job_ids)), Q())
-    recipients = Recipient.objects.filter(job__in=job_ids)
-    to_them = set(recipients.filter(key=person.key).values_list("job", flat=True))
-    to_them_alone = to_them - set(recipients.exclude(key=person.key).values_list("job", flat=True))
-    kept = {job.id for job in jobs if job.finished_at is None and job.id not in to_them_alone}
-    cancelled = [job for job in jobs if job.state in PENDING and job.id in to_them_alone]
-
-    transitions.end(cancelled=cancelled)
-    for job in jobs:
-        if job.id in kept and job.id in to_them and job.channel == "email":
-            leave_out(person, job)
-    content.erase([job.id for job in jobs if job.id not in kept])
-    redact(job_ids, person.key)
-    Job.objects.filter(id__in=job_ids, finished_at__isnull=False).update(ordering_key=None)
-    return Counter(jobs=len(jobs), cancelled=len(cancelled), keptForOthers=len(kept))
-
-
-def leave_out(person: Person, job: Job) -> None:
-    email = Email.from_bytes(content.delivery_of(job, Content.objects.get(job=job)).body)
-    content.seal(job, Message(job.destination, without_recipients(email, {person.key}).to_bytes())).save()
 
 
 # Erase a person from operations: their input, their checkpoints, and their results and errors.
@@ -236,28 +193,20 @@ def without(document: Any, person: Person) -> Any:
 
 
 def erase_from_suppressions(person: Person) -> None:
-    hash_suppression(person.tenant.id, person.key)
+    hash_suppression(person.tenant.id, person.channel, person.address)
 
 
 @transaction.atomic
 def erase_from_windows(person: Person) -> None:
-    windows = Window.objects.filter(tenant=person.tenant, last_error__icontains=person.local_part)
+    windows = Window.objects.filter(tenant=person.tenant, last_error__icontains=person.fragment)
     for window in windows.order_by("id").select_for_update():
         window.last_error = person.removed_from(window.last_error)
         window.save(update_fields=["last_error"])
 
 
 @transaction.atomic
-def erase_from_providers(person: Person) -> None:
-    for provider in person.tenant.providers.order_by("id").select_for_update(no_key=True):
-        for problem in provider.problems.values():
-            problem["message"] = person.removed_from(problem["message"])
-        provider.save(update_fields=["problems"])
-
-
-@transaction.atomic
 def erase_from_alerts(person: Person) -> None:
-    likely = Q(subject__icontains=person.local_part) | Q(detail__icontains=person.local_part)
+    likely = Q(subject__icontains=person.fragment) | Q(detail__icontains=person.fragment)
     for pk, subject, detail in Alert.objects.filter(likely).values_list("pk", "subject", "detail"):
         Alert.objects.filter(pk=pk).update(subject=person.removed_from(subject), detail=person.removed_from(detail))
 
@@ -268,13 +217,13 @@ def erase_from_notices(person: Person) -> None:
     members = {
         email.lower() for email in Member.objects.filter(tenant=person.tenant).values_list("user__email", flat=True)
     }
-    notices = CapturedMessage.objects.filter(tenant=PLATFORM_ID, job__recipients__key__in=members - {person.key})
+    notices = CapturedMessage.objects.filter(tenant=PLATFORM_ID, job__recipients__key__in=members - {person.address})
     quoting = [pk for pk, body in notices.values_list("pk", "body") if person.is_in(bytes(body))]
     CapturedMessage.objects.filter(pk__in=quoting).delete()
 
 
 def erase_from_idempotency_keys(person: Person) -> None:
-    likely = IdempotencyKey.objects.filter(tenant=person.tenant, key__icontains=person.local_part)
+    likely = IdempotencyKey.objects.filter(tenant=person.tenant, key__icontains=person.fragment)
     for ids in batches_of_ids(likely):
         theirs = [pk for pk, key in likely.filter(pk__in=ids).values_list("pk", "key") if person.is_in_key(key)]
         with transaction.atomic():
@@ -287,21 +236,19 @@ STEPS: list[Callable[[Person], Iterator[None] | None]] = [
     erase_from_operations,
     erase_from_suppressions,
     erase_from_windows,
-    erase_from_providers,
     erase_from_alerts,
     erase_from_notices,
     erase_from_idempotency_keys,
 ]
 
 
-def erasure_run(tenant: Tenant, mailbox: Mailbox) -> Run:
-    return Run(tenant, {"email": mailbox.key})
+def erasure_run(tenant: Tenant, channel: str, address: str) -> Run:
+    return Run(tenant, {"channel": channel, "address": address})
 
 
 def erase_person(run: Run) -> Steps[Fields]:
-    person = Person(run.tenant, Mailbox("", run.fields["email"]), run.asked_at)
-    with transaction.atomic():
-        ensure_hash_key(run.tenant.id)
+    person = Person(run.tenant, run.fields["channel"], run.fields["address"], run.asked_at)
+    ensure_hash_key(run.tenant.id)
     if run.stage != "finishing":
         # First as well, so that a file that is being read does not go on to mail them during the search.
         yield from erase_from_operations(person)

@@ -4,6 +4,7 @@ from django.utils import timezone
 from tenants.models import Tenant
 
 HASHED = "erased:"
+DEFAULT_CHANNEL = "email"  # Of a call that names none, and of files and unsubscribe links.
 
 
 class Suppression(models.Model):
@@ -14,29 +15,34 @@ class Suppression(models.Model):
         MANUAL = "manual"
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="suppressions", db_index=False)
-    email = models.CharField(max_length=320, help_text="In lower case, or its keyed hash once it is erased.")
+    channel = models.CharField(max_length=20)
+    address = models.CharField(max_length=320, help_text="Normalized, or its keyed hash once it is erased.")
     reason = models.CharField(max_length=20, choices=Reason)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
-        constraints = (models.UniqueConstraint(fields=("tenant", "email"), name="one_suppression"),)
+        constraints = (models.UniqueConstraint(fields=("tenant", "channel", "address"), name="one_suppression"),)
 
     def __str__(self) -> str:
-        return self.email
+        return self.address
 
     @property
-    def address(self) -> str | None:
-        return None if self.email.startswith(HASHED) else self.email
+    def readable_address(self) -> str | None:
+        return None if self.address.startswith(HASHED) else self.address
 
 
 class HashKey(models.Model):
-    """What a tenant's erased addresses are hashed with."""
+    """What a tenant's erased addresses are hashed with. It is stored encrypted, so it outlives every other key."""
 
     tenant = models.OneToOneField(Tenant, models.CASCADE, primary_key=True)
     secret = models.BinaryField(help_text="Encrypted.")
 
     def __str__(self) -> str:
         return f"Hash key of {self.tenant_id}"
+
+    @property
+    def owner(self) -> str:
+        return f"{self.tenant_id}/hash-key"
 
 
 class Erasure(models.Model):

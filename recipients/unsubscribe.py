@@ -21,7 +21,7 @@ from django.views.decorators.http import require_http_methods
 from jobs.events import receive_events
 from jobs.models import Job
 from jobs.outcomes import Event
-from recipients.models import Suppression
+from recipients.models import DEFAULT_CHANNEL, Suppression
 from recipients.suppressions.lists import hash_key_of, suppress_reported
 from tenants.models import Tenant
 
@@ -59,7 +59,7 @@ def unsubscribe(link: Link, address: str) -> None:
     if job := Job.objects.filter(tenant=link.tenant_id, id=link.job_id).first():
         receive_events([(job, Event("unsubscribed", address, key="unsubscribed/link"))])
     if not link.test:
-        suppress_reported(link.tenant_id, [(link.job_id, address, Suppression.Reason.UNSUBSCRIBE)])
+        suppress_reported(link.tenant_id, DEFAULT_CHANNEL, [(link.job_id, address, Suppression.Reason.UNSUBSCRIBE)])
 
 
 PAGE = "recipients/unsubscribe.html"

@@ -7,5 +7,5 @@ urlpatterns = [
     path("suppressions", SuppressionsView.as_view()),
     path("suppressions/import", ImportView.as_view()),
     path("suppressions/export", ExportView.as_view()),
-    path("suppressions/<path:email>", SuppressionView.as_view()),
+    path("suppressions/<path:address>", SuppressionView.as_view()),
 ]

@@ -1,7 +1,8 @@
 from collections.abc import Callable, Sequence
+from uuid import UUID
 
-from jobs.channels import Caller, Delivery, Message
-from jobs.outcomes import Accepted, AttemptResult, Call
+from jobs.channels import Caller, Channel, Delivery, Message, Summary
+from jobs.outcomes import AttemptResult
 from notifykit.core.api.fields import Fields
 from notifykit.core.api.parsing import RawJson
 from notifykit.core.net.guard import BadUrl, parse_url
@@ -14,11 +15,12 @@ from webhooks.sending import Parcel, attempt, to_message, to_webhook
 from webhooks.signing import signing_secrets
 
 
-class WebhookChannel:
+class WebhookChannel(Channel[Parcel | None]):
     name = CHANNEL
     schema = WebhookRequest
+    detail_template = "webhooks/detail.html"
 
-    def validator(self, sender: Caller) -> Callable[[Fields], Message]:
+    def validator(self, caller: Caller) -> Callable[[Fields], Message]:
         return to_message
 
     def prepare(self, tenant: Tenant, deliveries: Sequence[Delivery]) -> list[Parcel | None]:
@@ -36,18 +38,19 @@ class WebhookChannel:
         call = delivery.attempt_endpoint(parcel) if parcel.endpoint_id else attempt(parcel)
         return AttemptResult(call.outcome, (call,))
 
-    def simulate(self, parcel: Parcel | None) -> AttemptResult:
-        return AttemptResult(Accepted(), (Call(Accepted()),))
-
-    def record(self, tenant: Tenant, sent: Sequence[tuple[Parcel, AttemptResult]]) -> None:
-        delivery.switch_off_gone(tenant, sent)
+    def record(self, tenant: Tenant, sent: Sequence[tuple[Parcel | None, AttemptResult]]) -> None:
+        delivery.switch_off_gone(tenant, [(parcel, result) for parcel, result in sent if parcel])
 
     def describe(self, body: bytes, private: bytes) -> Fields:
         webhook = to_webhook(body, private, secret=None)
         payload = RawJson(webhook.payload.decode()) if webhook.payload else None
         return {"url": webhook.url, "method": webhook.method, "headers": webhook.headers, "payload": payload}
 
-    def destination_named(self, text: str) -> str | None:
+    def summarize(self, body: bytes, private: bytes) -> Summary:
+        webhook = to_webhook(body, private, secret=None)
+        return Summary(f"{webhook.method} webhook", webhook.url)
+
+    def destination_named(self, text: str, tenant_id: UUID | None) -> str | None:
         if endpoint_id := endpoint_id_in(text):
             return destination_of(endpoint_id)
         try:

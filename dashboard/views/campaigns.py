@@ -21,6 +21,7 @@ from dashboard.access import TenantRequest, go_to, show, tenant_page
 from dashboard.forms import filled, page_of, posted, refusals_on
 from dashboard.previews import HEADERS
 from dashboard.views.operations import start
+from emails.message import CHANNEL
 from jobs import pauses
 from jobs.campaigns import count_jobs, find_campaign
 from jobs.models import Campaign, Pause
@@ -201,7 +202,8 @@ def upload_file(request: TenantRequest) -> HttpResponse:
             check_start(request, fields, content)
             return start(request, CHECK, Run(request.tenant, given, content), subject=fields["campaign"])
     lacks = {
-        "lacks_provider": request.tenant.limits.own_providers and not request.tenant.providers.exists(),
+        "lacks_provider": request.tenant.limits.own_providers
+        and not request.tenant.providers.filter(channel=CHANNEL).exists(),
         "lacks_https": not settings.PUBLIC_URL.startswith("https://"),
     }
     return show(request, "campaigns/upload.html", {"form": form, "templates": templates, **lacks})

@@ -9,7 +9,6 @@ from dashboard.forms import page_of, posted, refusals_on
 from emails.domains.actions import add_domain, find_domain, remove_domain, verify_domain
 from emails.domains.records import has_dmarc, statuses_of
 from emails.models import Domain
-from providers.models import Provider
 
 
 class DomainForm(forms.Form):
@@ -32,14 +31,14 @@ def list_domains(request: TenantRequest) -> HttpResponse:
 def show_domain(request: TenantRequest, domain: str) -> HttpResponse:
     found = find_domain(request.tenant, domain)
     dmarc = None if request.htmx else has_dmarc(found.name)  # The part that refreshes itself does not show it.
-    return show(request, "domains/detail.html", {"domain": found, "standings": statuses_of(found), "dmarc": dmarc})
+    return show(request, "domains/detail.html", {"domain": found, "statuses": statuses_of(found), "dmarc": dmarc})
 
 
 @tenant_page
 @require_POST
 def verify(request: TenantRequest, domain: str) -> HttpResponse:
     checked = verify_domain(request.tenant, domain)
-    if checked.verified and all(standing.status != "pending" for standing in statuses_of(checked)):
+    if checked.verified and all(each.status != "pending" for each in statuses_of(checked)):
         messages.success(request, f"{checked.name} is ready to send from.")
     else:
         messages.warning(request, "Not verified everywhere yet. DNS changes can take a while, and we keep checking.")
@@ -49,8 +48,8 @@ def verify(request: TenantRequest, domain: str) -> HttpResponse:
 @tenant_page
 @require_POST
 def remove(request: TenantRequest, domain: str) -> HttpResponse:
-    for provider_type, reason in remove_domain(request.tenant, domain).items():
-        messages.warning(request, f"{Provider.Type(provider_type).label} still has it, so delete it there. {reason}")
+    for provider, reason in remove_domain(request.tenant, domain).items():
+        messages.warning(request, f"{provider.label} still has it, so delete it there. {reason}")
     return go_to(request, "domains", saying=f"Removed {domain}.")
 
 

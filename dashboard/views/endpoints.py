@@ -28,7 +28,7 @@ from tenants.limits import check_rate
 from tenants.models import Tenant
 from webhooks.endpoints import actions
 from webhooks.endpoints.actions import change_endpoint, create_endpoint, find_endpoint
-from webhooks.endpoints.schema import STATUS_EVENTS, EndpointChange, NewEndpoint
+from webhooks.endpoints.schema import EndpointChange, NewEndpoint, status_events
 from webhooks.models import CHANNEL, Endpoint
 from webhooks.signing import in_use
 
@@ -54,7 +54,7 @@ class EndpointForm(forms.Form):
     )
     status_events = forms.MultipleChoiceField(
         required=False,
-        choices=[(name, name) for name in STATUS_EVENTS],
+        choices=[(name, name) for name in status_events()],
         widget=forms.CheckboxSelectMultiple({"class": "ticks"}),
         help_text="NotifyKit's own reports on your jobs, for an endpoint with no consumer.",
     )
@@ -63,7 +63,7 @@ class EndpointForm(forms.Form):
     def editing(cls, endpoint: Endpoint, data: Any) -> Self:
         initial = {
             "url": endpoint.url,
-            "eventTypes": ", ".join(name for name in endpoint.event_types if name not in STATUS_EVENTS),
+            "eventTypes": ", ".join(name for name in endpoint.event_types if name not in status_events()),
             "status_events": endpoint.event_types,
         }
         form = cls(data, initial=initial)

@@ -9,14 +9,14 @@ from dashboard.access import TenantRequest, show, tenant_page
 from dashboard.destinations import places_of
 from dashboard.forms import PAGE_SIZE, cursor_page, id_in
 from dashboard.previews import preview_of
-from emails.message import Email
-from jobs.content import describe_inbox_message
+from jobs.channels import CHANNELS
+from jobs.content import captured_parts, describe_inbox_message
 from jobs.models import CapturedMessage
 from notifykit.core.errors import NotFound
 from tenants.lifecycle import PLATFORM_ID
 
 
-class Summary(NamedTuple):
+class Row(NamedTuple):
     pk: UUID
     channel: str
     created_at: datetime
@@ -24,16 +24,9 @@ class Summary(NamedTuple):
     to: str
 
 
-def summary_of(message: CapturedMessage) -> Summary:
-    if message.channel == "email":
-        email = Email.from_bytes(bytes(message.body))
-        title, to = email.subject, ", ".join(one.key for one in email.recipients)
-    elif message.channel == "webhook":
-        webhook = describe_inbox_message(message)
-        title, to = f"{webhook['method']} webhook", webhook["url"]
-    else:
-        title, to = message.channel, ""
-    return Summary(message.pk, message.channel, message.created_at, title, to)
+def row_of(message: CapturedMessage) -> Row:
+    summary = CHANNELS[message.channel].summarize(*captured_parts(message))
+    return Row(message.pk, message.channel, message.created_at, *summary)
 
 
 def message_of(request: TenantRequest, job_id: UUID) -> CapturedMessage:
@@ -48,7 +41,7 @@ def list_messages(request: TenantRequest) -> HttpResponse:
     if before := id_in(request.GET.get("before", "")):
         messages = messages.filter(pk__lt=before)
     # One at a time, because each may carry megabytes of attachments.
-    page = cursor_page([summary_of(message) for message in messages[: PAGE_SIZE + 1].iterator(chunk_size=1)])
+    page = cursor_page([row_of(message) for message in messages[: PAGE_SIZE + 1].iterator(chunk_size=1)])
     places = places_of(request.tenant, (message.to for message in page.rows))
     context = {"page": page, "rows": [(message, places[message.to]) for message in page.rows]}
     return show(request, "inbox/list.html", {**context, "is_platform": request.tenant.id == PLATFORM_ID})
@@ -57,15 +50,14 @@ def list_messages(request: TenantRequest) -> HttpResponse:
 @tenant_page
 def show_message(request: TenantRequest, job_id: UUID) -> HttpResponse:
     message = message_of(request, job_id)
-    return show(request, "inbox/detail.html", {"message": message, "payload": describe_inbox_message(message)})
+    context = {"message": message, "channel": CHANNELS[message.channel], "payload": describe_inbox_message(message)}
+    return show(request, "inbox/detail.html", context)
 
 
 @tenant_page
 def preview(request: TenantRequest, job_id: UUID) -> HttpResponse:
     message = message_of(request, job_id)
-    if message.channel != "email":
-        raise NotFound("This message is not an email")
-    return preview_of(bytes(message.body))
+    return preview_of(message.channel, bytes(message.body))
 
 
 urlpatterns = [

@@ -29,6 +29,7 @@ from jobs.time_limit import limit_in_words
 from notifykit.core.api.fields import Fields
 from notifykit.core.errors import NotFound
 from operations.bulk import RETRY, retry_run
+from providers.channel import provider_channels
 from tenants.lifecycle import PLATFORM_ID
 from tenants.models import Tenant
 
@@ -142,7 +143,9 @@ def without_repeats(logs: Iterable[DeliveryLog]) -> list[Entry]:
     """Fold the tries of one attempt that failed alike, as in an outage, into the last of them."""
     entries: dict[object, Entry] = {}
     for log in logs:
-        kind = log.id if log.accepted or log.unknown else (log.attempt, log.provider, log.error_message, log.excerpt)
+        kind = (
+            log.id if log.accepted or log.unknown else (log.attempt, log.provider_name, log.error_message, log.excerpt)
+        )
         earlier = entries.get(kind)
         entries[kind] = Entry(log.created_at, log=log, same_since=earlier and (earlier.same_since or earlier.at))
     return list(entries.values())
@@ -170,6 +173,8 @@ def show_job(request: TenantRequest, job_id: UUID) -> HttpResponse:
     waiting = why_waiting([job]).get(job.id)
     context = {
         "job": job,
+        "channel": CHANNELS[job.channel],
+        "uses_providers": CHANNELS[job.channel] in provider_channels(),
         "recipients": recipients_of(job),
         "statuses": recipient_statuses(job),
         "time_limit": limit_in_words(),
@@ -189,9 +194,9 @@ def show_job(request: TenantRequest, job_id: UUID) -> HttpResponse:
 def preview(request: TenantRequest, job_id: UUID) -> HttpResponse:
     job = job_of(request, job_id)
     content = Content.objects.filter(job=job).first()
-    if content is None or job.channel != "email" or job.tenant_id == PLATFORM_ID:
-        raise NotFound("This job has no email to show")
-    return preview_of(bytes(content.body))
+    if content is None or job.tenant_id == PLATFORM_ID:
+        raise NotFound("This job has no content to show")
+    return preview_of(job.channel, bytes(content.body))
 
 
 @tenant_page

@@ -1,3 +1,5 @@
+"""The pages on which a tenant sets up its providers and its default sender."""
+
 from datetime import datetime
 from typing import Any
 
@@ -6,146 +8,107 @@ from django.http import Http404, HttpResponse
 from django.urls import path
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
+from rest_framework import serializers
 
 from dashboard.access import TenantRequest, go_to, owner_page, show, tenant_page
 from dashboard.forms import filled, posted, refusals_on
 from emails import senders
 from emails.fields import MailboxField
+from jobs.models import PROVIDER_NAME_LENGTH
 from notifykit.core.api.fields import Fields, Schema, validated
 from providers import accounts
-from providers.base import BAD_KEY, POLICY_REFUSED, QUOTA_SPENT, SENDER_REFUSED
+from providers.base import (
+    ADAPTERS,
+    BAD_KEY,
+    EVENT_SECRET,
+    POLICY_REFUSED,
+    QUOTA_SPENT,
+    SENDER_REFUSED,
+    Adapter,
+    adapters_for,
+)
+from providers.channel import provider_channels
 from providers.events.registering import event_setup, is_public
 from providers.health import SENDER_PROBLEM, seconds_held, status_of
 from providers.models import Provider
 from tenants.lifecycle import platform
 
-# A provider, in the words of its card.
-
-LABELS = {
-    "apiKey": "Key",
-    "accountToken": "Account token",
-    **{name: name.title() for name in ("host", "port", "security", "username", "password")},
-}
 HEADLINES = {
     BAD_KEY: "It refuses your credentials. Check the account, or change them here.",
     QUOTA_SPENT: "Its quota is spent. Wait for the reset, or raise your plan there.",
     SENDER_REFUSED: "It cannot send from {subject}. Verify that domain.",
     SENDER_PROBLEM: "It refuses a sender at {subject}. Allow that sender there, or send from another.",
-    POLICY_REFUSED: "It has refused several emails in a row from {subject}. Check the account and its rules.",
+    POLICY_REFUSED: "It has refused several messages in a row from {subject}. Check the account and its rules.",
     "bad_certificate": "Its TLS certificate is not trusted.",
     "blocked_address": "Its address is one that this installation may not reach.",
 }
 
 
-def card_of(provider: Provider) -> Fields:
-    return {
-        "provider": provider,
-        "status": status_of(provider),
-        "is_held": bool(seconds_held(provider)),
-        "credentials": {label: provider.masked[name] for name, label in LABELS.items() if provider.masked.get(name)},
-        "events": event_setup(provider),
-        "problems": [
-            {
-                "headline": HEADLINES[problem["code"]].format(subject=subject),
-                "message": problem["message"],
-                "since": datetime.fromisoformat(problem["since"]),
-            }
-            for subject, problem in provider.problems.items()
-        ],
-    }
-
-
-# What each provider asks for, and where to find it. A password input is never filled in by the server.
-
-
-class Secret(forms.CharField):
-    def __init__(self, label: str, help_text: str = "", **options: Any) -> None:
-        widget = forms.PasswordInput({"autocomplete": "new-password"})
-        super().__init__(label=label, help_text=help_text, widget=widget, **options)
-
-
 class CredentialsForm(forms.Form):
-    summary = ""
+    """Made from an adapter's schema. The server never fills in a secret."""
 
-    def __init__(self, data: Any, saved: Provider | None = None) -> None:
+    def __init__(self, data: Any, adapter: Adapter[Any], saved: Provider | None = None) -> None:
         super().__init__(data)
-        for name, shown in (saved.masked if saved else {}).items():
-            if isinstance(self.fields.get(name), Secret):
+        schema = {name: field for name, field in adapter.fields.items() if name != EVENT_SECRET}
+        self.fields = {name: form_field(field) for name, field in schema.items()}
+        shown = saved.masked if saved else {}
+        for name in schema.keys() & shown.keys():
+            if schema[name].write_only:
                 self.fields[name].required = False
-                self.fields[name].widget.attrs["placeholder"] = "Leave empty to keep it" if shown else ""
+                self.fields[name].widget.attrs["placeholder"] = "Leave empty to keep it" if shown[name] else ""
             else:
-                self.initial[name] = shown
-
-    def credentials(self) -> Fields:
-        return filled(self)
-
-
-class ResendForm(CredentialsForm):
-    summary = "A retry never sends twice."
-    apiKey = Secret(
-        "API key",
-        "In Resend, open API Keys and create one. With full access we also set up your domains and events. "
-        "Sending access is enough to send.",
-    )
-
-
-class SendGridForm(CredentialsForm):
-    summary = "Needs a key with Mail Send."
-    apiKey = Secret(
-        "API key",
-        "In SendGrid, open Settings, then API Keys. It needs Mail Send. With Sender Authentication and Event Webhook "
-        "we also set up your domains and events.",
-    )
-
-
-class PostmarkForm(CredentialsForm):
-    summary = "Needs a live server's token."
-    apiKey = Secret("Server token", "In Postmark, open your server, then API Tokens.")
-    accountToken = Secret(
-        "Account token (optional)", "Under Account, then API Tokens. With it we set up your domains.", required=False
-    )
-
-
-class SmtpForm(CredentialsForm):
-    summary = "Amazon SES, Mailgun or your own."
-    host = forms.CharField(
-        widget=forms.TextInput({"placeholder": "smtp.example.com"}),
-        help_text="Your mail service lists these under SMTP settings.",
-    )
-    port = forms.IntegerField(required=False, help_text="Leave it empty for the usual one.")
-    security = forms.ChoiceField(
-        required=False,
-        choices=[("", "Usual for the port"), ("starttls", "STARTTLS"), ("tls", "TLS"), ("none", "None: unencrypted")],
-    )
-    # Some services use one token as both username and password, so it is not shown again either.
-    username = Secret("Username", "Not needed if the server has no login.", required=False)
-    password = Secret("Password", required=False, strip=False)
-    no_login = forms.BooleanField(label="Forget the saved username and password", required=False)
-
-    def __init__(self, data: Any, saved: Provider | None = None) -> None:
-        super().__init__(data, saved)
-        self.fields["username"].widget.input_type = "text"
-        if not (saved and saved.masked["username"]):
-            del self.fields["no_login"]
+                self.initial[name] = shown[name]
+        self.removable = [name for name, field in schema.items() if shown.get(name) and can_be_removed(field)]
+        if self.removable:
+            labels = " and ".join(schema[name].label.lower() for name in self.removable)
+            self.fields["forget"] = forms.BooleanField(label=f"Forget the saved {labels}", required=False)
 
     def credentials(self) -> Fields:
         given = filled(self)
-        return given | {"username": "", "password": ""} if given.pop("no_login", False) else given
+        return given | dict.fromkeys(self.removable, "") if given.pop("forget", False) else given
 
 
-FORMS = {"RESEND": ResendForm, "SENDGRID": SendGridForm, "POSTMARK": PostmarkForm, "SMTP": SmtpForm}
+class NewProviderForm(CredentialsForm):
+    def __init__(self, data: Any, adapter: Adapter[Any], *, needs_name: bool) -> None:
+        super().__init__(data, adapter)
+        use = "The API knows it by this name, which cannot be changed."
+        self.fields["name"] = forms.CharField(
+            max_length=PROVIDER_NAME_LENGTH,
+            required=needs_name,
+            help_text=f"You have {adapter.label} already, so name this one. {use}"
+            if needs_name
+            else f"Optional. {use}",
+            widget=forms.TextInput({"placeholder": "backup" if needs_name else adapter.type}),
+        )
 
-EVENT_SECRETS = {
-    "RESEND": ("Signing secret", "Resend shows it on the webhook's page. It starts with whsec_."),
-    "SENDGRID": ("Verification key", "SendGrid shows it once you turn on Signed Event Webhook and save."),
-    "POSTMARK": ("Basic auth password", "The one that you gave the webhook in Postmark: 16 characters or more."),
-}
+
+def form_field(field: Any) -> forms.Field:
+    """Return the input for a field of a provider's schema. It only collects: the schema does the judging."""
+    options = {"label": field.label, "help_text": field.help_text or "", "required": field.required}
+    placeholder = field.style.get("placeholder", "")
+    if isinstance(field, serializers.ChoiceField):
+        return forms.ChoiceField(choices=[("", placeholder), *field.choices.items()], **options)
+    if isinstance(field, serializers.IntegerField):
+        return forms.IntegerField(**options)
+    if isinstance(field, serializers.BooleanField):
+        return forms.BooleanField(**options)
+    widget: forms.Widget = forms.TextInput({"placeholder": placeholder})
+    if field.write_only:
+        widget = forms.PasswordInput(
+            {"autocomplete": "new-password", "type": field.style.get("input_type", "password")}
+        )
+    return forms.CharField(widget=widget, strip=field.trim_whitespace, **options)
+
+
+def can_be_removed(field: Any) -> bool:
+    return bool(field.write_only and field.allow_blank)
 
 
 class EventsForm(forms.Form):
     def __init__(self, data: Any, provider: Provider) -> None:
         super().__init__(data)
-        self.fields["eventSecret"] = Secret(*EVENT_SECRETS[provider.type])
+        self.fields[EVENT_SECRET] = form_field(provider.adapter.fields[EVENT_SECRET])
+        self.fields[EVENT_SECRET].required = True
 
 
 class SenderForm(forms.Form):
@@ -169,89 +132,113 @@ def list_providers(request: TenantRequest) -> HttpResponse:
         with refusals_on(form):
             senders.set_default_sender(tenant, validated(SenderFields, form.cleaned_data)["sender"])
             return go_to(request, "providers", saying="Saved the default sender.")
-    providers = tenant.providers.all()
-    present = {provider.type for provider in providers}
+    cards = [card_of(provider) for provider in tenant.providers.all()]
     context = {
         "form": form,
-        "cards": [card_of(provider) for provider in providers],
-        "addable": [(name, Provider.Type(name).label, FORMS[name].summary) for name in FORMS if name not in present],
+        "sections": [
+            (channel, [card for card in cards if card["provider"].channel == channel.name], adapters_for(channel.name))
+            for channel in provider_channels()
+        ],
         "shared_sender": "" if tenant.limits.own_providers else str(senders.usual_sender(platform()) or ""),
     }
     return show(request, "providers/list.html", context)
 
 
+def card_of(provider: Provider) -> Fields:
+    return {
+        "provider": provider,
+        "status": status_of(provider),
+        "is_held": bool(seconds_held(provider)),
+        "credentials": {
+            field.label: provider.masked[name]
+            for name, field in provider.adapter.fields.items()
+            if provider.masked.get(name) and name != EVENT_SECRET
+        },
+        "events": event_setup(provider),
+        "problems": [
+            {
+                "headline": HEADLINES[problem["code"]].format(subject=subject),
+                "message": problem["message"],
+                "since": datetime.fromisoformat(problem["since"]),
+            }
+            for subject, problem in provider.problems.items()
+        ],
+    }
+
+
 @sensitive_post_parameters()
 @tenant_page
 def add(request: TenantRequest, provider_type: str) -> HttpResponse:
-    if (provider_type := provider_type.upper()) not in FORMS:
+    if (adapter := ADAPTERS.get(provider_type.upper())) is None:
         raise Http404
     if not request.tenant.limits.own_providers:
         return go_to(request, "providers")
-    if request.tenant.providers.filter(type=provider_type).exists():
-        return go_to(request, "providers_change", provider_type)
-    form, name = FORMS[provider_type](posted(request)), Provider.Type(provider_type).label
+    needs_name = request.tenant.providers.filter(name=adapter.type).exists()
+    form = NewProviderForm(posted(request), adapter, needs_name=needs_name)
     if form.is_valid():
+        credentials = form.credentials()
+        name = credentials.pop("name", "")
         with refusals_on(form):
-            accounts.add_provider(request.tenant, provider_type, form.credentials())
-            return go_to(request, "providers", saying=f"{name} is connected.")
-    return show(request, "providers/credentials.html", {"form": form, "heading": f"Add {name}"})
+            provider = accounts.add_provider(request.tenant, adapter.type, credentials, name=name)
+            return go_to(request, "providers", saying=f"{provider.label} is connected.")
+    return show(request, "providers/credentials.html", {"form": form, "heading": f"Add {adapter.label}"})
 
 
 @sensitive_post_parameters()
 @tenant_page
-def change(request: TenantRequest, provider_type: str) -> HttpResponse:
-    provider = accounts.find_provider(request.tenant, provider_type)
-    form, name = FORMS[provider.type](posted(request), provider), provider.get_type_display()
+def change(request: TenantRequest, name: str) -> HttpResponse:
+    provider = accounts.find_provider(request.tenant, name)
+    form = CredentialsForm(posted(request), provider.adapter, provider)
     if form.is_valid():
         with refusals_on(form):
-            accounts.change_provider(request.tenant, provider.type, form.credentials())
-            return go_to(request, "providers", saying=f"{name} is checked and saved.")
-    return show(request, "providers/credentials.html", {"form": form, "heading": f"Change {name}"})
+            accounts.change_provider(request.tenant, name, form.credentials())
+            return go_to(request, "providers", saying=f"{provider.label} is checked and saved.")
+    return show(request, "providers/credentials.html", {"form": form, "heading": f"Change {provider.label}"})
 
 
 @sensitive_post_parameters()
 @tenant_page
-def set_up_events(request: TenantRequest, provider_type: str) -> HttpResponse:
-    provider = accounts.find_provider(request.tenant, provider_type)
+def set_up_events(request: TenantRequest, name: str) -> HttpResponse:
+    provider = accounts.find_provider(request.tenant, name)
     if not (events := event_setup(provider)):
         raise Http404
-    form, name = EventsForm(posted(request), provider), provider.get_type_display()
+    form = EventsForm(posted(request), provider)
     if form.is_valid():
         with refusals_on(form):
-            accounts.change_provider(request.tenant, provider.type, form.cleaned_data)
-            return go_to(request, "providers", saying=f"Saved the secret for events from {name}.")
-    context = {"form": form, "name": name, "events": events, "is_public": is_public()}
+            accounts.change_provider(request.tenant, name, form.cleaned_data)
+            return go_to(request, "providers", saying=f"Saved the secret for events from {provider.label}.")
+    context = {"form": form, "name": provider.label, "events": events, "is_public": is_public()}
     return show(request, "providers/events.html", context)
 
 
 @tenant_page
 @require_POST
-def move(request: TenantRequest, provider_type: str) -> HttpResponse:
-    accounts.move_provider(request.tenant, provider_type, up=request.POST.get("way") == "up")
+def move(request: TenantRequest, name: str) -> HttpResponse:
+    accounts.move_provider(request.tenant, name, up=request.POST.get("way") == "up")
     return go_to(request, "providers", saying="Saved the order.")
 
 
 @tenant_page
 @require_POST
-def set_marketing(request: TenantRequest, provider_type: str) -> HttpResponse:
-    provider = accounts.set_marketing(request.tenant, provider_type, allowed=request.POST.get("allowed") == "yes")
+def set_marketing(request: TenantRequest, name: str) -> HttpResponse:
+    provider = accounts.set_marketing(request.tenant, name, allowed=request.POST.get("allowed") == "yes")
     takes = "takes" if provider.marketing else "no longer takes"
-    return go_to(request, "providers", saying=f"{provider.get_type_display()} {takes} marketing mail.")
+    return go_to(request, "providers", saying=f"{provider.label} {takes} marketing mail.")
 
 
 @owner_page
 @require_POST
-def remove(request: TenantRequest, provider_type: str) -> HttpResponse:
-    accounts.remove_provider(request.tenant, provider_type)
-    return go_to(request, "providers", saying=f"Removed {Provider.Type(provider_type.upper()).label}.")
+def remove(request: TenantRequest, name: str) -> HttpResponse:
+    provider = accounts.remove_provider(request.tenant, name)
+    return go_to(request, "providers", saying=f"Removed {provider.label}.")
 
 
 urlpatterns = [
     path("providers/", list_providers, name="providers"),
     path("providers/add/<provider_type>/", add, name="providers_add"),
-    path("providers/<provider_type>/", change, name="providers_change"),
-    path("providers/<provider_type>/events/", set_up_events, name="providers_events"),
-    path("providers/<provider_type>/marketing/", set_marketing, name="providers_marketing"),
-    path("providers/<provider_type>/move/", move, name="providers_move"),
-    path("providers/<provider_type>/remove/", remove, name="providers_remove"),
+    path("providers/<name>/", change, name="providers_change"),
+    path("providers/<name>/events/", set_up_events, name="providers_events"),
+    path("providers/<name>/marketing/", set_marketing, name="providers_marketing"),
+    path("providers/<name>/move/", move, name="providers_move"),
+    path("providers/<name>/remove/", remove, name="providers_remove"),
 ]

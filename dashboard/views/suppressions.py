@@ -7,11 +7,13 @@ from django.views.decorators.http import require_POST
 from dashboard.access import TenantRequest, go_back, go_to, show, tenant_page
 from dashboard.forms import filled, page_of, posted, refusals_on
 from dashboard.views.operations import start
+from emails.message import CHANNEL
+from jobs.channels import CHANNELS
 from notifykit.core.api.fields import validated
 from recipients.api import AddressFields, SuppressionFields, download_of
 from recipients.erasure import ERASURE, erasure_run
 from recipients.suppressions.files import export_suppressions, import_suppressions, read_upload
-from recipients.suppressions.lists import Reason, add_suppression, find_suppressions, key_of, remove_suppression
+from recipients.suppressions.lists import Reason, add_suppression, find_suppressions, remove_suppression
 
 REASONS = [(reason, reason.replace("_", " ").capitalize()) for reason in Reason.values]
 
@@ -48,21 +50,24 @@ def list_suppressions(request: TenantRequest) -> HttpResponse:
     if form.is_valid():
         with refusals_on(form):
             fields = validated(SuppressionFields, filled(form))
-            add_suppression(request.tenant, fields["email"], fields["reason"])
-            return go_to(request, "suppressions", saying=f"{fields['email'].key} is suppressed.")
+            add_suppression(request.tenant, **fields)
+            return go_to(request, "suppressions", saying=f"{fields['address']} is suppressed.")
     found = request.tenant.suppressions.none()
     if search.is_valid():
-        found = find_suppressions(request.tenant, search=search.cleaned_data["q"], reason=search.cleaned_data["reason"])
+        found = find_suppressions(
+            request.tenant, CHANNEL, search=search.cleaned_data["q"], reason=search.cleaned_data["reason"]
+        )
     context = {"form": form, "search": search, "page": page_of(request, found)}
-    return show(request, "suppressions/list.html", context | {"sought": key_of(request.GET.get("q", "")[:320])})
+    sought = CHANNELS[CHANNEL].address_in(request.GET.get("q", ""))
+    return show(request, "suppressions/list.html", context | {"sought": sought})
 
 
 @tenant_page
 @require_POST
 def remove(request: TenantRequest) -> HttpResponse:
-    mailbox = validated(AddressFields, {"email": request.POST.get("email")})["email"]
-    remove_suppression(request.tenant, mailbox)
-    messages.success(request, f"{mailbox.key} can get email again.")
+    fields = validated(AddressFields, {"email": request.POST.get("email")})
+    remove_suppression(request.tenant, **fields)
+    messages.success(request, f"{fields['address']} can get email again.")
     return go_back(request)
 
 
@@ -71,8 +76,7 @@ def erase(request: TenantRequest) -> HttpResponse:
     form = EraseForm(posted(request))
     if form.is_valid():
         with refusals_on(form):
-            mailbox = validated(AddressFields, filled(form))["email"]
-            return start(request, ERASURE, erasure_run(request.tenant, mailbox))
+            return start(request, ERASURE, erasure_run(request.tenant, **validated(AddressFields, filled(form))))
     return show(request, "suppressions/erase.html", {"form": form})
 
 

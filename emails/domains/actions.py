@@ -54,22 +54,23 @@ def verify_domain(tenant: Tenant, text: str) -> Domain:
     return find_domain(tenant, text)
 
 
-def remove_domain(tenant: Tenant, text: str) -> dict[str, str]:
-    """Gives the type of each provider that we could not remove it from, with the reason."""
+def remove_domain(tenant: Tenant, text: str) -> dict[Provider, str]:
+    """Remove a domain, here and where we created it. Return why it is still at any provider."""
     with changing_domains(tenant.id):
         domain = find_domain(tenant, text)
         created = domain.registrations.filter(adopted=False).exclude(remote_id="").select_related("provider")
         unused = [registration for registration in created if not leave_to_others(registration)]
         drop_problem(domain.name, tenant=tenant)
         domain.delete()
-    problems = {one.provider.type: remove_remote(one.provider, one.remote_id) for one in unused}
-    return {provider_type: problem for provider_type, problem in problems.items() if problem}
+    problems = {each.provider: remove_remote(each.provider, each.remote_id) for each in unused}
+    return {provider: problem for provider, problem in problems.items() if problem}
 
 
 def leave_to_others(registration: Registration) -> bool:
     """True if another tenant may send from this remote domain. The last one to delete it removes it."""
     name, provider = registration.domain.name, registration.provider
-    others = Provider.objects.filter(type=provider.type, tenant__domains__name=name).exclude(id=provider.id)
+    others = Provider.objects.filter(type=provider.type, tenant__domains__name=name)
+    others = others.exclude(tenant=provider.tenant_id)
     sharing = Registration.objects.filter(provider__in=others, domain__name=name, remote_id=registration.remote_id)
     # We cannot see which account a send-only key belongs to.
     return bool(sharing.update(adopted=False)) or others.filter(manages_domains=False).exists()

@@ -27,8 +27,9 @@ class RecordSerializer(serializers.Serializer[Any]):
     found = serializers.ListField(child=serializers.CharField())
 
 
-class StandingSerializer(serializers.Serializer[Any]):
-    type = serializers.CharField()
+class DomainStatusSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField(source="provider.name")
+    type = serializers.CharField(source="provider.type")
     status = serializers.ChoiceField(["pending", "verified", "unmanaged"])
     message = serializers.CharField(allow_null=True)
     problem = serializers.CharField(allow_null=True)
@@ -46,9 +47,9 @@ class DomainSerializer(serializers.Serializer[Any]):
     def get_status(self, domain: Domain) -> str:
         return "verified" if domain.verified else "pending"
 
-    @shown_as(StandingSerializer(many=True))
+    @shown_as(DomainStatusSerializer(many=True))
     def get_providers(self, domain: Domain) -> Any:
-        return StandingSerializer(statuses_of(domain), many=True).data
+        return DomainStatusSerializer(statuses_of(domain), many=True).data
 
 
 class CheckedDomainSerializer(DomainSerializer):
@@ -61,7 +62,7 @@ class CheckedDomainSerializer(DomainSerializer):
 class RemovedDomainSerializer(serializers.Serializer[Any]):
     domain = serializers.CharField()
     deleted = serializers.BooleanField()
-    leftAt = serializers.DictField(child=serializers.CharField(), help_text="Why a provider still has it, by type.")
+    leftAt = serializers.DictField(child=serializers.CharField(), help_text="Why a provider still has it, by its name.")
 
 
 class DomainsView(TenantAPIView):
@@ -87,7 +88,8 @@ class DomainView(TenantAPIView):
 
     @documented("Remove a domain", gives=RemovedDomainSerializer, errors=[400])
     def delete(self, request: Request, domain: str) -> Response:
-        removed = {"domain": parse_domain(domain), "deleted": True, "leftAt": remove_domain(self.tenant, domain)}
+        left_at = {provider.name: why for provider, why in remove_domain(self.tenant, domain).items()}
+        removed = {"domain": parse_domain(domain), "deleted": True, "leftAt": left_at}
         return Response(RemovedDomainSerializer(removed).data)
 
 

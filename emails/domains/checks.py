@@ -14,16 +14,17 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
+from emails.adapters.base import DomainAdapter, RemoteDomain
 from emails.domains.records import describe_records
+from emails.message import CHANNEL
 from emails.models import Domain, Registration
 from jobs.destinations import lift_holds
 from notifykit.core.api.fields import Fields, storable
 from notifykit.core.db.threads import run_once
 from notifykit.core.errors import Refusal
-from providers.base import ADAPTERS, DomainAdapter, RemoteDomain
-from providers.credentials import unseal
+from providers.base import adapters_for
 from providers.models import Provider
-from tenants.models import Tenant
+from tenants.lifecycle import lock_tenant_row
 
 # Keeps a tenant's registrations, and `Domain.verified`, in step with its domains and providers.
 
@@ -35,7 +36,7 @@ LEASE = timedelta(minutes=3)
 def changing_domains(tenant_id: UUID) -> Iterator[None]:
     """A transaction for any change to a tenant's domains or providers. One runs at a time."""
     with transaction.atomic():
-        Tenant.objects.select_for_update(no_key=True).filter(id=tenant_id).first()
+        lock_tenant_row(tenant_id)
         yield
         match_registrations(tenant_id)
         set_verified(tenant_id)
@@ -50,7 +51,7 @@ def match_registrations(tenant_id: UUID) -> None:
 
 
 def set_verified(tenant_id: UUID) -> None:
-    stands_in = Provider.objects.filter(tenant=tenant_id, manages_domains=False).exists()
+    stands_in = Provider.objects.filter(tenant=tenant_id, channel=CHANNEL, manages_domains=False).exists()
     at_a_provider = Exists(Registration.objects.filter(domain=OuterRef("id"), verified=True))
     Domain.objects.filter(tenant=tenant_id).update(verified=True if stands_in else at_a_provider)
 
@@ -103,7 +104,7 @@ def check(registration: Registration, *, asked: bool = False) -> None:
 
 
 def ask(provider: Provider, name: str) -> Finding:
-    adapter, credentials, finding = adapter_of(provider), unseal(provider), Finding()
+    adapter, credentials, finding = adapter_of(provider), provider.unseal(), Finding()
     try:
         finding.remote = adapter.find_domain(credentials, name)
         if finding.remote is None:
@@ -123,7 +124,7 @@ def record(registration: Registration, finding: Finding, records: list[Fields] |
             registration.adopted = not finding.created
         if remote.verified and not registration.verified:
             drop_problem(registration.domain.name, id=registration.provider_id)
-            lift_holds(registration.domain.tenant_id, "email")
+            lift_holds(registration.domain.tenant_id, CHANNEL)
         registration.remote_id, registration.verified, registration.records = remote.id, remote.verified, records
     elif finding.gone:
         registration.remote_id, registration.verified, registration.records = "", False, []
@@ -145,14 +146,14 @@ def next_wait(registration: Registration, *, asked: bool) -> timedelta:
 def remove_remote(provider: Provider, remote_id: str) -> str:
     """Gives the provider's reason if the domain is still there."""
     try:
-        adapter_of(provider).delete_domain(unseal(provider), remote_id)
+        adapter_of(provider).delete_domain(provider.unseal(), remote_id)
     except Refusal as refusal:
         return storable(str(refusal), 500)
     return ""
 
 
 def adapter_of(provider: Provider) -> DomainAdapter:
-    return cast(DomainAdapter, ADAPTERS[provider.type])
+    return cast(DomainAdapter, provider.adapter)
 
 
 # The chore that checks domains when they are due.
@@ -163,7 +164,7 @@ CHECKS_PER_TYPE = 4
 def check_due_domains() -> Iterator[None]:
     """Each account gets one check at a time and each type a few, so a slow one of either holds up only itself."""
     running: dict[Future[None], Provider] = {}
-    with ThreadPoolExecutor(CHECKS_PER_TYPE * len(Provider.Type), thread_name_prefix="domains") as pool:
+    with ThreadPoolExecutor(CHECKS_PER_TYPE * len(adapters_for(CHANNEL)), thread_name_prefix="domains") as pool:
         while True:
             while registration := take_next(running.values()):
                 running[pool.submit(run_once, partial(check, registration))] = registration.provider

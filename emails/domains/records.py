@@ -11,9 +11,10 @@ from django.conf import settings
 from dns.rdata import Rdata
 from dns.rdtypes.txtbase import TXTBase
 
+from emails.adapters.base import DnsRecord, RemoteDomain
+from emails.message import CHANNEL
 from emails.models import Domain, Registration
 from notifykit.core.api.fields import Fields, storable
-from providers.base import DnsRecord, RemoteDomain
 from providers.models import Provider
 
 TIMEOUT_SECONDS = 2
@@ -91,16 +92,12 @@ def value_of(record: Rdata) -> str:
 
 @dataclass(frozen=True)
 class DomainStatus:
-    type: str
+    provider: Provider
     status: str
     message: str | None
     records: Sequence[Fields] = ()
     problem: str | None = None
     checked_at: datetime | None = None
-
-    @property
-    def name(self) -> str:
-        return Provider.Type(self.type).label
 
 
 def statuses_of(domain: Domain) -> list[DomainStatus]:
@@ -109,24 +106,23 @@ def statuses_of(domain: Domain) -> list[DomainStatus]:
     return [
         managed(provider, registrations[provider.id]) if provider.id in registrations else unmanaged(provider, domain)
         for provider in domain.tenant.providers.all()
+        if provider.channel == CHANNEL
     ]
 
 
 def unmanaged(provider: Provider, domain: Domain) -> DomainStatus:
     message = (
-        f"These {provider.get_type_display()} credentials cannot manage domains, so the provider's own check stands "
+        f"These {provider.label} credentials cannot manage domains, so the provider's own check stands "
         "in. Set the domain up there."
     )
-    return DomainStatus(
-        provider.type, "unmanaged", message, problem=provider.problems.get(domain.name, {}).get("message")
-    )
+    return DomainStatus(provider, "unmanaged", message, problem=provider.problems.get(domain.name, {}).get("message"))
 
 
 def managed(provider: Provider, registration: Registration) -> DomainStatus:
     return DomainStatus(
-        provider.type,
+        provider,
         "verified" if registration.verified else "pending",
-        advice(registration, provider.get_type_display()),
+        advice(registration, provider.label),
         registration.records,
         registration.problem or None,
         registration.checked_at,

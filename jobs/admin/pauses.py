@@ -17,8 +17,9 @@ class PauseForm(forms.ModelForm[Pause]):
     channel = forms.ChoiceField(choices=lambda: [("", "All"), *((name, name) for name in CHANNELS)], required=False)
 
     def clean_destination(self) -> str:
+        given = self.cleaned_data
         try:
-            return pauses.destination_named(self.cleaned_data["destination"], self.cleaned_data.get("channel", ""))
+            return pauses.destination_named(given["destination"], given.get("channel", ""), given.get("tenant"))
         except Refusal as refusal:
             raise forms.ValidationError(str(refusal)) from None
 

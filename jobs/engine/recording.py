@@ -141,6 +141,7 @@ def log_of(job: Job, call: Call) -> DeliveryLog:
         accepted=isinstance(outcome, Accepted),
         unknown=isinstance(outcome, Failure) and outcome.maybe_sent,
         provider=call.provider,
+        provider_name=call.provider_name,
         message_id=storable(outcome.message_id, 200) if isinstance(outcome, Accepted) else "",
         status_code=call.status_code,
         excerpt=storable(call.excerpt, MAX_EXCERPT_LENGTH),

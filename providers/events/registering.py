@@ -1,4 +1,4 @@
-"""Telling a provider where to post its events, or telling the tenant what to paste there."""
+"""Tell a provider where to post its events, or tell the tenant what to paste there."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -12,8 +12,8 @@ from django.utils import timezone
 
 from notifykit.core.api.fields import storable
 from notifykit.core.errors import Refusal
-from providers.base import ADAPTERS, EventAdapter
-from providers.credentials import seal, unseal
+from providers.base import EVENT_SECRET
+from providers.events.base import EventAdapter
 from providers.models import Provider
 
 UNREGISTERED = {"events_url": "", "events_problem": ""}
@@ -28,21 +28,21 @@ class EventSetup(NamedTuple):
 
 
 def event_setup(provider: Provider) -> EventSetup | None:
-    if not isinstance(ADAPTERS[provider.type], EventAdapter):
+    if not isinstance(provider.adapter, EventAdapter):
         return None
     url = events_url(provider)
     if provider.events_url == url:
         return EventSetup(url, "registered")
     if provider.registers_events and is_public():
         return EventSetup(url, "registering", provider.events_problem or None)
-    if provider.masked.get("eventSecret") and not provider.events_url:
+    if provider.masked.get(EVENT_SECRET) and not provider.events_url:
         return EventSetup(url, "manual")
     cause = "This key may not manage webhooks" if is_public() else "NOTIFYKIT_URL is not a public HTTPS address"
     return EventSetup(url, "not_set_up", f"{cause}. Add a webhook at the provider yourself, and set eventSecret here.")
 
 
 def events_url(provider: Provider) -> str:
-    return f"{settings.PUBLIC_URL}/api/v1/webhooks/{provider.type.lower()}/{provider.tenant_id}"
+    return f"{settings.PUBLIC_URL}/api/v1/webhooks/{provider.name.lower()}/{provider.tenant_id}"
 
 
 def is_public() -> bool:
@@ -56,15 +56,17 @@ def is_public() -> bool:
 
 
 def register_events(provider: Provider) -> None:
-    """A failure is kept on the provider, and `register_outstanding` tries again."""
-    adapter, url = ADAPTERS[provider.type], events_url(provider)
+    """Register our URL at the provider. A failure is stored, and `register_outstanding` tries again."""
+    adapter, url = provider.adapter, events_url(provider)
     if not (isinstance(adapter, EventAdapter) and provider.registers_events and is_public()):
         return
-    needs_secret = not unseal(provider).get("eventSecret")
-    if needs_secret and (secret := adapter.new_event_secret()) and not save_secret(provider, secret):
-        return
+    needs_secret = not provider.unseal().get(EVENT_SECRET)
+    if needs_secret and (secret := adapter.new_event_secret()):
+        is_saved = save_secret(provider, secret)
+        if not is_saved:
+            return
     try:
-        secret = adapter.register_events(unseal(provider), url)
+        secret = adapter.register_events(provider.unseal(), url)
     except Refusal as refusal:
         save_unless_changed(provider, events_problem=storable(str(refusal), 500))
     else:
@@ -72,7 +74,7 @@ def register_events(provider: Provider) -> None:
 
 
 def register_outstanding() -> Iterator[None]:
-    """Those that failed, and all of them when NOTIFYKIT_URL has changed."""
+    """Register the providers for which that failed, and all of them when NOTIFYKIT_URL has changed."""
     if not is_public():
         return
     # Registering twice at once could leave two webhooks, one of them with a secret that we do not have.
@@ -87,14 +89,12 @@ def register_outstanding() -> Iterator[None]:
 
 
 def save_secret(provider: Provider, secret: str, **fields: object) -> bool:
-    credentials = unseal(provider) | {"eventSecret": secret}
-    masked = ADAPTERS[provider.type].mask(credentials)
-    return save_unless_changed(provider, credentials=seal(provider, credentials), masked=masked, **fields)
+    return save_unless_changed(provider, **provider.seal(provider.unseal() | {EVENT_SECRET: secret}), **fields)
 
 
 @transaction.atomic
 def save_unless_changed(provider: Provider, **fields: object) -> bool:
-    """The tenant may have given new credentials while we were talking to the provider with the old ones."""
+    """Save these fields and return True, unless the tenant changed the credentials while we were using them."""
     if not Provider.objects.filter(id=provider.id, credentials=provider.credentials).update(**fields):
         return False
     provider.refresh_from_db(fields=list(fields))

@@ -11,13 +11,13 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from emails.message import parse_mailbox
+from jobs.channels import CHANNELS
 from notifykit.core.api.envelope import iso_time
 from notifykit.core.db.batches import BATCH
 from notifykit.core.errors import Invalid, Problem, TooLarge
 from notifykit.core.spreadsheets import Row, plain, read_sheet, write_rows
-from recipients.models import HASHED
-from recipients.suppressions.lists import Reason, note_reason, suppress, suppressed_among
+from recipients.models import DEFAULT_CHANNEL, HASHED
+from recipients.suppressions.lists import Reason, list_of, note_reason, suppress, suppressed_among
 from tenants.models import Tenant
 
 # What a row means, in our own export and in those of SendGrid, Resend and Postmark.
@@ -65,7 +65,6 @@ def date_in(cells: Mapping[str, str]) -> datetime | None:
 
 MAX_ROWS = 200_000
 MAX_PROBLEMS = 100
-MAX_ADDRESS = 700
 EXPORT_BATCH = 2000
 GIVE_A_REASON = f"give the import a reason: {', '.join(Reason.values)}"
 
@@ -88,9 +87,9 @@ def import_suppressions(tenant: Tenant, content: bytes, reason: str = "") -> Imp
     emails, already_listed = list(reasons), 0
     for start in range(0, len(emails), BATCH):
         batch = {email: reasons[email] for email in emails[start : start + BATCH]}
-        already_listed += len(suppressed_among(tenant.id, batch.keys()))
+        already_listed += len(suppressed_among(tenant.id, DEFAULT_CHANNEL, batch.keys()))
         with transaction.atomic():
-            suppress(tenant.id, batch, dates)
+            suppress(tenant.id, DEFAULT_CHANNEL, batch, dates)
     return Imported(len(emails) - already_listed, already_listed)
 
 
@@ -125,9 +124,7 @@ def entry_in(row: Row, email_heading: str, given_reason: str) -> tuple[str, str]
         raise ValueError(row.problem)
     if not (address := row.cells[email_heading]):
         raise ValueError("has no email address")
-    if len(address) > MAX_ADDRESS:
-        raise ValueError("is too long for an email address")
-    email = parse_mailbox(address).key
+    email = CHANNELS[DEFAULT_CHANNEL].normalize_address(address)
     if not (reason := reason_in(row.cells) or given_reason):
         raise ValueError(f"shows no reason that we know, so correct it or {GIVE_A_REASON}")
     return email, reason
@@ -136,8 +133,8 @@ def entry_in(row: Row, email_heading: str, given_reason: str) -> tuple[str, str]
 def export_suppressions(tenant: Tenant) -> Iterator[str]:
     """A query for each piece, so that a slow download holds no transaction open."""
     yield write_rows([("email", "reason", "created_at")])
-    readable = tenant.suppressions.exclude(email__startswith=HASHED)
-    rows, last = readable.order_by("email").values_list("email", "reason", "created_at"), ""
-    while batch := list(rows.filter(email__gt=last)[:EXPORT_BATCH]):
+    readable = list_of(tenant.id, DEFAULT_CHANNEL).exclude(address__startswith=HASHED)
+    rows, last = readable.order_by("address").values_list("address", "reason", "created_at"), ""
+    while batch := list(rows.filter(address__gt=last)[:EXPORT_BATCH]):
         yield write_rows((email, reason, iso_time(created_at)) for email, reason, created_at in batch)
         last = batch[-1][0]

@@ -1,6 +1,5 @@
 import pytest
 
-from providers.credentials import unseal
 from tests.support.vendors import connect
 
 
@@ -16,7 +15,7 @@ def test_a_key_is_checked_and_never_shown_again(pages, tenant, vendor):
     assert right not in added.text + pages.get(f"providers/{vendor.type}/").text
 
     assert "checked and saved" in pages.post(f"providers/{vendor.type}/", apiKey="").text
-    assert unseal(tenant.providers.get())["apiKey"] == right
+    assert tenant.providers.get().unseal()["apiKey"] == right
 
 
 def test_smtp_is_added_and_its_form_shows_where_it_is(pages, smtp):
@@ -25,9 +24,22 @@ def test_smtp_is_added_and_its_form_shows_where_it_is(pages, smtp):
     assert f'value="{smtp.provider["port"]}"' in pages.get("providers/SMTP/").text
 
 
+def test_a_second_provider_of_a_type_is_named_and_managed_by_that_name(pages, api, make_smtp):
+    first, second = make_smtp().provider, make_smtp().provider
+    pages.post("providers/add/SMTP/", **first)
+
+    for name in "", "smtp", "no blanks":
+        assert pages.post("providers/add/SMTP/", **second, name=name).context["form"].errors
+    assert "backup (SMTP) is connected" in pages.post("providers/add/SMTP/", **second, name="backup").text
+    assert f'value="{second["port"]}"' in pages.get("providers/backup/").text
+    assert "Removed backup (SMTP)" in pages.post("providers/backup/remove/").text
+    assert [provider["credentials"]["port"] for provider in api.get("/providers").data["data"]] == [first["port"]]
+
+
 def test_providers_are_moved_and_removed(pages, api, resend, sendgrid):
     def order_after(path, **fields):
-        return [card["provider"].type for card in pages.post(path, **fields).context["cards"]]
+        [(_, cards, _)] = pages.post(path, **fields).context["sections"]
+        return [card["provider"].type for card in cards]
 
     connect(api, resend)
     connect(api, sendgrid)

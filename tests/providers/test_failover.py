@@ -1,30 +1,26 @@
-"""A second SMTP server stands in for a provider of another type."""
-
 import pytest
 
 from jobs.outcomes import AccountFault, Declined, Deferred, Outage, Throttled, TryLater, Unknown
-from providers.base import ADAPTERS
 from providers.failover import combined
 from tests.support.smtp import DROP
 
 
 @pytest.fixture
-def second(api, server, make_smtp, monkeypatch):
-    monkeypatch.setitem(ADAPTERS, "RESEND", ADAPTERS["SMTP"])
+def second(api, server, make_smtp):
     second = make_smtp()
-    assert api.post("/providers", second.provider | {"type": "RESEND"}).status_code == 201
+    assert api.post("/providers", second.provider | {"name": "backup"}).status_code == 201
     return second
 
 
 def tried(job):
-    return [(log["attempt"], log["usedProvider"]) for log in job["deliveryLogs"]]
+    return [(log["attempt"], log["providerName"]) for log in job["deliveryLogs"]]
 
 
 @pytest.mark.parametrize("reply", ["451 4.3.0 Not now", "553 5.7.1 Not your sender"])
 def test_trouble_at_the_first_provider_moves_the_email_to_the_second(server, second, deliver, reply):
     server.reply_with("MAIL", reply)
 
-    assert tried(deliver()) == [(1, "SMTP"), (1, "RESEND")]
+    assert tried(deliver()) == [(1, "SMTP"), (1, "backup")]
     assert (len(server.received), len(second.received)) == (0, 1)
 
 
@@ -48,10 +44,10 @@ def test_at_most_once_stops_at_a_provider_that_may_have_taken_it(server, second,
 
 
 def test_the_tenants_order_holds_unless_the_email_names_its_providers(api, server, second, deliver):
-    api.put("/providers/order", {"order": ["RESEND", "SMTP"]})
+    api.put("/providers/order", {"order": ["backup", "SMTP"]})
     server.reply_with("MAIL", "451 4.3.0 Not now")
 
-    assert tried(deliver()) == [(1, "RESEND")]
+    assert tried(deliver()) == [(1, "backup")]
     assert tried(deliver(provider="SMTP")) == [(1, "SMTP"), (1, "SMTP")]
 
 

@@ -22,7 +22,7 @@ from operations.kinds import Kind, Run, Steps
 from tenants.models import Tenant
 from webhooks import signing
 from webhooks.endpoints.events import notification_for, payload_of
-from webhooks.endpoints.schema import STATUS_EVENTS
+from webhooks.endpoints.schema import status_events
 from webhooks.models import CHANNEL, Endpoint
 
 MAX_ENDPOINTS = 10_000
@@ -79,7 +79,7 @@ def change_endpoint(endpoint: Endpoint, fields: Fields) -> Endpoint:
 
 
 def subscribe(endpoint: Endpoint, event_types: list[str]) -> None:
-    named = [name for name in event_types if name in STATUS_EVENTS]
+    named = [name for name in event_types if name in status_events()]
     if named and endpoint.consumer:
         raise Invalid(f"{named[0]} is a status event, only for endpoints with no consumer", field="eventTypes")
     others = Endpoint.objects.filter(tenant=endpoint.tenant_id, wants_status=True).exclude(id=endpoint.id)

@@ -22,7 +22,7 @@ from notifykit.core.db.sql import load, placeholders
 from notifykit.core.logging import bare_traceback
 from tenants.lifecycle import PLATFORM_ID, cached_tenant
 from tenants.models import Tenant
-from webhooks.endpoints.schema import STATUS_EVENTS
+from webhooks.endpoints.schema import status_events
 from webhooks.models import CHANNEL, Endpoint, endpoint_id_in
 from webhooks.sending import for_endpoint
 
@@ -76,9 +76,10 @@ def report_events(events: Sequence[JobEvent]) -> None:
 
 def report(changes: Sequence[Change]) -> None:
     by_tenant: dict[UUID, list[Change]] = defaultdict(list)
+    offered = status_events()
     for change in changes:
         job = change.job
-        if change.name in STATUS_EVENTS and not (job.silent or job.test or job.tenant_id == PLATFORM_ID):
+        if change.name in offered and not (job.silent or job.test or job.tenant_id == PLATFORM_ID):
             by_tenant[job.tenant_id].append(change)
     if not by_tenant:
         return

@@ -6,26 +6,22 @@ from typing import Any
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
+from jobs.channels import CHANNELS
 from notifykit.core.api.fields import AwareDateTimeField, RawJsonField, Schema, SingleLineField, StrictBooleanField
 from notifykit.core.api.pagination import PageQuery
 from webhooks.schema import Url
 
-STATUS_EVENTS = (
-    "job.completed",
-    "job.failed",
-    "email.delivered",
-    "email.failed",
-    "email.bounced",
-    "email.complained",
-    "email.opened",
-    "email.clicked",
-    "email.unsubscribed",
-)
 MAX_EVENT_TYPES = 100
 WORD = r"[A-Za-z0-9_:/-]+"
 NAME = re.compile(rf"{WORD}(\.{WORD})*")
 PATTERN = re.compile(rf"({WORD}|\*)(\.({WORD}|\*))*")
 NAME_RULE = "must be words of ASCII letters, digits, _, -, : or /, joined by dots, such as order.paid"
+
+
+def status_events() -> list[str]:
+    """Return the names of the events that NotifyKit itself sends, about a tenant's jobs."""
+    of_channels = [f"{channel.name}.{kind}" for channel in CHANNELS.values() for kind in channel.event_types]
+    return ["job.completed", "job.failed", *of_channels]
 
 
 class EventPattern(SingleLineField):
@@ -78,6 +74,6 @@ class EventRequest(Schema):
     def validate_type(self, name: str) -> str:
         if not NAME.fullmatch(name):
             raise ValidationError(NAME_RULE)
-        if name.lower() in STATUS_EVENTS:
+        if name.lower() in status_events():
             raise ValidationError("is the name of a status event, which only NotifyKit may send")
         return name

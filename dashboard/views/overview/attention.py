@@ -9,10 +9,12 @@ from django.urls import reverse
 from django.utils import timezone
 
 from dashboard.destinations import name_of, places_of
+from jobs.channels import CHANNELS
 from jobs.models import Job, State, Window
 from jobs.monitoring.health import live_workers
 from jobs.pauses import visible_pauses
 from notifykit.core.ids import first_id_at
+from providers.channel import provider_channels
 from providers.health import is_demoted
 from tenants.models import Tenant
 from webhooks.models import Endpoint
@@ -51,9 +53,9 @@ def no_worker(tenant: Tenant) -> Iterator[Concern]:
 
 def provider_problems(tenant: Tenant) -> Iterator[Concern]:
     for provider in tenant.providers.all():
-        name, url = provider.get_type_display(), link(tenant, "providers")
+        name, url = provider.label, link(tenant, "providers")
         if problem := provider.problems.get("account") or next(iter(provider.problems.values()), None):
-            yield Concern("bad", f"{name} is refusing your email", problem["message"], "Providers", url)
+            yield Concern("bad", f"{name} is refusing your {provider.channel}", problem["message"], "Providers", url)
         elif is_demoted(provider):
             yield Concern("warn", f"{name} keeps failing", "It is tried last until it recovers.", "Providers", url)
 
@@ -64,8 +66,9 @@ def destinations_down(tenant: Tenant) -> Iterator[Concern]:
     places = places_of(tenant, (window.destination for window in windows))
     for window in windows:
         place = places[window.destination]
-        if window.channel == "email":
-            title = "Some email is not getting through" if window.path else "Email is not getting through"
+        if CHANNELS[window.channel] in provider_channels():
+            what = f"Some {window.channel}" if window.path else window.channel.capitalize()
+            title = f"{what} is not getting through"
         else:
             title = f"A URL at {place} is down" if window.path else f"{place} is down"
         if place.endpoint:

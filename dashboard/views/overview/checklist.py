@@ -8,7 +8,7 @@ from uuid import UUID
 from django.conf import settings
 
 from emails.intake import Intake
-from emails.message import Mailbox
+from emails.message import CHANNEL, Mailbox
 from jobs.channels import Caller
 from jobs.intake import enqueue, validate
 from notifykit.core.errors import Refusal
@@ -112,7 +112,7 @@ def provider_step(tenant: Tenant) -> Step:
     title = "Add an email provider"
     if not tenant.limits.own_providers:
         return Step(title, "not needed", f"The {tenant.plan} plan sends through this service's own.", "providers")
-    state = "done" if tenant.providers.exists() else "to do"
+    state = "done" if tenant.providers.filter(channel=CHANNEL).exists() else "to do"
     return Step(title, state, "SendGrid, Resend, Postmark or any SMTP server. Webhooks need none.", "providers")
 
 
@@ -124,6 +124,6 @@ def domain_step(tenant: Tenant, sender: Mailbox | None) -> Step:
         return Step(title, "done", f"You can send from {sender.domain}.", "domains")
     if sender:
         return Step(title, "not needed", f"Your provider checks {sender.domain} itself.", "domains")
-    if tenant.providers.filter(manages_domains=False).exists():
+    if tenant.providers.filter(channel=CHANNEL, manages_domains=False).exists():
         return Step(title, "to do", "Just name it. Your provider checks it, so there are no records here.", "domains")
     return Step(title, "to do", "Publish its DNS records, so that your email is trusted.", "domains")

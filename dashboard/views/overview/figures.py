@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from django.db.models import Sum
 from django.utils import timezone
 
+from jobs.channels import CHANNELS
 from jobs.monitoring.counters import HOUR, MINUTE, MOMENT, percentile, start_of
 from jobs.monitoring.models import Backlog, Tally
 from tenants.models import Tenant
@@ -87,9 +88,10 @@ def summarize(tenant: Tenant, period: Range) -> Summary:
     edges = period.edges()
     rows = Tally.objects.filter(tenant=tenant, start__gte=edges[0])
     totals, emails, bands = Counter[str](), Counter[str](), Counter[int]()
+    can_bounce = {name for name, channel in CHANNELS.items() if "bounced" in channel.event_types}
     for channel, measure, band, count in rows.values_list("channel", "measure", "band").annotate(Sum("count")):
         totals[measure] += count
-        if channel == "email":
+        if channel in can_bounce:
             emails[measure] += count
         if measure == Measure.COMPLETED:
             bands[band] += count

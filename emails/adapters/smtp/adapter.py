@@ -1,17 +1,17 @@
 """Send through a tenant's SMTP server, and keep track of which recipients it took."""
 
 import ssl
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from uuid import UUID, uuid5
 
 from django.conf import settings
 
-from emails.adapters.smtp.credentials import Server, SmtpFields, check_change, mask
+from emails.adapters.smtp.credentials import Server, SmtpFields
 from emails.adapters.smtp.mime import message_id, to_mime
 from emails.adapters.smtp.pool import Busy, pool
 from emails.adapters.smtp.replies import DEFERRED, failure_of, is_hard_bounce, is_transaction_full, is_worn_out
 from emails.adapters.smtp.session import CLOSING, Refused, Reply, Session, Stage, Unsuitable
-from emails.message import Email, Mailbox
+from emails.message import CHANNEL, Email, Mailbox
 from jobs.outcomes import (
     Accepted,
     AccountFault,
@@ -33,17 +33,27 @@ from notifykit.core.api.fields import Fields
 from notifykit.core.errors import Invalid
 from notifykit.core.net.guard import Blocked, check_literal
 from notifykit.core.net.sockets import Deadline, explain
-from providers.base import POLICY_REFUSED, RATE_LIMITED, Abilities, CredentialsRefused, ProviderUnreachable, SendIds
+from providers.base import (
+    MASK,
+    POLICY_REFUSED,
+    RATE_LIMITED,
+    Abilities,
+    Adapter,
+    CredentialsRefused,
+    ProviderUnreachable,
+    SendIds,
+)
 
 GENERAL_REFUSALS = 3  # After so many in a row it is not the recipients, and more would count against us.
 
 
-class Smtp:
+class Smtp(Adapter[Email]):
+    channel = CHANNEL
+    type = "SMTP"
+    label = "SMTP"
+    summary = "Amazon SES, Mailgun or your own."
     schema = SmtpFields
-    idempotent = False
     has_envelope = True
-    mask = staticmethod(mask)
-    check_change = staticmethod(check_change)
 
     def check(self, credentials: Fields) -> Abilities:
         server = Server(**credentials)
@@ -66,8 +76,25 @@ class Smtp:
         try:
             transfer.run(Deadline(settings.SEND_TIMEOUT_SECONDS))
         except (Refused, Unsuitable, Busy, Blocked, OSError) as error:
-            return transfer.report(error)
-        return transfer.report()
+            return transfer.result(error)
+        return transfer.result()
+
+    def check_change(self, old: Fields, new: Fields, given: Collection[str]) -> None:
+        # Under TLS the certificate vouches for a host on any port. Without it, nothing does.
+        fixed = ("host", "port", "security") if new["security"] == "none" else ("host",)
+        for name in fixed:
+            if new[name] != old[name] and new["password"] and "password" not in given:
+                raise Invalid(f"must be given again when {name} changes", field="password")
+
+    def for_platform(self, credentials: Fields) -> Fields:
+        """The operator's own server is not subject to the address guard."""
+        return {**credentials, "guarded": False}
+
+    def mask(self, credentials: Fields) -> Fields:
+        shown = super().mask(credentials)
+        if len(credentials["username"]) >= 12:
+            shown["username"] = credentials["username"][:3] + MASK
+        return shown
 
 
 class Transfer:
@@ -147,12 +174,12 @@ class Transfer:
         self.refusals.append((refused, failure))
         self.left = [recipient for recipient in self.left if recipient.key != refused.what]
 
-    def report(self, error: Exception | None = None) -> AttemptResult:
+    def result(self, error: Exception | None = None) -> AttemptResult:
         if last := self.call_for(error) if error else self.call_for_refusals():
             self.calls.append(last)
         sent = [RecipientOutcome(recipient.key, RecipientStatus.SENT) for recipient in self.sent]
-        refused = [RecipientOutcome(one.what, status_after(one, why), one.reply.text) for one, why in self.refusals]
-        events = [self.event_for(one) for one in refused if one.status]
+        refused = [RecipientOutcome(each.what, status_after(each, why), each.reply.text) for each, why in self.refusals]
+        events = [self.event_for(each) for each in refused if each.status]
         return AttemptResult(
             self.calls[-1].outcome, tuple(self.calls), tuple(events), (*(sent if last else ()), *refused)
         )

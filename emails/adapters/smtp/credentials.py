@@ -2,26 +2,39 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from rest_framework.exceptions import ValidationError
 
 from notifykit.core.api.fields import Fields, KeywordField, Schema, SingleLineField, StrictIntegerField
-from notifykit.core.errors import Invalid
 from notifykit.core.net.guard import BadUrl, ascii_host, literal
+from providers.base import MASK
 
 USUAL_PORTS = {"starttls": 587, "tls": 465, "none": 25}
-MASK = "********"
+SECURITY = [("starttls", "STARTTLS"), ("tls", "TLS"), ("none", "None: unencrypted")]
 
 
 class SmtpFields(Schema):
-    host = SingleLineField(max_length=253)
-    port = StrictIntegerField(min_value=1, max_value=65535, required=False)
-    security = KeywordField(list(USUAL_PORTS), required=False)
-    username = SingleLineField(max_length=320, required=False, allow_blank=True)
-    password = SingleLineField(max_length=4000, required=False, allow_blank=True, trim_whitespace=False)
+    host = SingleLineField(
+        max_length=253,
+        help_text="Your mail service lists these under SMTP settings.",
+        style={"placeholder": "smtp.example.com"},
+    )
+    port = StrictIntegerField(min_value=1, max_value=65535, required=False, help_text="Leave it out for the usual one.")
+    security = KeywordField(SECURITY, required=False, style={"placeholder": "Usual for the port"})
+    # Some services use one token as both username and password, so it is a secret too.
+    username = SingleLineField(
+        max_length=320,
+        required=False,
+        allow_blank=True,
+        write_only=True,
+        help_text="Not needed if the server has no login.",
+        style={"input_type": "text"},
+    )
+    password = SingleLineField(
+        max_length=4000, required=False, allow_blank=True, write_only=True, trim_whitespace=False
+    )
 
     def validate_host(self, host: str) -> str:
         if ":" in host and (address := literal(host)):
@@ -55,7 +68,7 @@ class Server:
         return in_base64(f"\0{self.username}\0{self.password}")
 
     def scrub(self, reply: str) -> str:
-        """A server may repeat what it was sent, decoded or not, and perhaps cut short."""
+        """Mask the login in a reply. A server may repeat what it was sent, decoded or not, and perhaps cut short."""
         if self.password:
             for secret in (self.plain_login, in_base64(self.password), self.password):
                 reply = reply.replace(secret, MASK)
@@ -66,24 +79,3 @@ class Server:
 
 def in_base64(text: str) -> str:
     return b64encode(text.encode()).decode()
-
-
-def mask(credentials: Fields) -> Fields:
-    """Some services use one token as both username and password, so neither is shown."""
-    server = Server(**credentials)
-    hint = server.username[:3] if len(server.username) >= 12 else ""
-    return {
-        "host": server.host,
-        "port": server.port,
-        "security": server.security,
-        "username": hint + MASK if server.username else None,
-        "password": MASK if server.password else None,
-    }
-
-
-def check_change(old: Fields, new: Fields, given: Collection[str]) -> None:
-    # Under TLS the certificate vouches for a host on any port. Without it, nothing does.
-    fixed = ("host", "port", "security") if new["security"] == "none" else ("host",)
-    for name in fixed:
-        if new[name] != old[name] and new["password"] and "password" not in given:
-            raise Invalid(f"must be given again when {name} changes", field="password")

@@ -1,78 +1,95 @@
 import os
+import re
 import sys
 from getpass import getpass
 from typing import Any
 from uuid import uuid4
 
 from django.core.management import BaseCommand, CommandError, CommandParser
+from rest_framework import serializers
 
-from emails.message import Email, Mailbox, parse_mailbox
 from jobs.outcomes import Accepted
 from notifykit.core.api.fields import Fields, validated
-from notifykit.core.errors import Refusal
-from providers.base import ADAPTERS, SendIds
-
-SMTP_OPTIONS = ("host", "port", "security", "username")
+from notifykit.core.errors import Invalid, Refusal
+from providers.base import ADAPTERS, EVENT_SECRET, Adapter, OutgoingMessage, SendIds
+from providers.channel import channel_named
 
 
 class Command(BaseCommand):
-    help = "Try an account at an email provider. The key comes from PROVIDER_KEY or a prompt, and nothing is stored."
+    help = "Try an account at a provider. The key comes from PROVIDER_KEY or a prompt, and nothing is stored."
     requires_system_checks = ()
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("action", choices=["check"])
         parser.add_argument("type", type=str.upper, choices=list(ADAPTERS))
-        parser.add_argument("--from", dest="sender", help="With --to, also send one email.")
+        parser.add_argument("--from", help="With --to, also send one message.")
         parser.add_argument("--to")
-        for name in SMTP_OPTIONS:
-            parser.add_argument(f"--{name}", type=int if name == "port" else str, help="For SMTP.")
+        fields = {name: field for adapter in ADAPTERS.values() for name, field in adapter.fields.items()}
+        for name, field in fields.items():
+            if name != "from" and not is_hidden(field):
+                kind = int if isinstance(field, serializers.IntegerField) else str
+                parser.add_argument(f"--{snake_case(name).replace('_', '-')}", dest=name, type=kind)
 
     def handle(self, **options: Any) -> None:
-        adapter, email = ADAPTERS[options["type"]], trial_email(options)
+        adapter = ADAPTERS[options["type"]]
+        message = trial_message(adapter, options["from"], options["to"])
         try:
-            credentials = validated(adapter.schema, given_credentials(options))
+            credentials = credentials_for(adapter, options)
             abilities = adapter.check(credentials)
         except Refusal as refusal:
             raise CommandError(str(refusal)) from None
         self.stdout.write("The provider takes these credentials.")
         self.stdout.write(f"Can manage domains: {'yes' if abilities.manages_domains else 'no'}")
         self.stdout.write(f"Can register for events: {'yes' if abilities.registers_events else 'no'}")
-        if email:
-            outcome = adapter.send(credentials, email, SendIds(job=uuid4(), send=uuid4())).outcome
+        if message:
+            outcome = adapter.send(credentials, message, SendIds(job=uuid4(), send=uuid4())).outcome
             if not isinstance(outcome, Accepted):
-                raise CommandError(f"The email was not confirmed ({outcome.code}). {outcome.reason}")
-            self.stdout.write(f"The email to {email.to[0]} was accepted, as {outcome.message_id}")
+                raise CommandError(f"The {adapter.channel} was not confirmed ({outcome.code}). {outcome.reason}")
+            self.stdout.write(f"The {adapter.channel} to {options['to']} was accepted, as {outcome.message_id}")
 
 
-def given_credentials(options: Fields) -> Fields:
-    given = {name: options[name] for name in SMTP_OPTIONS if options[name] is not None}
-    if options["type"] == "SMTP":
-        return {**given, "password": secret("Password")} if options["username"] else given
-    if options["type"] == "POSTMARK":
-        given["accountToken"] = os.environ.get("PROVIDER_ACCOUNT_TOKEN") or None
-    return {**given, "apiKey": secret("API key")}
+def is_hidden(field: Any) -> bool:
+    """Return whether a field is too secret for an argument, which the process list and a shell's history show."""
+    return bool(field.write_only and field.style.get("input_type") != "text")
 
 
-def secret(name: str) -> str:
-    """Never an argument, which the process list and the shell's history would show."""
+def snake_case(name: str) -> str:
+    return re.sub("([A-Z])", r"_\1", name).lower()
+
+
+def credentials_for(adapter: Adapter[Any], options: Fields) -> Fields:
+    """Return the credentials. The first hidden field is the key, and any other is read from PROVIDER_<NAME>."""
+    hidden = [name for name, field in adapter.fields.items() if is_hidden(field) and name != EVENT_SECRET]
+    given = {name: options[name] for name, field in adapter.fields.items() if not is_hidden(field)}
+    given |= {name: os.environ.get(f"PROVIDER_{snake_case(name).upper()}") or None for name in hidden[1:]}
+    try:
+        return validated(adapter.schema, given)
+    except Invalid as refusal:
+        if not any(problem.field in hidden[:1] for problem in refusal.problems):
+            raise
+    return validated(adapter.schema, given | {hidden[0]: read_key(adapter.fields[hidden[0]].label)})
+
+
+def read_key(label: str) -> str:
     if key := os.environ.get("PROVIDER_KEY"):
         return key
     if not sys.stdin.isatty():
         raise CommandError("Set PROVIDER_KEY, or run this in a terminal to be asked for it.")
-    return getpass(f"{name}: ")
+    return getpass(f"{label}: ")
 
 
-def trial_email(options: Fields) -> Email | None:
-    if not (options["sender"] or options["to"]):
+def trial_message(adapter: Adapter[Any], sender: str | None, to: str | None) -> OutgoingMessage | None:
+    if not (sender or to):
         return None
-    sender, to = mailbox("--from", options["sender"]), mailbox("--to", options["to"])
-    return Email(sender, (to,), "NotifyKit provider check", text=f"NotifyKit can send through {options['type']}.")
-
-
-def mailbox(option: str, text: str | None) -> Mailbox:
-    if not text:
-        raise CommandError(f"To send an email, give {option} too.")
-    try:
-        return parse_mailbox(text.strip())
-    except ValueError as error:
-        raise CommandError(f"{option}: {error}") from None
+    if not (sender and to):
+        raise CommandError(f"To send, give {'--to' if sender else '--from'} too.")
+    channel = channel_named(adapter.channel)
+    for option, address in ("--from", sender), ("--to", to):
+        try:
+            channel.normalize_address(address)
+        except ValueError as error:
+            raise CommandError(f"{option}: {error}") from None
+    message: OutgoingMessage | None = channel.trial_message(sender, to, f"NotifyKit can send through {adapter.type}.")
+    if message is None:
+        raise CommandError(f"This command cannot send {adapter.channel}. Leave out --from and --to.")
+    return message

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.vendors import connect
+from tests.support.vendors import FAKES, connect
 
 FILE = bytes(range(256))
 TEXT = "Grüße 🚚 東京"
@@ -34,7 +34,7 @@ def read_mime(received):
     )
 
 
-@pytest.fixture(params=["sendgrid", "resend", "postmark", "smtp"])
+@pytest.fixture(params=[*FAKES, "smtp"])
 def far_side(request, api):
     fake = request.getfixturevalue(request.param)
     if request.param == "smtp":

@@ -5,6 +5,7 @@ import pytest
 from django.utils import timezone
 
 from emails.models import Domain, Registration
+from providers.base import ADAPTERS
 from providers.models import Provider
 
 pytestmark = pytest.mark.both_setups
@@ -63,7 +64,7 @@ def test_a_hanging_provider_holds_up_no_other(
     Registration.objects.filter(provider__type="SENDGRID").update(due_at=timezone.now())
 
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        settings.RESEND_URL = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        ADAPTERS["RESEND"].url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         worker.start()
 
         wait_until(lambda: show()["status"] == "verified")

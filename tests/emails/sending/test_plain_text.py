@@ -1,6 +1,6 @@
 import pytest
 
-from emails.plaintext import text_of
+from content.plaintext import text_of
 
 
 @pytest.mark.parametrize(

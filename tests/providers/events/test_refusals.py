@@ -3,7 +3,7 @@ from uuid import uuid4
 import pytest
 from django.db import OperationalError, connection
 
-from providers.events.receiving import MAX_POST_BYTES
+from providers.api import MAX_POST_BYTES
 from tests.support.suppressions import listed
 
 pytestmark = pytest.mark.both_setups

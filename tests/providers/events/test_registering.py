@@ -1,6 +1,5 @@
 import pytest
 
-from providers.credentials import unseal
 from providers.events.registering import register_events
 from providers.models import Provider
 from tests.support.client import Api
@@ -99,4 +98,4 @@ def test_credentials_that_changed_meanwhile_are_not_overwritten(api, resend):
 
     register_events(stale)
 
-    assert unseal(Provider.objects.get())["apiKey"] == new_key
+    assert Provider.objects.get().unseal()["apiKey"] == new_key

@@ -3,7 +3,6 @@ import threading
 
 import pytest
 
-from emails.message import Mailbox
 from jobs.engine import queries
 from jobs.models import Window
 from notifykit.core.encryption import rotate
@@ -98,7 +97,7 @@ def test_a_job_erased_between_its_claim_and_its_send_is_not_sent(api, server, wo
     read = queries.contents
 
     def read_after_erasing(job_ids):
-        run_now(ERASURE, erasure_run(api.tenant, Mailbox("", ADA)))
+        run_now(ERASURE, erasure_run(api.tenant, "email", ADA))
         return read(job_ids)
 
     monkeypatch.setattr(queries, "contents", read_after_erasing)

@@ -1,4 +1,4 @@
-"""Real HTTP servers on loopback that stand in for SendGrid, Resend and Postmark, and are as strict."""
+"""Real HTTP servers on loopback that stand in for the providers, and are as strict."""
 
 import pytest
 
@@ -6,35 +6,33 @@ from tests.support.vendors.postmark import FakePostmark
 from tests.support.vendors.resend import FakeResend
 from tests.support.vendors.sendgrid import FakeSendGrid
 
-
-def start(fake, settings, receivers):
-    receivers.append(fake.server)
-    setattr(settings, f"{fake.type}_URL", fake.url)
-    return fake
+# Each becomes a fixture of that name, and a case of the `vendor` fixture.
+FAKES = {"sendgrid": FakeSendGrid, "resend": FakeResend, "postmark": FakePostmark}
 
 
-@pytest.fixture
-def sendgrid(settings, receivers):
-    return start(FakeSendGrid(), settings, receivers)
+def fixture_for(name, fake_class):
+    @pytest.fixture(name=name)
+    def start(monkeypatch, receivers):
+        from providers.base import ADAPTERS
+
+        fake = fake_class()
+        receivers.append(fake.server)
+        monkeypatch.setattr(ADAPTERS[fake.type], "url", fake.url)
+        return fake
+
+    return start
 
 
-@pytest.fixture
-def resend(settings, receivers):
-    return start(FakeResend(), settings, receivers)
+globals().update({name: fixture_for(name, fake_class) for name, fake_class in FAKES.items()})
 
 
-@pytest.fixture
-def postmark(settings, receivers):
-    return start(FakePostmark(), settings, receivers)
-
-
-@pytest.fixture(params=["sendgrid", "resend", "postmark"])
+@pytest.fixture(params=FAKES)
 def vendor(request):
     return request.getfixturevalue(request.param)
 
 
 def connect(api, vendor, domain="shop.example"):
-    """Gives the tenant this provider, with a send-only key and a domain that it may send from."""
+    """Give the tenant this provider, with a send-only key and a domain that it may send from."""
     vendor.add_domain(domain)
     assert (reply := api.post("/providers", vendor.send_only_provider)).status_code == 201, reply
     return vendor

@@ -12,7 +12,7 @@ from tenants.models import Tenant
 from tests.support.vendors import connect
 from tests.webhooks.verifying import signed_with
 from webhooks.endpoints import events
-from webhooks.endpoints.schema import STATUS_EVENTS
+from webhooks.endpoints.schema import status_events
 from webhooks.models import Endpoint
 
 pytestmark = pytest.mark.both_setups
@@ -64,7 +64,7 @@ def test_a_status_event_takes_no_quota_and_never_causes_another(
 ):
     settings.HOLD_HOURS = 0  # So that the first refusal is the last.
     api = make_api(plan="free")
-    add("/status", STATUS_EVENTS, client=api)
+    add("/status", status_events(), client=api)
     receiver.reply_with(404, answer)
     api.send_webhook(url=receiver.url)
     worker.drain()
@@ -74,7 +74,7 @@ def test_a_status_event_takes_no_quota_and_never_causes_another(
 
 
 def test_each_email_event_is_reported_once_and_without_content(add, email, heard, worker):
-    names = [name for name in STATUS_EVENTS if name.startswith("email.")]
+    names = [name for name in status_events() if name.startswith("email.")]
     add("/status", names)
     worker.drain()
     kinds = [*(name.removeprefix("email.") for name in names), "deferred"]
@@ -89,12 +89,12 @@ def test_each_email_event_is_reported_once_and_without_content(add, email, heard
 
 
 def test_test_jobs_platform_mail_and_other_tenants_are_not_reported(make_api, test_api, add, heard, receiver, worker):
-    add("/status", STATUS_EVENTS)
+    add("/status", status_events())
     test_api.send_email()
     make_api().send_webhook(url=receiver.url)
     send_mail("Your code", "123456", None, ["ada@example.com"])
     platform = Tenant.objects.get(id=PLATFORM_ID)
-    Endpoint.objects.create(tenant=platform, event_types=STATUS_EVENTS, wants_status=True)
+    Endpoint.objects.create(tenant=platform, event_types=status_events(), wants_status=True)
     worker.drain()
 
     assert [job.state for job in Job.objects.all()] == ["completed"] * 3

@@ -19,6 +19,7 @@ class Record:
 
 @dataclass(frozen=True)
 class Standing:
+    name: str
     type: str
     status: Literal["pending", "verified", "unmanaged"]
     message: str | None

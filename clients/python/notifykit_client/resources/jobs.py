@@ -40,6 +40,7 @@ class DeliveryLog:
     attempt: int
     status: Literal["success", "failed"]
     used_provider: str | None
+    provider_name: str | None
     provider_message_id: str | None
     status_code: int | None
     response: str | None

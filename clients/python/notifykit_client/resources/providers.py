@@ -8,6 +8,7 @@ from notifykit_client.wire import load, segment
 
 
 class ProviderFields(TypedDict, total=False):
+    name: str
     marketing: bool
     api_key: str
     account_token: str
@@ -21,6 +22,8 @@ class ProviderFields(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Provider:
+    name: str
+    channel: str
     type: str
     credentials: dict[str, Any]
     status: str
@@ -33,13 +36,14 @@ class Provider:
 
 
 class Providers(Resource):
-    def list(self) -> Iterator[Provider]:
-        return self._each(Provider, "providers")
+    def list(self, *, channel: str | None = None) -> Iterator[Provider]:
+        return self._each(Provider, "providers", channel=channel)
 
     def add(self, type: str, **fields: Unpack[ProviderFields]) -> Provider:
         return load(Provider, self._call("POST", "providers", type=type, **fields))
 
     def change(self, type: str, **fields: Unpack[ProviderFields]) -> Provider:
+        """`type` is the provider's name, which by default is its type. So it is in `remove` and `order`."""
         return load(Provider, self._call("PATCH", f"providers/{segment(type)}", **fields))
 
     def remove(self, type: str) -> None:

@@ -12,6 +12,8 @@ Reason = Literal["hard_bounce", "complaint", "unsubscribe", "manual"]
 
 @dataclass(frozen=True)
 class Suppression:
+    channel: str
+    address: str | None
     email: str | None
     reason: Reason
     created_at: datetime

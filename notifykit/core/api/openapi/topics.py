@@ -34,9 +34,9 @@ SECTIONS = {
 PATH_PARAMETERS: dict[str, Fields] = {
     "job_id": {"description": "The `jobId` that sending gave."},
     "operation_id": {"description": "The `id` that a call with `Prefer: respond-async` gave."},
-    "provider_type": {"description": "The provider's `type`.", "example": "sendgrid"},
+    "provider_name": {"description": "The provider's `name`, which by default is its `type`.", "example": "sendgrid"},
     "domain": {"example": "shop.example"},
-    "email": {"example": "ada@example.com"},
+    "address": {"example": "ada@example.com"},
 }
 
 

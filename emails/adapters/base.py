@@ -1,0 +1,45 @@
+"""What an email adapter implements if its provider's API manages sending domains."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from notifykit.core.api.fields import Fields
+
+INVALID_EMAIL = "invalid_email"  # The code of an email that a provider rejects.
+
+
+@dataclass(frozen=True)
+class DnsRecord:
+    """`name` is a full host name. `verified` is the provider's word, where it gives one."""
+
+    type: str
+    name: str
+    value: str
+    priority: int | None = None
+    verified: bool | None = None
+
+
+@dataclass(frozen=True)
+class RemoteDomain:
+    id: str
+    verified: bool
+    records: Sequence[DnsRecord]
+
+
+class DomainAdapter(ABC):
+    """Each method may raise `CredentialsRefused`, with the provider's reason, or `ProviderUnreachable`."""
+
+    @abstractmethod
+    def find_domain(self, credentials: Fields, name: str) -> RemoteDomain | None: ...
+
+    @abstractmethod
+    def create_domain(self, credentials: Fields, name: str) -> RemoteDomain: ...
+
+    @abstractmethod
+    def verify_domain(self, credentials: Fields, name: str, remote_id: str) -> RemoteDomain | None:
+        """Ask the provider to look at the DNS. Return None if it no longer has the domain."""
+
+    @abstractmethod
+    def delete_domain(self, credentials: Fields, remote_id: str) -> None:
+        """Delete the domain at the provider. One that has already gone counts as deleted."""

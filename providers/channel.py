@@ -1,0 +1,146 @@
+"""The base of every channel that sends through providers: suppressions, failover and health, written once."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, cast
+from uuid import UUID
+
+from django.db import transaction
+
+from jobs.channels import CHANNELS, Channel, Delivery, Summary
+from jobs.outcomes import Accepted, AttemptResult, Call, Event, RecipientOutcome, RecipientStatus, Rejected, SenderFault
+from providers.base import M
+from providers.failover import Parcel, send_with_failover
+from providers.health import healthy_first, update_health
+from providers.models import Provider
+from providers.routing import Routes
+from recipients.models import Suppression
+from recipients.suppressions.lists import suppress_reported, suppressed_among
+from tenants.lifecycle import PLATFORM_ID
+from tenants.models import Tenant
+
+
+class ProviderChannel(Channel[Parcel[M]]):
+    """A subclass sets `name`, `schema` and `message_class`, and writes `validator` and `describe`."""
+
+    message_class: type[M]
+    routes_class = Routes
+    provider_template = ""  # Adds rows to a provider's card in the dashboard.
+
+    def prepare(self, tenant: Tenant, deliveries: Sequence[Delivery]) -> list[Parcel[M]]:
+        messages = [replace(self.message_class.from_bytes(each.body), only_to=each.owed) for each in deliveries]
+        addresses = {address for message in messages for address in message.addresses}
+        reasons = suppressed_among(tenant.id, self.name, addresses)
+        own, platform = self.routes_class(tenant.id, self.name), self.routes_class(PLATFORM_ID, self.name)
+        complete = self.completer(messages)
+        parcels = []
+        for delivery, stored in zip(deliveries, messages, strict=True):
+            message, skipped = without_suppressed(stored, reasons)
+            parcel = Parcel(self.name, delivery, message, skipped, complete)
+            if message.owed and not delivery.test:
+                parcel = with_providers(parcel, platform if message.shared else own)
+            parcels.append(parcel)
+        return parcels
+
+    def send(self, parcel: Parcel[M]) -> AttemptResult:
+        return unless_suppressed(parcel, send_with_failover)
+
+    def simulate(self, parcel: Parcel[M]) -> AttemptResult:
+        return unless_suppressed(parcel, self.simulate_provider)
+
+    def record(self, tenant: Tenant, sent: Sequence[tuple[Parcel[M], AttemptResult]]) -> None:
+        calls: dict[Provider, list[tuple[Call, str]]] = defaultdict(list)
+        bounces = []
+        for parcel, result in sent:
+            origin = parcel.message.origin
+            for provider in parcel.providers:
+                calls[provider] += [(call, origin) for call in result.calls if call.provider_name == provider.name]
+            for provider, fault in parcel.refusals.items():
+                if origin not in provider.problems:
+                    calls[provider].append((Call(fault), origin))
+            bounced = [event.recipient for event in result.events if event.type == "bounced"]
+            bounces += [(parcel.delivery.job_id, address, Suppression.Reason.HARD_BOUNCE) for address in bounced]
+        for provider in sorted(calls, key=lambda provider: provider.id):  # One order of locks, so no deadlock.
+            if calls[provider]:
+                update_health(provider, calls[provider])
+        if bounces:
+            suppress_reported(tenant.id, self.name, bounces)
+
+    def summarize(self, body: bytes, private: bytes) -> Summary:
+        return Summary(self.name, ", ".join(self.message_class.from_bytes(body).addresses))
+
+    def remove_recipient(self, body: bytes, address: str) -> bytes:
+        return self.message_class.from_bytes(body).without({address}).to_bytes()
+
+    def destination_named(self, text: str, tenant_id: UUID | None) -> str | None:
+        return Routes(tenant_id or PLATFORM_ID, self.name).destination_named(text)
+
+    def completer(self, messages: Sequence[M]) -> Callable[[M], M]:
+        """Return a function that adds, without the database, what these messages lack as they are stored."""
+        return lambda message: message
+
+    def simulate_provider(self, parcel: Parcel[M]) -> AttemptResult:
+        """Return what a test key's message meets in place of a provider."""
+        return AttemptResult(Accepted())
+
+    def trial_message(self, sender: str, to: str, text: str) -> M | None:
+        """Return the message that `notifykit provider check` sends, if it can send one."""
+        return None
+
+    def changing_providers(self, tenant_id: UUID) -> AbstractContextManager[None]:
+        """Return the transaction in which a provider is added, changed or removed."""
+        return transaction.atomic()
+
+    def provider_saved(self, provider: Provider) -> None:
+        """Act on a provider's new credentials, outside any transaction."""
+
+
+def channel_named(name: str) -> ProviderChannel[Any]:
+    return cast(ProviderChannel[Any], CHANNELS[name])
+
+
+def provider_channels() -> list[ProviderChannel[Any]]:
+    return [channel for channel in CHANNELS.values() if isinstance(channel, ProviderChannel)]
+
+
+def without_suppressed(message: M, reasons: Mapping[str, str]) -> tuple[M, dict[str, str]]:
+    """Return the message as it may be sent, perhaps to nobody, and why each address of this send is left out."""
+    suppressed = {
+        address
+        for address in message.addresses
+        if address in reasons and (message.is_marketing or reasons[address] != Suppression.Reason.UNSUBSCRIBE)
+    }
+    if not suppressed:
+        return message, {}
+    allowed = replace(message.without(suppressed), only_to=frozenset(message.owed) - suppressed)
+    return allowed, {address: f"Suppressed: {reasons[address]}" for address in message.owed if address in suppressed}
+
+
+def with_providers(parcel: Parcel[M], routes: Routes) -> Parcel[M]:
+    message = parcel.message
+    allowed = routes.allowed(message.pinned, marketing=message.is_marketing)
+    obstacles = {provider: routes.obstacle(provider, message.origin) for provider in allowed}
+    usable = [provider for provider in allowed if obstacles[provider] is None]
+    return replace(
+        parcel,
+        providers=healthy_first(usable),
+        refusals={provider: fault for provider, fault in obstacles.items() if isinstance(fault, SenderFault)},
+        waits=[wait for wait in obstacles.values() if wait and not isinstance(wait, SenderFault)],
+        restricted=len(usable) < len(routes.named(message.pinned)),
+    )
+
+
+def unless_suppressed(parcel: Parcel[M], send: Callable[[Parcel[M]], AttemptResult]) -> AttemptResult:
+    """Send to whoever is left, and add those who were skipped to the result."""
+    if parcel.message.owed:
+        result = send(replace(parcel, message=parcel.complete(parcel.message)))
+    elif parcel.skipped:
+        result = AttemptResult(Rejected("suppressed", "Every recipient is on the suppression list"))
+    else:
+        result = AttemptResult(Rejected("recipient_refused", "No recipient is left who has not refused it"))
+    skipped = parcel.skipped.items()
+    events = tuple(Event("failed", address, f"suppressed/{address}", why) for address, why in skipped)
+    suppressed = tuple(RecipientOutcome(address, RecipientStatus.SUPPRESSED, why) for address, why in skipped)
+    return replace(result, events=events + result.events, recipients=suppressed + result.recipients)
