@@ -16,14 +16,14 @@ from jobs.channels import Caller
 from jobs.intake import JobRequest, new_job, store
 from jobs.models import Campaign
 from jobs.options import Priority
-from notifykit.core.db.batches import BATCH, batches_of_ids, delete_in_batches
+from notifykit.core.db.batches import BATCH_SIZE, batches_of_ids, delete_in_batches
 from notifykit.core.db.sql import fetch, insert_values, placeholders
 from notifykit.core.errors import Conflict
 from notifykit.core.ids import first_id_at, new_id
 from operations.kinds import Run, Steps
 from recipients.erasure import Person, erase_from_jobs
 from recipients.suppressions.lists import hashes_of
-from tenants.limits import give_back_quota, take_quota
+from tenants.limits import refund_quota, take_quota
 
 # Whom a campaign has mailed. Addresses here are `Mailbox.key`s.
 
@@ -69,7 +69,7 @@ def queue(upload_id: UUID) -> Iterator[None]:
     span = StagedRow.objects.filter(upload=upload_id).aggregate(
         first=Min("number", default=1), last=Max("number", default=0)
     )
-    for first in range(span["first"], span["last"] + 1, BATCH):
+    for first in range(span["first"], span["last"] + 1, BATCH_SIZE):
         if not queue_batch(upload_id, first):
             return
         yield
@@ -82,7 +82,7 @@ def queue_batch(upload_id: UUID, first: int) -> bool:
     upload = accepted.select_related("tenant").select_for_update(no_key=True, of=["self"]).first()
     if upload is None:
         return False
-    waiting = upload.rows.filter(number__gte=first, number__lt=first + BATCH)
+    waiting = upload.rows.filter(number__gte=first, number__lt=first + BATCH_SIZE)
     rows = list(waiting.order_by("number").select_for_update())
     if not rows:
         return True
@@ -114,7 +114,7 @@ def close(uploads: QuerySet[Upload]) -> None:
     for upload in list(still_open.order_by("id").select_for_update(no_key=True, of=["self"])):
         Upload.objects.filter(id=upload.id).update(state=Upload.State.CLOSED, report=None, touched_at=timezone.now())
         if upload.accepted_at:
-            give_back_quota(upload.tenant, "email", upload.accepted - upload.queued, taken_at=upload.accepted_at)
+            refund_quota(upload.tenant, "email", upload.accepted - upload.queued, taken_at=upload.accepted_at)
 
 
 def discard(upload: Upload) -> None:

@@ -24,7 +24,7 @@ from emails.message import CHANNEL
 from jobs.models import Campaign
 from jobs.options import CampaignName, SendAt
 from notifykit.core.api.fields import Fields, KeywordField, Schema, validated
-from notifykit.core.db.batches import BATCH
+from notifykit.core.db.batches import BATCH_SIZE
 from notifykit.core.db.sql import insert_values
 from notifykit.core.errors import Conflict, Invalid, Problem, TooLarge
 from notifykit.core.spreadsheets import Row, Sheet, read_sheet
@@ -170,7 +170,7 @@ class Reading:
     def read_on(self) -> Iterator[None]:
         while len(self.good) < (self.run.total or 0):
             batch = []
-            for row in islice(self.reader.sheet.rows, BATCH):
+            for row in islice(self.reader.sheet.rows, BATCH_SIZE):
                 if first := self.read(row):
                     batch.append(first)
                 yield

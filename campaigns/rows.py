@@ -17,7 +17,7 @@ from notifykit.core.api.fields import Fields
 from notifykit.core.api.parsing import MAX_RAW_BYTES
 from notifykit.core.budget import Budget
 from notifykit.core.errors import Invalid, NotFound, Refusal
-from notifykit.core.spreadsheets import Row, Sheet, plain
+from notifykit.core.spreadsheets import Row, Sheet, normalize_heading
 from tenants.models import Tenant
 
 MAILBOX = MailboxField()
@@ -48,10 +48,13 @@ class RowReader:
 
     def __init__(self, tenant: Tenant, template: Template, fields: Fields, sheet: Sheet) -> None:
         self.template, self.sheet, self.fields = template, sheet, {**fields, "marketing": True}
-        self.budget = Budget(item="row", field="file", advice=SMALLER_FILES, steps_an_item=STEPS_A_ROW)
+        self.budget = Budget(item="row", field="file", advice=SMALLER_FILES, steps_per_item=STEPS_A_ROW)
         self.intake = Intake(Caller(tenant), self.budget)
         self.intake.drafter.templates[fields["template"]] = template  # It may no longer be the current one.
-        columns = {name: sheet.key if plain(name) == "email" else plain(name) for name in variables_of(self.template)}
+        columns = {
+            name: sheet.key if normalize_heading(name) == "email" else normalize_heading(name)
+            for name in variables_of(self.template)
+        }
         self.columns = {name: column for name, column in columns.items() if column in sheet.headings}
 
     def read(self, row: Row) -> GoodRow:

@@ -8,4 +8,4 @@ class DashboardConfig(AppConfig):
         from dashboard.accounts import two_factor
         from notifykit.core import encryption
 
-        encryption.PASSES.append(two_factor.reencrypt)
+        encryption.REENCRYPTORS.append(two_factor.reencrypt)

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from jobs import content, sandbox, time_limit
 from jobs.models import Alert, CapturedMessage, Heartbeat, IdempotencyKey, Job, PastPause, State
-from notifykit.core.db.batches import BATCH, batches_of_ids, delete_in_batches
+from notifykit.core.db.batches import BATCH_SIZE, batches_of_ids, delete_in_batches
 from notifykit.core.ids import first_id_at
 from tenants.keys import forget_cached
 from tenants.models import Tenant
@@ -33,7 +33,9 @@ def erase_old_content() -> Iterator[None]:
     for days in Tenant.objects.values_list("content_days", flat=True).distinct():
         old = erasable.filter(finished_at__lt=timezone.now() - timedelta(days=days))
         for tenant in Tenant.objects.filter(Exists(old.filter(tenant=OuterRef("id"))), content_days=days):
-            while ids := list(old.filter(tenant=tenant).order_by("finished_at").values_list("id", flat=True)[:BATCH]):
+            while ids := list(
+                old.filter(tenant=tenant).order_by("finished_at").values_list("id", flat=True)[:BATCH_SIZE]
+            ):
                 with transaction.atomic():
                     content.erase(ids)
                 yield

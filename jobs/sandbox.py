@@ -8,7 +8,7 @@ from django.db.models.functions import Cast, Length
 
 from jobs.channels import Message
 from jobs.models import IdempotencyKey, Job, State
-from notifykit.core.db.batches import BATCH, delete_in_batches
+from notifykit.core.db.batches import BATCH_SIZE, delete_in_batches
 from notifykit.core.db.sql import insert
 from notifykit.core.errors import Forbidden
 from tenants.models import SandboxJob, SandboxUsage
@@ -46,7 +46,7 @@ def drop_oldest(tenant_id: UUID, *, jobs: int, size: int) -> None:
     """Delete finished test jobs until this many jobs and bytes are free."""
     finished = Job.objects.filter(tenant=tenant_id, test=True, state__in=FINISHED).order_by("id")
     while jobs > 0 or size > 0:
-        oldest = list(finished.select_for_update(skip_locked=True).values_list("id", flat=True)[:BATCH])
+        oldest = list(finished.select_for_update(skip_locked=True).values_list("id", flat=True)[:BATCH_SIZE])
         if not oldest:
             raise Forbidden(
                 f"Test keys may store {MAX_JOBS:,} jobs and {MAX_BYTES // 2**20} MB, and jobs that are still waiting "
@@ -81,7 +81,7 @@ def purge_surplus_keys() -> Iterator[None]:
         keys = IdempotencyKey.objects.filter(tenant=tenant_id, test=True)
         sized = keys.annotate(size=Length(Cast("receipts", TextField())) + ROW_BYTES)
         surplus = sized.aggregate(total=Sum("size", default=0))["total"] - MAX_KEY_BYTES
-        while surplus > 0 and (oldest := list(sized.order_by("id").values_list("id", "size")[: 20 * BATCH])):
+        while surplus > 0 and (oldest := list(sized.order_by("id").values_list("id", "size")[: 20 * BATCH_SIZE])):
             for key_id, size in oldest:
                 last_id, surplus = key_id, surplus - size
                 if surplus <= 0:

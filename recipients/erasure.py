@@ -26,7 +26,7 @@ from jobs.models import (
 from jobs.redaction import erase_recipient
 from jobs.search import jobs_of
 from notifykit.core.api.fields import Fields
-from notifykit.core.db.batches import BATCH, batches_of_ids
+from notifykit.core.db.batches import BATCH_SIZE, batches_of_ids
 from notifykit.core.errors import Conflict
 from operations.kinds import Kind, Run, Steps
 from operations.models import Operation
@@ -130,7 +130,7 @@ def in_parts(sizes: Iterable[tuple[Any, int]]) -> Iterator[list[Any]]:
     for key, size in sizes:
         part.append(key)
         part_bytes += size
-        if len(part) >= BATCH or part_bytes >= PART_BYTES:
+        if len(part) >= BATCH_SIZE or part_bytes >= PART_BYTES:
             yield part
             part, part_bytes = [], 0
     if part:

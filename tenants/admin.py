@@ -42,7 +42,7 @@ class UserAdmin(ReadOnly, admin.ModelAdmin[User]):
         obj.save(update_fields=("is_active", "is_staff", "is_superuser"))
 
     def construct_change_message(self, request: HttpRequest, form: Any, formsets: Any, add: bool = False) -> Any:
-        return changes_in(form)
+        return describe_changes(form)
 
 
 @admin.register(ApiKey)
@@ -64,7 +64,7 @@ class ApiKeyAdmin(ReadOnly, admin.ModelAdmin[ApiKey]):
         self.message_user(request, "Revoked. Every process refuses them within two seconds.")
 
 
-def changes_in(form: Any) -> str:
+def describe_changes(form: Any) -> str:
     """Describe a form's changes for the log. Django's own message names the fields, but not their values."""
 
     def shown(value: object) -> object:

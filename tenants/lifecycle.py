@@ -93,7 +93,7 @@ def cached_tenant(tenant_id: UUID) -> Tenant | None:
     return read_tenant(tenant_id)
 
 
-def obstacle_to_creating(user: User) -> str | None:
+def why_cannot_create(user: User) -> str | None:
     """Return why this user may not create a tenant, or None. Each user gets only one free quota."""
     if user.is_superuser:
         return None
@@ -110,6 +110,6 @@ def obstacle_to_creating(user: User) -> str | None:
 @transaction.atomic
 def create_own_tenant(user: User, name: str) -> Tenant:
     user = User.objects.select_for_update().get(id=user.id)
-    if obstacle := obstacle_to_creating(user):
+    if obstacle := why_cannot_create(user):
         raise Forbidden(obstacle)
     return create_tenant(name, plan=(UNLIMITED if user.is_superuser else FREE).name, owner=user)

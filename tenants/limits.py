@@ -115,7 +115,7 @@ def take_quota(tenant: Tenant, channels: Iterable[str]) -> None:
         )
 
 
-def give_back_quota(tenant: Tenant, channel: str, count: int, *, taken_at: datetime) -> None:
+def refund_quota(tenant: Tenant, channel: str, count: int, *, taken_at: datetime) -> None:
     """Refund the quota of jobs that were counted but never created, unless a new period has begun since."""
     if count and tenant.limits.jobs_per_month is not None and channel not in tenant.limits.uncounted_channels:
         Usage.objects.filter(tenant=tenant, period_start__lte=taken_at, used__gte=count).update(used=F("used") - count)

@@ -13,7 +13,7 @@ from django.views.decorators.cache import never_cache
 from dashboard.access import LAST_TENANT, roles_of
 from dashboard.accounts.adapters import INVITATION
 from dashboard.forms import posted, refusals_on
-from tenants.lifecycle import create_own_tenant, obstacle_to_creating
+from tenants.lifecycle import create_own_tenant, why_cannot_create
 from tenants.members import accept, find_invitation
 from tenants.models import User
 from webhooks.signing import rotate_secret
@@ -41,7 +41,7 @@ def list_tenants(request: HttpRequest) -> HttpResponse:
             tenant = create_own_tenant(user, form.cleaned_data["name"])
             rotate_secret(tenant)
             return redirect("overview", tenant.id)
-    context = {"form": form, "roles": roles_of(user).items(), "obstacle": obstacle_to_creating(user)}
+    context = {"form": form, "roles": roles_of(user).items(), "obstacle": why_cannot_create(user)}
     return render(request, "dashboard/tenants.html", context)
 
 

@@ -135,7 +135,7 @@ def show_inbox(messages: Sequence[CapturedMessage]) -> list[Fields]:
     budget = Budget(item="message", field="limit")
     shown = []
     for message in messages:
-        if budget.is_passed:
+        if budget.is_exceeded:
             break
         spent_before = budget.spent
         with budget.next_item():

@@ -19,7 +19,7 @@ from jobs.intake import INBOX
 from jobs.models import Job, Window, destination_in
 from jobs.options import Lane
 from jobs.pauses import is_paused, pauses_on
-from notifykit.core.db.batches import BATCH
+from notifykit.core.db.batches import BATCH_SIZE
 from notifykit.core.db.sql import update
 
 MAX_BYTES = 16 * 2**20
@@ -289,7 +289,9 @@ class Turn:
         if all(job.path not in window.diverted_paths for job in found):
             return found
         # Many more are likely to follow, and the jobs behind them should not wait for a turn each.
-        return self.undiverted(window, queries.lock_ready(self.lane, campaign, window.key, self.now, BATCH))[:count]
+        return self.undiverted(window, queries.lock_ready(self.lane, campaign, window.key, self.now, BATCH_SIZE))[
+            :count
+        ]
 
     def find_probe(self, campaign: str, window: Window) -> list[Job]:
         """Choose the job that is likeliest to get through: one that is new or untried, or else the next in line."""

@@ -15,7 +15,7 @@ from jobs.events import proved_sent, unsent_among
 from jobs.models import DeliveryLog, Job, State
 from jobs.outcomes import Call, Failure, Unknown
 from jobs.tickets import wake_workers
-from notifykit.core.db.batches import BATCH
+from notifykit.core.db.batches import BATCH_SIZE
 
 MAX_LOST_LEASES = 3
 LOST = Unknown("worker_lost", "The worker stopped answering while it was sending this")
@@ -43,7 +43,7 @@ def passed_on(claims: Collection[Claim]) -> set[Claim]:
 def take_back() -> None:
     """A lost lease is an unknown outcome that spends no attempt."""
     run_out = Q(state=State.SENDING, lease_until__lt=timezone.now())
-    if not (found := list(Job.objects.filter(run_out)[:BATCH])):
+    if not (found := list(Job.objects.filter(run_out)[:BATCH_SIZE])):
         return
     with transaction.atomic():
         jobs = transitions.lock_and_reload(found, run_out)

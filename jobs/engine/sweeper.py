@@ -9,19 +9,19 @@ from jobs.models import MAY_EXPIRE, PENDING, Job, State, Window
 from jobs.monitoring.waiting import holding_windows_of
 from jobs.outcomes import EXPIRED, Failure
 from jobs.tickets import wake_workers
-from notifykit.core.db.batches import BATCH
+from notifykit.core.db.batches import BATCH_SIZE
 
 
-def sweep(unproven_room: parking.UnprovenRoom = lambda tenant_id, channel: BATCH) -> bool:
+def sweep(unproven_room: parking.UnprovenRoom = lambda tenant_id, channel: BATCH_SIZE) -> bool:
     """Do a batch of each kind of change. True if there may be more."""
     most = max(expire_overdue(), make_due(State.BACKOFF), make_due(State.SCHEDULED))
-    return max(most >= BATCH // 2, parking.release_held(unproven_room), parking.release_paused())
+    return max(most >= BATCH_SIZE // 2, parking.release_held(unproven_room), parking.release_paused())
 
 
 def from_both_ends(jobs: QuerySet[Job], time_field: str) -> set[Job]:
     """The oldest and the newest, so that a million that fall due together do not delay the next one that does."""
-    oldest = set(jobs.order_by(time_field)[: BATCH // 2])
-    return oldest if len(oldest) < BATCH // 2 else oldest | set(jobs.order_by(f"-{time_field}")[: BATCH // 2])
+    oldest = set(jobs.order_by(time_field)[: BATCH_SIZE // 2])
+    return oldest if len(oldest) < BATCH_SIZE // 2 else oldest | set(jobs.order_by(f"-{time_field}")[: BATCH_SIZE // 2])
 
 
 def make_due(state: State) -> int:

@@ -29,7 +29,7 @@ from jobs.outcomes import (
     TryLater,
     Unknown,
 )
-from notifykit.core.db.batches import BATCH
+from notifykit.core.db.batches import BATCH_SIZE
 from notifykit.core.db.sql import execute
 
 # The spans of time that figures are kept in. The older they are, the coarser.
@@ -165,7 +165,9 @@ def fold_tallies() -> Iterator[None]:
         old = Tally.objects.filter(span=span, start__lt=(timezone.now() - KEPT_FOR[span]).timestamp())
         while old.exists():
             with transaction.atomic():
-                rows = list(old.select_for_update(skip_locked=True).values_list("id", "count", *Key._fields)[:BATCH])
+                rows = list(
+                    old.select_for_update(skip_locked=True).values_list("id", "count", *Key._fields)[:BATCH_SIZE]
+                )
                 counts = Counter[Key]()
                 for _, count, tenant_id, start, _, *rest in rows:
                     into = LONG_AGO if tenant_id == EVERYONE else coarser  # Nobody charts those.

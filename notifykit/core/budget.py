@@ -21,21 +21,21 @@ current: ContextVar["Budget | None"] = ContextVar("budget", default=None)
 class Budget:
     """Counts a request's steps. `advice` ends the error, and may use `{fitting}`, the number of items that fitted."""
 
-    def __init__(self, *, item: str, field: str, advice: str = "", steps_an_item: int = STEPS_PER_ITEM) -> None:
-        self.item, self.field, self.advice, self.steps_an_item = item, field, advice, steps_an_item
+    def __init__(self, *, item: str, field: str, advice: str = "", steps_per_item: int = STEPS_PER_ITEM) -> None:
+        self.item, self.field, self.advice, self.steps_per_item = item, field, advice, steps_per_item
         self.items = self.spent = 0
         self.loaded: dict[Hashable, Any] = {}
 
     @property
-    def is_passed(self) -> bool:
-        return self.spent > STEPS_TO_START + self.items * self.steps_an_item
+    def is_exceeded(self) -> bool:
+        return self.spent > STEPS_TO_START + self.items * self.steps_per_item
 
     def check(self) -> None:
         """Raise `Invalid` if the budget is exceeded."""
-        if self.is_passed:
+        if self.is_exceeded:
             message = (
                 f"rendering takes too much work for one request: {self.spent:,} steps so far, where the limit is "
-                f"{STEPS_TO_START:,} and {self.steps_an_item:,} more for each {self.item}. "
+                f"{STEPS_TO_START:,} and {self.steps_per_item:,} more for each {self.item}. "
             )
             raise Invalid(message + self.advice.format(fitting=self.items), field=self.field, code="over_budget")
 

@@ -22,7 +22,7 @@ FINGERPRINT_BYTES = 8
 NONCE_BYTES = 12
 
 # Each re-encrypts some stored values with the newest key, and returns how many it changed.
-PASSES: list[Callable[[], int]] = []
+REENCRYPTORS: list[Callable[[], int]] = []
 
 
 class WrongKey(Exception):
@@ -68,14 +68,14 @@ def check_keys() -> None:
 
 def register_column(rows: QuerySet[Any], name: str, owner: Callable[[Any], str]) -> None:
     """Have `rotate` re-encrypt a column. `owner` returns the owner that a row's value was encrypted with."""
-    PASSES.append(partial(reencrypt_column, rows, name, owner))
+    REENCRYPTORS.append(partial(reencrypt_column, rows, name, owner))
 
 
 def rotate() -> int:
     """Re-encrypt every value with the newest key, and stop requiring the others. Return how many were changed."""
     total = 0
     while True:
-        changed = sum(reencrypt() for reencrypt in PASSES)
+        changed = sum(reencrypt() for reencrypt in REENCRYPTORS)
         if not changed:
             break
         total += changed

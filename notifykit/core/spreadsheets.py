@@ -40,7 +40,7 @@ class Sheet(NamedTuple):
     rows: Iterator[Row]
 
 
-def plain(words: str) -> str:
+def normalize_heading(words: str) -> str:
     """Normalise a heading, so that `E-mail `, `email` and `EMAIL` are the same."""
     return re.sub(r"[\W_]+", "", words.casefold())
 
@@ -55,7 +55,7 @@ def read_sheet(file: IO[bytes], keys: Sequence[str]) -> Sheet:
     if (columns := sum(map(bool, header))) > MAX_COLUMNS:
         message = f"has {columns:,} columns, and at most {MAX_COLUMNS:,} can be read. Delete those that are not needed"
         raise Invalid(message, field="file")
-    names = [heading and plain(heading) for heading in header]
+    names = [heading and normalize_heading(heading) for heading in header]
     headings = {name: heading[:MAX_HEADING_SHOWN] for name, heading in zip(names, header, strict=True) if name}
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         first = header[names.index(repeated[0])][:MAX_HEADING_SHOWN]
@@ -107,7 +107,7 @@ def find_header(lines: Sequence[str], keys: Sequence[str]) -> tuple[int, str]:
 
 
 def has_key(cells: Iterable[str], keys: Collection[str]) -> bool:
-    return any(plain(cell) in keys for cell in set(cells))
+    return any(normalize_heading(cell) in keys for cell in set(cells))
 
 
 def read_records(lines: Iterable[str], delimiter: str, *, first: int) -> Iterator[tuple[int, list[str]]]:

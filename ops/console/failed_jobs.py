@@ -25,7 +25,7 @@ from jobs.models import DeadLetter, DeliveryLog, Job, State
 from notifykit.core.admin import ReadOnly, log_bulk_action
 from notifykit.core.api.envelope import to_json
 from notifykit.core.api.fields import Fields
-from notifykit.core.db.batches import BATCH
+from notifykit.core.db.batches import BATCH_SIZE
 from notifykit.core.errors import Refusal, TooLarge
 from operations.kinds import Kind, Run, Steps, run_now
 from operations.models import Operation
@@ -53,7 +53,7 @@ def act_on_selection(run: Run) -> Steps[Fields]:
     run.enter("retrying" if retrying else "dismissing", lambda: total)
     count = run.checkpoint.get("count", 0)
     while run.done < total:
-        places = range(run.done, min(run.done + BATCH, total))
+        places = range(run.done, min(run.done + BATCH_SIZE, total))
         ids = [UUID(bytes=run.file[place * ID_BYTES : (place + 1) * ID_BYTES]) for place in places]
         with transaction.atomic():
             count += retry_some(run, ids, alone=total == 1) if retrying else actions.dismiss(ids)
@@ -154,7 +154,7 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
                     # The entry is written first, so that an action that is cut short is in the log too.
                     entry = log_bulk_action(request, DeadLetter, "Failed jobs", f"{done} some of {selection}")
                     run.checkpoint["entry"] = entry.id
-                    if (run.total or 0) <= BATCH:
+                    if (run.total or 0) <= BATCH_SIZE:
                         self.report(request, run_now(ACT, run))
                         return None
                     operation, _ = submit(ACT, run, key=key)

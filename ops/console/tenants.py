@@ -20,7 +20,7 @@ from dashboard.templatetags.ui import badge, moment
 from jobs.pauses import note_suspension_lifted, pause_whole, resume_whole, whole_pauses
 from jobs.usage import usage_of
 from ops.onboarding import onboard_tenant
-from tenants.admin import MemberInline, changes_in
+from tenants.admin import MemberInline, describe_changes
 from tenants.keys import forget_cached
 from tenants.lifecycle import set_plan
 from tenants.models import Tenant, Usage, User
@@ -115,7 +115,7 @@ class TenantAdmin(admin.ModelAdmin[Tenant]):
         transaction.on_commit(forget_cached)
 
     def construct_change_message(self, request: HttpRequest, form: Any, formsets: Any, add: bool = False) -> Any:
-        return changes_in(form)
+        return describe_changes(form)
 
     def state(self, tenant: Any) -> str:
         return badge("suspended", "bad") if tenant.suspended else badge("paused" if tenant.paused else "active")

@@ -11,7 +11,7 @@ from django.db.models import Q, QuerySet
 from jobs.events import digest, receive_events
 from jobs.models import DeliveryLog, Job
 from jobs.outcomes import Event
-from notifykit.core.db.batches import BATCH
+from notifykit.core.db.batches import BATCH_SIZE
 from notifykit.core.errors import Unauthorized
 from providers.base import EVENT_SECRET
 from providers.events.base import EventAdapter, ProviderEvent
@@ -34,8 +34,8 @@ def receive_post(tenant_id: str, name: str, headers: Mapping[str, str], body: by
     if not (secret and adapter.is_genuine(secret, headers, body)):
         raise refusal
     events = adapter.parse_events(headers, body)
-    for start in range(0, len(events), BATCH):
-        if matched := list(with_jobs(provider, events[start : start + BATCH])):
+    for start in range(0, len(events), BATCH_SIZE):
+        if matched := list(with_jobs(provider, events[start : start + BATCH_SIZE])):
             store(provider, matched)
 
 

@@ -13,9 +13,9 @@ from django.utils import timezone
 
 from jobs.channels import CHANNELS
 from notifykit.core.api.envelope import iso_time
-from notifykit.core.db.batches import BATCH
+from notifykit.core.db.batches import BATCH_SIZE
 from notifykit.core.errors import Invalid, Problem, TooLarge
-from notifykit.core.spreadsheets import Row, plain, read_sheet, write_rows
+from notifykit.core.spreadsheets import Row, normalize_heading, read_sheet, write_rows
 from recipients.models import DEFAULT_CHANNEL, HASHED
 from recipients.suppressions.lists import Reason, list_of, note_reason, suppress, suppressed_among
 from tenants.models import Tenant
@@ -45,9 +45,9 @@ NO_SUCH_MAILBOX = re.compile(r"5\.1\.(1|2|3|6|10)")
 
 def reason_in(cells: Mapping[str, str]) -> str | None:
     for heading in REASON_HEADINGS:
-        if reason := REASONS.get(plain(cells.get(heading, ""))):
+        if reason := REASONS.get(normalize_heading(cells.get(heading, ""))):
             # This is how Postmark writes an unsubscribe.
-            by_recipient = reason == Reason.MANUAL and plain(cells.get("origin", "")) == "recipient"
+            by_recipient = reason == Reason.MANUAL and normalize_heading(cells.get("origin", "")) == "recipient"
             return Reason.UNSUBSCRIBE if by_recipient else reason
     return Reason.HARD_BOUNCE if NO_SUCH_MAILBOX.fullmatch(cells.get("status", "")) else None
 
@@ -85,8 +85,8 @@ def import_suppressions(tenant: Tenant, content: bytes, reason: str = "") -> Imp
     """Nothing is stored unless every row is good. `reason` is for the rows that do not show their own."""
     reasons, dates = read_list(content, reason)
     emails, already_listed = list(reasons), 0
-    for start in range(0, len(emails), BATCH):
-        batch = {email: reasons[email] for email in emails[start : start + BATCH]}
+    for start in range(0, len(emails), BATCH_SIZE):
+        batch = {email: reasons[email] for email in emails[start : start + BATCH_SIZE]}
         already_listed += len(suppressed_among(tenant.id, DEFAULT_CHANNEL, batch.keys()))
         with transaction.atomic():
             suppress(tenant.id, DEFAULT_CHANNEL, batch, dates)

@@ -58,8 +58,8 @@ def test_an_unknown_name_is_refused_with_the_known_ones(api, backup, post_email)
 
 
 def test_trouble_at_one_provider_is_not_counted_against_another_of_its_type(api, server, backup, deliver):
-    server.reply_with("MAIL", "421 4.3.2 Shutting down")
     for _ in range(3):
+        server.reply_with("MAIL", "451 4.3.0 Not now")
         deliver()
 
     assert [provider["status"] for provider in api.get("/providers").data["data"]] == ["failing", "ok"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from rest_framework.exceptions import ValidationError
 
 from notifykit.core.api.fields import Fields, KeywordField, Schema, SingleLineField, StrictIntegerField
-from notifykit.core.net.guard import BadUrl, ascii_host, literal
+from notifykit.core.net.guard import BadUrl, ascii_host, parse_ip_literal
 from providers.base import MASK
 
 USUAL_PORTS = {"starttls": 587, "tls": 465, "none": 25}
@@ -37,7 +37,7 @@ class SmtpFields(Schema):
     )
 
     def validate_host(self, host: str) -> str:
-        if ":" in host and (address := literal(host)):
+        if ":" in host and (address := parse_ip_literal(host)):
             return str(address)
         with suppress(BadUrl):
             return ascii_host(host)

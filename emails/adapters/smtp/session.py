@@ -15,7 +15,7 @@ from django.conf import settings
 
 from emails.adapters.smtp.credentials import Server, in_base64
 from notifykit.core.api.fields import storable
-from notifykit.core.net.guard import literal
+from notifykit.core.net.guard import parse_ip_literal
 from notifykit.core.net.sockets import Deadline, Socket, open_socket, start_tls
 
 CLOSING = 421
@@ -122,7 +122,7 @@ class Session:
 
     def own_name(self) -> str:
         host = urlsplit(settings.PUBLIC_URL).hostname or ""
-        if "." in host and host.isascii() and literal(host) is None:
+        if "." in host and host.isascii() and parse_ip_literal(host) is None:
             return host
         address = self.sock.getsockname()[0]
         return f"[IPv6:{address}]" if ":" in address else f"[{address}]"

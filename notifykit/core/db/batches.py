@@ -6,16 +6,16 @@ from typing import Any
 from django.db import transaction
 from django.db.models import QuerySet
 
-BATCH = 250
+BATCH_SIZE = 250
 
 
 def batches_of_ids(rows: QuerySet[Any], *, after: Any = None) -> Iterator[list[Any]]:
     """Yield the id of each matching row once, in order, whatever the caller does to the rows meanwhile."""
     ids = rows.order_by("pk").values_list("pk", flat=True)
-    batch = list((ids if after is None else ids.filter(pk__gt=after))[:BATCH])
+    batch = list((ids if after is None else ids.filter(pk__gt=after))[:BATCH_SIZE])
     while batch:
         yield batch
-        batch = list(ids.filter(pk__gt=batch[-1])[:BATCH])
+        batch = list(ids.filter(pk__gt=batch[-1])[:BATCH_SIZE])
 
 
 def delete_in_batches(rows: QuerySet[Any]) -> Iterator[None]:

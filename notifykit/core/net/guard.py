@@ -100,7 +100,7 @@ def is_public(address: Address) -> bool:
     return (address.version == 4 or address in GLOBAL_IPV6) and not any(address in network for network in NOT_PUBLIC)
 
 
-def literal(host: str) -> Address | None:
+def parse_ip_literal(host: str) -> Address | None:
     """Return the address that a host spells out, or None for a name."""
     if ":" in host:
         with suppress(ValueError):
@@ -112,7 +112,7 @@ def literal(host: str) -> Address | None:
 
 def check_literal(host: str, *, plain: bool) -> None:
     """Raise `Blocked` if that is certain without a look-up. A name is checked each time that we connect to it."""
-    address = literal(host)
+    address = parse_ip_literal(host)
     if address is None:
         if plain and not settings.ALLOWED_NETWORKS:
             raise Blocked(host, plain=plain)
@@ -149,7 +149,7 @@ def ascii_host(text: str) -> str:
     except UnicodeError:
         raise BadUrl("does not have a valid host") from None
     is_name = len(host) <= MAX_NAME_LENGTH and NAME.fullmatch(host)
-    if (is_name or host.startswith("[")) and (address := literal(host)) is not None:
+    if (is_name or host.startswith("[")) and (address := parse_ip_literal(host)) is not None:
         return str(address)
     if not is_name:
         raise BadUrl("does not have a valid host")

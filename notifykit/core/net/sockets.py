@@ -11,7 +11,7 @@ from functools import cache
 from ipaddress import ip_address
 from typing import Any
 
-from notifykit.core.net.guard import Address, Blocked, literal, permitted
+from notifykit.core.net.guard import Address, Blocked, parse_ip_literal, permitted
 
 SECONDS_BEFORE_NEXT_ADDRESS = 4.0
 SHORTAGES = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM}
@@ -68,7 +68,7 @@ class TlsSocket(Socket, ssl.SSLSocket):
 
 def resolve(host: str, deadline: Deadline) -> list[Address]:
     """Return the host's addresses. A look-up cannot be interrupted, so it gets a thread, which its callers share."""
-    if (address := literal(host)) is not None:
+    if (address := parse_ip_literal(host)) is not None:
         return [address]
     new_lookup: Future[list[Address]] = Future()
     lookup = lookups.setdefault(host, new_lookup)

@@ -44,7 +44,7 @@ class Server:
         uvicorn.Server(configure(partial(Site, until))).run([self.listener])
 
 
-class Children:
+class MultiprocessServer:
     """Serves in `count` processes, until SIGTERM or Ctrl-C. `beside` names a context manager that each one enters."""
 
     def __init__(self, listener: socket.socket, count: int, *, beside: str) -> None:

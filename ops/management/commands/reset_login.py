@@ -2,7 +2,7 @@ import secrets
 from argparse import ArgumentParser
 from typing import Any
 
-from allauth.core.internal import ratelimit
+from allauth.core import ratelimit
 from allauth.mfa.models import Authenticator
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
@@ -24,7 +24,9 @@ def reset_login(user: User) -> str:
     user.emailaddress_set.exclude(email=user.email).delete()
     user.emailaddress_set.update_or_create(email=user.email, defaults={"primary": True, "verified": True})
     Authenticator.objects.filter(user=user).delete()
-    ratelimit.clear(HttpRequest(), app="allauth.account", action="login_failed", per="key", key=f"login:{user.email}")
+    request = HttpRequest()
+    request.META["REMOTE_ADDR"] = "0.0.0.0"  # allauth also clears a client's count, and no client has this address.
+    ratelimit.clear(request, action="login_failed", key=f"login:{user.email}")
     return password
 
 

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError
 
 from notifykit.core.server.process import raise_file_limit
-from notifykit.core.server.runner import Children, add_address_arguments, listen, local_url
+from notifykit.core.server.runner import MultiprocessServer, add_address_arguments, listen, local_url
 from notifykit.core.startup import check_ready
 
 
@@ -21,7 +21,7 @@ class Command(BaseCommand):
         raise_file_limit()
         check_ready()
         listener = listen(host, port)
-        children = Children(listener, workers, beside="jobs.monitoring.health.watching")
+        children = MultiprocessServer(listener, workers, beside="jobs.monitoring.health.watching")
         self.stdout.write(f"NotifyKit is listening on {local_url(listener)}")
         self.stdout.flush()
         children.serve()

@@ -6,7 +6,7 @@ from django.db.models import F
 
 from jobs.models import Job
 from jobs.monitoring.models import EVERYONE, Tally
-from notifykit.core.db.batches import BATCH
+from notifykit.core.db.batches import BATCH_SIZE
 from notifykit.core.errors import Forbidden
 from ops.chores import erase_deleted_tenants
 from tenants import deletion
@@ -42,7 +42,7 @@ def test_deleting_closes_a_tenant_at_once_and_erases_its_rows_alone(pages, api, 
     worker.drain()
     before = counts()
     fill(api)
-    for _ in range(BATCH):
+    for _ in range(BATCH_SIZE):
         api.send_webhook(url=receiver.url)
     worker.drain()
     assert "not this tenant" in pages.post("settings/delete/", name="acme").text
