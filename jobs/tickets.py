@@ -1,6 +1,6 @@
-"""A ticket is a Celery message that says "look at this lane". Losing, repeating or delaying one harms nothing."""
+"""Publishes tickets: Celery messages that say "look at this lane". Losing, repeating or delaying one harms nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from celery import current_app
@@ -12,42 +12,43 @@ from jobs.options import Lane
 from notifykit.core import redis
 
 TASK = "jobs.offer_lane"
-FLAG_SECONDS = 2
+PENDING_SECONDS = 2
 
-# Without Redis the broker is this process's memory, so only a worker in this process can read a ticket.
-queues_read_here: set[str] = set()
+# For each queue that a worker in this process reads, the function that takes its tickets.
+local_readers: dict[str, Callable[[Lane], None]] = {}
 
 
 def wake_workers(lanes: Iterable[Lane]) -> None:
-    """Tell the workers of these lanes, once the present transaction has committed."""
+    """Send a ticket for each of these lanes, once the present transaction has committed."""
     for lane in set(lanes):
         transaction.on_commit(partial(send_ticket, lane))
 
 
 def send_ticket(lane: Lane) -> None:
-    if settings.REDIS_URL or lane.queue in queues_read_here:
+    # Without Redis the broker is this process's memory, where unread tickets would pile up.
+    if settings.REDIS_URL or lane.queue in local_readers:
         redis.attempt(partial(publish, lane))
 
 
 def publish(lane: Lane) -> None:
-    if raise_flag(lane):
+    if mark_pending(lane):
         ticket = (lane.tenant_id.hex, lane.channel, lane.priority)
         current_app.send_task(TASK, ticket, queue=lane.queue, retry=False, ignore_result=True)
 
 
-def raise_flag(lane: Lane) -> bool:
-    """False if a ticket is waiting already."""
+def mark_pending(lane: Lane) -> bool:
+    """Note that the lane has a ticket waiting. Return False if it had one already."""
     if settings.REDIS_URL:
-        return bool(redis.client().set(flag(lane), 1, nx=True, ex=FLAG_SECONDS))
-    return caches["tickets"].add(flag(lane), 1, FLAG_SECONDS)
+        return bool(redis.client().set(pending_key(lane), 1, nx=True, ex=PENDING_SECONDS))
+    return caches["tickets"].add(pending_key(lane), 1, PENDING_SECONDS)
 
 
-def lower_flag(lane: Lane) -> None:
+def clear_pending(lane: Lane) -> None:
     if settings.REDIS_URL:
-        redis.attempt(lambda: redis.client().delete(flag(lane)))
+        redis.attempt(lambda: redis.client().delete(pending_key(lane)))
     else:
-        caches["tickets"].delete(flag(lane))
+        caches["tickets"].delete(pending_key(lane))
 
 
-def flag(lane: Lane) -> str:
+def pending_key(lane: Lane) -> str:
     return f"{settings.REDIS_PREFIX}rung:{lane.tenant_id.hex}:{lane.queue}"

@@ -1,15 +1,41 @@
-"""The Celery app. Its messages are tickets that are safe to lose, so it never waits for the broker or insists."""
+"""The Celery app. Its messages are tickets, which are safe to lose, so publishing never waits or retries.
 
+`jobs.tasks` adds the task, and the bootstep that makes a Celery worker deliver.
+"""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
-from celery import Celery
+import django
+from celery import Celery, signals
+from django.apps import apps
 from django.conf import settings
 
 from notifykit import redis_urls
+from notifykit.environment import BadSetting
+
+DEFAULT_SLOTS = 160
+SETTINGS = "notifykit.settings"
+ROOT = str(Path(__file__).parents[1])
+
+
+def load_settings() -> None:
+    """Choose the settings for the `celery` command, and exit with one line if one of them is bad."""
+    if not settings.configured:
+        os.environ["DJANGO_SETTINGS_MODULE"] = SETTINGS
+        try:
+            import_module(SETTINGS)
+        except BadSetting as error:
+            sys.exit(str(error))
 
 
 def configuration() -> dict[str, Any]:
-    url = redis_urls.broker_url(settings.REDIS_URL) if settings.REDIS_URL else "memory://localhost"
+    load_settings()
+    redis_url = settings.REDIS_URL
+    url = redis_urls.broker_url(redis_url) if redis_url else "memory://localhost"
     return {
         # Named apart, because a CELERY_BROKER_URL that was meant for another program overrides `broker_url`.
         "broker_read_url": url,
@@ -17,12 +43,14 @@ def configuration() -> dict[str, Any]:
         "broker_connection_max_retries": None,
         "broker_connection_retry_on_startup": True,
         "broker_connection_timeout": settings.REDIS_TIMEOUT_SECONDS,
-        "broker_transport_options": redis_options() if settings.REDIS_URL else {"polling_interval": 0.007},
-        "broker_use_ssl": redis_urls.tls_options(settings.REDIS_URL) or False,
+        "broker_transport_options": redis_options() if redis_url else {"polling_interval": 0.007},
+        "broker_use_ssl": redis_urls.tls_options(redis_url) or False,
         "task_ignore_result": True,
         "task_publish_retry": False,
-        "worker_enable_remote_control": False,
-        "worker_hijack_root_logger": False,
+        "worker_cancel_long_running_tasks_on_connection_loss": True,  # There are none. Celery warns if it is unset.
+        "worker_concurrency": DEFAULT_SLOTS,
+        "worker_consumer": "jobs.tasks:TicketConsumer",
+        "worker_pool": "solo",  # The task must run in the engine's process. This overrides `--pool prefork` too.
         "worker_prefetch_multiplier": 1,
         "worker_redirect_stdouts": False,
     }
@@ -43,3 +71,12 @@ def redis_options() -> dict[str, Any]:
 app = Celery("notifykit", include=["jobs.tasks"], fixups=[])
 app.add_defaults(configuration)
 app.set_default()
+
+
+@signals.import_modules.connect(sender=app)
+def set_up_django(**kwargs: Any) -> None:
+    if not apps.ready:
+        if ROOT not in sys.path:  # In a checkout, Celery finds this package, but none of the apps beside it.
+            sys.path.insert(0, ROOT)
+        load_settings()
+        django.setup()

@@ -1,4 +1,4 @@
-"""Runs every check that can be run, however many fail."""
+"""The checks of `notifykit doctor`. Unlike the checks before a start, they create and record nothing."""
 
 import os
 import shutil
@@ -14,15 +14,16 @@ from django.urls import reverse
 from redis import AuthenticationError, RedisError
 
 from emails.platform import missing_for_platform_mail
-from jobs.monitoring.backlog import all_queues, backlog_by_lane, backlog_by_queue
-from jobs.monitoring.health import LONG_WAIT, live_workers
-from jobs.pauses import whole_pauses
+from jobs.monitoring import health
+from jobs.monitoring.backlog import backlog_by_lane
 from notifykit.core import redis, startup
 from notifykit.core.encryption import fingerprint, newest_key
 from notifykit.core.models import EncryptionKey
 from notifykit.environment import LOCAL_NAMES, host_of
 from notifykit.settings import env
 from tenants.lifecycle import PLATFORM_ID
+
+LOW_DISK_BYTES = 200 * 1024 * 1024
 
 
 class Finding(NamedTuple):
@@ -41,9 +42,6 @@ def warning(text: str, fix: str) -> Finding:
 
 def problem(text: str, fix: str) -> Finding:
     return Finding("FAIL", text, fix)
-
-
-# The settings, and whether jobs and the platform's mail go out.
 
 
 def check_settings() -> Iterator[Finding]:
@@ -68,7 +66,7 @@ def check_broker() -> Iterator[Finding]:
         yield ok("In memory, as REDIS_URL is not set.")
         return
     try:
-        redis.client().ping()
+        redis.client().ping()  # Not `health.is_broker_up`, because the fix depends on the error.
     except AuthenticationError:
         yield problem("Redis refuses the login.", "Correct the password in REDIS_URL.")
     except (RedisError, OSError) as error:
@@ -78,25 +76,23 @@ def check_broker() -> Iterator[Finding]:
 
 
 def check_workers() -> Iterator[Finding]:
-    workers = list(live_workers())
+    workers = list(health.live_workers())
     if not workers:
         yield problem("No worker is alive, so nothing is sent.", "Run `notifykit start` or `notifykit worker`.")
-    elif unserved := [queue for queue in all_queues() if not any(queue in one.queues for one in workers)]:
+    elif unserved := health.unserved_queues(workers):
         yield problem(f"No worker serves {', '.join(unserved)}.", "Run `notifykit worker`, which serves every queue.")
     else:
         yield ok(f"{len(workers)} alive, and every queue is served.")
-    if settings.ENCRYPTION_KEYS and (others := [one.name for one in workers if one.key != newest_key()]):
+    if settings.ENCRYPTION_KEYS and (others := [worker.name for worker in workers if worker.key != newest_key()]):
         yield warning(
             f"Another key is used for encrypting by {', '.join(others)}.",
             "Give every process the same NOTIFYKIT_ENCRYPTION_KEYS, and restart them.",
         )
-    if whole_pauses().filter(tenant=None).exists():
-        yield warning("Everything is paused.", f"Resume it at {settings.PUBLIC_URL}{reverse('admin:index')}.")
-    if slow := [queue for queue, one in backlog_by_queue(backlog_by_lane()).items() if one.oldest_wait > LONG_WAIT]:
-        yield warning(
-            f"Jobs have waited over {LONG_WAIT.seconds // 60} minutes in {', '.join(slow)}.",
-            f"Add a worker. {settings.PUBLIC_URL}{reverse('admin:index')} shows whose jobs they are.",
-        )
+    console = settings.PUBLIC_URL + reverse("admin:index")
+    if health.paused_since():
+        yield warning("Everything is paused.", f"Resume it at {console}.")
+    if slow := health.slow_queues(backlog_by_lane()):
+        yield warning(f"{health.describe_wait(slow)}.", f"Add a worker. {console} shows whose jobs they are.")
 
 
 def check_platform_mail() -> Iterator[Finding]:
@@ -107,11 +103,6 @@ def check_platform_mail() -> Iterator[Finding]:
         )
     else:
         yield ok("It has a provider and a sender.")
-
-
-# The database, its schema and its keys. Unlike the checks before a start, these create and record nothing.
-
-LITTLE_ROOM = 200 * 1024 * 1024
 
 
 def check_database() -> Iterator[Finding]:
@@ -127,7 +118,7 @@ def check_database() -> Iterator[Finding]:
         if not all(os.access(path, os.R_OK | os.W_OK) for path in (name, settings.DATA_DIR)):
             yield problem(f"This user cannot write to {name}.", "Run NotifyKit as the owner of the data folder.")
             return
-        if (free := shutil.disk_usage(Path(name).parent).free) < LITTLE_ROOM:
+        if (free := shutil.disk_usage(Path(name).parent).free) < LOW_DISK_BYTES:
             yield warning(f"The disk has {free >> 20} MB left.", "Make room. On a full disk, every send is refused.")
         connection.settings_dict["OPTIONS"]["init_command"] = "PRAGMA query_only=ON"
     try:
@@ -145,7 +136,7 @@ def check_migrations() -> Iterator[Finding]:
     loader = MigrationLoader(connection)
     if startup.has_pending_migrations():
         yield problem("The database is not up to date.", "Run `notifykit migrate`.")
-    elif any(one not in loader.disk_migrations for one in loader.applied_migrations if one[0] in loader.migrated_apps):
+    elif any(app in loader.migrated_apps for app, _ in loader.applied_migrations.keys() - loader.disk_migrations):
         yield warning("A newer release has migrated this database.", "Upgrade NotifyKit here too.")
     else:
         yield ok("The database is up to date.")
@@ -182,6 +173,7 @@ CHECKS: dict[str, tuple[Callable[[], Iterator[Finding]], str | None]] = {
 
 
 def examine() -> Iterator[tuple[str, Finding]]:
+    """Yield the findings of every check that can be run, however many fail."""
     passed: set[str | None] = {None}
     for name, (check, needs) in CHECKS.items():
         findings = run(check) if needs in passed else [Finding("skip", "Not checked until the above is fixed.")]
@@ -194,5 +186,5 @@ def run(check: Callable[[], Iterator[Finding]]) -> list[Finding]:
     try:
         return list(check())
     except DatabaseError as error:
-        fix = "Run this again. If it stays, the database is damaged or its user lacks rights: mend or restore it."
+        fix = "Run this again. If it stays, the database is damaged or its user lacks rights: repair or restore it."
         return [problem(f"A query failed: {str(error).splitlines()[0]}", fix)]

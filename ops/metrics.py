@@ -1,4 +1,4 @@
-"""The whole installation's figures, from the database so that every process gives the same. None names a tenant."""
+"""Prometheus metrics, read from the database so that every process reports the same. No label names a tenant."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -17,9 +17,9 @@ from prometheus_client.registry import Collector
 
 from jobs.channels import CHANNELS
 from jobs.destinations import long_down
-from jobs.monitoring.backlog import all_queues, backlog_by_lane, backlog_by_queue
+from jobs.monitoring.backlog import backlog_by_lane, backlog_by_queue
 from jobs.monitoring.counters import BOUNDS, CALL_MEASURES
-from jobs.monitoring.health import is_broker_up, live_workers, paused_since
+from jobs.monitoring.health import is_broker_up, live_workers, paused_since, workers_by_queue
 from jobs.monitoring.models import EVERYONE, Tally
 from jobs.options import Priority
 from notifykit.core.db.outages import is_outage, note_outage
@@ -30,7 +30,7 @@ Measure = Tally.Measure
 LANE = ("channel", "priority")
 
 
-class Installation(Collector):
+class InstallationCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         # One query, so that rows which are being folded are seen exactly once.
         rows = Tally.objects.filter(tenant=EVERYONE).values_list("measure", *LANE, "band", "provider")
@@ -57,7 +57,7 @@ def job_counts(counts: Counter[tuple[str, str, int, int]]) -> Iterator[Metric]:
     bounds = [*(str(float(bound)) for bound in BOUNDS), "+Inf"]
     for channel, priority in product(CHANNELS, Priority):
         labels = [channel, priority.name.lower()]
-        bands = {one: [counts[one, channel, priority, band] for band in range(len(bounds))] for one in totals}
+        bands = {name: [counts[name, channel, priority, band] for band in range(len(bounds))] for name in totals}
         for measure, family in totals.items():
             family.add_metric(labels, sum(bands[measure]))
         buckets = list(zip(bounds, accumulate(bands[Measure.COMPLETED]), strict=True))
@@ -103,11 +103,11 @@ def outages() -> Iterator[Metric]:
 def workers() -> Iterator[Metric]:
     alive = list(live_workers())
     yield GaugeMetricFamily("notifykit_workers_alive", "Workers that are taking turns.", len(alive))
-    yield GaugeMetricFamily("notifykit_slots", "Sends that they have room for.", sum(one.slots for one in alive))
-    yield GaugeMetricFamily("notifykit_jobs_in_flight", "Sends under way.", sum(one.in_flight for one in alive))
+    yield GaugeMetricFamily("notifykit_slots", "Sends that they have room for.", sum(worker.slots for worker in alive))
+    yield GaugeMetricFamily("notifykit_jobs_in_flight", "Sends under way.", sum(worker.in_flight for worker in alive))
     serving = GaugeMetricFamily("notifykit_queue_workers", "Live workers that serve a queue.", labels=["queue"])
-    for queue in all_queues():
-        serving.add_metric([queue], sum(queue in one.queues for one in alive))
+    for queue, count in workers_by_queue(alive).items():
+        serving.add_metric([queue], count)
     yield serving
 
 
@@ -115,18 +115,18 @@ def workers() -> Iterator[Metric]:
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
     if not settings.METRICS_TOKEN:
-        return refusal(404, "Metrics are off. NOTIFYKIT_METRICS_TOKEN turns them on.")
+        return error_response(404, "Metrics are off. NOTIFYKIT_METRICS_TOKEN turns them on.")
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not constant_time_compare(token.strip(), settings.METRICS_TOKEN):
-        return refusal(401, "Send NOTIFYKIT_METRICS_TOKEN as a bearer token.", {"WWW-Authenticate": "Bearer"})
+        return error_response(401, "Send NOTIFYKIT_METRICS_TOKEN as a bearer token.", {"WWW-Authenticate": "Bearer"})
     try:
-        return HttpResponse(generate_latest(Installation()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return HttpResponse(generate_latest(InstallationCollector()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
     except Exception as error:
         if not is_outage(error):
             raise
         note_outage(error)
-        return refusal(503, "The database is unavailable.")
+        return error_response(503, "The database is unavailable.")
 
 
-def refusal(status: int, message: str, headers: dict[str, str] | None = None) -> HttpResponse:
+def error_response(status: int, message: str, headers: dict[str, str] | None = None) -> HttpResponse:
     return HttpResponse(f"{message}\n", status=status, content_type="text/plain; charset=utf-8", headers=headers)

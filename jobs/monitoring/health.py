@@ -1,31 +1,67 @@
-"""Tell the operator when a backlog grows old, everything stays paused or no worker is alive, and when that is over."""
+"""The conditions that say whether the installation is healthy, and the alerts for when they change.
+
+The health API, the doctor, the console, the dashboard and the metrics all read them from here.
+"""
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from cachetools.func import ttl_cache
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Min, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from jobs import chores, listeners
 from jobs.alerts import post_alerts, report_all_clear, report_trouble
-from jobs.models import Chore, Heartbeat, Pause
-from jobs.monitoring.backlog import backlog_by_queue, ready_by_lane
+from jobs.models import Chore, Heartbeat
+from jobs.monitoring.backlog import Backlog, all_queues, backlog_by_queue, ready_by_lane
+from jobs.options import Lane
+from jobs.pauses import whole_pauses
 from notifykit.core import redis
 from notifykit.core.api.fields import Fields
 from notifykit.core.db.outages import is_outage
 from notifykit.core.db.threads import Loop, run_once
 
 SILENT_FOR = timedelta(seconds=15)
+LONG_WAIT_MINUTES = 5
+LONG_PAUSE_MINUTES = 15
+# How long a problem must stay over before its all-clear.
+BACKLOG_STEADY_FOR = timedelta(minutes=1)
+WORKERS_STEADY_FOR = timedelta(seconds=3)
+BROKER_STEADY_FOR = timedelta(seconds=5)
+# The keys of incidents.
+NO_WORKER, PAUSED, BROKER = "no worker", "everything paused", "redis"
 
 
 def live_workers() -> QuerySet[Heartbeat]:
     return Heartbeat.objects.filter(seen_at__gt=timezone.now() - SILENT_FOR)
+
+
+def workers_by_queue(workers: Collection[Heartbeat]) -> dict[str, int]:
+    return {queue: sum(queue in worker.queues for worker in workers) for queue in all_queues()}
+
+
+def unserved_queues(workers: Collection[Heartbeat]) -> list[str]:
+    return [queue for queue, count in workers_by_queue(workers).items() if not count]
+
+
+def slow_queues(lanes: Mapping[Lane, Backlog]) -> dict[str, Backlog]:
+    """Return the backlog of each queue in which a job has waited too long for a worker."""
+    limit = timedelta(minutes=LONG_WAIT_MINUTES)
+    return {queue: backlog for queue, backlog in backlog_by_queue(lanes).items() if backlog.oldest_wait > limit}
+
+
+def describe_wait(queues: Iterable[str]) -> str:
+    return f"Jobs have waited over {LONG_WAIT_MINUTES} minutes in {', '.join(queues)}"
+
+
+def paused_since() -> datetime | None:
+    """Return when everything was paused, if it is."""
+    return whole_pauses().filter(tenant=None).order_by("created_at").values_list("created_at", flat=True).first()
 
 
 def is_broker_up() -> bool:
@@ -34,6 +70,7 @@ def is_broker_up() -> bool:
 
 @ttl_cache(ttl=0.5)  # Anyone may ask, and the check writes.
 def check_health() -> Fields:
+    """Return the reply of the health API."""
     try:
         with transaction.atomic():  # A full disk or a read-only replica still answers a read.
             Chore.objects.update_or_create(name="health check", defaults={"due_at": timezone.now()})
@@ -43,58 +80,42 @@ def check_health() -> Fields:
             raise
         database, workers = False, 0
     broker = is_broker_up()
+    status = "ok" if broker and workers else "degraded"
     return {
-        "status": "down" if not database else "ok" if broker and workers else "degraded",
+        "status": status if database else "down",
         "database": "up" if database else "down",
         "broker": "up" if broker else "down",
         "workers": workers,
     }
 
 
-LONG_WAIT = timedelta(minutes=5)
-BACKLOG_STEADY_FOR = timedelta(minutes=1)
-WORKERS_STEADY_FOR = timedelta(seconds=3)
-LONG_PAUSE = timedelta(minutes=15)
-NO_WORKER = "no worker"
-PAUSED = "everything paused"
-
-
 def watch_backlog() -> None:
-    minutes = LONG_WAIT.seconds // 60
-    for queue, backlog in backlog_by_queue(ready_by_lane()).items():
-        if backlog.oldest_wait > LONG_WAIT:
+    slow = slow_queues(ready_by_lane())
+    for queue in all_queues():
+        if backlog := slow.get(queue):
             count = f"{'at least ' if backlog.capped else ''}{backlog.waiting:,}"
-            report_trouble(f"backlog {queue}", f"Jobs have waited over {minutes} minutes in {queue}: {count} waiting.")
+            report_trouble(f"backlog {queue}", f"{describe_wait([queue])}: {count} waiting.")
         else:
             text = f"All clear: {queue} is keeping up again."
             report_all_clear(f"backlog {queue}", text, quiet_for=BACKLOG_STEADY_FOR)
 
 
-def paused_since() -> datetime | None:
-    """Return when everything was paused, if it is."""
-    everything = Pause.objects.filter(tenant=None, channel="", campaign="", destination="")
-    since: datetime | None = everything.aggregate(since=Min("created_at"))["since"]
-    return since
-
-
 def watch_pauses() -> None:
     if not (since := paused_since()):
         report_all_clear(PAUSED, "All clear: sending is no longer paused.")
-    elif timezone.now() - since > LONG_PAUSE:
-        minutes = LONG_PAUSE.seconds // 60
-        report_trouble(
-            PAUSED, f"Everything has been paused for over {minutes} minutes. Run `notifykit resume` to send."
-        )
+    elif timezone.now() - since > timedelta(minutes=LONG_PAUSE_MINUTES):
+        text = f"Everything has been paused for over {LONG_PAUSE_MINUTES} minutes. Run `notifykit resume` to send."
+        report_trouble(PAUSED, text)
 
 
 class WorkerWatch:
-    """Runs in web processes, because without a worker nothing else would notice, or post the alert."""
+    """Alerts when no worker is alive. It runs in web processes, because nothing else would be left to post it."""
 
     def __init__(self) -> None:
         self.missing_since: float | None = None
 
     def check(self) -> None:
-        # The clock starts again if the query fails: while the database is away, no worker can show that it lives.
+        # The clock starts again if the query fails: while the database is down, no worker can write its heartbeat.
         since, self.missing_since = self.missing_since, None
         if live_workers().exists():
             report_all_clear(NO_WORKER, "All clear: a worker is alive again.", quiet_for=WORKERS_STEADY_FOR)
@@ -109,7 +130,7 @@ class WorkerWatch:
 
 @contextmanager
 def watching() -> Iterator[None]:
-    """What a web process does beside serving."""
+    """Run a web process's background threads, which watch the workers and flush counters, until the block ends."""
     loops = Loop("workers", WorkerWatch().check, pause=1), Loop("flush", listeners.flush, pause=1)
     for loop in loops:
         loop.start()
@@ -123,15 +144,8 @@ def watching() -> Iterator[None]:
         run_once(listeners.flush)
 
 
-# Tell the operator when Redis goes away, and when it is back.
-
-TROUBLE = "redis"
-STEADY_FOR = timedelta(seconds=5)
-STILL_WORKING = "Jobs are still accepted and delivered, a little later, and rate limits count per process."
-
-
 class BrokerWatch:
-    """Keeps a mark in Redis. If a mark that was there has gone, Redis has lost its data."""
+    """Alerts when Redis is unavailable, or has lost its data, which shows when a key that we set has gone."""
 
     def __init__(self) -> None:
         self.has_seen_mark = False
@@ -142,10 +156,11 @@ class BrokerWatch:
             return
         was_absent = redis.attempt(lambda: bool(redis.client().set(f"{settings.REDIS_PREFIX}mark", 1, nx=True)))
         self.misses = self.misses + 1 if was_absent is None else 0
-        if self.misses > redis.REST_SECONDS + 1:  # One slow answer is not an outage.
-            report_trouble(TROUBLE, f"Redis is not answering. {STILL_WORKING}")
+        if self.misses > redis.SKIP_SECONDS + 1:  # One slow answer is not an outage.
+            effect = "Jobs are still accepted and delivered, a little later, and rate limits count per process."
+            report_trouble(BROKER, f"Redis is not answering. {effect}")
         elif was_absent and self.has_seen_mark:
-            report_trouble(TROUBLE, "Redis has lost its data. No job is lost, but rate limits start afresh.")
+            report_trouble(BROKER, "Redis has lost its data. No job is lost, but rate limits start from zero.")
         elif was_absent is not None:
             self.has_seen_mark = True
-            report_all_clear(TROUBLE, "All clear: Redis is working again.", quiet_for=STEADY_FOR)
+            report_all_clear(BROKER, "All clear: Redis is working again.", quiet_for=BROKER_STEADY_FOR)

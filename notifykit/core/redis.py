@@ -1,4 +1,4 @@
-"""Redis speeds things up and holds nothing that matters, so no caller waits for it twice."""
+"""The Redis client. Redis holds nothing that must survive, so callers carry on without it when it fails."""
 
 import logging
 import time
@@ -11,11 +11,12 @@ from django.conf import settings
 from kombu.exceptions import KombuError
 from redis import Redis, RedisError
 from redis.backoff import NoBackoff
+from redis.exceptions import NoPermissionError
 from redis.retry import Retry
 
 from notifykit.redis_urls import tls_options
 
-REST_SECONDS = 2
+SKIP_SECONDS = 2
 
 Result = TypeVar("Result")
 logger = logging.getLogger(__name__)
@@ -35,18 +36,31 @@ def client() -> Redis:
 
 
 def attempt(call: Callable[[], Result]) -> Result | None:
-    """Make a call that needs Redis. Gives None if it fails, and for a moment after any failure."""
+    """Return the result of a call to Redis, or None if it fails. After a failure, calls are skipped for a moment."""
     global failed_at
-    if time.monotonic() - failed_at < REST_SECONDS:
+    if time.monotonic() - failed_at < SKIP_SECONDS:
         return None
     try:
         return call()
     except (RedisError, KombuError, OSError) as error:
         failed_at = time.monotonic()
-        warn_now_and_then(type(error).__name__)
+        log_failure(type(error).__name__)
         return None
 
 
-@ttl_cache(ttl=30)
-def warn_now_and_then(cause: str) -> None:
+def may_subscribe() -> bool:
+    """Return False if there is no Redis, or its user may not use channels, which is the default for a new user."""
+    if not settings.REDIS_URL:
+        return False
+    try:
+        with client().pubsub() as subscriber:
+            subscriber.psubscribe(f"{settings.REDIS_PREFIX}probe")
+            subscriber.get_message(timeout=settings.REDIS_TIMEOUT_SECONDS)
+    except (RedisError, OSError) as error:
+        return not isinstance(error, NoPermissionError)
+    return True
+
+
+@ttl_cache(ttl=30)  # Each cause is logged once in that time.
+def log_failure(cause: str) -> None:
     logger.warning("Redis is not answering, so we go on without it: %s", cause)

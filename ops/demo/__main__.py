@@ -30,7 +30,7 @@ def use_scratch_settings(folder: str, fakes: Fakes) -> None:
 
 
 def allow_only(ports: Collection[int]) -> None:
-    """Whatever URL, provider or domain a visitor types in, no packet leaves for it."""
+    """Block every connection and lookup but those to these loopback ports, whatever a visitor types in."""
     allowed = {(HOST, port) for port in ports}
 
     def check(event: str, arguments: tuple[Any, ...]) -> None:

@@ -1,4 +1,4 @@
-"""Stand-ins, on loopback, for the shop's mail server and for the receivers of its webhooks."""
+"""Fakes, on loopback, of the shop's mail server and of the receivers of its webhooks."""
 
 import random
 import time
@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 HOST = "127.0.0.1"
 
-luck = random.Random(1)
+rng = random.Random(1)
 
 
 class Fakes(NamedTuple):
-    """Their ports."""
+    """The port of each fake."""
 
     mail: int
     warehouse: int
@@ -22,7 +22,7 @@ class Fakes(NamedTuple):
 
 
 class MailServer(StreamRequestHandler):
-    """Keeps nothing. It knows no mailbox whose number ends in 13 or 77, and now and then it defers one."""
+    """Accepts and discards mail. It rejects mailboxes whose number ends in 13 or 77, and defers a few others."""
 
     def handle(self) -> None:
         self.say("220 mail.shop.example ESMTP")
@@ -35,7 +35,7 @@ class MailServer(StreamRequestHandler):
     def take_recipient(self, line: bytes) -> str:
         if b"13@" in line or b"77@" in line:
             return "550 5.1.1 No such mailbox"
-        return "451 4.7.1 Greylisted, try again shortly" if luck.random() < 0.03 else "250 2.1.5 OK"
+        return "451 4.7.1 Greylisted, try again shortly" if rng.random() < 0.03 else "250 2.1.5 OK"
 
     def answer(self, command: bytes) -> str:
         if command != b"DATA":
@@ -43,7 +43,7 @@ class MailServer(StreamRequestHandler):
         self.say("354 Go ahead")
         while self.rfile.readline() not in (b".\r\n", b""):
             pass
-        time.sleep(luck.uniform(0.04, 0.25))
+        time.sleep(rng.uniform(0.04, 0.25))
         return "250 2.0.0 Queued"
 
     def say(self, reply: str) -> None:
@@ -61,8 +61,8 @@ class Receiver(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        time.sleep(luck.uniform(0.01, 0.12))
-        [status] = luck.choices(list(self.odds), list(self.odds.values()))
+        time.sleep(rng.uniform(0.01, 0.12))
+        [status] = rng.choices(list(self.odds), list(self.odds.values()))
         self.send_response(status)
         self.send_header("Content-Length", str(len(self.bodies[status])))
         self.end_headers()

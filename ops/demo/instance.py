@@ -1,9 +1,11 @@
+"""Sets up the demo's database, and serves it while the shop trades."""
+
 from threading import Event, Thread
 
 from django.conf import settings
 from django.core.management import CommandError, call_command
 
-from jobs.engine.worker import Worker
+from jobs.tasks import embedded_worker
 from notifykit.core import startup
 from notifykit.core.server.process import catch_stop_signals
 from notifykit.core.server.runner import Server, listen, local_url
@@ -23,7 +25,7 @@ The demo is running (Ctrl-C stops it)"""
 
 
 def serve(port: int, fakes: Fakes) -> None:
-    listener, told_to_stop = listen(HOST, port), catch_stop_signals()
+    listener, should_stop = listen(HOST, port), catch_stop_signals()
     # Browsers share cookies between ports, and signing in here must not sign anyone out of a real instance.
     settings.SESSION_COOKIE_NAME = "notifykit_demo_session"
     startup.prepare_to_migrate()
@@ -35,13 +37,13 @@ def serve(port: int, fakes: Fakes) -> None:
     trade = Thread(target=shop.trade, args=[closing])
 
     server = Server(listener)
-    with Worker().running():
+    with embedded_worker():
         shop.open()
         trade.start()
         login = {"email": first.operator.email, "password": first.password, "key": first.new_tenant.api_key}
         try:
             print(WELCOME.format(url=local_url(listener), **login), flush=True)
-            server.serve(until=told_to_stop)
+            server.serve(until=should_stop)
         finally:
             closing.set()
             trade.join()

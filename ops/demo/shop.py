@@ -29,7 +29,7 @@ NAME, DOMAIN = "Example Shop", "shop.example"
 class Shop:
     def __init__(self, tenant: Tenant, fakes: Fakes) -> None:
         self.tenant, self.fakes = tenant, fakes
-        self.luck, self.orders = random.Random(1), count(20_418)
+        self.random, self.orders = random.Random(1), count(20_418)
 
     def open(self) -> None:
         tenant = self.tenant
@@ -48,36 +48,37 @@ class Shop:
         self.send([self.sign_in_code(), self.order()[0]], test=True)
 
     def trade(self, until: Event) -> None:
+        """Send a few orders and a sign-in code every second."""
         for second in count():
             busyness = 1.2 + math.sin(second / 25) * 0.7
-            jobs = [job for _ in range(round(self.luck.uniform(0, 2) * busyness)) for job in self.order()]
+            jobs = [job for _ in range(round(self.random.uniform(0, 2) * busyness)) for job in self.order()]
             with suppress(Refusal):  # A visitor may have removed the provider.
                 self.send([*jobs, self.sign_in_code()])
             if until.wait(1):
                 return
 
     def send(self, notifications: list[Fields], *, test: bool = False) -> None:
-        sender = Caller(self.tenant, test=test)
-        enqueue(sender, validate_batch(sender, {"notifications": notifications}))
+        caller = Caller(self.tenant, test=test)
+        enqueue(caller, validate_batch(caller, {"notifications": notifications}))
 
     def order(self) -> list[Fields]:
-        number, total = next(self.orders), self.luck.randrange(900, 14_000)
+        number, total = next(self.orders), self.random.randrange(900, 14_000)
         text = f"Thank you. We have your payment of €{total / 100:.2f}, and will write again when the parcel leaves."
         jobs = [
             email(self.customer(), f"Order {number} is confirmed", text),
             webhook(self.fakes.warehouse, "order.paid", order=number, totalCents=total),
         ]
-        return [*jobs, self.invoice(number)] if self.luck.random() < 0.03 else jobs
+        return [*jobs, self.invoice(number)] if self.random.random() < 0.03 else jobs
 
     def invoice(self, order: int) -> Fields:
         return webhook(self.fakes.accounting, "invoice.created", order=order) | {"maxAttempts": 8}
 
     def points(self, customer: int) -> Fields:
-        job = webhook(self.fakes.loyalty, "points.added", customer=customer, points=self.luck.randrange(5, 200))
+        job = webhook(self.fakes.loyalty, "points.added", customer=customer, points=self.random.randrange(5, 200))
         return job | {"campaign": "loyalty-points"}
 
     def sign_in_code(self) -> Fields:
-        text = f"Your code is {self.luck.randrange(10**6):06}. It works for ten minutes."
+        text = f"Your code is {self.random.randrange(10**6):06}. It works for ten minutes."
         return email(self.customer(), "Your sign-in code", text) | {"priority": "critical"}
 
     def mailing(self, campaign: str, subject: str, size: int, *, minutes: int) -> list[Fields]:
@@ -89,7 +90,7 @@ class Shop:
         ]
 
     def customer(self) -> int:
-        return self.luck.randrange(1000, 9000)
+        return self.random.randrange(1000, 9000)
 
 
 def email(customer: int, subject: str, text: str) -> Fields:

@@ -3,22 +3,26 @@ from datetime import timedelta
 from django.db.models import Q
 from django.utils import timezone
 
+from notifykit.celery import DEFAULT_SLOTS
 from tests.support.waiting import wait_until
 
 SOON = timedelta(seconds=5)
 
 
 class WorkerRunner:
-    """Runs a real worker in this process."""
+    """Runs the real engine in this process, without Celery: its sweeper finds the jobs."""
 
     def __init__(self):
         self.running = None
 
-    def start(self, **options):
+    def start(self, slots=DEFAULT_SLOTS, channels=(), priorities=()):
+        from jobs.channels import CHANNELS
         from jobs.engine.worker import Worker
+        from jobs.options import Priority
+        from ops.management.commands.worker import queues_for
 
         assert self.running is None, "A worker is already running."
-        self.running = Worker(**options)
+        self.running = Worker(slots, queues_for(channels or CHANNELS, priorities or Priority.values), channels)
         self.running.start()
         return self.running
 

@@ -1,4 +1,4 @@
-"""Threads that outlast the database going away."""
+"""Runs background work in threads that survive a database outage."""
 
 import logging
 import threading
@@ -11,14 +11,14 @@ from django.db import connection
 from notifykit.core.db.outages import is_outage, note_outage
 
 RETRY_SECONDS = 0.25
-BREATH_SECONDS = 0.01
+BRIEF_PAUSE_SECONDS = 0.01
 
 Value = TypeVar("Value")
 logger = logging.getLogger(__name__)
 
 
 class Loop(threading.Thread):
-    """Repeats a step until `stopping` is set. A step that gives True has more to do, and skips the pause."""
+    """Repeats a step until `stopping` is set. A step that returns True has more to do, and pauses only briefly."""
 
     def __init__(self, name: str, step: Callable[[], bool | None], *, pause: float = 0) -> None:
         super().__init__(name=name, daemon=True)
@@ -28,37 +28,38 @@ class Loop(threading.Thread):
     def run(self) -> None:
         while not self.stopping.is_set():
             try:
-                pause = BREATH_SECONDS if self.step() else self.pause
+                pause = BRIEF_PAUSE_SECONDS if self.step() else self.pause
             except Exception as error:
-                recover(error)
+                log_and_disconnect(error)
                 pause = RETRY_SECONDS if is_outage(error) else self.pause
             if pause:
                 self.stopping.wait(pause)
         connection.close()
 
 
-def persistently(step: Callable[[], Value]) -> Value:
-    """Wait for the database as long as it takes."""
+def retry_during_outage(step: Callable[[], Value]) -> Value:
+    """Return the step's result, retrying for as long as the database is unavailable."""
     while True:
         try:
             return step()
         except Exception as error:
             if not is_outage(error):
                 raise
-            recover(error)
+            log_and_disconnect(error)
             time.sleep(RETRY_SECONDS)
 
 
 def run_once(step: Callable[[], object]) -> None:
+    """Run a step, log any error instead of raising it, and close this thread's connection."""
     try:
         step()
     except Exception as error:
-        recover(error)
+        log_and_disconnect(error)
     finally:
         connection.close()
 
 
-def recover(error: Exception) -> None:
+def log_and_disconnect(error: Exception) -> None:
     if is_outage(error):
         note_outage(error)
     else:

@@ -5,8 +5,8 @@ from django.conf import settings
 from django.core.management import BaseCommand, call_command
 from django.db import connections
 
-from jobs.engine.worker import Worker
 from jobs.monitoring.health import watching
+from jobs.tasks import embedded_worker
 from notifykit.core import startup
 from notifykit.core.server.process import catch_stop_signals, raise_file_limit
 from notifykit.core.server.runner import Server, add_address_arguments, listen, local_url
@@ -28,7 +28,7 @@ class Command(BaseCommand):
             call_command("migrate", verbosity=0, interactive=False)
         startup.check_keys()
 
-        told_to_stop = catch_stop_signals()
+        should_stop = catch_stop_signals()
         url = local_url(listener)
         if first_start := onboard_operator():
             self.say(describe_first_start(first_start, url))
@@ -37,11 +37,11 @@ class Command(BaseCommand):
         connections.close_all()
 
         server = Server(listener)
-        with Worker().running(), watching():
+        with embedded_worker() as worker, watching():
             public = "" if url == settings.PUBLIC_URL else f" for {settings.PUBLIC_URL}"
             self.say(f"Data folder: {settings.DATA_DIR}")
             self.say(f"NotifyKit is listening on {url}{public} (Ctrl-C stops it)")
-            server.serve(until=told_to_stop)
+            server.serve(until=lambda: should_stop() or worker.stopping)
             self.say("Stopping, once the sends in flight have finished.")
 
     def say(self, text: str) -> None:

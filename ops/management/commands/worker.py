@@ -8,16 +8,16 @@ from django.core.management import BaseCommand
 from django.db import connection
 
 from jobs.channels import CHANNELS
-from jobs.engine.worker import DEFAULT_SLOTS, Worker
-from jobs.options import Priority
+from jobs.options import PLATFORM_QUEUE, Priority, queue_for
+from jobs.tasks import MAX_SLOTS, embedded_worker
+from notifykit.celery import DEFAULT_SLOTS
 from notifykit.core import startup
-from notifykit.core.server.process import catch_stop_signals, raise_file_limit
+from notifykit.core.server.process import catch_stop_signals
 
-MAX_SLOTS = 2000
 PRIORITIES = {name: priority.value for priority in Priority for name in (priority.name.lower(), str(priority.value))}
 
 
-def some_of(choices: Collection[str], text: str) -> list[str]:
+def subset_of(choices: Collection[str], text: str) -> list[str]:
     names = list(dict.fromkeys(name.strip().lower() for name in text.split(",")))
     if not set(names) <= set(choices):
         raise ArgumentTypeError(f"must be a comma-separated list of {', '.join(choices)}")
@@ -30,25 +30,26 @@ def slot_count(text: str) -> int:
     return int(text)
 
 
+def queues_for(channels: Collection[str], priorities: Collection[int]) -> list[str]:
+    queues = [queue_for(channel, priority) for channel in channels for priority in sorted(priorities)]
+    return [*queues, PLATFORM_QUEUE] if Priority.CRITICAL in priorities else queues
+
+
 class Command(BaseCommand):
     help = "Deliver jobs. Run as many as you need."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--channels", type=partial(some_of, CHANNELS), help="Only these, as in email,webhook.")
+        parser.add_argument("--channels", type=partial(subset_of, CHANNELS), help="Only these, as in email,webhook.")
         parser.add_argument(
-            "--priorities", type=partial(some_of, PRIORITIES), help="Only these, as in critical,normal."
+            "--priorities", type=partial(subset_of, PRIORITIES), help="Only these, as in critical,normal."
         )
         parser.add_argument("--slots", type=slot_count, default=DEFAULT_SLOTS, help="How many sends at once.")
 
     def handle(self, *, channels: list[str] | None, priorities: list[str] | None, slots: int, **options: Any) -> None:
-        raise_file_limit()
         startup.check_ready()
         connection.close()
-        told_to_stop = catch_stop_signals()
-        worker = Worker(slots, channels, {PRIORITIES[name] for name in priorities or ()})
-        with worker.running():
-            self.stdout.write(f"The worker is delivering, with {slots} slots, for {', '.join(worker.heartbeat.queues)}")
-            self.stdout.flush()
-            while not told_to_stop():
+        should_stop = catch_stop_signals()
+        queues = queues_for(channels or CHANNELS, {PRIORITIES[name] for name in priorities or PRIORITIES})
+        with embedded_worker(queues, slots=slots, channels=channels or (), quiet=False) as worker:
+            while not (should_stop() or worker.stopping):
                 time.sleep(0.1)
-            self.stdout.write("Stopping, once the sends in flight have finished.")

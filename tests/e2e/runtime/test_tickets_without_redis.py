@@ -11,8 +11,8 @@ pytestmark = pytest.mark.only_on("embedded")
 def test_a_ticket_is_published_only_if_this_process_reads_it(api, receiver, monkeypatch, has_worker):
     api.send_webhook(url=receiver.url)
     lane = Job.objects.get().lane
-    monkeypatch.setattr(tickets, "queues_read_here", {lane.queue} if has_worker else set())
-    tickets.lower_flag(lane)
+    monkeypatch.setattr(tickets, "local_readers", {lane.queue: print} if has_worker else {})
+    tickets.clear_pending(lane)
 
     with current_app.connection_for_read() as broker, broker.SimpleQueue(lane.queue) as queue:
         queue.clear()
