@@ -1,4 +1,7 @@
-"""From staged rows to ordinary jobs. Whoever holds an upload's row may queue its next batch."""
+"""Turn staged rows into jobs, once for each address in a campaign.
+
+Whoever locks an upload's row may queue its next batch.
+"""
 
 import json
 from collections.abc import Collection, Iterator
@@ -11,7 +14,7 @@ from django.db.models import F, Max, Min, Q, QuerySet
 from django.utils import timezone
 
 from campaigns.models import Mailed, StagedRow, Upload
-from emails.message import Email
+from emails.message import CHANNEL, Email
 from jobs.channels import Caller
 from jobs.intake import JobRequest, new_job, store
 from jobs.models import Campaign
@@ -25,11 +28,13 @@ from recipients.erasure import Person, erase_from_jobs
 from recipients.suppressions.lists import hashes_of
 from tenants.limits import refund_quota, take_quota
 
-# Whom a campaign has mailed. Addresses here are `Mailbox.key`s.
+KEPT = timedelta(hours=1)
+ABANDONED = timedelta(seconds=15)
+EXPIRED = "This upload has expired. Upload the file again"
 
 
 def unmailed_among(campaign: Campaign, emails: Collection[str]) -> dict[str, str]:
-    """Gives the digest of each. The tenant must have its hash key."""
+    """Return the digest of each address that the campaign has not mailed. The tenant must have its hash key."""
     hashes = hashes_of(campaign.tenant_id, emails)
     digests = {email: hashes[email][-32:] for email in emails}
     query = f"SELECT digest FROM campaigns_mailed WHERE campaign_id = %s AND digest IN {placeholders(digests)}"
@@ -38,34 +43,30 @@ def unmailed_among(campaign: Campaign, emails: Collection[str]) -> dict[str, str
 
 
 def mark_mailed(campaign: Campaign, emails: Collection[str]) -> Collection[str]:
-    """Gives those that were not marked before. The caller's transaction holds the campaign's row."""
+    """Mark these as mailed, and return those that were not before. The caller has locked the campaign's row."""
     new = unmailed_among(campaign, emails)
     insert_values(Mailed, [(campaign.id, digest) for digest in new.values()])
     return new.keys()
 
 
-KEPT = timedelta(hours=1)
-ABANDONED = timedelta(seconds=15)
-EXPIRED = "This upload has expired. Upload the file again"
-
-
 @transaction.atomic
 def accept(upload_id: UUID, send_at: datetime | None) -> None:
-    """Once this commits, every row will be sent, even if this process dies."""
-    now, held = timezone.now(), Upload.objects.select_for_update(no_key=True).filter(id=upload_id).first()
-    if held and held.accepted_at:
+    """Accept an upload and take its quota. Once this commits, every row will be sent, even if this process dies."""
+    now, upload = timezone.now(), Upload.objects.select_for_update(no_key=True).filter(id=upload_id).first()
+    if upload and upload.accepted_at:
         return
-    if held is None or held.state != Upload.State.STAGED:
+    if upload is None or upload.state != Upload.State.STAGED:
         raise Conflict(EXPIRED)
-    held.state, held.send_at, held.accepted = Upload.State.ACCEPTED, send_at, held.rows.count()
-    held.report, held.accepted_at, held.touched_at = None, now, now
-    held.save()
-    Campaign.objects.bulk_create([Campaign(tenant=held.tenant, name=held.campaign)], ignore_conflicts=True)
-    take_quota(held.tenant, ["email"] * held.accepted)
+    upload.state, upload.send_at, upload.accepted = Upload.State.ACCEPTED, send_at, upload.rows.count()
+    upload.report, upload.accepted_at, upload.touched_at = None, now, now
+    upload.save()
+    Campaign.objects.bulk_create([Campaign(tenant=upload.tenant, name=upload.campaign)], ignore_conflicts=True)
+    take_quota(upload.tenant, [CHANNEL] * upload.accepted)
 
 
 def queue(upload_id: UUID) -> Iterator[None]:
-    """By ranges of row numbers: for "the next few", PostgreSQL sorts all the rest until it has analysed them."""
+    """Make jobs of an accepted upload, a batch at a time."""
+    # By ranges of row numbers: for "the next few", PostgreSQL sorts all the rest until it has analysed them.
     span = StagedRow.objects.filter(upload=upload_id).aggregate(
         first=Min("number", default=1), last=Max("number", default=0)
     )
@@ -88,15 +89,15 @@ def queue_batch(upload_id: UUID, first: int) -> bool:
         return True
     campaign = Campaign.objects.select_for_update(no_key=True).get(tenant=upload.tenant, name=upload.campaign)
     unmailed = mark_mailed(campaign, [row.email for row in rows])
-    sender, now = Caller(upload.tenant), timezone.now()
-    notifications = [notification_of(upload, row) for row in rows if row.email in unmailed]
-    store(sender, {new_job(sender, one, now): one for one in notifications})
+    caller, now = Caller(upload.tenant), timezone.now()
+    requests = [request_for(upload, row) for row in rows if row.email in unmailed]
+    store(caller, {new_job(caller, request, now): request for request in requests})
     waiting.delete()
-    Upload.objects.filter(id=upload_id).update(queued=F("queued") + len(notifications), touched_at=now)
+    Upload.objects.filter(id=upload_id).update(queued=F("queued") + len(requests), touched_at=now)
     return True
 
 
-def notification_of(upload: Upload, row: StagedRow) -> JobRequest:
+def request_for(upload: Upload, row: StagedRow) -> JobRequest:
     options = {"campaign": upload.campaign, "priority": Priority.LOW}
     email, job_id = Email.from_bytes(bytes(row.body)), new_id()
     # A job's id is the time of its making, and the time to send may have been chosen since the row was read.
@@ -104,17 +105,17 @@ def notification_of(upload: Upload, row: StagedRow) -> JobRequest:
     if draft and upload.send_at and upload.send_at > datetime.fromisoformat(draft.now):
         draft = draft._replace(now=upload.send_at.astimezone(UTC).isoformat())
     message = replace(email, marketing=marketing, draft=draft).for_job(row.rendered_size)
-    return JobRequest("email", message, options | ({"sendAt": upload.send_at} if upload.send_at else {}))
+    return JobRequest(CHANNEL, message, options | ({"sendAt": upload.send_at} if upload.send_at else {}))
 
 
 @transaction.atomic
 def close(uploads: QuerySet[Upload]) -> None:
-    """No more of their rows become jobs, and the quota for those comes back."""
+    """Stop these uploads' rows from becoming jobs, and refund the quota for them."""
     still_open = uploads.exclude(state=Upload.State.CLOSED)
     for upload in list(still_open.order_by("id").select_for_update(no_key=True, of=["self"])):
         Upload.objects.filter(id=upload.id).update(state=Upload.State.CLOSED, report=None, touched_at=timezone.now())
         if upload.accepted_at:
-            refund_quota(upload.tenant, "email", upload.accepted - upload.queued, taken_at=upload.accepted_at)
+            refund_quota(upload.tenant, CHANNEL, upload.accepted - upload.queued, taken_at=upload.accepted_at)
 
 
 def discard(upload: Upload) -> None:
@@ -140,7 +141,7 @@ def stop_queuing(campaign: Campaign) -> None:
 
 
 def tend_uploads() -> Iterator[None]:
-    """Finish those whose request died, and delete what will never be sent."""
+    """Finish the uploads whose request died, and delete what will never be sent."""
     now = timezone.now()
     abandoned = Upload.objects.filter(state=Upload.State.ACCEPTED, touched_at__lt=now - ABANDONED)
     for upload_id in list(abandoned.values_list("id", flat=True)):

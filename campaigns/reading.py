@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from campaigns.models import StagedRow, Upload
 from campaigns.queuing import EXPIRED, close, unmailed_among
-from campaigns.rows import BadRow, GoodRow, Report, RowReader, template_called
+from campaigns.rows import BadRow, GoodRow, RowReader, UploadSummary, template_called
 from content.fields import TemplateName
 from content.library import MARGIN
 from content.models import Template
@@ -34,8 +34,11 @@ from recipients.suppressions.files import EMAIL_HEADINGS
 from recipients.suppressions.lists import suppressed_among
 from tenants.models import Tenant
 
+MAX_ROWS = 200_000
+NO_ROWS = "has no rows under its header"
 
-class Switch(KeywordField):
+
+class FormBooleanField(KeywordField):
     """A flag in a form, where everything is text."""
 
     def __init__(self) -> None:
@@ -52,15 +55,11 @@ class UploadFields(Schema):
     provider = ProviderNameField()
     fallback = ProviderNameField()
     sendAt = SendAt(required=False)
-    skipInvalid = Switch()
-    dryRun = Switch()
+    skipInvalid = FormBooleanField()
+    dryRun = FormBooleanField()
 
     def get_fields(self) -> dict[str, Any]:
         return {**super().get_fields(), "from": MailboxField(required=False)}
-
-
-MAX_ROWS = 200_000
-NO_ROWS = "has no rows under its header"
 
 
 def sheet_in(content: bytes) -> Sheet:
@@ -82,7 +81,7 @@ def pin_template(run: Run) -> None:
 
 
 def pinned_template(run: Run) -> Template:
-    """Return the noted version. Raises if it was retired so long ago that it could be purged before its jobs exist."""
+    """Return the noted version. Raise if it was retired so long ago that it could be purged before its jobs exist."""
     versions = Template.objects.filter(tenant=run.tenant).exclude(retired_at__lt=timezone.now() - MARGIN / 2)
     if template := versions.filter(id=run.checkpoint["template"]).first():
         return template
@@ -91,7 +90,7 @@ def pinned_template(run: Run) -> Template:
 
 
 def count_rows(content: bytes) -> Steps[int]:
-    """Count the rows, which is far quicker than checking them. Raises for none, and for too many."""
+    """Count the rows, which is far quicker than checking them. Raise for none, and for too many."""
     count = 0
     for count, _ in enumerate(sheet_in(content).rows, 1):
         if count > MAX_ROWS:
@@ -102,7 +101,7 @@ def count_rows(content: bytes) -> Steps[int]:
     return count
 
 
-def read_file(run: Run, fields: Fields, *, staging: bool, strict: bool = False) -> Steps[Report]:
+def read_file(run: Run, fields: Fields, *, staging: bool, strict: bool = False) -> Steps[UploadSummary]:
     """Check every row. With `staging`, store the good ones in an upload, whose id is `run.checkpoint["upload"]`.
 
     With `strict`, a bad row refuses the file.
@@ -110,13 +109,13 @@ def read_file(run: Run, fields: Fields, *, staging: bool, strict: bool = False) 
     if not run.stage:
         total = yield from count_rows(run.file)
         run.stage, run.total = "checking", total
-    reading = Reading(run, fields, staging=staging, strict=strict)
-    yield from reading.catch_up()
-    yield from reading.read_on()
-    if strict and reading.report.invalid:
-        raise refusal_of(reading.report)
-    reading.report.skipped.sort(key=lambda skipped: skipped["row"])
-    return reading.report
+    reader = FileReader(run, fields, staging=staging, strict=strict)
+    yield from reader.catch_up()
+    yield from reader.read_rest()
+    if strict and reader.summary.invalid:
+        raise refusal_of(reader.summary)
+    reader.summary.skipped.sort(key=lambda skipped: skipped["row"])
+    return reader.summary
 
 
 def discard_staged(checkpoint: Fields) -> None:
@@ -124,7 +123,7 @@ def discard_staged(checkpoint: Fields) -> None:
         close(Upload.objects.filter(id=checkpoint["upload"], state=Upload.State.STAGED))
 
 
-class Reading:
+class FileReader:
     """One pass over a file, which starts from the run's checkpoint and moves it on after each batch."""
 
     def __init__(self, run: Run, fields: Fields, *, staging: bool, strict: bool) -> None:
@@ -133,8 +132,8 @@ class Reading:
         self.campaign = Campaign.objects.filter(tenant=run.tenant, name=fields["campaign"]).first()
         if not self.can_resume():
             self.start_over(fields["campaign"])
-        self.report = Report(**run.checkpoint["report"])
-        self.report.errors, self.report.skipped = [*self.report.errors], [*self.report.skipped]
+        self.summary = UploadSummary(**run.checkpoint["report"])
+        self.summary.errors, self.summary.skipped = [*self.summary.errors], [*self.summary.skipped]
         # For each row read so far, 1 if it was good.
         self.good = bytearray(zlib.decompress(b64decode(run.checkpoint["good"])))
         self.first_row_of: dict[str, int] = {}
@@ -163,43 +162,43 @@ class Reading:
             if was_good:
                 self.first_row_of.setdefault(reader.recipient(row.cells[reader.sheet.key]).key, row.number)
             if row.number == self.run.checkpoint.get("previewed"):
-                self.report.preview = reader.preview(reader.read(row))
+                self.summary.preview = reader.preview(reader.read(row))
             yield
         reader.budget.items, reader.budget.spent = self.run.checkpoint["budget"]
 
-    def read_on(self) -> Iterator[None]:
+    def read_rest(self) -> Iterator[None]:
         while len(self.good) < (self.run.total or 0):
             batch = []
             for row in islice(self.reader.sheet.rows, BATCH_SIZE):
                 if first := self.read(row):
                     batch.append(first)
                 yield
-            self.end_batch(list(mailable(self.run.tenant, self.campaign, batch, self.report)))
+            self.end_batch(list(mailable(self.run.tenant, self.campaign, batch, self.summary)))
 
     def read(self, row: Row) -> GoodRow | None:
-        """Return the row if it is good and the first with its address. Otherwise count it in the report."""
+        """Return the row if it is good and the first with its address. Otherwise count it in the summary."""
         try:
             good = self.reader.read(row)
         except BadRow as bad:
             self.good.append(False)
-            self.report.refuse(row.number, str(bad))
+            self.summary.refuse(row.number, str(bad))
             return None
         self.good.append(True)
         if (first := self.first_row_of.setdefault(good.to.key, row.number)) != row.number:
-            self.report.skip(good, "repeated", f"is also in row {first}")
+            self.summary.skip(good, "repeated", f"is also in row {first}")
             return None
         return good
 
     def end_batch(self, rows: Sequence[GoodRow]) -> None:
-        run, report = self.run, self.report
-        report.valid += len(rows)
-        if rows and not report.preview:
-            report.preview, run.checkpoint["previewed"] = self.reader.preview(rows[0]), rows[0].number
+        run, summary = self.run, self.summary
+        summary.valid += len(rows)
+        if rows and not summary.preview:
+            summary.preview, run.checkpoint["previewed"] = self.reader.preview(rows[0]), rows[0].number
         # The preview can be megabytes, so it is made again instead of being saved with every batch.
-        run.checkpoint |= {"report": asdict(replace(report, preview=None)), "good": packed(self.good)}
+        run.checkpoint |= {"report": asdict(replace(summary, preview=None)), "good": packed(self.good)}
         run.checkpoint["budget"] = [self.reader.budget.items, self.reader.budget.spent]
         run.done = len(self.good)
-        if self.staging and not (self.strict and report.invalid):
+        if self.staging and not (self.strict and summary.invalid):
             with transaction.atomic():
                 stage(run.checkpoint["upload"], rows)
                 run.save()
@@ -213,18 +212,23 @@ def stage(upload_id: str, rows: Sequence[GoodRow]) -> None:
     if not Upload.objects.filter(id=upload_id, state=Upload.State.STAGED).update(touched_at=timezone.now()):
         raise Conflict(EXPIRED)
     upload = UUID(upload_id)
-    staged = [(upload, number, to.key, one.destination, one.body, one.rendered_size) for number, to, _, one in rows]
+    staged = [
+        (upload, number, to.key, message.destination, message.body, message.rendered_size)
+        for number, to, _, message in rows
+    ]
     insert_values(StagedRow, staged)
 
 
-def refusal_of(report: Report) -> Invalid:
-    count = f"{report.invalid:,} bad row{'s' * (report.invalid != 1)}"
-    summary = Problem("file", f"has {count}, so nothing was sent. Correct the file, or set skipInvalid")
-    rows = (Problem(f"row {error['row']}", error["message"]) for error in report.errors)
-    return Invalid.of([summary, *rows], code="invalid_rows")
+def refusal_of(summary: UploadSummary) -> Invalid:
+    count = f"{summary.invalid:,} bad row{'s' * (summary.invalid != 1)}"
+    headline = Problem("file", f"has {count}, so nothing was sent. Correct the file, or set skipInvalid")
+    rows = (Problem(f"row {error['row']}", error["message"]) for error in summary.errors)
+    return Invalid.of([headline, *rows], code="invalid_rows")
 
 
-def mailable(tenant: Tenant, campaign: Campaign | None, rows: Sequence[GoodRow], report: Report) -> Iterator[GoodRow]:
+def mailable(
+    tenant: Tenant, campaign: Campaign | None, rows: Sequence[GoodRow], summary: UploadSummary
+) -> Iterator[GoodRow]:
     if not rows:
         return
     emails = {row.to.key for row in rows}
@@ -232,8 +236,8 @@ def mailable(tenant: Tenant, campaign: Campaign | None, rows: Sequence[GoodRow],
     suppressed = suppressed_among(tenant.id, CHANNEL, emails)
     for row in rows:
         if row.to.key not in unmailed:
-            report.skip(row, "already_mailed", "is already in this campaign")
+            summary.skip(row, "already_mailed", "is already in this campaign")
         elif reason := suppressed.get(row.to.key):
-            report.skip(row, "suppressed", f"is suppressed: {reason.replace('_', ' ')}")
+            summary.skip(row, "suppressed", f"is suppressed: {reason.replace('_', ' ')}")
         else:
             yield row

@@ -9,6 +9,7 @@ from django.db.models import Count, Q
 from django.utils import timezone
 
 from campaigns.models import Reputation
+from emails.message import CHANNEL
 from jobs.campaigns import jobs_in_campaigns
 from jobs.models import Campaign, JobEvent, Pause, State
 from tenants.notices import notify_owners
@@ -17,7 +18,7 @@ from tenants.notices import notify_owners
 class Threshold(NamedTuple):
     share: float
     at_least: int
-    saying: str
+    wording: str
 
 
 THRESHOLDS = {
@@ -29,10 +30,10 @@ LARGEST_SAMPLE = 10_000
 
 
 def note_events(events: Sequence[JobEvent]) -> None:
-    """Only leaves a note. The counting is a chore's, however many events arrive."""
+    """Mark these events' campaigns for `judge_campaigns`, which counts once however many events arrive."""
     jobs = (event.job for event in events if event.type in THRESHOLDS)
     for tenant_id, name in sorted({(job.tenant_id, job.campaign) for job in jobs if job.campaign and not job.test}):
-        notes = [Reputation(campaign=one) for one in Campaign.objects.filter(tenant=tenant_id, name=name)]
+        notes = [Reputation(campaign=each) for each in Campaign.objects.filter(tenant=tenant_id, name=name)]
         Reputation.objects.bulk_create(
             notes, update_conflicts=True, unique_fields=["campaign"], update_fields=["unjudged"]
         )
@@ -40,7 +41,7 @@ def note_events(events: Sequence[JobEvent]) -> None:
 
 def judge_campaigns() -> Iterator[None]:
     for reputation in list(Reputation.objects.filter(unjudged=True).select_related("campaign__tenant")):
-        with transaction.atomic():
+        with transaction.atomic():  # On SQLite, only a transaction waits its turn to write.
             Reputation.objects.filter(pk=reputation.pk).update(unjudged=False)
         if finding := finding_on(reputation.campaign, since=reputation.paused_at):
             pause_itself(reputation, finding)
@@ -48,8 +49,8 @@ def judge_campaigns() -> Iterator[None]:
 
 
 def finding_on(campaign: Campaign, *, since: datetime | None) -> str | None:
-    """Judges its latest emails. Those from before its last pause have been answered for."""
-    jobs = jobs_in_campaigns(campaign.tenant).filter(campaign=campaign.name, channel="email")
+    """Return why a campaign should pause, if it should. Emails from before its last pause do not count again."""
+    jobs = jobs_in_campaigns(campaign.tenant).filter(campaign=campaign.name, channel=CHANNEL)
     newest = jobs.filter(state=State.COMPLETED).order_by("-id").values_list("id", flat=True)
     if oldest := newest[LARGEST_SAMPLE - 1 :].first():
         jobs = jobs.filter(id__gte=oldest)
@@ -63,7 +64,7 @@ def finding_on(campaign: Campaign, *, since: datetime | None) -> str | None:
     sent = jobs.filter(state=State.COMPLETED).count() + counts["refused"]
     for kind, threshold in THRESHOLDS.items():
         if sent >= SMALLEST_SAMPLE and counts[kind] >= threshold.at_least and counts[kind] / sent >= threshold.share:
-            return f"{counts[kind]:,} of its last {sent:,} emails ({counts[kind] / sent:.1%}) {threshold.saying}"
+            return f"{counts[kind]:,} of its last {sent:,} emails ({counts[kind] / sent:.1%}) {threshold.wording}"
     return None
 
 

@@ -108,7 +108,7 @@ MAX_LISTED = 100
 
 
 @dataclass
-class Report:
+class UploadSummary:
     """Each row is counted once, under one of the first five."""
 
     valid: int = 0

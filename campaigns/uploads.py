@@ -19,26 +19,26 @@ from operations.storing import fail, unseal
 
 
 def dry_run(run: Run) -> Steps[Fields]:
-    report = yield from read_file(run, validated(UploadFields, run.fields), staging=False)
-    return dict(UploadReport(report).data)
+    summary = yield from read_file(run, validated(UploadFields, run.fields), staging=False)
+    return dict(UploadReport(summary).data)
 
 
 def check_and_send(run: Run) -> Steps[Fields]:
     if "reply" not in run.checkpoint:
         fields = validated(UploadFields, run.fields)
-        report = yield from read_file(run, fields, staging=True, strict=not fields["skipInvalid"])
+        summary = yield from read_file(run, fields, staging=True, strict=not fields["skipInvalid"])
         with transaction.atomic():
             accept(UUID(run.checkpoint["upload"]), fields.get("sendAt"))
-            run.checkpoint = {"upload": run.checkpoint["upload"], "reply": UploadReport(report).data}
+            run.checkpoint = {"upload": run.checkpoint["upload"], "reply": UploadReport(summary).data}
             run.drop_input()
     queued = yield from queue_rows(run)
     return {**run.checkpoint["reply"], "queued": queued}
 
 
 def check_for_review(run: Run) -> Steps[Fields]:
-    report = yield from read_file(run, validated(UploadFields, run.fields), staging=True)
+    summary = yield from read_file(run, validated(UploadFields, run.fields), staging=True)
     with transaction.atomic():
-        Upload.objects.filter(id=run.checkpoint["upload"], state=Upload.State.STAGED).update(report=asdict(report))
+        Upload.objects.filter(id=run.checkpoint["upload"], state=Upload.State.STAGED).update(report=asdict(summary))
         run.save()
     return {"upload": run.checkpoint["upload"]}
 

@@ -1,0 +1,1 @@
+"""Message templates: their versions (`library`), and Liquid `rendering` inside a `sandbox`."""

@@ -48,7 +48,7 @@ def text_of(html: str) -> str:
 
 
 def pieces(html: str) -> Iterator[str | int]:
-    """Text, and between it how many line breaks there must at least be. 0 asks for one more."""
+    """Yield text, and between it how many line breaks there must at least be. 0 asks for one more."""
     link, label, preformatted = "", "", False
     for token in TOKEN.finditer(html):
         if token["text"]:

@@ -1,4 +1,4 @@
-"""Liquid, with no way to files or the clock. The same template, variables and time give the same mail."""
+"""Liquid, with no access to files or the clock. The same template, variables and time give the same mail."""
 
 import json
 import re
@@ -22,7 +22,7 @@ from content.plaintext import text_of
 from content.sandbox import (
     MAX_STEPS,
     Context,
-    Needed,
+    MissingVariable,
     OverBudget,
     characters_in_tags,
     check_delimiters,
@@ -40,8 +40,8 @@ BUILT_IN = {"now", "today", UNSUBSCRIBE_URL}
 MAX_OUTPUT_BYTES = 2 * 2**20
 CACHED_CHARACTERS = 4_000_000
 # What a request pays for the time and the memory that it takes to read a template, or an email's variables.
-CHARACTERS_READ_A_STEP = 4
-STEPS_A_TAG_CHARACTER = 10
+CHARACTERS_PER_STEP = 4
+STEPS_PER_TAG_CHARACTER = 10
 # Filters of Liquid's let these through when they are given odd values.
 FAULTS = (ArithmeticError, AssertionError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
@@ -62,7 +62,7 @@ class Sandbox(Environment):
         super().__init__(autoescape=autoescape)
         del self.tags["include"], self.tags["render"]
         self.filters = {
-            name: sandbox.guarded(name, one) for name, one in {**self.filters, "date": sandbox.date}.items()
+            name: sandbox.guarded(name, each) for name, each in {**self.filters, "date": sandbox.date}.items()
         }
 
 
@@ -76,7 +76,7 @@ class Parsed:
         self.top_level_steps = meter(self.liquid.nodes, RenderContext(self.liquid))
 
 
-parsed = cached(LRUCache(CACHED_CHARACTERS, getsizeof=lambda one: one.size), lock=threading.Lock())(Parsed)
+parsed = cached(LRUCache(CACHED_CHARACTERS, getsizeof=lambda part: part.size), lock=threading.Lock())(Parsed)
 
 
 def check(template: Template) -> None:
@@ -89,13 +89,13 @@ def check(template: Template) -> None:
 
 
 def variables_of(template: Template) -> set[str]:
-    """Every variable that it reads, guarded or not, without those that are built in."""
+    """Return every variable that it reads, guarded or not, without those that are built in."""
     sources = (parsed(part, getattr(template, part)).liquid for part in PARTS)
     return {name for source in sources for name in source.global_variables(include_partials=False)} - BUILT_IN
 
 
 def preview(template: Template, variables: object = None) -> Rendered:
-    """As marketing mail would be now, with a link that unsubscribes nobody."""
+    """Render it as marketing mail would be now, with a link that unsubscribes nobody."""
     return render(template, variables_as_text(variables), timezone.now(), f"{settings.PUBLIC_URL}/u/preview")
 
 
@@ -107,13 +107,15 @@ def parse_parts(template: Template) -> dict[str, Parsed]:
 def cost_of_parsing(template: Template) -> int:
     """Return the steps that parsing takes. They are charged even if it is cached, so that the answer never varies."""
     sources = [getattr(template, part) for part in PARTS]
-    return sum(len(one) // CHARACTERS_READ_A_STEP + characters_in_tags(one) * STEPS_A_TAG_CHARACTER for one in sources)
+    return sum(
+        len(text) // CHARACTERS_PER_STEP + characters_in_tags(text) * STEPS_PER_TAG_CHARACTER for text in sources
+    )
 
 
 def render(template: Template, variables: str, now: datetime, unsubscribe_url: str) -> Rendered:
     """Render each part within its own limits, and charge the request's budget, whether or not that succeeds."""
     parts = load_once(template.id, partial(parse_parts, template), partial(cost_of_parsing, template))
-    spend(len(variables) // CHARACTERS_READ_A_STEP)
+    spend(len(variables) // CHARACTERS_PER_STEP)
     with explaining("variables"):
         values = {"now": now, "today": now.date(), **values_in(variables), UNSUBSCRIBE_URL: unsubscribe_url or None}
 
@@ -151,12 +153,12 @@ def checked(mail: Rendered) -> Rendered:
 def explaining(field: str, where: str = "") -> Iterator[None]:
     try:
         yield
-    except Needed as needed:
-        if needed.name == UNSUBSCRIBE_URL:
+    except MissingVariable as missing:
+        if missing.name == UNSUBSCRIBE_URL:
             raise Invalid(f"must be true, because the template uses {UNSUBSCRIBE_URL}", field="marketing") from None
-        if not needed.name:
+        if not missing.name:
             raise Invalid(f"{where}a filter such as first or find found nothing", field=field) from None
-        raise Invalid("is missing or null", field=f"variables.{needed.name}", code="missing_variable") from None
+        raise Invalid("is missing or null", field=f"variables.{missing.name}", code="missing_variable") from None
     except OverBudget:
         raise Invalid(f"{where}loops and filters take more than {MAX_STEPS:,} steps", field=field) from None
     except OutputStreamLimitError:

@@ -1,4 +1,4 @@
-"""A limit on steps bounds both the time and the memory that it takes to render one part of an email.
+"""What a template may see and do. A limit on steps bounds the time and the memory that rendering one part takes.
 
 Liquid's own limits look at one loop or one assignment at a time. Here every tag that runs, and every value that is
 read or made, costs steps. Steps are counted, not timed, so what passed at intake passes again when it is sent.
@@ -24,7 +24,26 @@ from liquid.undefined import Undefined
 from notifykit.core.budget import spend
 from notifykit.core.errors import Invalid
 
-# What a template sees of its variables.
+MAX_STEPS = 100_000
+CHARACTERS_PER_STEP = 100
+PLAIN_CHARACTERS_PER_STEP = 250  # Text between tags is only copied.
+
+Filter = Callable[..., Any]
+MAX_DATE_FORMAT = 200
+
+# These decode one escape at a time. Only the request pays for that, so it cannot fail mail that is already accepted.
+DECODING_COSTS: dict[str, Callable[[str], int]] = {
+    "strip_html": lambda text: 4 * (text.count("&") + text.count("<")),
+    "escape_once": lambda text: text.count("&"),
+    "url_decode": lambda text: text.count("%"),
+}
+
+CLOSING = {"{{": "}}", "{%": "%}"}
+OPENING = re.compile(r"\{[{%]")
+TAG = re.compile(r"\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z)", re.DOTALL)
+VERBATIM = re.compile(r"\{%-?\s*(raw|doc)\b")
+LONG_BLANK = re.compile(r"(?<!\s)\s{101}")
+MAX_VERBATIM = 50
 
 
 class Number(float):
@@ -41,19 +60,19 @@ class Number(float):
         return self.written
 
 
-class Needed(Exception):
+class MissingVariable(Exception):
     def __init__(self, name: str) -> None:
         self.name = name
 
 
 class Missing(Mapping[str, object]):
-    """An absent or null variable. A condition sees nil, and any other use raises `Needed`."""
+    """An absent or null variable. A condition sees nil, and any other use raises `MissingVariable`."""
 
     def __init__(self, name: str) -> None:
         self.name = name
 
     def refuse(self) -> NoReturn:
-        raise Needed(self.name)
+        raise MissingVariable(self.name)
 
     def __liquid__(self) -> None:
         return None
@@ -86,11 +105,6 @@ def values_in(variables: str) -> dict[str, Any]:
     return values
 
 
-MAX_STEPS = 100_000
-CHARACTERS_A_STEP = 100
-PLAIN_CHARACTERS_A_STEP = 250  # Text between tags is only copied.
-
-
 class OverBudget(Exception):
     pass
 
@@ -107,7 +121,7 @@ class Context(RenderContext):
 
     def spend_on(self, value: object) -> None:
         if isinstance(value, str):
-            self.spend(1 + len(value) // CHARACTERS_A_STEP)
+            self.spend(1 + len(value) // CHARACTERS_PER_STEP)
         elif isinstance(value, list | tuple | dict):
             self.spend(1)
             for item in value.items() if isinstance(value, dict) else value:
@@ -125,7 +139,7 @@ class Context(RenderContext):
         return value
 
 
-class Toll(Node):
+class Charge(Node):
     """Stands first in a block, and charges for it each time that it runs."""
 
     def __init__(self, block: BlockNode, steps: int) -> None:
@@ -162,7 +176,7 @@ class Printed(Expression):
 
     def evaluate(self, context: RenderContext) -> object:
         value = self.inner.evaluate(context)
-        if isinstance(value, dict | list) and any(isinstance(one, dict) or is_null(one) for one in flatten([value])):
+        if isinstance(value, dict | list) and any(isinstance(item, dict) or is_null(item) for item in flatten([value])):
             raise LiquidTypeError("an object, or a list with a null in it, cannot be printed", token=self.token)
         return value
 
@@ -179,16 +193,20 @@ class BlankOrNil(Blank):
         return other is None or super().__eq__(other)
 
 
+def matching_nil(value: object) -> object:
+    return BlankOrNil(value.token) if isinstance(value, Blank) else value
+
+
 def meter(nodes: Iterable[Node], context: RenderContext) -> int:
-    """Add the charges to a parsed template. Gives the cost of these nodes, without the blocks inside them."""
+    """Add the charges to a parsed template. Return the cost of these nodes, without the blocks inside them."""
     steps = 0
     for node in nodes:
         inner = meter(node.children(context, include_partials=False), context)
         if isinstance(node, BlockNode):
-            node.nodes.insert(0, Toll(node, 1 + inner))
+            node.nodes.insert(0, Charge(node, 1 + inner))
         else:
-            characters_a_step = PLAIN_CHARACTERS_A_STEP if isinstance(node, ContentNode) else CHARACTERS_A_STEP
-            steps += 1 + inner + len(node.token.value) // characters_a_step
+            characters_per_step = PLAIN_CHARACTERS_PER_STEP if isinstance(node, ContentNode) else CHARACTERS_PER_STEP
+            steps += 1 + inner + len(node.token.value) // characters_per_step
             steps += sum(map(meter_expression, node.expressions()))
         if isinstance(node, OutputNode):
             node.expression = Printed(node.expression)
@@ -199,15 +217,12 @@ def meter_expression(expression: Expression) -> int:
     steps = sum(map(meter_expression, expression.children()))
     if isinstance(expression, RangeLiteral):
         expression.stop = RangeEnd(expression.start, expression.stop)
-    elif isinstance(expression, Blank):
-        expression.__class__ = BlankOrNil
-    return 1 + steps + len(expression.token.value) // CHARACTERS_A_STEP
-
-
-# Liquid's filters, made to pay from the budget, to refuse a missing value, and to ignore the clock.
-
-Filter = Callable[..., Any]
-MAX_DATE_FORMAT = 200
+    for side in "left", "right":
+        if hasattr(expression, side):
+            setattr(expression, side, matching_nil(getattr(expression, side)))
+    if choices := getattr(expression, "expressions", None):  # Those of a `when` tag.
+        choices[:] = map(matching_nil, choices)
+    return 1 + steps + len(expression.token.value) // CHARACTERS_PER_STEP
 
 
 def items_in(value: Any) -> int:
@@ -215,26 +230,22 @@ def items_in(value: Any) -> int:
 
 
 def cost_of_replace(text: object, old: object = "", new: object = "") -> int:
-    return str(text).count(str(old)) * len(str(new)) // CHARACTERS_A_STEP
+    return str(text).count(str(old)) * len(str(new)) // CHARACTERS_PER_STEP
 
 
 # The steps of those whose work can be far greater than their input, which are charged before they run.
 COSTS: dict[str, Callable[..., int]] = {
     "replace": cost_of_replace,
-    "join": lambda items, separator=" ": items_in(items) * len(str(separator)) // CHARACTERS_A_STEP,
+    "join": lambda items, separator=" ": items_in(items) * len(str(separator)) // CHARACTERS_PER_STEP,
     "split": lambda text, separator="": str(text).count(str(separator)),
     "uniq": lambda items, key=None: items_in(items) ** 2 // 20,
     "strip_html": lambda text: str(text).count("<") * (1 + len(str(text)) // 1000),
 }
-# These decode one escape at a time. Only the request pays for that, so it cannot fail mail that is already accepted.
-DECODING_COSTS: dict[str, Callable[[str], int]] = {
-    "strip_html": lambda text: 4 * (text.count("&") + text.count("<")),
-    "escape_once": lambda text: text.count("&"),
-    "url_decode": lambda text: text.count("%"),
-}
 
 
 def guarded(name: str, apply: Filter) -> Filter:
+    """Return a filter that pays for its work from the budget, and refuses a missing value."""
+
     @with_context
     def run(value: object, *arguments: object, context: Context, **options: object) -> object:
         if name == "default" and isinstance(value, Missing):
@@ -253,7 +264,8 @@ def guarded(name: str, apply: Filter) -> Filter:
             options["environment"] = context.env
         if getattr(apply, "with_context", False):
             options["context"] = context
-        if is_null(result := apply(value, *arguments, **options)):
+        result = apply(value, *map(matching_nil, arguments), **options)
+        if is_null(result):
             return Missing("")
         context.spend_on(result)
         return result
@@ -263,31 +275,20 @@ def guarded(name: str, apply: Filter) -> Filter:
 
 @with_context
 def date(value: object, pattern: str, *, context: Context) -> str:
-    """Liquid's own reads the clock, both for "now" and to complete a partial date."""
+    """Format a date. Liquid's own filter reads the clock, both for "now" and to complete a partial date."""
     if len(pattern) > MAX_DATE_FORMAT:
         raise FilterArgumentError(f"date takes a format of at most {MAX_DATE_FORMAT} characters", token=None)
-    moment = context.now if value in ("now", "today") else moment_in(str(value).strip())
+    moment = context.now if value in ("now", "today") else parse_date(str(value).strip())
     return str(int(moment.timestamp())) if pattern == "%s" else moment.strftime(pattern)
 
 
-def moment_in(text: str) -> datetime:
+def parse_date(text: str) -> datetime:
     try:
-        moment = (
-            datetime.fromtimestamp(int(text), UTC) if re.fullmatch(r"\d{9,11}", text) else datetime.fromisoformat(text)
-        )
+        is_unix_time = re.fullmatch(r"\d{9,11}", text)
+        moment = datetime.fromtimestamp(int(text), UTC) if is_unix_time else datetime.fromisoformat(text)
     except ValueError:
         raise FilterArgumentError("date needs Unix seconds or ISO 8601, such as 2027-01-05", token=None) from None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-# Liquid's lexer searches to the end again for each tag that is left open. One quick pass refuses those first.
-
-CLOSING = {"{{": "}}", "{%": "%}"}
-OPENING = re.compile(r"\{[{%]")
-TAG = re.compile(r"\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z)", re.DOTALL)
-VERBATIM = re.compile(r"\{%-?\s*(raw|doc)\b")
-LONG_BLANK = re.compile(r"(?<!\s)\s{101}")
-MAX_VERBATIM = 50
 
 
 def characters_in_tags(source: str) -> int:
@@ -295,6 +296,8 @@ def characters_in_tags(source: str) -> int:
 
 
 def check_delimiters(part: str, source: str) -> None:
+    """Refuse a tag that is left open, for each of which Liquid's lexer would search to the end again."""
+
     def refusal(at: int, problem: str) -> Invalid:
         line = source.count("\n", 0, at) + 1
         return Invalid(f"line {line}: {problem}", field=part)

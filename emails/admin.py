@@ -1,3 +1,5 @@
+"""The console's pages for domains, and for the platform's mail while it has no provider."""
+
 from typing import Any
 
 from django.contrib import admin, messages
@@ -5,7 +7,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
-from emails.message import Email
+from emails.message import CHANNEL, Email
 from emails.models import Domain, PlatformMessage, Registration
 from emails.platform import missing_for_platform_mail
 from notifykit.core.admin import ReadOnly
@@ -33,7 +35,7 @@ class PlatformInboxAdmin(ReadOnly, admin.ModelAdmin[PlatformMessage]):
     ordering = ("-job",)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[PlatformMessage]:
-        return PlatformMessage.objects.filter(tenant=PLATFORM_ID, channel="email")
+        return PlatformMessage.objects.filter(tenant=PLATFORM_ID, channel=CHANNEL)
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         if missing := missing_for_platform_mail():

@@ -48,7 +48,7 @@ class Mailbox(NamedTuple):
 
     @property
     def key(self) -> str:
-        """The same for every spelling of one address."""
+        """The normalized address, which is the same for every spelling of it."""
         return self.address.lower()
 
     @property

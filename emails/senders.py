@@ -11,7 +11,7 @@ def default_sender(tenant: Tenant) -> Mailbox | None:
 
 
 def usual_sender(tenant: Tenant) -> Mailbox | None:
-    """The default sender, or else noreply at the first domain that is verified."""
+    """Return the default sender, or else noreply at the first domain that is verified."""
     if sender := default_sender(tenant):
         return sender
     domain = Domain.objects.filter(tenant=tenant, verified=True).first()

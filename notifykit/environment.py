@@ -1,21 +1,19 @@
 """Reads and validates the operator's settings. An error never repeats the value, which may hold a password."""
 
 import base64
-import logging
 import os
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from io import StringIO
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import TypeVar
 from urllib.parse import SplitResult, urlsplit
 
 import environ
 from django.http.request import split_domain_port
-from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 
 T = TypeVar("T")
 
@@ -72,36 +70,20 @@ def read_env_file(path: Path) -> dict[str, str]:
     skips a line with a BOM or with spaces around the =, and logs it, secret and all.
     """
     try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
+        with path.open(encoding="utf-8-sig") as file:
+            statements = list(parse_stream(file))
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return {}
     except OSError as error:
         raise BadSetting(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise BadSetting(f"Cannot read {path}: save it as UTF-8.") from None
-    values: dict[str, str] = {}
-    start = 0
-    for end in range(1, len(lines) + 1):
-        with suppress(ValueError):  # A quoted value may continue on the next line.
-            values |= _parse_statement("\n".join(lines[start:end]))
-            start = end
-    if start < len(lines):  # Skipping it could mean starting on the wrong database.
-        raise BadSetting(f"Cannot read {path}: line {start + 1} is not NAME=value.")
-    return values
-
-
-def _parse_statement(text: str) -> dict[str, str]:
-    """Return the name and value in the text, unless it is blank. Raise ValueError where python-dotenv would warn."""
-
-    def fail(warning: logging.LogRecord) -> NoReturn:
-        raise ValueError
-
-    logger = logging.getLogger(dotenv_values.__module__)
-    logger.addFilter(fail)
-    try:
-        return {name: value for name, value in dotenv_values(stream=StringIO(text), interpolate=False).items() if value}
-    finally:
-        logger.removeFilter(fail)
+    for statement in statements:
+        if statement.error:  # Skipping it could mean starting on the wrong database.
+            text = statement.original.string  # It begins with the blank lines before it.
+            line = statement.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+            raise BadSetting(f"Cannot read {path}: line {line} is not NAME=value.")
+    return {statement.key: statement.value for statement in statements if statement.key and statement.value}
 
 
 # Validators. Each returns the converted value, or raises ValueError with the rest of a sentence about the setting.

@@ -1,0 +1,5 @@
+"""Accounts at outside services, for any channel.
+
+`base` is what an adapter implements, and `http` the base of those with an HTTP API. `channel` is the base of a channel
+that uses providers, with `routing`, `failover` and `health` behind it. `accounts` and `api` manage them.
+"""

@@ -1,4 +1,4 @@
-"""Forget one person. Every step commits as it goes and is safe to repeat."""
+"""Erase one person from all that a tenant has stored. Every step commits as it goes and is safe to repeat."""
 
 import json
 import re
@@ -35,6 +35,13 @@ from recipients.suppressions.lists import ensure_hash_key, hash_suppression
 from tenants.lifecycle import PLATFORM_ID
 from tenants.models import Member, Tenant
 
+# How many jobs one query searches, so that none runs for long however many the tenant has.
+SPAN = 2000
+PART_BYTES = 10 * 2**20
+
+KIND = "erasure"
+STOPPED = "It was stopped, because it mentioned a person who has since been erased. Start it again without them"
+
 
 class Person:
     """Whom a tenant is erasing. `address` is normalized, and `fragment` is for a quick first search."""
@@ -49,18 +56,11 @@ class Person:
         return self.fragment in text.lower() and self.pattern.search(text) is not None
 
     def is_in_key(self, key: str) -> bool:
-        """A key may put a label before the address, as in "welcome-ada@example.com"."""
+        """Return whether a key names them. It may put a label first, as in "welcome-ada@example.com"."""
         return any(self.pattern.match(key[label.end() :]) for label in re.finditer(r"^|[\W_]", key))
 
     def removed_from(self, text: str) -> str:
         return self.pattern.sub("[erased]", text)
-
-
-# Erase a person from a tenant's jobs, live and test.
-
-# How many jobs one query searches, so that none runs for long however many the tenant has.
-SPAN = 2000
-PART_BYTES = 10 * 2**20
 
 
 def erase_from_jobs(person: Person, run: Run) -> Iterator[None]:
@@ -137,14 +137,8 @@ def in_parts(sizes: Iterable[tuple[Any, int]]) -> Iterator[list[Any]]:
         yield part
 
 
-# Erase a person from operations: their input, their checkpoints, and their results and errors.
-
-KIND = "erasure"
-STOPPED = "It was stopped, because it mentioned a person who has since been erased. Start it again without them"
-
-
 def erase_from_operations(person: Person) -> Iterator[None]:
-    """An erasure's own input is left: it is needed to finish that erasure, and is dropped then."""
+    """Erase them from operations. An erasure's own input is needed to finish it, and is dropped then."""
     operations = Operation.objects.filter(tenant=person.tenant).exclude(kind=KIND)
     for operation_id in list(operations.values_list("id", flat=True)):
         # Searched before the lock is taken, because a file can be large.
@@ -189,9 +183,6 @@ def without(document: Any, person: Person) -> Any:
             return document
 
 
-# The places outside a job that can quote an address, mostly in a provider's words.
-
-
 def erase_from_suppressions(person: Person) -> None:
     hash_suppression(person.tenant.id, person.channel, person.address)
 
@@ -213,7 +204,7 @@ def erase_from_alerts(person: Person) -> None:
 
 @transaction.atomic
 def erase_from_notices(person: Person) -> None:
-    """A provider's problem is mailed to the tenant's owners, and without a platform provider it lands in an inbox."""
+    """Delete notices to owners that quote them, which land in an inbox while the platform has no provider."""
     members = {
         email.lower() for email in Member.objects.filter(tenant=person.tenant).values_list("user__email", flat=True)
     }

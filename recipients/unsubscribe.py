@@ -1,5 +1,6 @@
-"""The token in an unsubscribe link. It carries the address, encrypted, so it needs no row and outlives its job.
+"""Unsubscribe links, and the page that they lead to.
 
+A link's token carries the address, encrypted, so it needs no row and outlives its job.
 AES-SIV takes no nonce, so a job's link is the same each time that it is made.
 """
 
@@ -24,6 +25,8 @@ from jobs.outcomes import Event
 from recipients.models import DEFAULT_CHANNEL, Suppression
 from recipients.suppressions.lists import hash_key_of, suppress_reported
 from tenants.models import Tenant
+
+PAGE = "recipients/unsubscribe.html"
 
 
 class Link(NamedTuple):
@@ -55,29 +58,25 @@ def read_token(token: str) -> tuple[Link, str] | None:
 
 @transaction.atomic
 def unsubscribe(link: Link, address: str) -> None:
-    """Safe to repeat. A test key's link leaves its event, and suppresses nobody."""
+    """Unsubscribe an address. It is safe to repeat. A test key's link leaves its event, and suppresses nobody."""
     if job := Job.objects.filter(tenant=link.tenant_id, id=link.job_id).first():
         receive_events([(job, Event("unsubscribed", address, key="unsubscribed/link"))])
     if not link.test:
         suppress_reported(link.tenant_id, DEFAULT_CHANNEL, [(link.job_id, address, Suppression.Reason.UNSUBSCRIBE)])
 
 
-PAGE = "recipients/unsubscribe.html"
-
-
 @csrf_exempt  # The token is the proof, and mailbox providers post without cookies.
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def unsubscribe_page(request: HttpRequest, token: str) -> HttpResponse:
-    """Only a POST acts, because scanners follow every link in a mail."""
+    """Show the page, and unsubscribe on a POST. Only that acts, because scanners follow every link in a mail."""
     if (found := read_token(token)) is None:
         return render(request, PAGE, status=404)
     link, address = found
     if done := request.method == "POST":
         unsubscribe(link, address)
-    return render(
-        request, PAGE, {"sender": Tenant.objects.get(id=link.tenant_id).name, "test": link.test, "done": done}
-    )
+    tenant = Tenant.objects.get(id=link.tenant_id)
+    return render(request, PAGE, {"sender": tenant.name, "test": link.test, "done": done})
 
 
 urlpatterns = [path("u/<str:token>", unsubscribe_page)]

@@ -1,4 +1,4 @@
-"""Adding, verifying and removing a tenant's domains. No transaction is open while a provider is being asked."""
+"""Add, verify and remove a tenant's domains. No transaction is open while a provider is being asked."""
 
 import idna
 
@@ -8,13 +8,13 @@ from notifykit.core.errors import Conflict, Forbidden, Invalid, NotFound
 from providers.models import Provider
 from tenants.models import Tenant
 
-# Domain names as people type them.
-
 MAX_NAME = 253
+
+MAX_DOMAINS = 100
 
 
 def parse_domain(text: str) -> str:
-    """In lower case and punycode, as the domain of a `Mailbox` is."""
+    """Return a domain name as people type it in lower case and punycode, as the domain of a `Mailbox` is."""
     text = text.strip()
     if len(text) > MAX_NAME + 1:
         raise Invalid(f"must be at most {MAX_NAME} characters", field="domain")
@@ -31,9 +31,6 @@ def parse_domain(text: str) -> str:
     if "." not in name:
         raise Invalid("must be a full name, such as example.com", field="domain")
     return name
-
-
-MAX_DOMAINS = 100
 
 
 def add_domain(tenant: Tenant, text: str) -> Domain:
@@ -59,7 +56,10 @@ def remove_domain(tenant: Tenant, text: str) -> dict[Provider, str]:
     with changing_domains(tenant.id):
         domain = find_domain(tenant, text)
         created = domain.registrations.filter(adopted=False).exclude(remote_id="").select_related("provider")
-        unused = [registration for registration in created if not leave_to_others(registration)]
+        unused = []
+        for registration in created:
+            if not leave_to_others(registration):
+                unused.append(registration)
         drop_problem(domain.name, tenant=tenant)
         domain.delete()
     problems = {each.provider: remove_remote(each.provider, each.remote_id) for each in unused}
@@ -67,13 +67,14 @@ def remove_domain(tenant: Tenant, text: str) -> dict[Provider, str]:
 
 
 def leave_to_others(registration: Registration) -> bool:
-    """True if another tenant may send from this remote domain. The last one to delete it removes it."""
+    """Leave a remote domain to any other tenant that may send from it, and return whether there is one."""
     name, provider = registration.domain.name, registration.provider
     others = Provider.objects.filter(type=provider.type, tenant__domains__name=name)
     others = others.exclude(tenant=provider.tenant_id)
     sharing = Registration.objects.filter(provider__in=others, domain__name=name, remote_id=registration.remote_id)
+    is_shared = bool(sharing.update(adopted=False))  # Now theirs, so the last one to delete it removes it.
     # We cannot see which account a send-only key belongs to.
-    return bool(sharing.update(adopted=False)) or others.filter(manages_domains=False).exists()
+    return is_shared or others.filter(manages_domains=False).exists()
 
 
 def find_domain(tenant: Tenant, text: str) -> Domain:

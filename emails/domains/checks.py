@@ -1,4 +1,4 @@
-"""One check of a domain at a provider: find it or create it there, and ask whether it is verified."""
+"""Check domains at their providers, and keep a tenant's registrations in step with its domains and providers."""
 
 import time
 from collections.abc import Collection, Iterator
@@ -26,15 +26,20 @@ from providers.base import adapters_for
 from providers.models import Provider
 from tenants.lifecycle import lock_tenant_row
 
-# Keeps a tenant's registrations, and `Domain.verified`, in step with its domains and providers.
-
 # A check that has begun, or is about to, is not begun again for this long.
 LEASE = timedelta(minutes=3)
+
+FIRST_WAIT = timedelta(seconds=30)
+LONGEST_WAIT = timedelta(hours=6)
+VERIFIED_WAIT = timedelta(days=1)
+REQUEST_SECONDS = 10
+
+CHECKS_PER_TYPE = 4
 
 
 @contextmanager
 def changing_domains(tenant_id: UUID) -> Iterator[None]:
-    """A transaction for any change to a tenant's domains or providers. One runs at a time."""
+    """Open a transaction for any change to a tenant's domains or providers. One runs at a time."""
     with transaction.atomic():
         lock_tenant_row(tenant_id)
         yield
@@ -47,13 +52,15 @@ def match_registrations(tenant_id: UUID) -> None:
     due_at = timezone.now() + LEASE  # Whoever made the change checks them next.
     for provider in Provider.objects.filter(tenant=tenant_id, manages_domains=True):
         missing = Domain.objects.filter(tenant=tenant_id).exclude(registrations__provider=provider)
-        Registration.objects.bulk_create(Registration(domain=one, provider=provider, due_at=due_at) for one in missing)
+        Registration.objects.bulk_create(
+            Registration(domain=each, provider=provider, due_at=due_at) for each in missing
+        )
 
 
 def set_verified(tenant_id: UUID) -> None:
-    stands_in = Provider.objects.filter(tenant=tenant_id, channel=CHANNEL, manages_domains=False).exists()
+    has_unmanaged = Provider.objects.filter(tenant=tenant_id, channel=CHANNEL, manages_domains=False).exists()
     at_a_provider = Exists(Registration.objects.filter(domain=OuterRef("id"), verified=True))
-    Domain.objects.filter(tenant=tenant_id).update(verified=True if stands_in else at_a_provider)
+    Domain.objects.filter(tenant=tenant_id).update(verified=True if has_unmanaged else at_a_provider)
 
 
 def drop_problem(name: str, **which: object) -> None:
@@ -63,14 +70,8 @@ def drop_problem(name: str, **which: object) -> None:
             provider.save(update_fields=["problems"])
 
 
-FIRST_WAIT = timedelta(seconds=30)
-LONGEST_WAIT = timedelta(hours=6)
-VERIFIED_WAIT = timedelta(days=1)
-REQUEST_SECONDS = 10
-
-
 @dataclass
-class Finding:
+class CheckResult:
     """`remote` is None if the provider gave no word of the domain."""
 
     remote: RemoteDomain | None = None
@@ -80,61 +81,61 @@ class Finding:
 
 
 def check_now(registrations: QuerySet[Registration]) -> None:
-    """For someone who is waiting. What there is no time for is left to the background."""
+    """Check these for someone who is waiting. What there is no time for is left to the background."""
     deadline = time.monotonic() + REQUEST_SECONDS
     waiting = list(registrations.select_related("domain", "provider").order_by("provider__position", "id"))
     registrations.update(due_at=timezone.now() + LEASE)
     while waiting and time.monotonic() < deadline:
         check(waiting.pop(0), asked=True)
-    Registration.objects.filter(id__in=[one.id for one in waiting]).update(due_at=timezone.now())
+    Registration.objects.filter(id__in=[each.id for each in waiting]).update(due_at=timezone.now())
 
 
 def check(registration: Registration, *, asked: bool = False) -> None:
     domain, provider = registration.domain, registration.provider
-    finding = ask(provider, domain.name)
+    result = find_or_create(provider, domain.name)
     # Nobody has published a new domain's records yet, and resolvers would remember that they were missing.
-    records = describe_records(finding.remote, look=not finding.created) if finding.remote else None
+    records = describe_records(result.remote, look=not result.created) if result.remote else None
     with changing_domains(domain.tenant_id):
         # An answer to credentials that have since been replaced may be about another account.
         current = Registration.objects.filter(id=registration.id, provider__changed_at=provider.changed_at).first()
         if current:
-            record(current, finding, records, asked=asked)
-    if finding.created and finding.remote and not Domain.objects.filter(id=domain.id).exists():
-        remove_remote(provider, finding.remote.id)
+            save_result(current, result, records, asked=asked)
+    if result.created and result.remote and not Domain.objects.filter(id=domain.id).exists():
+        remove_remote(provider, result.remote.id)
 
 
-def ask(provider: Provider, name: str) -> Finding:
-    adapter, credentials, finding = adapter_of(provider), provider.unseal(), Finding()
+def find_or_create(provider: Provider, name: str) -> CheckResult:
+    adapter, credentials, result = adapter_of(provider), provider.unseal(), CheckResult()
     try:
-        finding.remote = adapter.find_domain(credentials, name)
-        if finding.remote is None:
-            finding.gone = True
-            finding.remote, finding.created = adapter.create_domain(credentials, name), True
-        elif not finding.remote.verified:  # Asking Resend to verify a verified domain makes it pending for a while.
-            finding.remote = adapter.verify_domain(credentials, name, finding.remote.id)
-            finding.gone = finding.remote is None
+        result.remote = adapter.find_domain(credentials, name)
+        if result.remote is None:
+            result.gone = True
+            result.remote, result.created = adapter.create_domain(credentials, name), True
+        elif not result.remote.verified:  # Asking Resend to verify a verified domain makes it pending for a while.
+            result.remote = adapter.verify_domain(credentials, name, result.remote.id)
+            result.gone = result.remote is None
     except Refusal as refusal:
-        finding.problem = storable(str(refusal), 500)
-    return finding
+        result.problem = storable(str(refusal), 500)
+    return result
 
 
-def record(registration: Registration, finding: Finding, records: list[Fields] | None, *, asked: bool) -> None:
-    if remote := finding.remote:
-        if finding.created or remote.id != registration.remote_id:
-            registration.adopted = not finding.created
+def save_result(registration: Registration, result: CheckResult, records: list[Fields] | None, *, asked: bool) -> None:
+    if remote := result.remote:
+        if result.created or remote.id != registration.remote_id:
+            registration.adopted = not result.created
         if remote.verified and not registration.verified:
             drop_problem(registration.domain.name, id=registration.provider_id)
             lift_holds(registration.domain.tenant_id, CHANNEL)
         registration.remote_id, registration.verified, registration.records = remote.id, remote.verified, records
-    elif finding.gone:
+    elif result.gone:
         registration.remote_id, registration.verified, registration.records = "", False, []
-    registration.problem, registration.checked_at = finding.problem, timezone.now()
+    registration.problem, registration.checked_at = result.problem, timezone.now()
     registration.due_at = registration.checked_at + next_wait(registration, asked=asked)
     registration.save()
 
 
 def next_wait(registration: Registration, *, asked: bool) -> timedelta:
-    """The longer a domain has been pending, the longer the wait."""
+    """Return the time until the next check, which grows while a domain stays pending."""
     if registration.verified and not registration.problem:
         return VERIFIED_WAIT
     if asked:
@@ -144,7 +145,7 @@ def next_wait(registration: Registration, *, asked: bool) -> timedelta:
 
 
 def remove_remote(provider: Provider, remote_id: str) -> str:
-    """Gives the provider's reason if the domain is still there."""
+    """Delete a domain at a provider. Return the provider's reason if it is still there."""
     try:
         adapter_of(provider).delete_domain(provider.unseal(), remote_id)
     except Refusal as refusal:
@@ -156,13 +157,8 @@ def adapter_of(provider: Provider) -> DomainAdapter:
     return cast(DomainAdapter, provider.adapter)
 
 
-# The chore that checks domains when they are due.
-
-CHECKS_PER_TYPE = 4
-
-
 def check_due_domains() -> Iterator[None]:
-    """Each account gets one check at a time and each type a few, so a slow one of either holds up only itself."""
+    """Run the checks that are due. An account gets one at a time and a type a few, so a slow one delays no other."""
     running: dict[Future[None], Provider] = {}
     with ThreadPoolExecutor(CHECKS_PER_TYPE * len(adapters_for(CHANNEL)), thread_name_prefix="domains") as pool:
         while True:
@@ -181,4 +177,7 @@ def take_next(busy: Collection[Provider]) -> Registration | None:
     full = {name for name in types if types.count(name) >= CHECKS_PER_TYPE}
     free = due.exclude(provider__in=list(busy)).exclude(provider__type__in=full)
     registration = free.select_related("domain", "provider").order_by("due_at").first()
-    return registration if registration and due.filter(id=registration.id).update(due_at=now + LEASE) else None
+    if registration is None:
+        return None
+    is_claimed = due.filter(id=registration.id).update(due_at=now + LEASE)
+    return registration if is_claimed else None

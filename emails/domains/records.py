@@ -1,4 +1,4 @@
-"""What the DNS shows of the records that a provider asks for. This explains; only the provider verifies."""
+"""A domain's status at each provider, and what the DNS shows of its records. Only the provider verifies."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +23,7 @@ MAX_VALUE = 2000
 
 
 def describe_records(remote: RemoteDomain, *, look: bool) -> list[Fields]:
-    """The records as they are stored and shown."""
+    """Return the records as they are stored and shown."""
 
     def describe(record: DnsRecord) -> Fields:
         verified = remote.verified if record.verified is None else record.verified
@@ -46,16 +46,16 @@ def compare(record: DnsRecord, found: Sequence[str] | None) -> str:
         return "unchecked"
     if not found:
         return "missing"
-    same = any(plain(value, record.type) == plain(record.value, record.type) for value in found)
+    same = any(comparable(value, record.type) == comparable(record.value, record.type) for value in found)
     return "published" if same else "wrong"
 
 
-def plain(value: str, record_type: str) -> str:
+def comparable(value: str, record_type: str) -> str:
     return value.strip('"') if record_type.upper() == "TXT" else value.lower().removesuffix(".")
 
 
 def has_dmarc(name: str) -> bool | None:
-    """At the domain or a parent, whose policy covers it. None if the DNS does not answer."""
+    """Return whether the domain or a parent has a DMARC policy, or None if the DNS does not answer."""
     labels = name.split(".")
     for start in sorted({0, *range(max(len(labels) - 4, 0), len(labels) - 1)}):
         found = look_up(".".join(["_dmarc", *labels[start:]]), "TXT")
@@ -67,7 +67,7 @@ def has_dmarc(name: str) -> bool | None:
 
 
 def look_up(name: str, record_type: str) -> list[str] | None:
-    """None if the DNS does not answer."""
+    """Return a name's records of one type, or None if the DNS does not answer."""
     try:
         resolver = dns.resolver.Resolver(configure=settings.DNS_SERVER is None)
         if settings.DNS_SERVER:
@@ -87,9 +87,6 @@ def value_of(record: Rdata) -> str:
     return str(getattr(record, "exchange", record)).removesuffix(".")
 
 
-# How a domain stands at each of its tenant's providers.
-
-
 @dataclass(frozen=True)
 class DomainStatus:
     provider: Provider
@@ -101,8 +98,8 @@ class DomainStatus:
 
 
 def statuses_of(domain: Domain) -> list[DomainStatus]:
-    """For many domains, prefetch `registrations` and `tenant__providers`."""
-    registrations = {one.provider_id: one for one in domain.registrations.all()}
+    """Return its status at each provider. For many domains, prefetch `registrations` and `tenant__providers`."""
+    registrations = {each.provider_id: each for each in domain.registrations.all()}
     return [
         managed(provider, registrations[provider.id]) if provider.id in registrations else unmanaged(provider, domain)
         for provider in domain.tenant.providers.all()

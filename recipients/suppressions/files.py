@@ -1,4 +1,4 @@
-"""A suppression list as a CSV file, in and out."""
+"""Import and export the email suppression list as CSV. SendGrid's, Resend's and Postmark's exports are read too."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -20,8 +20,6 @@ from recipients.models import DEFAULT_CHANNEL, HASHED
 from recipients.suppressions.lists import Reason, list_of, note_reason, suppress, suppressed_among
 from tenants.models import Tenant
 
-# What a row means, in our own export and in those of SendGrid, Resend and Postmark.
-
 EMAIL_HEADINGS = ("email", "emailaddress", "emails", "recipient", "recipientemail")
 REASON_HEADINGS = ("reason", "suppressionreason", "type", "status", "origin")
 DATE_HEADINGS = ("createdat", "created")
@@ -42,6 +40,11 @@ REASONS = {
 # SendGrid's bounces and blocks have the same columns, so only a status that blames the mailbox shows a hard bounce.
 NO_SUCH_MAILBOX = re.compile(r"5\.1\.(1|2|3|6|10)")
 
+MAX_ROWS = 200_000
+MAX_PROBLEMS = 100
+EXPORT_BATCH = 2000
+GIVE_A_REASON = f"give the import a reason: {', '.join(Reason.values)}"
+
 
 def reason_in(cells: Mapping[str, str]) -> str | None:
     for heading in REASON_HEADINGS:
@@ -53,7 +56,7 @@ def reason_in(cells: Mapping[str, str]) -> str | None:
 
 
 def date_in(cells: Mapping[str, str]) -> datetime | None:
-    """Unix seconds or ISO 8601. Any other spelling could be read two ways, and the date decides nothing."""
+    """Return a row's date, if it is Unix seconds or ISO 8601. Any other spelling could be read two ways."""
     text = next(filter(None, map(cells.get, DATE_HEADINGS)), "")
     try:
         date = datetime.fromtimestamp(int(text), UTC) if re.fullmatch(r"\d{10}", text) else datetime.fromisoformat(text)
@@ -61,12 +64,6 @@ def date_in(cells: Mapping[str, str]) -> datetime | None:
         return None
     date = date if date.tzinfo else date.replace(tzinfo=UTC)
     return date if date.year >= 1970 and date <= timezone.now() else None
-
-
-MAX_ROWS = 200_000
-MAX_PROBLEMS = 100
-EXPORT_BATCH = 2000
-GIVE_A_REASON = f"give the import a reason: {', '.join(Reason.values)}"
 
 
 class Imported(NamedTuple):
@@ -82,7 +79,7 @@ def read_upload(read: Callable[[int], bytes]) -> bytes:
 
 
 def import_suppressions(tenant: Tenant, content: bytes, reason: str = "") -> Imported:
-    """Nothing is stored unless every row is good. `reason` is for the rows that do not show their own."""
+    """Add a file's addresses, or none if any row is bad. `reason` is for the rows that do not show their own."""
     reasons, dates = read_list(content, reason)
     emails, already_listed = list(reasons), 0
     for start in range(0, len(emails), BATCH_SIZE):
@@ -131,7 +128,7 @@ def entry_in(row: Row, email_heading: str, given_reason: str) -> tuple[str, str]
 
 
 def export_suppressions(tenant: Tenant) -> Iterator[str]:
-    """A query for each piece, so that a slow download holds no transaction open."""
+    """Yield the file in pieces, with a query for each, so that a slow download holds no transaction open."""
     yield write_rows([("email", "reason", "created_at")])
     readable = list_of(tenant.id, DEFAULT_CHANNEL).exclude(address__startswith=HASHED)
     rows, last = readable.order_by("address").values_list("address", "reason", "created_at"), ""

@@ -124,7 +124,7 @@ class Transfer:
                     raise
                 prefer_new = True
             finally:
-                pool.give_back(self.account, session, reusable=reusable)
+                pool.release(self.account, session, reusable=reusable)
 
     def transact(self, session: Session) -> None:
         """Send the message to as many of the recipients that are left as the server takes at once."""

@@ -41,7 +41,7 @@ def headers_of(email: Email, job_id: UUID) -> Iterator[tuple[str, str]]:
 
 
 def is_plain(text: str) -> bool:
-    """Whether a reader would see it as it is, without our encoding it."""
+    """Return whether a reader would see the text as it is, without our encoding it."""
     looks_encoded = "?=" in text.partition("=?")[2]
     return text.isascii() and not looks_encoded and all(len(word) <= MAX_HEADER_WORD for word in WORD.findall(text))
 

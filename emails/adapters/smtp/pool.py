@@ -17,7 +17,7 @@ from notifykit.core.net.sockets import Deadline
 IDLE_SECONDS = 10
 LIMIT_SECONDS = 60  # How long a refused connection keeps us from asking for that many again.
 FIRST_CONNECTIONS = 4
-PATIENCE = 1 / 6  # The part of its deadline for which a send waits for a connection.
+WAIT_SHARE = 1 / 6  # The part of its deadline for which a send waits for a connection.
 
 # Whose connection it is, and the server with its login. No connection ever serves another account.
 Account = tuple[Hashable, Server]
@@ -45,7 +45,7 @@ class Pool:
         self.limits: TTLCache[Account, int] = TTLCache(maxsize=10_000, ttl=LIMIT_SECONDS)
 
     def take(self, account: Account, deadline: Deadline, *, prefer_new: bool = False) -> Session:
-        """Return a session that is logged in, for `give_back`. Raises `Busy`, or as `Session.open` does."""
+        """Return a session that is logged in, for `release`. Raises `Busy`, or as `Session.open` does."""
         with self.lock:
             usage = self.usage.setdefault(account, Usage(threading.Condition(self.lock)))
             usage.users += 1
@@ -58,7 +58,7 @@ class Pool:
         session.renew(deadline)
         return session
 
-    def give_back(self, account: Account, session: Session, *, reusable: bool) -> None:
+    def release(self, account: Account, session: Session, *, reusable: bool) -> None:
         if not reusable:
             session.close()
         with self.lock:
@@ -81,7 +81,7 @@ class Pool:
             del self.usage[account]
 
     def find(self, account: Account, usage: Usage, deadline: Deadline, *, prefer_new: bool) -> Session:
-        give_up_at = time.monotonic() + deadline.seconds * PATIENCE
+        give_up_at = time.monotonic() + deadline.seconds * WAIT_SHARE
         refusal: Refused | None = None
         while not (session := self.wait(account, usage, give_up_at, refusal, prefer_new=prefer_new)):
             try:

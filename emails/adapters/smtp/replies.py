@@ -47,7 +47,7 @@ SPAM = re.compile(r"\b(spam|virus|malware)\b")
 
 
 def failure_of(error: Exception, server: Server, sender: str = "") -> Failure:
-    """For trouble that leaves no doubt that the server did not take the message."""
+    """Return the outcome of an error that leaves no doubt that the server did not take the message."""
     match error:
         case Refused():
             return blame_for(error, f"{server} {error}", sender)
@@ -104,7 +104,7 @@ def words_of(reply: Reply) -> str:
 
 
 def is_about_a_mailbox(refused: Refused) -> bool:
-    """A recipient's mailbox has quotas and rate limits of its own."""
+    """Return whether a refusal is of one recipient's mailbox, which has quotas and rate limits of its own."""
     reply = refused.reply
     if refused.stage != Stage.RCPT:
         return False
@@ -127,7 +127,7 @@ def is_slow_down(refused: Refused) -> bool:
 
 
 def is_about_the_sender(refused: Refused, sender: str) -> bool:
-    """A server that checks the sender by calling back may refuse it at RCPT, and quote a 5.1.1 that is about it."""
+    # A server that checks the sender by calling back may refuse it at RCPT, and quote a 5.1.1 that is about it.
     reply = refused.reply
     if reply.status[2:] in BAD_SENDER or SENDER.search(words_of(reply)):
         return True

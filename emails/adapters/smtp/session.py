@@ -65,7 +65,7 @@ class Unsuitable(Exception):
 
 
 class Session:
-    """Raises the two errors above, `Blocked` or OSError. All of it ends at one deadline, until that is renewed."""
+    """One connection, whose work ends at a deadline. Methods raise `Refused`, `Unsuitable`, `Blocked` or OSError."""
 
     def __init__(self, server: Server, sock: Socket) -> None:
         self.server = server
@@ -150,7 +150,7 @@ class Session:
         self.expect(Stage.MAIL, f"mail from {address}", self.ask(f"MAIL FROM:<{address}>{declared}"))
 
     def write_message(self, message: bytes) -> None:
-        """If this raises, the server has not had the final dot."""
+        """Send DATA and the message. If this raises, the server has not had the final dot."""
         if (reply := self.ask("DATA")).code != 354:
             raise Refused(Stage.MESSAGE, "the message", reply)
         self.writing = True
