@@ -244,7 +244,7 @@ AUTH_PASSWORD_VALIDATORS = [
 
 # Logs
 
-OWN_LOGGERS = ("notifykit", *OWN_APPS)
+OWN_LOGGERS = [app.partition(".")[0] for app in OWN_APPS]
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,

@@ -2,8 +2,6 @@ import base64
 
 import pytest
 
-from jobs.channels import CHANNELS
-
 pytestmark = pytest.mark.both_setups
 
 MB = 2**20
@@ -159,5 +157,7 @@ def test_jobs_are_found_by_any_spelling_of_a_recipient(api, server):
     ("text", "destination"),
     [("providers", "providers"), ("resend, smtp", "RESEND,SMTP"), ("SMTP,SMTP", None), ("https://a.example", None)],
 )
-def test_a_destination_is_named_by_its_providers(text, destination):
-    assert CHANNELS["email"].destination_named(text) == destination
+def test_a_destination_is_named_by_its_providers(api, text, destination):
+    reply = api.post("/pauses", {"channel": "email", "destination": text})
+
+    assert (reply.data["destination"] if reply.status_code == 201 else None) == destination

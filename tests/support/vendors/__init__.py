@@ -12,13 +12,14 @@ FAKES = {"sendgrid": FakeSendGrid, "resend": FakeResend, "postmark": FakePostmar
 
 def fixture_for(name, fake_class):
     @pytest.fixture(name=name)
-    def start(monkeypatch, receivers):
+    def start(receivers):
         from providers.base import ADAPTERS
 
         fake = fake_class()
         receivers.append(fake.server)
-        monkeypatch.setattr(ADAPTERS[fake.type], "url", fake.url)
-        return fake
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(ADAPTERS[fake.type], "url", fake.url)
+            yield fake
 
     return start
 
