@@ -1,6 +1,7 @@
 """Fixtures that run NotifyKit inside the test process, on a real database."""
 
 import shutil
+from contextlib import nullcontext
 
 import pytest
 from django.conf import settings as django_settings
@@ -8,6 +9,7 @@ from django.core.cache import caches
 from django.db import connection, transaction
 
 from tests.support import migrated, waiting
+from tests.support.chores import slow_chores_postponed
 from tests.support.client import Api
 from tests.support.receiver import Receiver
 from tests.support.worker import WorkerRunner
@@ -146,10 +148,18 @@ def slack(make_receiver, settings):
     return slack
 
 
+class QuickRunner(WorkerRunner):
+    """A runner whose `drain` leaves out the slow chores. A test that needs them calls `start` first."""
+
+    def drain(self, **options):
+        with nullcontext() if self.running else slow_chores_postponed():
+            super().drain(**options)
+
+
 @pytest.fixture
 def worker(clean_slate, receivers, settings):
     """Yield a worker runner. It depends on `settings`, so that a test's changes last until the worker has stopped."""
-    runner = WorkerRunner()
+    runner = QuickRunner()
     yield runner
     for receiver in receivers:
         receiver.release()  # Stopping waits for the sends in flight.

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from django.contrib.auth.hashers import Argon2PasswordHasher
 from django.test import Client
 
 from tenants.lifecycle import platform
@@ -23,6 +24,16 @@ def confirmed(client):
 
 def signed_in_as(page):
     return getattr(page.wsgi_request.user, "email", None)
+
+
+class QuickHasher(Argon2PasswordHasher):
+    time_cost, memory_cost, parallelism = 1, 8, 1
+
+
+@pytest.fixture(autouse=True)
+def quick_passwords(settings):
+    """Hash cheaply in this process. Deployments still hash at the real cost."""
+    settings.PASSWORD_HASHERS = [f"{__name__}.QuickHasher"]
 
 
 @pytest.fixture

@@ -16,11 +16,12 @@ def queued(api, connect, add, resend):
 
 
 @pytest.fixture
-def no_time_to_check(monkeypatch):
-    """As for a tenant with more domains than one request can check."""
-    monkeypatch.setattr("emails.domains.checks.REQUEST_SECONDS", 0)
-    monkeypatch.setattr("emails.domains.checks.take_next", lambda busy: None)
-    return monkeypatch.undo
+def no_time_to_check():
+    """Check no domain until the yielded function is called, as for a tenant with more than one request can check."""
+    with pytest.MonkeyPatch.context() as patch:  # The `monkeypatch` fixture would undo the fake's address too.
+        patch.setattr("emails.domains.checks.REQUEST_SECONDS", 0)
+        patch.setattr("emails.domains.checks.take_next", lambda busy: None)
+        yield patch.undo
 
 
 def test_mail_waits_for_the_first_check(api, queued, resend, no_time_to_check, verify, worker, wait_until):

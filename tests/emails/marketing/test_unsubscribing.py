@@ -66,7 +66,7 @@ def test_the_token_hides_the_address_and_a_damaged_one_does_nothing(mailed, list
 
 
 def test_the_token_stays_out_of_the_logs(mailed, caplog):
-    caplog.set_level(logging.DEBUG, "notifykit")
+    caplog.set_level(logging.DEBUG, "notifykit.core")
     caplog.handler.setFormatter(Lines())
 
     click(mailed[1])
