@@ -1,3 +1,5 @@
+"""The client: the calls that send, and a resource for each other group of calls."""
+
 from collections.abc import Iterable
 
 from notifykit_client.errors import ApiError
@@ -46,7 +48,7 @@ class NotifyKit:
             raise
 
     def publish(self, event: Event) -> list[Receipt]:
-        """Give a receipt for each endpoint that gets it, which may be none."""
+        """Publish an event, and return a receipt for each endpoint that gets it. There may be none."""
         return receipts_in(self.transport.call("POST", *request_for_event(event)))
 
     def send_batch(self, messages: Iterable[Message], *, idempotency_key: str | None = None) -> list[Receipt]:

@@ -12,7 +12,7 @@ class NotifyKitError(Exception):
 
 @dataclass(eq=False)
 class ApiError(NotifyKitError):
-    """A refusal. `code` is `unexpected_reply` if something other than NotifyKit answered, such as a proxy."""
+    """An error response. `code` is `unexpected_reply` if something other than NotifyKit answered, such as a proxy."""
 
     status: int
     code: str
@@ -29,7 +29,7 @@ class ApiError(NotifyKitError):
 
     @property
     def is_about_the_message(self) -> bool:
-        """False for trouble that the next message would meet too: the key, the quota, the rate or the server."""
+        """Return False if the next message would fail too, because of the key, the quota, the rate or the server."""
         if self.status == 400:
             return self.code not in SET_UP_CODES
         return self.status in (409, 413) or self.code in MESSAGE_CODES
@@ -40,7 +40,7 @@ class Unreachable(NotifyKitError):
 
 
 class NoReply(Unreachable):
-    """The request may have been carried out."""
+    """The request was sent and no reply came, so it may have been carried out."""
 
 
 class SpoolError(NotifyKitError):

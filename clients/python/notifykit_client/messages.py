@@ -75,7 +75,7 @@ class Webhook(Message):
 
 @dataclass(frozen=True)
 class Event:
-    """Goes to each endpoint that has its `consumer` and wants its `type`."""
+    """An event, which goes to each endpoint that has its `consumer` and subscribes to its `type`."""
 
     type: str
     data: dict[str, Any] | list[Any]

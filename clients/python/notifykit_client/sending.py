@@ -1,4 +1,4 @@
-"""A sending request is fixed once, with its idempotency key, so that every repeat of it is the same request."""
+"""Builds sending requests. Each is built once, with its idempotency key, so that every retry is the same request."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ def request_for_event(event: Event) -> Request:
 
 
 def header_for(idempotency_key: str | None) -> str:
-    """A digest, since a header cannot carry all text."""
+    """Return the Idempotency-Key header: a digest, since a header cannot carry all text, or else a random key."""
     return sha256(str(idempotency_key).encode()).hexdigest() if idempotency_key else uuid4().hex
 
 

@@ -1,4 +1,4 @@
-"""HTTP. Each call has its own connection, so threads and forks can share a client. Redirects are never followed."""
+"""Makes HTTP calls. Each has its own connection, so threads and forks can share a client. No redirect is followed."""
 
 import json
 import random
@@ -16,7 +16,7 @@ KEY = re.compile(r"nh_(test_)?[0-9a-f]{64}")
 MISREAD_IN_HOSTS = set("ßς\u200c\u200d")  # The standard library follows IDNA 2003, which replaces or drops these.
 JSON = "application/json"
 MAX_REQUEST_BYTES = 20 * 2**20
-LONGEST_WAIT = 60  # The rate limit's window. A longer Retry-After is the caller's to wait out.
+MAX_RETRY_AFTER = 60  # The rate limit's window. A longer Retry-After is the caller's to wait out.
 
 
 class Reply(NamedTuple):
@@ -55,17 +55,17 @@ class Transport:
         content_type: str = JSON,
         prefer: str | None = None,
     ) -> Reply:
-        """Repeat a call that failed, unless it may have been carried out and cannot safely be done twice."""
+        """Make a call, and retry it if it fails, unless it may have been carried out and is unsafe to do twice."""
         repeatable = method in ("GET", "PUT") or idempotency_key is not None
         failures = 0
         while True:
             try:
                 return self.call_once(method, path, body, idempotency_key, content_type, prefer)
             except (ApiError, Unreachable) as error:
-                asked = (error.retry_after or 0) if isinstance(error, ApiError) else 0
-                if failures >= self.retries or asked > LONGEST_WAIT or not may_repeat(error, repeatable):
+                retry_after = (error.retry_after or 0) if isinstance(error, ApiError) else 0
+                if failures >= self.retries or retry_after > MAX_RETRY_AFTER or not may_retry(error, repeatable):
                     raise
-                time.sleep(asked + backoff(failures))
+                time.sleep(retry_after + backoff(failures))
                 failures += 1
 
     def call_once(
@@ -126,12 +126,12 @@ class Transport:
         raise ApiError(status, "unexpected_reply", message, retry_after=retry_after)
 
 
-def may_repeat(error: ApiError | Unreachable, repeatable: bool) -> bool:
+def may_retry(error: ApiError | Unreachable, repeatable: bool) -> bool:
     if isinstance(error, ApiError):
         return error.status == 429 or (repeatable and (error.status == 408 or error.status >= 500))
     return repeatable or not isinstance(error, NoReply)
 
 
 def backoff(failures: int) -> float:
-    """Up to 0.5, 1, 2 and at last 16 seconds, with jitter so that callers do not all come back at once."""
+    """Return a wait of up to 0.5, 1, 2 and at last 16 seconds, with jitter so that callers do not retry together."""
     return 0.5 * 2.0 ** min(failures, 5) * random.uniform(0.5, 1)

@@ -1,4 +1,4 @@
-"""Between Python's names and values and the API's."""
+"""Converts between Python's names and values and the API's."""
 
 import json
 import re
@@ -20,7 +20,7 @@ def camel(name: str) -> str:
 
 
 def to_fields(values: Mapping[str, Any]) -> Fields:
-    """Rename the top level alone: what is inside a payload or headers is the caller's."""
+    """Return the values as the API's fields. Only the top level is renamed: a payload or headers stay as they are."""
     return {camel(name): to_value(name, value) for name, value in values.items() if value is not None}
 
 

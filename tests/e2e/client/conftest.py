@@ -30,7 +30,7 @@ def sandbox(server, account):
 
 @pytest.fixture
 def campaign(request):
-    """Tells a test's jobs from those of the others."""
+    """Return a campaign name that tells a test's jobs from those of the others."""
     return request.node.name[:100]
 
 

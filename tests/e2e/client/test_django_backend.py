@@ -90,7 +90,7 @@ def test_hidden_recipients_never_see_each_other(sent, field):
     message.notifykit = {"idempotency_key": field}
 
     assert message.send() == 1
-    assert [(email["to"], email["cc"], email["bcc"]) for email in sent()] == [([one], [], []) for one in hidden]
+    assert [(email["to"], email["cc"], email["bcc"]) for email in sent()] == [([address], [], []) for address in hidden]
 
 
 def test_a_refusal_raises_unless_it_is_to_fail_silently():
@@ -99,7 +99,7 @@ def test_a_refusal_raises_unless_it_is_to_fail_silently():
     assert send_mail("Hello", "Hello.", None, ["nobody"], fail_silently=True) == 0
 
 
-def test_with_a_spool_mail_is_taken_while_the_server_is_away(settings, proxy, tmp_path, wait_until, sandbox):
+def test_with_a_spool_mail_is_taken_while_the_server_is_unavailable(settings, proxy, tmp_path, wait_until, sandbox):
     settings.NOTIFYKIT_SPOOL = tmp_path / "spool.db"
     proxy.reply_with(502)
 

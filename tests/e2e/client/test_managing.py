@@ -1,6 +1,6 @@
 import pytest
 
-from notifykit_client import Email, Webhook
+from notifykit_client import Email, NotifyKit, Webhook
 
 pytestmark = pytest.mark.only_on("embedded")
 
@@ -30,7 +30,7 @@ def test_a_list_without_a_cursor_goes_on_by_page(live):
         live.suppressions.add(email)
     live.suppressions.remove(emails.pop())
 
-    assert sorted(one.email for one in live.suppressions.list(q="kim+")) == sorted(emails)
+    assert sorted(entry.email for entry in live.suppressions.list(q="kim+")) == sorted(emails)
 
 
 def test_a_provider_a_domain_and_a_sender_are_enough_to_send(live, make_smtp, wait_until):
@@ -49,3 +49,27 @@ def test_a_provider_a_domain_and_a_sender_are_enough_to_send(live, make_smtp, wa
     assert live.domains.remove("shop.example") == {}
     live.providers.remove("SMTP")
     assert list(live.providers.list()) == []
+
+
+def test_two_providers_of_a_type_are_managed_by_name(server, make_smtp, wait_until):
+    client, smtp = NotifyKit(server.url, server.create_tenant().tenant["apiKey"]), make_smtp(security="none")
+    login = {"host": smtp.host, "port": smtp.port, "security": "none", "username": "mailer", "password": smtp.password}
+    client.providers.add(type="SMTP", **login)
+    client.providers.add("SMTP", name="backup", **login)
+
+    assert client.providers.change(type="SMTP", marketing=False).name == "SMTP"
+    assert client.providers.change(name="backup", marketing=True).name == "backup"
+    client.providers.order("backup", "SMTP")
+
+    listed = [(provider.name, provider.channel, provider.marketing) for provider in client.providers.list()]
+    assert listed == [("backup", "email", True), ("SMTP", "email", False)]
+    assert list(client.providers.list(channel="webhook")) == []
+    job_id = client.send(Email(from_="shop@shop.example", to="ada@example.com", subject="Hello", text="Hello.")).job_id
+    wait_until(lambda: client.jobs.get(job_id).status == "completed")
+    [log] = client.jobs.get(job_id).delivery_logs
+    assert (log.used_provider, log.provider_name) == ("SMTP", "backup")
+
+    with pytest.raises(TypeError, match="exactly one of name and type"):
+        client.providers.remove("backup", type="SMTP")
+    client.providers.remove(type="SMTP")
+    assert [provider.name for provider in client.providers.list()] == ["backup"]

@@ -135,7 +135,7 @@ def refusal(status, code, **headers):
         Reply(200, body="<h1>Maintenance</h1>"),
     ],
 )
-def test_trouble_that_is_not_the_messages_keeps_the_line_waiting(receiver, account, path, email, reply):
+def test_an_error_that_is_not_about_the_message_keeps_the_queue_waiting(receiver, account, path, email, reply):
     receiver.reply_with(reply)
     spool = Spool(NotifyKit(receiver.url, account["testApiKey"]), path, background=False)
     spool.send(email("first"))

@@ -15,7 +15,7 @@ def test_one_tenants_export_is_anothers_import(server):
     imported = new.suppressions.import_csv(old.suppressions.export_csv())
 
     assert (imported.added, imported.already_listed) == (1, 1)
-    reasons = {one.email: one.reason for one in new.suppressions.list()}
+    reasons = {entry.email: entry.reason for entry in new.suppressions.list()}
     assert reasons == {"ada@example.com": "complaint", "kim@example.com": "manual"}
 
 
@@ -32,3 +32,33 @@ def test_erasing_a_person_cancels_their_waiting_mail(live, sandbox):
 
     assert (erased.jobs, erased.cancelled, erased.kept_for_others) == (1, 1, 0)
     assert sandbox.jobs.get(job_id).status == "cancelled"
+
+
+@pytest.mark.parametrize(
+    "person",
+    [{"email": "Lou@example.com"}, {"address": "Lou@example.com"}, {"address": "Lou@example.com", "channel": "email"}],
+)
+def test_a_person_is_named_by_email_or_by_address_and_channel(live, sandbox, person):
+    added = live.suppressions.add(**person)
+    assert (added.channel, added.address, added.email) == ("email", "lou@example.com", "lou@example.com")
+    assert list(live.suppressions.list(address="lou@example.com")) == [added]
+    assert list(live.suppressions.list(address="ou@example.com")) == []
+    assert list(live.suppressions.list(channel="webhook")) == []
+    live.suppressions.remove(**person)
+    assert list(live.suppressions.list(address="lou@example.com")) == []
+
+    email = Email(to="lou@example.com", subject="Hello", text="Hello.", send_at=datetime.now(UTC) + timedelta(days=1))
+    sandbox.send(email)
+    assert live.erasures.erase(**person).cancelled == 1
+    sandbox.send(email)
+    assert live.operations.wait(live.erasures.start_erase(**person).id)["cancelled"] == 1
+
+
+def test_the_channel_reaches_the_server_and_an_address_is_passed_once(live):
+    for call in live.suppressions.add, live.suppressions.remove, live.erasures.erase, live.erasures.start_erase:
+        with pytest.raises(ApiError, match="webhook channel has no addresses"):
+            call("lou@example.com", channel="webhook")
+        with pytest.raises(TypeError, match="exactly one of address and email"):
+            call("lou@example.com", email="kim@example.com")
+        with pytest.raises(TypeError, match="exactly one of address and email"):
+            call()

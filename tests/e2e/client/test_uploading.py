@@ -35,5 +35,5 @@ def test_a_file_is_checked_and_then_sent_as_a_campaign(smtp, make_deployment):
         client.jobs.start_retry_failed(since=since),
         client.endpoints.start_replay(endpoint.id, since=since),
     ]
-    assert [client.operations.wait(one.id)["count"] for one in started] == [1, 0, 0]
+    assert [client.operations.wait(operation.id)["count"] for operation in started] == [1, 0, 0]
     assert client.operations.wait(client.erasures.start_erase("ada@example.com").id)["jobs"] == 2

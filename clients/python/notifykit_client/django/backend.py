@@ -18,14 +18,14 @@ logger = logging.getLogger("notifykit_client")
 
 
 class EmailBackend(BaseEmailBackend):
-    """`get_connection` can pass `url`, `api_key` and `spool` in place of the settings."""
+    """Sends Django's email. `get_connection` can pass `url`, `api_key` and `spool` in place of the settings."""
 
     def __init__(
         self, fail_silently: bool = False, *, url: str = "", api_key: str = "", spool: str | None = None, **kwargs: Any
     ) -> None:
         super().__init__(fail_silently=fail_silently, **kwargs)
-        client = client_for(url or required("NOTIFYKIT_URL"), api_key or required("NOTIFYKIT_API_KEY"))
-        self.client, self.spool_path = client, setting("NOTIFYKIT_SPOOL") if spool is None else spool
+        self.client = client_for(url or required("NOTIFYKIT_URL"), api_key or required("NOTIFYKIT_API_KEY"))
+        self.spool_path = setting("NOTIFYKIT_SPOOL") if spool is None else spool
 
     def send_messages(self, email_messages: Sequence[EmailMessage]) -> int:
         sent = 0
@@ -54,7 +54,7 @@ class EmailBackend(BaseEmailBackend):
 
 
 def get_spool() -> Spool:
-    """The backend's spool. The first call in a process starts sending what an earlier process left."""
+    """Return the backend's spool. The first call in a process starts sending what an earlier process left."""
     return spool_for(EmailBackend().client, required("NOTIFYKIT_SPOOL"))
 
 

@@ -1,15 +1,16 @@
-"""From Django's messages to NotifyKit's."""
+"""Converts Django's messages to NotifyKit's."""
 
+import mimetypes
 from collections.abc import Iterable
 from dataclasses import replace
 from email.header import decode_header, make_header
-from email.utils import getaddresses, parseaddr, quote
+from email.message import Message
+from email.utils import collapse_rfc2231_value, getaddresses, parseaddr, quote
 from typing import Any
 
 from django.core.mail import EmailMessage
 
-from notifykit_client.django.attachments import to_attachment
-from notifykit_client.messages import Email
+from notifykit_client.messages import Attachment, Email
 
 # Django's own defaults, which no provider accepts. The tenant's default sender takes their place.
 PLACEHOLDER_SENDERS = {"webmaster@localhost", "root@localhost"}
@@ -17,7 +18,7 @@ TRANSLATED_HEADERS = {"from", "to", "cc", "bcc", "reply-to", "date", "message-id
 
 
 def emails_for(message: EmailMessage) -> list[Email]:
-    """One email; or none without recipients; or, when all are hidden, one each, since NotifyKit needs a `to`."""
+    """Return a message's emails: usually one, but one for each recipient if all are hidden, since each needs a `to`."""
     headers = {name.lower(): str(value) for name, value in message.extra_headers.items()}
     to, hidden_to = split_shown(addresses(message.to), headers.get("to"))
     cc, hidden_cc = split_shown(addresses(message.cc), headers.get("cc"))
@@ -40,9 +41,10 @@ def emails_for(message: EmailMessage) -> list[Email]:
     if email.to:
         return [email]
     key = email.idempotency_key
+    by_mailbox = {mailbox_of(recipient): recipient for recipient in bcc}
     return [
-        replace(email, to=[one], bcc=[], idempotency_key=key and f"{key}:{mailbox}")
-        for mailbox, one in {mailbox_of(one): one for one in bcc}.items()
+        replace(email, to=[recipient], bcc=[], idempotency_key=key and f"{key}:{mailbox}")
+        for mailbox, recipient in by_mailbox.items()
     ]
 
 
@@ -62,25 +64,61 @@ def content_of(message: EmailMessage) -> dict[str, Any]:
 
 
 def split_shown(recipients: list[str], header: str | None) -> tuple[list[str], list[str]]:
-    """A To or Cc header replaces the list that readers see, so those whom it leaves out must stay hidden."""
+    """Split recipients into shown and hidden. A To or Cc header hides those whom it leaves out."""
     if header is None:
         return recipients, []
     named = {mailbox.lower() for _, mailbox in getaddresses([header])}
-    shown = [one for one in recipients if mailbox_of(one) in named]
-    return shown, [one for one in recipients if mailbox_of(one) not in named]
+    shown = [recipient for recipient in recipients if mailbox_of(recipient) in named]
+    return shown, [recipient for recipient in recipients if mailbox_of(recipient) not in named]
 
 
 def mailbox_of(text: str) -> str:
     return text.rpartition("<")[2].rstrip("> ").lower()
 
 
-def addresses(given: Iterable[object]) -> list[str]:
-    return [address(one) for one in given if one]
+def addresses(values: Iterable[object]) -> list[str]:
+    return [address(value) for value in values if value]
 
 
-def address(given: object) -> str:
-    """`formataddr` encodes a name that is not ASCII, and NotifyKit would show that as it stands."""
-    if not isinstance(given, tuple) and "=?" not in str(given):
-        return str(given).strip()
-    name, mailbox = given if isinstance(given, tuple) else parseaddr(str(given))
+def address(value: object) -> str:
+    """Return an address as text, decoding a name that `formataddr` encoded, which NotifyKit would show as it is."""
+    if not isinstance(value, tuple) and "=?" not in str(value):
+        return str(value).strip()
+    name, mailbox = value if isinstance(value, tuple) else parseaddr(str(value))
     return f'"{quote(str(make_header(decode_header(str(name)))))}" <{mailbox}>' if name else str(mailbox)
+
+
+def to_attachment(file: Any) -> Attachment:
+    """Convert a MIME part, or Django's (filename, content, media type)."""
+    if isinstance(file, Message):
+        return from_part(file)
+    filename, content, media_type = file
+    if isinstance(content, EmailMessage):
+        content = content.message()
+    if isinstance(content, Message):
+        content = content.as_bytes()
+    if not isinstance(content, bytes | bytearray | memoryview):
+        content = str(content).encode()
+        if media_type and media_type.startswith("text/") and "charset=" not in media_type.lower():
+            media_type += "; charset=utf-8"
+    return Attachment(str(filename or default_filename(media_type or "")), bytes(content), media_type)
+
+
+def from_part(part: Message) -> Attachment:
+    media_type = part.get_content_type()
+    content: Any
+    if media_type == "message/rfc822" and part.is_multipart():
+        content = list(part.walk())[1].as_bytes()
+    elif part.is_multipart():
+        content, media_type = part.as_bytes(), "message/rfc822"
+    else:
+        content = part.get_payload(decode=True) or b""
+    for name in ("charset", "method"):
+        if value := part.get_param(name):
+            media_type += f"; {name}={collapse_rfc2231_value(value)}"
+    content_id = str(part.get("Content-ID", "")).strip("<> ") or None
+    return Attachment(part.get_filename() or default_filename(media_type), content, media_type, content_id)
+
+
+def default_filename(media_type: str) -> str:
+    return "attachment" + (mimetypes.guess_extension(media_type.partition(";")[0]) or "")

@@ -4,7 +4,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from notifykit_client.transport import Transport
-from notifykit_client.wire import Result, load, to_fields, to_json
+from notifykit_client.wire import Fields, Result, load, to_fields, to_json
 
 
 class Resource:
@@ -28,3 +28,17 @@ class Resource:
                 position = {"page": page + 1}
             else:
                 return
+
+
+def exactly_one(**arguments: str | None) -> str:
+    """Return the value of an argument that has two names. Raise `TypeError` unless just one of them was passed."""
+    values = [value for value in arguments.values() if value is not None]
+    if len(values) != 1:
+        raise TypeError(f"Pass exactly one of {' and '.join(arguments)}")
+    return values[0]
+
+
+def address_fields(address: str | None, channel: str | None, email: str | None) -> Fields:
+    """Return the fields that name an address. Without a channel it is `email`, which every server version takes."""
+    address = exactly_one(address=address, email=email)
+    return {"email": address} if channel is None else {"channel": channel, "address": address}

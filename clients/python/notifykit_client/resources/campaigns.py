@@ -63,7 +63,7 @@ class Campaigns(Resource):
         return load(Campaign, self._call("GET", f"campaigns/{segment(name)}"))
 
     def cancel(self, name: str) -> int:
-        """Give how many pending jobs were cancelled."""
+        """Cancel the campaign's pending jobs, and return their number."""
         return int(self._call("POST", f"campaigns/{segment(name)}/cancel")["count"])
 
     def start_cancel(self, name: str) -> Operation:
@@ -71,8 +71,8 @@ class Campaigns(Resource):
 
     def upload(self, name: str, content: bytes, **options: Unpack[UploadOptions]) -> Uploaded:
         """Mail a template to each row of a CSV file. Calling it again mails nobody twice."""
-        body, kind = form_of(content, options)
-        reply = self._transport.call("POST", f"campaigns/{segment(name)}/recipients", body, content_type=kind)
+        body, content_type = form_of(content, options)
+        reply = self._transport.call("POST", f"campaigns/{segment(name)}/recipients", body, content_type=content_type)
         return load(Uploaded, reply.data)
 
     def start_upload(self, name: str, content: bytes, **options: Unpack[UploadOptions]) -> Operation:

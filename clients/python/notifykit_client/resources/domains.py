@@ -18,7 +18,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Standing:
+class DomainStatus:
     name: str
     type: str
     status: Literal["pending", "verified", "unmanaged"]
@@ -32,7 +32,7 @@ class Standing:
 class Domain:
     domain: str
     status: Literal["pending", "verified"]
-    providers: list[Standing]
+    providers: list[DomainStatus]
     created_at: datetime
 
 
@@ -55,5 +55,5 @@ class Domains(Resource):
         return load(CheckedDomain, self._call("POST", f"domains/{segment(domain)}/verify"))
 
     def remove(self, domain: str) -> dict[str, str]:
-        """Give, by provider, why any still has the domain."""
+        """Remove a domain. Return the reason for each provider that still has it, by the provider's name."""
         return dict(self._call("DELETE", f"domains/{segment(domain)}")["leftAt"])

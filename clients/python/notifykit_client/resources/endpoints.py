@@ -34,7 +34,7 @@ class Endpoints(Resource):
     def add(
         self, url: str, event_types: EventTypes, *, consumer: str | None = None, secret: str | None = None
     ) -> NewEndpoint:
-        """Its `secret` cannot be read again."""
+        """Add an endpoint. Its `secret` cannot be read again."""
         reply = self._call("POST", "endpoints", url=url, event_types=event_types, consumer=consumer, secret=secret)
         return load(NewEndpoint, reply)
 
@@ -61,11 +61,11 @@ class Endpoints(Resource):
         )
 
     def send_test(self, endpoint_id: str) -> str:
-        """Give the job's id."""
+        """Send a test event, and return its job's id."""
         return str(self._call("POST", f"{path_of(endpoint_id)}/test")["jobId"])
 
     def replay(self, endpoint_id: str, *, since: datetime) -> int:
-        """Retry what has failed since then, and give the number."""
+        """Retry the events that have failed since then, and return their number."""
         return int(self._call("POST", f"{path_of(endpoint_id)}/replay", since=since)["count"])
 
     def start_replay(self, endpoint_id: str, *, since: datetime) -> Operation:

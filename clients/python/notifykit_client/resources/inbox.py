@@ -16,5 +16,5 @@ class InboxMessage:
 
 class Inbox(Resource):
     def list(self) -> Iterator[InboxMessage]:
-        """What test keys have sent, newest first."""
+        """Return what test keys have sent, newest first."""
         return self._each(InboxMessage, "inbox")

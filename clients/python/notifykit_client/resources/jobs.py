@@ -11,7 +11,7 @@ Status = Literal["pending", "processing", "completed", "failed", "cancelled"]
 
 
 class Filters(TypedDict, total=False):
-    type: Literal["email", "webhook"]
+    type: str
     status: Status
     campaign: str
     recipient: str
@@ -99,14 +99,14 @@ class Jobs(Resource):
         self._call("POST", f"notifications/jobs/{segment(job_id)}/retry")
 
     def retry_failed(self, *, dry_run: bool = False, **filters: Unpack[Filters]) -> int:
-        """Needs `since` or `campaign`, and gives how many jobs matched."""
+        """Retry the failed jobs that match, and return their number. It needs `since` or `campaign`."""
         return int(self._call("POST", "notifications/jobs/retry", dry_run=dry_run, **filters)["count"])
 
     def start_retry_failed(self, **filters: Unpack[Filters]) -> Operation:
         return start(self._transport, "notifications/jobs/retry", to_json(to_fields(filters)))
 
     def send_now(self, job_id: str) -> None:
-        """Ends a pending job's schedule or back-off."""
+        """End a pending job's schedule or back-off."""
         self._call("POST", f"notifications/jobs/{segment(job_id)}/send-now")
 
     def cancel(self, job_id: str) -> None:

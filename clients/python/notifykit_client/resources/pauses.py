@@ -8,7 +8,7 @@ from notifykit_client.wire import load, segment
 
 
 class PauseFields(TypedDict, total=False):
-    channel: Literal["email", "webhook"]
+    channel: str
     campaign: str
     destination: str
     reason: str
@@ -30,7 +30,7 @@ class Pauses(Resource):
         return self._each(Pause, "pauses")
 
     def add(self, **fields: Unpack[PauseFields]) -> Pause:
-        """With no channel, campaign or destination, this pauses the whole tenant."""
+        """Add a pause. With no channel, campaign or destination, it pauses the whole tenant."""
         return load(Pause, self._call("POST", "pauses", **fields))
 
     def remove(self, pause_id: str) -> None:

@@ -3,12 +3,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
 
-from notifykit_client.resources.base import Resource
+from notifykit_client.resources.base import Resource, exactly_one
 from notifykit_client.wire import load, segment
 
 
 class ProviderFields(TypedDict, total=False):
-    name: str
     marketing: bool
     api_key: str
     account_token: str
@@ -39,15 +38,21 @@ class Providers(Resource):
     def list(self, *, channel: str | None = None) -> Iterator[Provider]:
         return self._each(Provider, "providers", channel=channel)
 
-    def add(self, type: str, **fields: Unpack[ProviderFields]) -> Provider:
-        return load(Provider, self._call("POST", "providers", type=type, **fields))
+    def add(self, type: str, *, name: str | None = None, **fields: Unpack[ProviderFields]) -> Provider:
+        """Add a provider. Its name is its type by default, so a second provider of a type needs one."""
+        return load(Provider, self._call("POST", "providers", type=type, name=name, **fields))
 
-    def change(self, type: str, **fields: Unpack[ProviderFields]) -> Provider:
-        """`type` is the provider's name, which by default is its type. So it is in `remove` and `order`."""
-        return load(Provider, self._call("PATCH", f"providers/{segment(type)}", **fields))
+    def change(self, name: str | None = None, *, type: str | None = None, **fields: Unpack[ProviderFields]) -> Provider:
+        """Change the fields that are passed. Here and in `remove`, `type` is an alias of `name`."""
+        return load(Provider, self._call("PATCH", path_of(name, type), **fields))
 
-    def remove(self, type: str) -> None:
-        self._call("DELETE", f"providers/{segment(type)}")
+    def remove(self, name: str | None = None, *, type: str | None = None) -> None:
+        self._call("DELETE", path_of(name, type))
 
-    def order(self, *types: str) -> None:
-        self._call("PUT", "providers/order", order=types)
+    def order(self, *names: str) -> None:
+        """Set the order in which one channel's providers are tried."""
+        self._call("PUT", "providers/order", order=names)
+
+
+def path_of(name: str | None, type: str | None) -> str:
+    return f"providers/{segment(exactly_one(name=name, type=type))}"

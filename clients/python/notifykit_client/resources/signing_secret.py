@@ -17,7 +17,7 @@ class SigningSecret(Resource):
         return load(SecretStatus, self._call("GET", "signing-secret"))
 
     def rotate(self, secret: str | None = None, *, immediately: bool = False) -> str:
-        """Give the new secret, which cannot be read again."""
+        """Replace the secret, and return the new one, which cannot be read again."""
         return str(self._call("POST", "signing-secret", secret=secret, immediately=immediately)["secret"])
 
     def remove(self) -> None:

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 from urllib.parse import urlencode
 
-from notifykit_client.resources.base import Resource
+from notifykit_client.resources.base import Resource, address_fields, exactly_one
 from notifykit_client.wire import load, segment
 
 Reason = Literal["hard_bounce", "complaint", "unsubscribe", "manual"]
@@ -26,17 +26,35 @@ class Imported:
 
 
 class Suppressions(Resource):
-    def list(self, *, q: str | None = None, reason: Reason | None = None) -> Iterator[Suppression]:
-        return self._each(Suppression, "suppressions", q=q, reason=reason)
+    """The addresses that get nothing. `channel` is "email" by default, and `email` is an alias of `address`."""
 
-    def add(self, email: str, reason: Reason = "manual") -> Suppression:
-        return load(Suppression, self._call("POST", "suppressions", email=email, reason=reason))
+    def list(
+        self,
+        *,
+        q: str | None = None,
+        reason: Reason | None = None,
+        channel: str | None = None,
+        address: str | None = None,
+    ) -> Iterator[Suppression]:
+        return self._each(Suppression, "suppressions", q=q, reason=reason, channel=channel, address=address)
 
-    def remove(self, email: str) -> None:
-        self._call("DELETE", f"suppressions/{segment(email)}")
+    def add(
+        self,
+        address: str | None = None,
+        reason: Reason = "manual",
+        *,
+        channel: str | None = None,
+        email: str | None = None,
+    ) -> Suppression:
+        fields = address_fields(address, channel, email)
+        return load(Suppression, self._call("POST", "suppressions", reason=reason, **fields))
+
+    def remove(self, address: str | None = None, *, channel: str | None = None, email: str | None = None) -> None:
+        query = f"?{urlencode({'channel': channel})}" if channel else ""
+        self._call("DELETE", f"suppressions/{segment(exactly_one(address=address, email=email))}{query}")
 
     def import_csv(self, content: bytes, *, reason: Reason | None = None) -> Imported:
-        """`reason` is for the rows that show none. Nothing is stored unless every row is good."""
+        """Import a CSV file, unless any row is bad. `reason` is for the rows that have none."""
         path = f"suppressions/import?{urlencode({'reason': reason or ''})}"
         return load(Imported, self._transport.call("POST", path, content, content_type="text/csv").data)
 

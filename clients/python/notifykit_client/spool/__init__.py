@@ -1,4 +1,4 @@
-from notifykit_client.spool.line import Entry
+from notifykit_client.spool.queue import Entry
 from notifykit_client.spool.spool import Spool
 
 __all__ = ["Entry", "Spool"]

@@ -22,16 +22,18 @@ SCHEMA = (
 )
 
 # A child that inherited an open connection would believe the file locked for ever, so a fork waits until none is open.
-connected = threading.RLock()
+connection_lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=connected.acquire, after_in_parent=connected.release, after_in_child=connected.release)
+    os.register_at_fork(
+        before=connection_lock.acquire, after_in_parent=connection_lock.release, after_in_child=connection_lock.release
+    )
 
 
 @contextmanager
 def transaction(file: Path) -> Iterator[sqlite3.Connection]:
-    """Makes the file if it is missing, so that one which is deleted while in use comes back owner-only."""
+    """Open a transaction. A missing file is created each time, so one that is deleted in use comes back owner-only."""
     try:
-        with connected:
+        with connection_lock:
             if not file.exists():
                 file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 file.touch(mode=0o600)

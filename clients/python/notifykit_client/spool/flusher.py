@@ -8,7 +8,7 @@ IDLE_SECONDS = 1  # How soon it notices what a dead process left in the file.
 
 
 class Flusher:
-    """A thread that calls `step` until it is stopped. `step` gives how long to wait, or None if nothing is left."""
+    """A thread that calls `step` until it is stopped. `step` returns how long to wait, or None if nothing is left."""
 
     def __init__(self, step: Callable[[], float | None]) -> None:
         self.step, self.pid = step, os.getpid()
@@ -33,7 +33,7 @@ class Flusher:
                 self.stopping.wait(wait)  # A new message does not cut a backoff short.
 
     def stop(self, timeout: float) -> None:
-        """Let it send what it can without waiting."""
+        """Stop the thread, once it has sent what it can without waiting."""
         self.stopping.set()
         self.woken.set()
         self.thread.join(timeout)

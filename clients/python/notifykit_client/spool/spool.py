@@ -9,17 +9,17 @@ from notifykit_client.client import NotifyKit
 from notifykit_client.errors import ApiError, Unreachable
 from notifykit_client.messages import Event, Message
 from notifykit_client.sending import Request, request_for, request_for_batch, request_for_event
-from notifykit_client.spool.database import connected
+from notifykit_client.spool.database import connection_lock
 from notifykit_client.spool.flusher import Flusher, logger
-from notifykit_client.spool.line import Claim, Entry, Line, fingerprint
+from notifykit_client.spool.queue import Claim, Entry, Queue, fingerprint
 from notifykit_client.transport import backoff
 
-LONGEST_HOLD = 3600
+MAX_HOLD_SECONDS = 3600
 POLL_SECONDS = 0.25
 
 
 class Spool:
-    """Stores messages in a file, and hands them to NotifyKit in order whenever it is there.
+    """Stores messages in a file, and hands them to NotifyKit in order whenever it is available.
 
     It logs warnings, never errors: a site that emails its errors would otherwise feed the spool its own refusals.
     """
@@ -34,7 +34,7 @@ class Spool:
     ) -> None:
         self.last_error: ApiError | Unreachable | None = None
         self._transport, self._on_refused, self._background = client.transport, on_refused, background
-        self._line = Line(Path(path).expanduser().resolve(), fingerprint(client.transport.key))
+        self._queue = Queue(Path(path).expanduser().resolve(), fingerprint(client.transport.key))
         self._failures = 0
         self._flusher: Flusher | None = None
         if others := self.other_keys():
@@ -43,7 +43,7 @@ class Spool:
         atexit.register(self.close)
 
     def send(self, message: Message) -> int:
-        """Give the entry's id, once the message is on disk. This never waits for the network."""
+        """Store a message, and return its entry's id once it is on disk. This never waits for the network."""
         return self._store(request_for(message))
 
     def send_batch(self, messages: Iterable[Message], *, idempotency_key: str | None = None) -> int:
@@ -53,7 +53,7 @@ class Spool:
         return self._store(request_for_event(event))
 
     def flush(self, timeout: float = 30) -> bool:
-        """Send from this thread, and say whether nothing is left waiting. Trouble is waited out until `timeout`."""
+        """Send from this thread, retrying until `timeout`. Return True if nothing is left waiting."""
         deadline = time.monotonic() + timeout
         while (wait := self._step()) is not None:
             left = deadline - time.monotonic()
@@ -63,28 +63,28 @@ class Spool:
         return True
 
     def waiting(self) -> int:
-        return self._line.count_waiting()
+        return self._queue.count_waiting()
 
     def refused(self) -> list[Entry]:
-        return self._line.refused()
+        return self._queue.refused()
 
     def retry(self, entry_id: int) -> None:
-        """Put a refused message at the back of the line."""
-        if not self._line.requeue(entry_id):
+        """Put a refused message at the back of the queue."""
+        if not self._queue.requeue(entry_id):
             raise LookupError(f"No refused message has the id {entry_id}")
         self._wake()
 
     def drop(self, entry_id: int) -> None:
-        if not self._line.drop(entry_id):
+        if not self._queue.drop(entry_id):
             raise LookupError(f"No refused message has the id {entry_id}")
 
     def other_keys(self) -> dict[str, int]:
-        """How many messages other API keys have in the file, by each key's fingerprint."""
-        return self._line.other_owners()
+        """Return how many messages other API keys have in the file, by each key's fingerprint."""
+        return self._queue.other_owners()
 
     def adopt(self, key_fingerprint: str) -> int:
-        """Take over the messages of a key that this one replaces, and give their number."""
-        count = self._line.adopt(key_fingerprint)
+        """Take over the messages of a key that this one replaces, and return their number."""
+        count = self._queue.adopt(key_fingerprint)
         self._wake()
         return count
 
@@ -102,21 +102,21 @@ class Spool:
         self.close()
 
     def _store(self, request: Request) -> int:
-        entry_id = self._line.add(request)
+        entry_id = self._queue.add(request)
         self._wake()
         return entry_id
 
     def _wake(self) -> None:
         if not self._background:
             return
-        with connected:
+        with connection_lock:
             if self._flusher is None or self._flusher.pid != os.getpid():  # A thread does not survive a fork.
                 self._flusher = Flusher(self._step)
             self._flusher.woken.set()
 
     def _step(self) -> float | None:
-        """Try the first message. Give how long to wait before the next step, or None if nothing is waiting."""
-        claim = self._line.claim()
+        """Try the first message. Return how long to wait before the next step, or None if nothing is waiting."""
+        claim = self._queue.claim()
         if not isinstance(claim, Claim):
             return claim and min(claim, POLL_SECONDS)
         try:
@@ -125,24 +125,24 @@ class Spool:
             if not (isinstance(error, ApiError) and error.is_about_the_message):
                 return self._back_off(claim.id, error)
             if error.code == "duplicate":
-                self._line.remove(claim.id)
-            elif entry := self._line.keep_aside(claim.id, error):
+                self._queue.remove(claim.id)
+            elif entry := self._queue.mark_refused(claim.id, error):
                 self._report(entry)
         else:
-            self._line.remove(claim.id)
+            self._queue.remove(claim.id)
         self._failures, self.last_error = 0, None
         return 0
 
     def _back_off(self, entry_id: int, error: ApiError | Unreachable) -> float:
-        asked = (error.retry_after or 0) if isinstance(error, ApiError) else 0
-        self._line.hold(entry_id, min(asked, LONGEST_HOLD))  # In the file, so that every process obeys it.
+        retry_after = (error.retry_after or 0) if isinstance(error, ApiError) else 0
+        self._queue.hold(entry_id, min(retry_after, MAX_HOLD_SECONDS))  # In the file, so that every process obeys it.
         if str(error) != str(self.last_error):
-            logger.warning("Messages are waiting in %s: %s", self._line.file, error)
+            logger.warning("Messages are waiting in %s: %s", self._queue.file, error)
         self._failures, self.last_error = self._failures + 1, error
         return backoff(self._failures - 1)
 
     def _report(self, entry: Entry) -> None:
-        logger.warning("Message %d was refused, and is kept aside in %s: %s", entry.id, self._line.file, entry.error)
+        logger.warning("Message %d was refused, and is kept aside in %s: %s", entry.id, self._queue.file, entry.error)
         try:
             if self._on_refused:
                 self._on_refused(entry)

@@ -42,7 +42,7 @@ def fingerprint(api_key: str) -> str:
     return f"{kind}-{sha256(f'spool:{api_key}'.encode()).hexdigest()[:24]}"
 
 
-class Line:
+class Queue:
     def __init__(self, file: Path, owner: str) -> None:
         self.file, self.owner = file, owner
 
@@ -52,7 +52,7 @@ class Line:
             return db.execute(insert, (self.owner, time.time(), *request)).lastrowid or 0
 
     def claim(self) -> Claim | float | None:
-        """Give the first message, or for how many more seconds it is held, or None if there is none."""
+        """Return the first message, or the seconds for which it is still held, or None if there is no message."""
         with transaction(self.file) as db:
             first = db.execute(f"SELECT id, held_from, held_until {WAITING} ORDER BY id LIMIT 1", (self.owner,))
             if (row := first.fetchone()) is None:
@@ -72,11 +72,12 @@ class Line:
     def remove(self, entry_id: int) -> None:
         self.write("DELETE FROM messages WHERE id = ?", entry_id)
 
-    def keep_aside(self, entry_id: int, error: ApiError) -> Entry | None:
-        """None if another process has dealt with it."""
+    def mark_refused(self, entry_id: int, error: ApiError) -> Entry | None:
+        """Set a message aside with its error, and return it. Return None if another process has dealt with it."""
         with transaction(self.file) as db:
             update = "UPDATE messages SET refusal = ? WHERE id = ? AND refusal IS NULL"
-            if not db.execute(update, (json.dumps(asdict(error)), entry_id)).rowcount:
+            updated = db.execute(update, (json.dumps(asdict(error)), entry_id)).rowcount
+            if not updated:
                 return None
             row = db.execute("SELECT id, stored_at, refusal, body FROM messages WHERE id = ?", (entry_id,))
             return to_entry(*row.fetchone())
