@@ -1,4 +1,4 @@
-"""Who may see a tenant's pages. Every view under /t/<tenant_id>/ wears one of these two decorators."""
+"""Who may see a tenant's pages, and how they reply. Every view under /t/<tenant_id>/ has one of the two decorators."""
 
 from collections.abc import Callable, Mapping
 from functools import partial, wraps
@@ -33,25 +33,22 @@ class TenantRequest(HttpRequest):
 
 
 def roles_of(user: User) -> dict[Tenant, str]:
-    """An operator owns the platform's tenant, and is a stranger to the others."""
-    roles = {one.tenant: one.role for one in user.memberships.select_related("tenant").order_by("tenant__name")}
+    """Return the user's role in each of their tenants. An operator also owns the platform's tenant, but no other."""
+    memberships = user.memberships.select_related("tenant").order_by("tenant__name")
+    roles = {member.tenant: member.role for member in memberships}
     return {**roles, platform(): Member.Role.OWNER} if user.is_superuser else roles
 
 
 def tenant_page(view: View, *, owners_only: bool = False, while_suspended: bool = False) -> View:
     @wraps(view)
-    def guarded(request: TenantRequest, tenant_id: UUID, **parts: Any) -> HttpResponseBase:
+    def guarded(request: TenantRequest, tenant_id: UUID, **kwargs: Any) -> HttpResponseBase:
         if not request.user.is_authenticated:
             return HttpResponseClientRefresh() if request.htmx else redirect_to_login(request.get_full_path())
-        admit(request, tenant_id, owners_only=owners_only, while_suspended=while_suspended)
+        check_access(request, tenant_id, owners_only=owners_only, while_suspended=while_suspended)
         try:
-            response = view(request, **parts)
-        except NotFound as refusal:
-            if request.method != "POST":
-                raise Http404 from None
-            response = refuse(request, refusal)
+            response = view(request, **kwargs)
         except Refusal as refusal:
-            response = refuse(request, refusal)
+            response = handle_refusal(request, refusal)
         add_never_cache_headers(response)
         return response
 
@@ -61,7 +58,27 @@ def tenant_page(view: View, *, owners_only: bool = False, while_suspended: bool 
 owner_page = partial(tenant_page, owners_only=True)
 
 
-def admit(request: TenantRequest, tenant_id: UUID, *, owners_only: bool, while_suspended: bool) -> None:
+def show(request: TenantRequest, template: str, context: Mapping[str, Any] | None = None) -> HttpResponse:
+    shared = {"tenant": request.tenant, "tenants": request.tenants, "is_owner": request.is_owner}
+    return render(request, f"dashboard/{template}", {**shared, **(context or {})})
+
+
+def go_to(request: TenantRequest, url_name: str, *args: object, saying: str = "") -> HttpResponse:
+    """Redirect to one of the tenant's pages, with an optional success message."""
+    if saying:
+        messages.success(request, saying)
+    return redirect(url_name, request.tenant.id, *args)
+
+
+def redirect_back(request: TenantRequest) -> HttpResponse:
+    referrer = request.headers.get("Referer", "")
+    if url_has_allowed_host_and_scheme(referrer, {request.get_host()}):
+        return redirect(referrer)
+    return go_to(request, "overview")
+
+
+def check_access(request: TenantRequest, tenant_id: UUID, *, owners_only: bool, while_suspended: bool) -> None:
+    """Put the tenant and the user's role on the request, or raise if the user may not make it."""
     roles = roles_of(request.user)
     tenant = next((tenant for tenant in roles if tenant.id == tenant_id), None)
     if tenant is None:
@@ -76,26 +93,9 @@ def admit(request: TenantRequest, tenant_id: UUID, *, owners_only: bool, while_s
         request.session[LAST_TENANT] = str(tenant_id)
 
 
-def refuse(request: TenantRequest, refusal: Refusal) -> HttpResponse:
+def handle_refusal(request: TenantRequest, refusal: Refusal) -> HttpResponse:
+    """Show a refused form's reason on the page that it came from. Other requests get an error page."""
     if request.method != "POST":
-        raise PermissionDenied(str(refusal))
+        raise Http404 if isinstance(refusal, NotFound) else PermissionDenied(str(refusal))
     messages.error(request, str(refusal))
-    return go_back(request)
-
-
-def show(request: TenantRequest, template: str, context: Mapping[str, Any] | None = None) -> HttpResponse:
-    ours = {"tenant": request.tenant, "tenants": request.tenants, "is_owner": request.is_owner}
-    return render(request, f"dashboard/{template}", {**ours, **(context or {})})
-
-
-def go_to(request: TenantRequest, page: str, *parts: object, saying: str = "") -> HttpResponse:
-    if saying:
-        messages.success(request, saying)
-    return redirect(page, request.tenant.id, *parts)
-
-
-def go_back(request: TenantRequest) -> HttpResponse:
-    referrer = request.headers.get("Referer", "")
-    if url_has_allowed_host_and_scheme(referrer, {request.get_host()}):
-        return redirect(referrer)
-    return go_to(request, "overview")
+    return redirect_back(request)

@@ -1,4 +1,4 @@
-"""An endpoint's jobs carry its id as their destination. People know it by its host."""
+"""Readable names for jobs' destinations. An endpoint's jobs store its id, but people know it by its host."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from tenants.models import Tenant
 from webhooks.models import Endpoint, endpoint_id_in
 
 
-class Place(NamedTuple):
+class Destination(NamedTuple):
     name: str
     endpoint: Endpoint | None = None
 
@@ -15,13 +15,13 @@ class Place(NamedTuple):
         return self.name
 
 
-def name_of(endpoint: Endpoint) -> str:
+def endpoint_name(endpoint: Endpoint) -> str:
     host = endpoint.target.origin.host_header
     return f"{host} ({endpoint.consumer})" if endpoint.consumer else host
 
 
-def places_of(tenant: Tenant, destinations: Iterable[str]) -> dict[str, Place]:
-    ids = {destination: endpoint_id_in(destination) for destination in destinations}
-    places = {destination: Place("a deleted endpoint" if id else destination) for destination, id in ids.items()}
+def describe_destinations(tenant: Tenant, keys: Iterable[str]) -> dict[str, Destination]:
+    ids = {key: endpoint_id_in(key) for key in keys}
+    described = {key: Destination("a deleted endpoint" if id else key) for key, id in ids.items()}
     endpoints = tenant.endpoints.filter(id__in=[id for id in ids.values() if id])
-    return places | {endpoint.destination: Place(name_of(endpoint), endpoint) for endpoint in endpoints}
+    return described | {endpoint.destination: Destination(endpoint_name(endpoint), endpoint) for endpoint in endpoints}

@@ -1,12 +1,14 @@
-"""Forms only collect. The functions that the API calls do the judging, and their refusals land beside the fields."""
+"""Helpers for forms and paging. A form only collects input: the functions that the API calls validate it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from django import forms
 from django.core.paginator import Page, Paginator
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.forms.renderers import TemplatesSetting
 from django.http import HttpRequest
 
@@ -21,8 +23,31 @@ class Renderer(TemplatesSetting):
     field_template_name = "dashboard/forms/field.html"
 
 
+class CursorPage(NamedTuple):
+    """A page of a list that is too long to count. `?before=<older>` is the next page."""
+
+    rows: list[Any]
+    older: UUID | None
+
+
+def optional_choice(names: Iterable[str]) -> forms.ChoiceField:
+    return forms.ChoiceField(choices=[("", "Any"), *((name, name.title()) for name in names)], required=False)
+
+
+def datetime_field(label: str, *, required: bool = False) -> forms.DateTimeField:
+    return forms.DateTimeField(
+        label=label,
+        required=required,
+        widget=forms.DateTimeInput({"type": "datetime-local", "step": 1}, "%Y-%m-%dT%H:%M:%S"),
+        validators=[
+            MinValueValidator(datetime(1970, 1, 1, tzinfo=UTC), "Give a time after 1970."),
+            MaxValueValidator(datetime(9999, 1, 1, tzinfo=UTC), "Give a time before the year 9999."),
+        ],
+    )
+
+
 def posted(request: HttpRequest) -> Any:
-    """A form's data. A POST binds the form even when it is empty."""
+    """Return the data to bind a form to. A POST binds the form even when it is empty."""
     return request.POST if request.method == "POST" else None
 
 
@@ -32,11 +57,13 @@ def form_token(request: HttpRequest) -> str:
 
 
 def filled(form: forms.BaseForm) -> Fields:
+    """Return the form's cleaned data, without the fields that were left empty."""
     return {name: value for name, value in form.cleaned_data.items() if value not in ("", None)}
 
 
 @contextmanager
 def refusals_on(form: forms.BaseForm) -> Iterator[None]:
+    """Catch a `Refusal`, and add each of its problems to the form, beside its field if the form has it."""
     try:
         yield
     except Refusal as refusal:
@@ -50,20 +77,12 @@ def page_of(request: HttpRequest, rows: Any) -> Page[Any]:
     return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
 
 
-# Paging for lists that are too long to count. `?before=` names the last row of the page before.
-
-
-class CursorPage(NamedTuple):
-    rows: list[Any]
-    older: UUID | None
-
-
 def cursor_page(rows: list[Any]) -> CursorPage:
-    """Give it one row more than a page holds, which shows that there is another page."""
+    """Return a page of the rows. Pass one more than a page holds, which shows that there is another page."""
     return CursorPage(rows[:PAGE_SIZE], rows[PAGE_SIZE - 1].pk if len(rows) > PAGE_SIZE else None)
 
 
-def id_in(text: str) -> UUID | None:
+def parse_id(text: str) -> UUID | None:
     try:
         return UUID(text)
     except ValueError:

@@ -1,4 +1,4 @@
-"""A message's HTML as a page of its own. Its policy, not its frame, disarms it, so it is safe to open directly."""
+"""Serves a message's HTML as a page of its own. Its headers sandbox it, so it is safe outside its frame too."""
 
 from cryptography.fernet import Fernet, InvalidToken
 from django.core.cache import cache
@@ -16,24 +16,24 @@ HEADERS = {
     "X-DNS-Prefetch-Control": "off",
     "Referrer-Policy": "no-referrer",
 }
-KEPT_SECONDS = 300
+CACHE_SECONDS = 300
 
 
-def preview_of(channel: str, body: bytes) -> HttpResponse:
+def preview_response(channel: str, body: bytes) -> HttpResponse:
     html = CHANNELS[channel].preview(body)
     if html is None:
         raise NotFound("This message has no preview")
     return HttpResponse(html, headers=HEADERS)
 
 
-def keep_preview(editor: str, html: str) -> str:
+def store_preview(editor: str, html: str) -> str:
     """Store an editor's latest preview, and return its key. It may name a person, so only that page gets the key."""
     key = Fernet.generate_key()
-    cache.set(f"template-preview/{editor}", Fernet(key).encrypt(html.encode()), KEPT_SECONDS)
+    cache.set(f"template-preview/{editor}", Fernet(key).encrypt(html.encode()), CACHE_SECONDS)
     return key.decode()
 
 
-def kept_preview(editor: str, key: str) -> str:
+def load_preview(editor: str, key: str) -> str:
     """Return the stored preview, or an empty string once it has expired or been replaced."""
     try:
         return Fernet(key).decrypt(cache.get(f"template-preview/{editor}", b"")).decode()

@@ -1,4 +1,4 @@
-"""An operation in a page's words, for the dashboard and the console."""
+"""Describes an operation's progress, for the dashboard and the console."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -46,7 +46,7 @@ class Progress:
 
     @property
     def total(self) -> int:
-        """Return 0 until it is known."""
+        """Return the number of items to process, or 0 until that is known."""
         return self.operation.shown_total or 0
 
 

@@ -1,3 +1,5 @@
+"""Registers the console's pages that span apps, and its log."""
+
 from typing import cast
 
 from django.contrib import admin
@@ -6,7 +8,7 @@ from django.contrib.contenttypes.models import ContentType
 from django.utils.text import capfirst
 
 from notifykit.core.admin import ReadOnly
-from ops.console import failed_jobs, tenants  # noqa: F401
+from ops.console import failed_jobs, tenants  # noqa: F401  # Importing them registers their pages.
 
 
 @admin.register(LogEntry)

@@ -10,6 +10,6 @@ class OpsConfig(AppConfig):
         from ops.chores import erase_deleted_tenants, purge_expired
         from ops.console import failed_jobs
 
-        kinds.register(failed_jobs.ACT)
+        kinds.register(failed_jobs.BULK_ACTION)
         chores.register(erase_deleted_tenants, every=30)
         chores.register(purge_expired, every=600)

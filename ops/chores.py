@@ -1,3 +1,5 @@
+"""Chores that delete what is no longer needed: deleted tenants, and expired sessions, cache entries and invitations."""
+
 from collections.abc import Iterator
 from datetime import timedelta
 
@@ -9,13 +11,13 @@ from notifykit.core.db.batches import delete_in_batches
 from tenants.deletion import erase
 from tenants.models import CacheEntry, Invitation, Tenant
 
-# By then every process has heard of the deletion, and takes and starts no more of the tenant's jobs.
+# After this long every process knows of the deletion, and no longer accepts or starts the tenant's jobs.
 GRACE = timedelta(seconds=10)
 
 
 def erase_deleted_tenants() -> Iterator[None]:
     for tenant in Tenant.objects.filter(deleted_at__lt=timezone.now() - GRACE):
-        if not Job.objects.filter(tenant=tenant, state=State.SENDING).exists():  # Those have outcomes to record.
+        if not Job.objects.filter(tenant=tenant, state=State.SENDING).exists():  # Let their results be recorded.
             yield from erase(Tenant.objects.filter(id=tenant.id))
 
 

@@ -1,4 +1,4 @@
-"""Sets up tenants and the first operator. Their secrets are readable only in what these functions return."""
+"""Creates tenants and the first operator, and describes them for the commands. Their secrets are shown only once."""
 
 import json
 import secrets
@@ -14,6 +14,7 @@ from webhooks.signing import rotate_secret
 
 OPERATOR_EMAIL = "admin@notifykit.localhost"
 FIRST_TENANT_NAME = "My app"
+FIRST_EMAIL = {"to": "ada@example.com", "subject": "Hello from NotifyKit", "body": "<p>It works.</p>"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def onboard_tenant(name: str, *, plan: str = "unlimited", owner: User | None = N
 
 @transaction.atomic
 def onboard_operator() -> FirstStart | None:
-    """Make a login if nobody has one, and with it a tenant if there is none."""
+    """Create the operator's login, and a first tenant if there is none. Return None if any user exists."""
     if User.objects.exists():
         return None
     password = secrets.token_urlsafe(18)
@@ -49,11 +50,6 @@ def onboard_operator() -> FirstStart | None:
     if Tenant.objects.filter(is_platform=False).exists():
         return FirstStart(operator, password, None)
     return FirstStart(operator, password, onboard_tenant(FIRST_TENANT_NAME, owner=operator))
-
-
-# What the commands print about a new tenant and a first start.
-
-FIRST_EMAIL = {"to": "ada@example.com", "subject": "Hello from NotifyKit", "body": "<p>It works.</p>"}
 
 
 def describe_tenant(new: NewTenant) -> str:

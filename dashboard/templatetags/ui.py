@@ -1,6 +1,6 @@
-"""The parts that pages are made of."""
+"""The tags and filters that the pages of the dashboard and the console are made of. They need no `{% load %}`."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from django import template
@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.utils import dateformat, timezone
 from django.utils.html import format_html
 
-register = template.Library()
+from dashboard.views.billing import is_sold_to
 
 TONES = {
     **dict.fromkeys(("completed", "sent", "delivered", "verified", "ok", "active"), "good"),
@@ -18,6 +18,10 @@ TONES = {
     **dict.fromkeys(("failed", "bounced", "complained", "needs_attention"), "bad"),
     **dict.fromkeys(("processing", "opened", "clicked"), "info"),
 }
+CURRENCY_SIGNS = {"NGN": "₦", "USD": "$"}
+
+register = template.Library()
+register.filter(is_sold_to)
 
 
 @register.simple_tag
@@ -29,30 +33,71 @@ def icon(name: str) -> str:
 
 @register.simple_tag
 def badge(text: str, tone: str = "") -> str:
-    """A status has its usual colour, unless `tone` is one of good, warn, bad and info."""
+    """Return a status in its usual colour, or in `tone`: good, warn, bad or info."""
     words = text.replace("_", " ")
     return format_html('<span class="badge {}">{}</span>', tone or TONES.get(text, ""), words[:1].upper() + words[1:])
 
 
 @register.simple_tag(takes_context=True)
 def nav_link(context: template.Context, section: str, label: str) -> str:
-    """A section's pages are named after it: `jobs`, `jobs_detail`."""
-    is_here = context["request"].resolver_match.url_name.partition("_")[0] == section
+    """Return a link in the sidebar. It is current on every page whose name starts with the section's: `jobs_detail`."""
+    is_current = context["request"].resolver_match.url_name.partition("_")[0] == section
     url = reverse(section, args=[context["tenant"].id])
-    current = format_html(' aria-current="{}"', "page") if is_here else ""
+    current = format_html(' aria-current="{}"', "page") if is_current else ""
     return format_html('<a href="{}"{}>{}{}</a>', url, current, icon(section), label)
 
 
 @register.filter
 def moment(value: datetime | None, precision: str = "") -> str:
-    """In the reader's zone. Give "seconds" where they matter."""
+    """Return a time in the reader's zone, to the minute unless `precision` is "seconds"."""
     if not value:
         return ""
     local = timezone.localtime(value)
     day = "j M" if local.year == timezone.localtime().year else "j M Y"
     shown = dateformat.format(local, f"{day}, H:i{':s' if precision else ''}")
-    whole = dateformat.format(local, "j F Y, H:i:s T")
-    return format_html('<time datetime="{}" title="{}">{}</time>', local.isoformat(timespec="seconds"), whole, shown)
+    full = dateformat.format(local, "j F Y, H:i:s T")
+    return format_html('<time datetime="{}" title="{}">{}</time>', local.isoformat(timespec="seconds"), full, shown)
+
+
+@register.filter
+def money(minor_units: int, currency: str) -> str:
+    sign = CURRENCY_SIGNS.get(currency.upper(), f"{currency.upper()} ")
+    return f"{sign}{minor_units / 100:,.2f}".removesuffix(".00")
+
+
+@register.filter
+def figure(count: int, capped: bool = False) -> str:
+    """Format a count, with a plus sign if counting stopped early."""
+    return f"{count:,}{'+' if capped and count else ''}"
+
+
+@register.filter
+def duration(span: timedelta) -> str:
+    minutes, seconds = divmod(int(span.total_seconds()), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours:,} h {minutes} min"
+    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+
+@register.simple_tag(takes_context=True)
+def auto_refresh(context: template.Context, element_id: str, seconds: int = 3, url: str = "") -> str:
+    """Return the attributes with which an element replaces itself with its copy from this page, or from `url`."""
+    attributes = 'data-live hx-get="{}" hx-trigger="every {}s" hx-select="#{}" hx-swap="outerHTML"'
+    return format_html(attributes, url or context["request"].get_full_path(), seconds, element_id)
+
+
+@register.simple_block_tag
+def capture(content: str) -> str:
+    """Return the content, which `{% capture as name %}` stores. A block can be rendered in only one place."""
+    return content
+
+
+@register.simple_block_tag
+def table(content: str, label: str) -> str:
+    """Wrap rows in a table that scrolls sideways, and that a keyboard and a screen reader can reach."""
+    wrapper = '<div class="table" tabindex="0" role="region" aria-label="{}"><table>{}</table></div>'
+    return format_html(wrapper, label, content)
 
 
 @register.simple_block_tag

@@ -1,3 +1,5 @@
+"""The Domains pages: adding, verifying and removing the domains that a tenant sends from."""
+
 from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
@@ -20,7 +22,8 @@ def list_domains(request: TenantRequest) -> HttpResponse:
     form = DomainForm(posted(request))
     if form.is_valid():
         with refusals_on(form):
-            return go_to(request, "domains_detail", add_domain(request.tenant, form.cleaned_data["domain"]).name)
+            domain = add_domain(request.tenant, form.cleaned_data["domain"])
+            return go_to(request, "domains_detail", domain.name)
     domains = Domain.objects.filter(tenant=request.tenant).prefetch_related("registrations", "tenant__providers")
     page = page_of(request, domains)
     rows = [(domain, statuses_of(domain)) for domain in page]
@@ -38,7 +41,7 @@ def show_domain(request: TenantRequest, domain: str) -> HttpResponse:
 @require_POST
 def verify(request: TenantRequest, domain: str) -> HttpResponse:
     checked = verify_domain(request.tenant, domain)
-    if checked.verified and all(each.status != "pending" for each in statuses_of(checked)):
+    if checked.verified and all(status.status != "pending" for status in statuses_of(checked)):
         messages.success(request, f"{checked.name} is ready to send from.")
     else:
         messages.warning(request, "Not verified everywhere yet. DNS changes can take a while, and we keep checking.")
@@ -48,7 +51,8 @@ def verify(request: TenantRequest, domain: str) -> HttpResponse:
 @tenant_page
 @require_POST
 def remove(request: TenantRequest, domain: str) -> HttpResponse:
-    for provider, reason in remove_domain(request.tenant, domain).items():
+    left_at = remove_domain(request.tenant, domain)
+    for provider, reason in left_at.items():
         messages.warning(request, f"{provider.label} still has it, so delete it there. {reason}")
     return go_to(request, "domains", saying=f"Removed {domain}.")
 

@@ -1,4 +1,4 @@
-"""A new secret is shown in the response to its POST, so that no session, message or URL ever holds it."""
+"""The Endpoints pages. A new secret is shown in the response to its POST, so no session, message or URL holds it."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -13,10 +13,9 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
 from dashboard.access import TenantRequest, go_to, owner_page, show, tenant_page
-from dashboard.forms import filled, page_of, posted, refusals_on
-from dashboard.views.jobs import moment
+from dashboard.forms import datetime_field, filled, page_of, posted, refusals_on
 from dashboard.views.keys import SecretForm
-from dashboard.views.operations import start
+from dashboard.views.operations import start_operation
 from jobs.channels import Caller
 from jobs.models import Job, Window
 from jobs.monitoring.waiting import why_waiting
@@ -27,29 +26,33 @@ from notifykit.core.api.fields import Fields, validated
 from tenants.limits import check_rate
 from tenants.models import Tenant
 from webhooks.endpoints import actions
-from webhooks.endpoints.actions import change_endpoint, create_endpoint, find_endpoint
+from webhooks.endpoints.actions import find_endpoint
 from webhooks.endpoints.schema import EndpointChange, NewEndpoint, status_events
 from webhooks.models import CHANNEL, Endpoint
 from webhooks.signing import in_use
 
+MAX_RECENT_JOBS = 20
+MAX_JOBS_SEARCHED = 10_000
 
-def text_box(placeholder: str) -> forms.TextInput:
-    return forms.TextInput({"placeholder": placeholder, "autocapitalize": "none", "spellcheck": "false"})
+
+class CodeInput(forms.TextInput):
+    def __init__(self, placeholder: str) -> None:
+        super().__init__({"placeholder": placeholder, "autocapitalize": "none", "spellcheck": "false"})
 
 
 class EndpointForm(forms.Form):
-    url = forms.CharField(label="URL", widget=text_box("https://shop.example/hooks"))
+    url = forms.CharField(label="URL", widget=CodeInput("https://shop.example/hooks"))
     consumer = forms.CharField(
         label="Consumer (optional)",
         required=False,
-        widget=text_box("customer-42"),
+        widget=CodeInput("customer-42"),
         help_text="Your id for the customer who owns the URL. It gets only events with this consumer, or with none "
         "if you leave this empty. It cannot be changed later.",
     )
     eventTypes = forms.CharField(
         label="Event types",
         required=False,
-        widget=text_box("order.*, invoice.paid"),
+        widget=CodeInput("order.*, invoice.paid"),
         help_text="Separate them with commas. A * alone is every event that you publish.",
     )
     status_events = forms.MultipleChoiceField(
@@ -60,7 +63,7 @@ class EndpointForm(forms.Form):
     )
 
     @classmethod
-    def editing(cls, endpoint: Endpoint, data: Any) -> Self:
+    def for_endpoint(cls, endpoint: Endpoint, data: Any) -> Self:
         initial = {
             "url": endpoint.url,
             "eventTypes": ", ".join(name for name in endpoint.event_types if name not in status_events()),
@@ -72,8 +75,8 @@ class EndpointForm(forms.Form):
             del form.fields["status_events"]
         return form
 
-    def request(self) -> Fields:
-        """As the API would be asked."""
+    def api_fields(self) -> Fields:
+        """Return the form's data as the body of an API request."""
         fields = filled(self)
         typed = fields.get("eventTypes", "").replace(",", " ").split()
         ticked = fields.pop("status_events", [])
@@ -87,51 +90,22 @@ class SearchForm(forms.Form):
 
 
 class ReplayForm(forms.Form):
-    since = moment("Failed since", required=True)
+    since = datetime_field("Failed since", required=True)
 
 
-# How an endpoint is doing.
-
-RECENT = 20
-LOOK_BACK = 10_000
-
-
-class Standing(NamedTuple):
+class EndpointStatus(NamedTuple):
     endpoint: Endpoint
     state: str
     window: Window | None
 
 
-def standings_of(tenant: Tenant, endpoints: Sequence[Endpoint]) -> list[Standing]:
-    ours = Window.objects.filter(tenant=tenant, channel=CHANNEL, key__in=[one.destination for one in endpoints])
-    windows, pauses = {window.key: window for window in ours}, pauses_on(tenant.id)
-
-    def standing_of(endpoint: Endpoint) -> Standing:
-        window = windows.get(endpoint.destination)
-        if not endpoint.enabled:
-            state = "gone" if endpoint.disabled_reason == Endpoint.Off.GONE else "off"
-        elif is_paused(pauses, CHANNEL, "", endpoint.destination):
-            state = "paused"
-        else:
-            state = "failing" if window and (window.closed or window.failing_jobs) else "active"
-        return Standing(endpoint, state, window)
-
-    return [standing_of(endpoint) for endpoint in endpoints]
-
-
-def recent_jobs(tenant: Tenant, endpoint: Endpoint) -> list[Job]:
-    """History has no index by destination, which every send would pay for, so only the newest webhooks are read."""
-    webhooks = search_jobs(Caller(tenant), {"type": CHANNEL})
-    newest = webhooks.order_by("-test", "-id").values("id")[:LOOK_BACK]
-    return list(Job.objects.filter(id__in=newest, destination=endpoint.destination).order_by("-id")[:RECENT])
-
-
 @tenant_page
 def list_endpoints(request: TenantRequest) -> HttpResponse:
-    form, endpoints = SearchForm(request.GET), request.tenant.endpoints.order_by("-id")
+    form = SearchForm(request.GET)
+    endpoints = request.tenant.endpoints.order_by("-id")
     found = endpoints.filter(consumer__icontains=form.cleaned_data["consumer"]) if form.is_valid() else endpoints.none()
     page = page_of(request, found)
-    context = {"form": form, "page": page, "standings": standings_of(request.tenant, list(page))}
+    context = {"form": form, "page": page, "statuses": statuses_of(request.tenant, list(page))}
     return show(request, "endpoints/list.html", context)
 
 
@@ -141,7 +115,7 @@ def add(request: TenantRequest) -> HttpResponse:
     form = EndpointForm(posted(request))
     if form.is_valid():
         with refusals_on(form):
-            endpoint, secret = create_endpoint(request.tenant, validated(NewEndpoint, form.request()))
+            endpoint, secret = actions.create_endpoint(request.tenant, validated(NewEndpoint, form.api_fields()))
             return show(request, "endpoints/secret.html", {"endpoint": endpoint, "new_secret": secret, "added": True})
     return show(request, "endpoints/form.html", {"form": form})
 
@@ -150,10 +124,10 @@ def add(request: TenantRequest) -> HttpResponse:
 @tenant_page
 def edit(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     endpoint = find_endpoint(request.tenant, endpoint_id)
-    form = EndpointForm.editing(endpoint, posted(request))
+    form = EndpointForm.for_endpoint(endpoint, posted(request))
     if form.is_valid():
         with refusals_on(form):
-            change_endpoint(endpoint, validated(EndpointChange, form.request()))
+            actions.change_endpoint(endpoint, validated(EndpointChange, form.api_fields()))
             return go_to(request, "endpoints_detail", endpoint.id, saying="Saved.")
     return show(request, "endpoints/form.html", {"form": form, "endpoint": endpoint})
 
@@ -161,26 +135,9 @@ def edit(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
 @tenant_page
 def show_endpoint(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     yesterday = timezone.now() - timedelta(days=1)
-    return endpoint_page(request, find_endpoint(request.tenant, endpoint_id), ReplayForm(initial={"since": yesterday}))
-
-
-def endpoint_page(request: TenantRequest, endpoint: Endpoint, replay_form: ReplayForm) -> HttpResponse:
-    jobs = recent_jobs(request.tenant, endpoint)
-    waiting = why_waiting(jobs)
-    context = {
-        "endpoint": endpoint,
-        "standing": standings_of(request.tenant, [endpoint])[0],
-        "rows": [(job, waiting.get(job.id)) for job in jobs],
-        "live": endpoint.enabled and any(not job.finished_at for job in jobs),
-        "old_secret": in_use(endpoint.secrets).exclude(expires_at=None).last(),
-        "replay_form": replay_form,
-        "time_limit": limit_in_words(),
-        "look_back": LOOK_BACK,
-    }
-    return show(request, "endpoints/detail.html", context)
-
-
-# The buttons on an endpoint's page.
+    return render_endpoint(
+        request, find_endpoint(request.tenant, endpoint_id), ReplayForm(initial={"since": yesterday})
+    )
 
 
 @sensitive_post_parameters()
@@ -210,8 +167,8 @@ def send_test(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     tenant, endpoint = request.tenant, find_endpoint(request.tenant, endpoint_id)
     check_rate(f"send:{tenant.id}", tenant.limits.sends_per_minute, what="sends")
     actions.send_test_event(endpoint)
-    saying = "A test event is on its way." if endpoint.enabled else "The test event will go once you switch it on."
-    return go_to(request, "endpoints_detail", endpoint_id, saying=saying)
+    message = "A test event is on its way." if endpoint.enabled else "The test event will go once you switch it on."
+    return go_to(request, "endpoints_detail", endpoint_id, saying=message)
 
 
 @tenant_page
@@ -219,9 +176,9 @@ def send_test(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
 def replay(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     endpoint, form = find_endpoint(request.tenant, endpoint_id), ReplayForm(request.POST)
     if not form.is_valid():
-        return endpoint_page(request, endpoint, form)
+        return render_endpoint(request, endpoint, form)
     run = actions.replay_run(endpoint, form.cleaned_data["since"])
-    return start(request, actions.REPLAY, run, subject=str(endpoint.id))
+    return start_operation(request, actions.REPLAY, run, subject=str(endpoint.id))
 
 
 @owner_page
@@ -229,6 +186,45 @@ def replay(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
 def delete(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     actions.delete_endpoint(find_endpoint(request.tenant, endpoint_id))
     return go_to(request, "endpoints", saying="Deleted the endpoint.")
+
+
+def statuses_of(tenant: Tenant, endpoints: Sequence[Endpoint]) -> list[EndpointStatus]:
+    keys = [endpoint.destination for endpoint in endpoints]
+    windows = {window.key: window for window in Window.objects.filter(tenant=tenant, channel=CHANNEL, key__in=keys)}
+    pauses, statuses = pauses_on(tenant.id), []
+    for endpoint in endpoints:
+        window = windows.get(endpoint.destination)
+        if not endpoint.enabled:
+            state = "gone" if endpoint.disabled_reason == Endpoint.Off.GONE else "off"
+        elif is_paused(pauses, CHANNEL, "", endpoint.destination):
+            state = "paused"
+        else:
+            state = "failing" if window and (window.closed or window.failing_jobs) else "active"
+        statuses.append(EndpointStatus(endpoint, state, window))
+    return statuses
+
+
+def recent_jobs(tenant: Tenant, endpoint: Endpoint) -> list[Job]:
+    """Return the endpoint's jobs among the newest webhooks. An index by destination would slow every send."""
+    webhooks = search_jobs(Caller(tenant), {"type": CHANNEL})
+    newest = webhooks.order_by("-test", "-id").values("id")[:MAX_JOBS_SEARCHED]
+    return list(Job.objects.filter(id__in=newest, destination=endpoint.destination).order_by("-id")[:MAX_RECENT_JOBS])
+
+
+def render_endpoint(request: TenantRequest, endpoint: Endpoint, replay_form: ReplayForm) -> HttpResponse:
+    jobs = recent_jobs(request.tenant, endpoint)
+    waiting = why_waiting(jobs)
+    context = {
+        "endpoint": endpoint,
+        "status": statuses_of(request.tenant, [endpoint])[0],
+        "rows": [(job, waiting.get(job.id)) for job in jobs],
+        "live": endpoint.enabled and any(not job.finished_at for job in jobs),
+        "old_secret": in_use(endpoint.secrets).exclude(expires_at=None).last(),
+        "replay_form": replay_form,
+        "time_limit": limit_in_words(),
+        "jobs_searched": MAX_JOBS_SEARCHED,
+    }
+    return show(request, "endpoints/detail.html", context)
 
 
 urlpatterns = [

@@ -1,18 +1,20 @@
+"""The Test inbox pages: what test keys have sent."""
+
 from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
 from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
 from django.urls import path
 
 from dashboard.access import TenantRequest, show, tenant_page
-from dashboard.destinations import places_of
-from dashboard.forms import PAGE_SIZE, cursor_page, id_in
-from dashboard.previews import preview_of
+from dashboard.destinations import describe_destinations
+from dashboard.forms import PAGE_SIZE, cursor_page, parse_id
+from dashboard.previews import preview_response
 from jobs.channels import CHANNELS
 from jobs.content import captured_parts, describe_inbox_message
 from jobs.models import CapturedMessage
-from notifykit.core.errors import NotFound
 from tenants.lifecycle import PLATFORM_ID
 
 
@@ -24,40 +26,38 @@ class Row(NamedTuple):
     to: str
 
 
-def row_of(message: CapturedMessage) -> Row:
-    summary = CHANNELS[message.channel].summarize(*captured_parts(message))
-    return Row(message.pk, message.channel, message.created_at, *summary)
-
-
-def message_of(request: TenantRequest, job_id: UUID) -> CapturedMessage:
-    if message := CapturedMessage.objects.filter(tenant=request.tenant, pk=job_id).first():
-        return message
-    raise NotFound("There is no message with this id")
-
-
 @tenant_page
 def list_messages(request: TenantRequest) -> HttpResponse:
     messages = CapturedMessage.objects.filter(tenant=request.tenant).order_by("-pk")
-    if before := id_in(request.GET.get("before", "")):
+    if before := parse_id(request.GET.get("before", "")):
         messages = messages.filter(pk__lt=before)
     # One at a time, because each may carry megabytes of attachments.
     page = cursor_page([row_of(message) for message in messages[: PAGE_SIZE + 1].iterator(chunk_size=1)])
-    places = places_of(request.tenant, (message.to for message in page.rows))
-    context = {"page": page, "rows": [(message, places[message.to]) for message in page.rows]}
+    destinations = describe_destinations(request.tenant, (message.to for message in page.rows))
+    context = {"page": page, "rows": [(message, destinations[message.to]) for message in page.rows]}
     return show(request, "inbox/list.html", {**context, "is_platform": request.tenant.id == PLATFORM_ID})
 
 
 @tenant_page
 def show_message(request: TenantRequest, job_id: UUID) -> HttpResponse:
-    message = message_of(request, job_id)
+    message = get_message(request, job_id)
     context = {"message": message, "channel": CHANNELS[message.channel], "payload": describe_inbox_message(message)}
     return show(request, "inbox/detail.html", context)
 
 
 @tenant_page
 def preview(request: TenantRequest, job_id: UUID) -> HttpResponse:
-    message = message_of(request, job_id)
-    return preview_of(message.channel, bytes(message.body))
+    message = get_message(request, job_id)
+    return preview_response(message.channel, bytes(message.body))
+
+
+def row_of(message: CapturedMessage) -> Row:
+    summary = CHANNELS[message.channel].summarize(*captured_parts(message))
+    return Row(message.pk, message.channel, message.created_at, *summary)
+
+
+def get_message(request: TenantRequest, job_id: UUID) -> CapturedMessage:
+    return get_object_or_404(CapturedMessage, tenant=request.tenant, pk=job_id)
 
 
 urlpatterns = [

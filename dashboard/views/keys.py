@@ -1,4 +1,4 @@
-"""A new key or secret is shown in the response to its POST, so that no session, message or URL ever holds it."""
+"""The API keys pages. A new key or secret is shown in the response to its POST, so no session or URL holds it."""
 
 from uuid import UUID
 

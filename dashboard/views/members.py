@@ -1,3 +1,5 @@
+"""The Members page: inviting people, changing their roles and removing them."""
+
 from allauth.core import ratelimit
 from django import forms
 from django.contrib import messages
@@ -29,7 +31,7 @@ def list_members(request: TenantRequest) -> HttpResponse:
         with refusals_on(form):
             if not ratelimit.consume(request, action="invite"):
                 raise Forbidden("You have sent many invitations. Try again in an hour.")
-            # No redirect: the link would have to be stored on the way.
+            # The link is shown in this response, because a redirect would have to store it.
             link = members.invite(request.tenant, by=request.user, **form.cleaned_data)
             invited = {"link": link, "email": form.cleaned_data["email"], "mailed": not missing_for_platform_mail()}
             form = InvitationForm()

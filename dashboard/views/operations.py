@@ -1,4 +1,4 @@
-"""Background work: its list, and each one's progress bar, which leads on to its result."""
+"""The Background work pages: the list of operations, and each one's progress bar, which leads to its result."""
 
 from collections.abc import Callable
 from uuid import UUID
@@ -21,21 +21,18 @@ from operations.models import Operation
 from operations.storing import submit, unseal
 
 
-def start(request: TenantRequest, kind: Kind, run: Run, *, subject: str = "", token: str = "") -> HttpResponse:
-    """Leave the work to a worker, and go to its progress bar. A form that is sent again goes to the same one."""
+def start_operation(
+    request: TenantRequest, kind: Kind, run: Run, *, subject: str = "", token: str = ""
+) -> HttpResponse:
+    """Submit the work, and redirect to its progress bar. A form that is sent again goes to the same operation."""
     operation, _ = submit(kind, run, subject=subject, form=token or form_token(request))
     return redirect(with_query(request, reverse("operations_detail", args=[request.tenant.id, operation.id])))
-
-
-def with_query(request: TenantRequest, url: str) -> str:
-    """Keep the request's query, so that a bulk retry ends at the search that it began from."""
-    return f"{url}?{request.GET.urlencode()}" if request.GET else url
 
 
 @tenant_page
 def list_operations(request: TenantRequest) -> HttpResponse:
     page = page_of(request, Operation.objects.filter(tenant=request.tenant).defer("sealed").order_by("-id"))
-    return show(request, "operations/list.html", {"page": page, "rows": [Progress(one) for one in page]})
+    return show(request, "operations/list.html", {"page": page, "rows": list(map(Progress, page))})
 
 
 @tenant_page
@@ -48,65 +45,71 @@ def show_operation(request: TenantRequest, operation_id: UUID) -> HttpResponse:
     return show(request, "operations/detail.html", progress_context(operation))
 
 
-def checked(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
+def with_query(request: TenantRequest, url: str) -> str:
+    """Add the request's query to a URL, so that a bulk retry ends at the search that it began from."""
+    return f"{url}?{request.GET.urlencode()}" if request.GET else url
+
+
+def after_check(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
     if not Upload.objects.filter(id=result["upload"]).exists():
         messages.warning(request, "That upload is no longer kept. If you did not send it, choose the file again.")
         return go_to(request, "campaigns")
     return go_to(request, "campaigns_review", result["upload"])
 
 
-def dry_run(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
-    saying = f"Rows to mail: {result['valid']:,}. Bad rows: {result['invalid']:,}. It was a dry run, and sent nothing."
-    return go_to(request, "operations", saying=saying)
+def after_upload_dry_run(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
+    message = f"Rows to mail: {result['valid']:,}. Bad rows: {result['invalid']:,}. It was a dry run, and sent nothing."
+    return go_to(request, "operations", saying=message)
 
 
-def queued(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
+def after_send(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
     count = result["queued"]
-    saying = f"{'Scheduled' if result.get('scheduled') else 'Queued'} {count:,} email{pluralize(count)}."
-    return go_to(request, "campaigns_detail", find_campaign(request.tenant, operation.subject).id, saying=saying)
+    message = f"{'Scheduled' if result.get('scheduled') else 'Queued'} {count:,} email{pluralize(count)}."
+    return go_to(request, "campaigns_detail", find_campaign(request.tenant, operation.subject).id, saying=message)
 
 
-def cancelled(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
-    saying = f"Cancelled {result['count']:,} job{pluralize(result['count'])}."
-    return go_to(request, "campaigns_detail", find_campaign(request.tenant, operation.subject).id, saying=saying)
+def after_cancel(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
+    message = f"Cancelled {result['count']:,} job{pluralize(result['count'])}."
+    return go_to(request, "campaigns_detail", find_campaign(request.tenant, operation.subject).id, saying=message)
 
 
-def retried(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
+def after_retry(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
     messages.success(request, f"{result['count']:,} job{pluralize(result['count'])} will be tried again.")
     jobs = reverse("jobs", args=[request.tenant.id])
     return redirect(f"{jobs}?test=1" if operation.test and not request.GET else with_query(request, jobs))
 
 
-def counted(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
-    saying = f"Jobs that could be retried: {result['count']:,}. It was a dry run, and retried none."
-    return go_to(request, "operations", saying=saying)
+def after_retry_dry_run(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
+    message = f"Jobs that could be retried: {result['count']:,}. It was a dry run, and retried none."
+    return go_to(request, "operations", saying=message)
 
 
-def replayed(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
+def after_replay(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
     count = result["count"]
-    saying = f"{count:,} event{pluralize(count)} will be tried again." if count else "There is nothing to replay."
+    message = f"{count:,} event{pluralize(count)} will be tried again." if count else "There is nothing to replay."
     if not request.tenant.endpoints.filter(id=operation.subject).exists():
         return go_to(request, "endpoints", saying=f"Replayed {count:,}. The endpoint has since been deleted.")
-    return go_to(request, "endpoints_detail", operation.subject, saying=saying)
+    return go_to(request, "endpoints_detail", operation.subject, saying=message)
 
 
-def erased(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
-    saying = "Erased. Jobs found: {jobs:,}. Cancelled: {cancelled:,}. Still going to others: {keptForOthers:,}."
-    return go_to(request, "suppressions", saying=saying.format_map(result))
+def after_erasure(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
+    message = "Erased. Jobs found: {jobs:,}. Cancelled: {cancelled:,}. Still going to others: {keptForOthers:,}."
+    return go_to(request, "suppressions", saying=message.format_map(result))
 
 
-# Where each kind leads once it has completed.
+# Where each kind of operation redirects to once it has completed.
 RESULTS: dict[str, Callable[[TenantRequest, Operation, Fields], HttpResponse]] = {
-    "upload_check": checked,
-    "upload_dry_run": dry_run,
-    "upload_send": queued,
-    "upload": queued,
-    "cancel": cancelled,
-    "retry": retried,
-    "retry_dry_run": counted,
-    "replay": replayed,
-    "erasure": erased,
+    "upload_check": after_check,
+    "upload_dry_run": after_upload_dry_run,
+    "upload_send": after_send,
+    "upload": after_send,
+    "cancel": after_cancel,
+    "retry": after_retry,
+    "retry_dry_run": after_retry_dry_run,
+    "replay": after_replay,
+    "erasure": after_erasure,
 }
+
 
 urlpatterns = [
     path("operations/", list_operations, name="operations"),

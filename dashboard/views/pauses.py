@@ -1,3 +1,5 @@
+"""The Pauses page: adding a pause, and resuming."""
+
 from uuid import UUID
 
 from django import forms
@@ -6,7 +8,7 @@ from django.urls import path
 from django.views.decorators.http import require_POST
 
 from dashboard.access import TenantRequest, go_to, show, tenant_page
-from dashboard.forms import filled, page_of, posted, refusals_on
+from dashboard.forms import filled, optional_choice, page_of, posted, refusals_on
 from jobs import pauses
 from jobs.api.controls import NewPause
 from jobs.channels import CHANNELS
@@ -14,7 +16,7 @@ from notifykit.core.api.fields import validated
 
 
 class PauseForm(forms.Form):
-    channel = forms.ChoiceField(choices=[("", "Any"), *((name, name.title()) for name in CHANNELS)], required=False)
+    channel = optional_choice(CHANNELS)
     campaign = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "Any"}))
     destination = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "https://hooks.example"}))
     reason = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "Optional"}))

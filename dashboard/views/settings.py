@@ -1,3 +1,5 @@
+"""The Settings pages: a tenant's name and retention, and deleting it."""
+
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied

@@ -1,12 +1,14 @@
+"""The Suppressions pages: the list of addresses, its import and export, and erasing a person."""
+
 from django import forms
 from django.contrib import messages
 from django.http import HttpResponse, StreamingHttpResponse
 from django.urls import path
 from django.views.decorators.http import require_POST
 
-from dashboard.access import TenantRequest, go_back, go_to, show, tenant_page
+from dashboard.access import TenantRequest, go_to, redirect_back, show, tenant_page
 from dashboard.forms import filled, page_of, posted, refusals_on
-from dashboard.views.operations import start
+from dashboard.views.operations import start_operation
 from emails.message import CHANNEL
 from jobs.channels import CHANNELS
 from notifykit.core.api.fields import validated
@@ -30,11 +32,10 @@ class SearchForm(forms.Form):
 
 class AddressForm(forms.Form):
     email = forms.CharField(widget=forms.TextInput({"placeholder": "ada@example.com", "inputmode": "email"}))
+
+
+class SuppressionForm(AddressForm):
     reason = forms.ChoiceField(choices=REASONS, initial=Reason.MANUAL, required=False)
-
-
-class EraseForm(forms.Form):
-    email = forms.CharField(widget=forms.TextInput({"placeholder": "ada@example.com", "inputmode": "email"}))
 
 
 class ImportForm(forms.Form):
@@ -46,7 +47,7 @@ class ImportForm(forms.Form):
 
 @tenant_page
 def list_suppressions(request: TenantRequest) -> HttpResponse:
-    form, search = AddressForm(posted(request)), SearchForm(request.GET, auto_id="search_%s")
+    form, search = SuppressionForm(posted(request)), SearchForm(request.GET, auto_id="search_%s")
     if form.is_valid():
         with refusals_on(form):
             fields = validated(SuppressionFields, filled(form))
@@ -57,9 +58,9 @@ def list_suppressions(request: TenantRequest) -> HttpResponse:
         found = find_suppressions(
             request.tenant, CHANNEL, search=search.cleaned_data["q"], reason=search.cleaned_data["reason"]
         )
-    context = {"form": form, "search": search, "page": page_of(request, found)}
-    sought = CHANNELS[CHANNEL].address_in(request.GET.get("q", ""))
-    return show(request, "suppressions/list.html", context | {"sought": sought})
+    searched_address = CHANNELS[CHANNEL].address_in(request.GET.get("q", ""))
+    context = {"form": form, "search": search, "page": page_of(request, found), "searched_address": searched_address}
+    return show(request, "suppressions/list.html", context)
 
 
 @tenant_page
@@ -68,15 +69,17 @@ def remove(request: TenantRequest) -> HttpResponse:
     fields = validated(AddressFields, {"email": request.POST.get("email")})
     remove_suppression(request.tenant, **fields)
     messages.success(request, f"{fields['address']} can get email again.")
-    return go_back(request)
+    return redirect_back(request)
 
 
 @tenant_page
 def erase(request: TenantRequest) -> HttpResponse:
-    form = EraseForm(posted(request))
+    form = AddressForm(posted(request))
     if form.is_valid():
         with refusals_on(form):
-            return start(request, ERASURE, erasure_run(request.tenant, **validated(AddressFields, filled(form))))
+            return start_operation(
+                request, ERASURE, erasure_run(request.tenant, **validated(AddressFields, filled(form)))
+            )
     return show(request, "suppressions/erase.html", {"form": form})
 
 

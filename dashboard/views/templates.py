@@ -1,3 +1,5 @@
+"""The Templates pages: the list, and the editor with its live preview."""
+
 import json
 
 from django import forms
@@ -11,7 +13,7 @@ from content.models import Template
 from content.rendering import PARTS, check, preview, variables_of
 from dashboard.access import TenantRequest, go_to, show, tenant_page
 from dashboard.forms import page_of, posted, refusals_on
-from dashboard.previews import HEADERS, keep_preview, kept_preview
+from dashboard.previews import HEADERS, load_preview, store_preview
 from notifykit.core.api.fields import Fields, validated
 from notifykit.core.api.parsing import Reader
 from notifykit.core.errors import Conflict, Invalid, Refusal
@@ -23,7 +25,7 @@ STARTER = {
 }
 
 
-class Source(forms.CharField):
+class SourceField(forms.CharField):
     def __init__(self, label: str, rows: int, help_text: str) -> None:
         widget = forms.Textarea({"class": "mono", "rows": rows, "spellcheck": "false"})
         super().__init__(label=label, required=False, strip=False, widget=widget, help_text=help_text)
@@ -34,9 +36,9 @@ class Source(forms.CharField):
 
 class TemplateForm(forms.Form):
     subject = forms.CharField()
-    html = Source("HTML", 16, "In Liquid. Marketing mail can link to {{ unsubscribe_url }}.")
-    text = Source("Plain text", 4, "Optional. Left empty, it is made from the HTML.")
-    sample = Source("Sample variables", 4, "A JSON object, used only for the preview.")
+    html = SourceField("HTML", 16, "In Liquid. Marketing mail can link to {{ unsubscribe_url }}.")
+    text = SourceField("Plain text", 4, "Optional. Left empty, it is made from the HTML.")
+    sample = SourceField("Sample variables", 4, "A JSON object, used only for the preview.")
 
     def parts(self) -> Fields:
         return validated(TemplateFields, {part: self.cleaned_data.get(part, "") for part in PARTS})
@@ -45,33 +47,6 @@ class TemplateForm(forms.Form):
 class NewTemplateForm(TemplateForm):
     name = forms.CharField(widget=forms.TextInput({"placeholder": "welcome"}), help_text="What your code calls it.")
     field_order = ("name",)
-
-
-def variables_in(sample: str) -> object:
-    reader = Reader(sample)
-    try:
-        given = reader.raw("sample") if reader.peek() == "{" else None
-    except ValueError as error:
-        raise Invalid(f"is not valid JSON: {error}", field="sample") from None
-    if reader.peek():
-        raise Invalid('must be one JSON object, such as {"name": "Ada"}', field="sample")
-    return given
-
-
-def editor_of(request: TenantRequest) -> str:
-    return f"{request.tenant.id}/{request.user.pk}"
-
-
-def preview_for(request: TenantRequest, values: Fields) -> Fields:
-    """The HTML waits in the cache for its frame, which must be a page of its own to have a policy of its own."""
-    form = TemplateForm(values)
-    form.full_clean()
-    try:
-        check(template := Template(**form.parts()))
-        mail = preview(template, variables_in(form.cleaned_data.get("sample", "")))
-    except Refusal as refusal:
-        return {"problem": str(refusal), "missing": refusal.code == "missing_variable"}
-    return {"mail": mail, "key": keep_preview(editor_of(request), mail.html)}
 
 
 @tenant_page
@@ -83,40 +58,30 @@ def list_templates(request: TenantRequest) -> HttpResponse:
 @tenant_page
 def edit(request: TenantRequest, name: str = "") -> HttpResponse:
     template = find_template(request.tenant, name) if name else None
-    initial = values_of(template) if template else STARTER
+    initial = initial_values(template) if template else STARTER
     form = (TemplateForm if template else NewTemplateForm)(posted(request), initial=initial)
     if "preview" in request.POST:
         form = type(form)(initial=request.POST.dict())
     elif form.is_valid():
         with refusals_on(form):
             name = name or unused_name(request, form.cleaned_data["name"])
-            variables_in(sample := form.cleaned_data["sample"])
+            sample = form.cleaned_data["sample"]
+            parse_sample(sample)  # Only to refuse one that is not valid.
             save_template(request.tenant, name, sample=sample, **form.parts())
             return go_to(request, "templates_edit", name, saying="Saved. Mail that is already accepted is unchanged.")
-    shown = preview_for(request, request.POST.dict() or initial)
-    return show(request, "templates/edit.html", {"form": form, "template": template, **shown})
-
-
-def values_of(template: Template) -> Fields:
-    sample = template.sample or json.dumps({name: f"[{name}]" for name in sorted(variables_of(template))}, indent=2)
-    return {"sample": sample} | {part: getattr(template, part) for part in PARTS}
-
-
-def unused_name(request: TenantRequest, given: str) -> str:
-    if current_templates(request.tenant).filter(name=(name := checked_name(given))).exists():
-        raise Conflict("is taken by another template", field="name")
-    return name
+    context = preview_context(request, request.POST.dict() or initial)
+    return show(request, "templates/edit.html", {"form": form, "template": template, **context})
 
 
 @tenant_page
 @require_POST
 def live_preview(request: TenantRequest) -> HttpResponse:
-    return show(request, "templates/preview.html", preview_for(request, request.POST.dict()))
+    return show(request, "templates/preview.html", preview_context(request, request.POST.dict()))
 
 
 @tenant_page
 def frame(request: TenantRequest) -> HttpResponse:
-    return HttpResponse(kept_preview(editor_of(request), request.GET.get("key", "")), headers=HEADERS)
+    return HttpResponse(load_preview(editor_id(request), request.GET.get("key", "")), headers=HEADERS)
 
 
 @tenant_page
@@ -124,6 +89,46 @@ def frame(request: TenantRequest) -> HttpResponse:
 def delete(request: TenantRequest, name: str) -> HttpResponse:
     delete_template(request.tenant, name)
     return go_to(request, "templates", saying="Deleted. Mail that is already accepted will still be sent.")
+
+
+def parse_sample(sample: str) -> object:
+    reader = Reader(sample)
+    try:
+        variables = reader.raw("sample") if reader.peek() == "{" else None
+    except ValueError as error:
+        raise Invalid(f"is not valid JSON: {error}", field="sample") from None
+    if reader.peek():
+        raise Invalid('must be one JSON object, such as {"name": "Ada"}', field="sample")
+    return variables
+
+
+def editor_id(request: TenantRequest) -> str:
+    return f"{request.tenant.id}/{request.user.pk}"
+
+
+def preview_context(request: TenantRequest, values: Fields) -> Fields:
+    """Render the editor's values. The HTML is cached for the frame, which needs its own page for its own policy."""
+    form = TemplateForm(values)
+    form.full_clean()
+    try:
+        template = Template(**form.parts())
+        check(template)
+        mail = preview(template, parse_sample(form.cleaned_data.get("sample", "")))
+    except Refusal as refusal:
+        return {"problem": str(refusal), "missing": refusal.code == "missing_variable"}
+    return {"mail": mail, "key": store_preview(editor_id(request), mail.html)}
+
+
+def initial_values(template: Template) -> Fields:
+    sample = template.sample or json.dumps({name: f"[{name}]" for name in sorted(variables_of(template))}, indent=2)
+    return {"sample": sample} | {part: getattr(template, part) for part in PARTS}
+
+
+def unused_name(request: TenantRequest, name: str) -> str:
+    name = checked_name(name)
+    if current_templates(request.tenant).filter(name=name).exists():
+        raise Conflict("is taken by another template", field="name")
+    return name
 
 
 urlpatterns = [

@@ -1,3 +1,5 @@
+"""The console's list of failed jobs, and the operation that retries or dismisses a selection of them."""
+
 from collections.abc import Collection
 from typing import Any
 from uuid import UUID
@@ -32,47 +34,8 @@ from operations.models import Operation
 from operations.storing import submit, submitted_with, unfinished, unseal
 from tenants.lifecycle import PLATFORM_ID, platform
 
-# The console's actions on a selection of failed jobs, which may be any tenant's. The platform owns the operation.
-
 MAX_SELECTED = 500_000
 ID_BYTES = 16
-
-
-def selection_run(action: str, jobs: QuerySet[Job], selection: str) -> Run:
-    """Return the input of `ACT`. Its file is the jobs' ids, because the list's filters exist only in a request."""
-    selected = jobs.order_by().values_list("id", flat=True)[: MAX_SELECTED + 1]
-    ids = b"".join(one.bytes for one in selected.iterator(chunk_size=10_000))
-    if len(ids) > MAX_SELECTED * ID_BYTES:
-        raise TooLarge(f"At most {MAX_SELECTED:,} jobs can be selected at once. Narrow the list with a filter.")
-    return Run(platform(), {"action": action, "selection": selection}, ids, total=len(ids) // ID_BYTES)
-
-
-def act_on_selection(run: Run) -> Steps[Fields]:
-    """The request has put the id of its entry in the console's log in the checkpoint."""
-    total, retrying = len(run.file) // ID_BYTES, run.fields["action"] == "retry"
-    run.enter("retrying" if retrying else "dismissing", lambda: total)
-    count = run.checkpoint.get("count", 0)
-    while run.done < total:
-        places = range(run.done, min(run.done + BATCH_SIZE, total))
-        ids = [UUID(bytes=run.file[place * ID_BYTES : (place + 1) * ID_BYTES]) for place in places]
-        with transaction.atomic():
-            count += retry_some(run, ids, alone=total == 1) if retrying else actions.dismiss(ids)
-            run.done, run.checkpoint["count"] = places.stop, count
-            run.save()
-        yield
-    done = "Retried" if retrying else "Dismissed"
-    with transaction.atomic():
-        entry = LogEntry.objects.filter(id=run.checkpoint["entry"])
-        entry.update(change_message=f"{done} {count:,} of {run.fields['selection']}")
-    return {"message": f"{done} {count:,}.", "left": total - count if retrying else 0}
-
-
-def retry_some(run: Run, ids: Collection[UUID], *, alone: bool) -> int:
-    jobs = Job.objects.filter(id__in=ids).exclude(finished_at__gt=run.asked_at)
-    return actions.retry(list((jobs if alone else actions.safe_to_retry(jobs)).values_list("id", flat=True)))
-
-
-ACT = Kind("console", act_on_selection)
 
 
 class LogInline(ReadOnly, admin.TabularInline[DeliveryLog, Job]):
@@ -80,13 +43,13 @@ class LogInline(ReadOnly, admin.TabularInline[DeliveryLog, Job]):
     fields = ("attempt", "created_at", "provider", "status_code", "error_message", "excerpt")
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        """A provider's reply may quote the platform's mail."""
+        """Leave out a provider's reply to the platform's mail, because it may quote that mail."""
         return self.fields[:-1] if obj and obj.tenant_id == PLATFORM_ID else self.fields
 
 
 @admin.register(DeadLetter)
 class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
-    list_display = ("job", "of_tenant", "channel", "destination", "error_code", "error", "failed")
+    list_display = ("job", "tenant_link", "channel", "destination", "error_code", "error", "failed")
     list_filter = (TenantFilter, CauseFilter, ChannelFilter, "finished_at", "test", DismissedFilter)
     list_per_page = 50
     search_fields = ("destination", "campaign", "error_message")
@@ -119,7 +82,7 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
         return f"…{job.id.hex[-8:]}"
 
     @admin.display(description="Tenant")
-    def of_tenant(self, job: Job) -> str:
+    def tenant_link(self, job: Job) -> str:
         return format_html('<a href="?tenant={}">{}</a>', job.tenant_id, job.tenant)
 
     def failed(self, job: Job) -> str:
@@ -133,7 +96,7 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
         payload = describe(job, for_operator=True)
         if payload is None:
             return "The platform's mail is never shown." if job.tenant_id == PLATFORM_ID else "Erased"
-        return format_html("<pre>{}</pre>", "\n".join(lines_of(payload)))
+        return format_html("<pre>{}</pre>", "\n".join(payload_lines(payload)))
 
     @admin.action(description="Retry the selected jobs", permissions=["act"])
     def retry(self, request: HttpRequest, jobs: QuerySet[Job]) -> HttpResponse | None:
@@ -145,7 +108,7 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
 
     def act(self, request: HttpRequest, action: str, done: str, jobs: QuerySet[Job]) -> HttpResponse | None:
         """Act on one batch at once, and leave a larger selection to a worker."""
-        selection, token = selection_in(request), form_token(request)
+        selection, token = describe_selection(request), form_token(request)
         key = token and f"{token} {action} {selection}"
         if not (operation := submitted_with(platform(), key)):
             try:
@@ -155,15 +118,16 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
                     entry = log_bulk_action(request, DeadLetter, "Failed jobs", f"{done} some of {selection}")
                     run.checkpoint["entry"] = entry.id
                     if (run.total or 0) <= BATCH_SIZE:
-                        self.report(request, run_now(ACT, run))
+                        result = run_now(BULK_ACTION, run)
+                        self.show_result(request, result)
                         return None
-                    operation, _ = submit(ACT, run, key=key)
+                    operation, _ = submit(BULK_ACTION, run, key=key)
             except Refusal as refusal:
                 self.message_user(request, str(refusal), messages.ERROR)
                 return None
         return redirect("admin:bulk_action", operation.id)
 
-    def report(self, request: HttpRequest, result: Fields) -> None:
+    def show_result(self, request: HttpRequest, result: Fields) -> None:
         self.message_user(request, result["message"])
         if result["left"]:
             left = (
@@ -178,7 +142,7 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         if request.method == "GET" and self.has_act_permission(request):
-            for operation_id in unfinished().filter(kind=ACT.name).values_list("id", flat=True):
+            for operation_id in unfinished().filter(kind=BULK_ACTION.name).values_list("id", flat=True):
                 url = reverse("admin:bulk_action", args=[operation_id])
                 self.message_user(request, format_html('A bulk action has yet to finish. <a href="{}">See it</a>', url))
         return super().changelist_view(request, extra_context)
@@ -186,7 +150,7 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
     def show_progress(self, request: HttpRequest, operation_id: UUID) -> HttpResponse:
         if not self.has_act_permission(request):
             raise PermissionDenied
-        operation = get_object_or_404(Operation, kind=ACT.name, id=operation_id)
+        operation = get_object_or_404(Operation, kind=BULK_ACTION.name, id=operation_id)
         context = progress_context(operation)
         if not operation.finished_at:
             context |= {**self.admin_site.each_context(request), "title": context["progress"].title}
@@ -196,18 +160,58 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
         if context["error"]:
             self.message_user(request, context["error"], messages.ERROR)
         else:
-            self.report(request, unseal(operation))
+            self.show_result(request, unseal(operation))
         return redirect("admin:jobs_deadletter_changelist")
 
 
-def selection_in(request: HttpRequest) -> str:
+def selection_run(action: str, jobs: QuerySet[Job], selection: str) -> Run:
+    """Return the operation's input. Its file holds the jobs' ids, since the list's filters exist only in a request."""
+    selected = jobs.order_by().values_list("id", flat=True)[: MAX_SELECTED + 1]
+    ids = b"".join(job_id.bytes for job_id in selected.iterator(chunk_size=10_000))
+    if len(ids) > MAX_SELECTED * ID_BYTES:
+        raise TooLarge(f"At most {MAX_SELECTED:,} jobs can be selected at once. Narrow the list with a filter.")
+    return Run(platform(), {"action": action, "selection": selection}, ids, total=len(ids) // ID_BYTES)
+
+
+def act_on_selection(run: Run) -> Steps[Fields]:
+    """Retry or dismiss the jobs in batches, then complete the console's log entry, whose id is in the checkpoint."""
+    total, retrying = len(run.file) // ID_BYTES, run.fields["action"] == "retry"
+    run.enter("retrying" if retrying else "dismissing", lambda: total)
+    count = run.checkpoint.get("count", 0)
+    while run.done < total:
+        positions = range(run.done, min(run.done + BATCH_SIZE, total))
+        ids = [UUID(bytes=run.file[index * ID_BYTES : (index + 1) * ID_BYTES]) for index in positions]
+        with transaction.atomic():
+            if retrying:
+                count += retry_batch(run, ids, alone=total == 1)
+            else:
+                count += actions.dismiss(ids)
+            run.done, run.checkpoint["count"] = positions.stop, count
+            run.save()
+        yield
+    done = "Retried" if retrying else "Dismissed"
+    with transaction.atomic():  # SQLite's writers queue only for transactions.
+        entry = LogEntry.objects.filter(id=run.checkpoint["entry"])
+        entry.update(change_message=f"{done} {count:,} of {run.fields['selection']}")
+    return {"message": f"{done} {count:,}.", "left": total - count if retrying else 0}
+
+
+def retry_batch(run: Run, ids: Collection[UUID], *, alone: bool) -> int:
+    jobs = Job.objects.filter(id__in=ids).exclude(finished_at__gt=run.asked_at)
+    return actions.retry(list((jobs if alone else actions.safe_to_retry(jobs)).values_list("id", flat=True)))
+
+
+def describe_selection(request: HttpRequest) -> str:
     if request.POST.get("select_across", "0") == "0":
         return ", ".join(request.POST.getlist("_selected_action"))
     filters = ", ".join(f"{name}={value}" for name, value in request.GET.items())
     return f"all with {filters}" if filters else "all"
 
 
-def lines_of(payload: dict[str, Any]) -> list[str]:
+def payload_lines(payload: dict[str, Any]) -> list[str]:
     return [
         f"{name}: {value if isinstance(value, str) else to_json(value)}" for name, value in payload.items() if value
     ]
+
+
+BULK_ACTION = Kind("console", act_on_selection)  # The platform owns it, as the jobs may be any tenant's.

@@ -1,3 +1,5 @@
+"""The console's admin site: its menu, its home page, and the buttons that pause and resume everything."""
+
 from functools import wraps
 from typing import Any
 
@@ -17,7 +19,50 @@ from jobs.pauses import pause_whole, resume_whole
 from notifykit.core.admin import log_bulk_action
 from ops.console import home
 
-# The operator's pauses of a whole tenant, or of every tenant.
+MENU_ORDER = ("DeadLetter", "Pause", "Tenant", "User", "ApiKey", "Domain", "Subscription", "PaymentEvent")
+
+
+class Console(admin.AdminSite):
+    site_header = site_title = "NotifyKit console"
+    index_title = "Status"
+    enable_nav_sidebar = False
+
+    def __init__(self, name: str = "admin") -> None:
+        super().__init__(name)
+        self.disable_action("delete_selected")
+
+    def admin_view(self, view: Any, cacheable: bool = False) -> Any:
+        """Answer 400 to a malformed id or filter, which Django's admin passes to the database as it was typed."""
+
+        @wraps(view)
+        def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+            try:
+                return view(request, *args, **kwargs)
+            except (ValidationError, DataError, OverflowError):
+                return HttpResponseBadRequest("An id or a filter in this request is not valid.")
+
+        return super().admin_view(guarded, cacheable)
+
+    def get_urls(self) -> list[Any]:
+        return [
+            path("pause/", self.admin_view(pause_everything), name="pause_everything"),
+            path("resume/", self.admin_view(resume_everything), name="resume_everything"),
+            *super().get_urls(),
+        ]
+
+    def each_context(self, request: HttpRequest) -> dict[str, Any]:
+        context = super().each_context(request)
+        lists = {model["object_name"]: model for app in context["available_apps"] for model in app["models"]}
+        first = [lists.pop(name) for name in MENU_ORDER if name in lists]
+        menu = [(capfirst(model["name"]), model["admin_url"]) for model in [*first, *reversed(lists.values())]]
+        return {**context, "menu": [(name, url, request.path.startswith(url)) for name, url in menu if url]}
+
+    def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> TemplateResponse:
+        return super().index(request, {**home.status(), **(extra_context or {})})
+
+    def password_change(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
+        """Redirect to the account's own page, which throttles guesses at the old password."""
+        return redirect("account_change_password")
 
 
 @require_POST
@@ -37,49 +82,3 @@ def resume_everything(request: HttpRequest) -> HttpResponse:
     log_bulk_action(request, Pause, "Every tenant", "Resumed")
     messages.success(request, "Resumed. Narrower pauses stay as they were.")
     return redirect("admin:index")
-
-
-FIRST_IN_THE_MENU = ("DeadLetter", "Pause", "Tenant", "User", "ApiKey", "Domain", "Subscription", "PaymentEvent")
-
-
-class Console(admin.AdminSite):
-    site_header = site_title = "NotifyKit console"
-    index_title = "Status"
-    enable_nav_sidebar = False
-
-    def __init__(self, name: str = "admin") -> None:
-        super().__init__(name)
-        self.disable_action("delete_selected")
-
-    def admin_view(self, view: Any, cacheable: bool = False) -> Any:
-        """Django's admin hands ids and filters to the database as they were typed."""
-
-        @wraps(view)
-        def refusing_bad_values(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-            try:
-                return view(request, *args, **kwargs)
-            except (ValidationError, DataError, OverflowError):
-                return HttpResponseBadRequest("An id or a filter in this request is not valid.")
-
-        return super().admin_view(refusing_bad_values, cacheable)
-
-    def get_urls(self) -> list[Any]:
-        return [
-            path("pause/", self.admin_view(pause_everything), name="pause_everything"),
-            path("resume/", self.admin_view(resume_everything), name="resume_everything"),
-            *super().get_urls(),
-        ]
-
-    def each_context(self, request: HttpRequest) -> dict[str, Any]:
-        context = super().each_context(request)
-        lists = {model["object_name"]: model for app in context["available_apps"] for model in app["models"]}
-        first = [lists.pop(name) for name in FIRST_IN_THE_MENU if name in lists]
-        menu = [(capfirst(model["name"]), model["admin_url"]) for model in [*first, *reversed(lists.values())]]
-        return {**context, "menu": [(name, url, request.path.startswith(url)) for name, url in menu if url]}
-
-    def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> TemplateResponse:
-        return super().index(request, {**home.status(), **(extra_context or {})})
-
-    def password_change(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
-        """The account's own page throttles guesses at the old password."""
-        return redirect("account_change_password")

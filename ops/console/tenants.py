@@ -1,3 +1,5 @@
+"""The console's pages for tenants: creating one, its plan and limits, and pausing or suspending it."""
+
 from collections.abc import Callable
 from typing import Any
 
@@ -26,8 +28,6 @@ from tenants.lifecycle import set_plan
 from tenants.models import Tenant, Usage, User
 from tenants.plans import FREE, PLANS
 
-# Creating a tenant. The reply is the one place where its keys can be read, so it is a page and not a redirect.
-
 
 class NewTenantForm(forms.Form):
     name = forms.CharField(max_length=100)
@@ -50,36 +50,6 @@ class NewTenantForm(forms.Form):
         raise forms.ValidationError("No user has this email.")
 
 
-def add_tenant(tenants: admin.ModelAdmin[Tenant], request: HttpRequest) -> HttpResponse:
-    if not tenants.has_add_permission(request):
-        raise PermissionDenied
-    form = NewTenantForm(posted(request))
-    context: dict[str, Any] = {**tenants.admin_site.each_context(request), "title": "New tenant", "form": form}
-    if form.is_valid():
-        with transaction.atomic():
-            new = onboard_tenant(**form.cleaned_data)
-            tenants.log_addition(request, new.tenant, f"Created on the {new.tenant.plan} plan")
-        context |= {"new": new, "title": f"{new.tenant} is ready"}
-    return render(request, "admin/new_tenant.html", context)
-
-
-# The operator's choice of a tenant's plan.
-
-
-def give_plan(request: HttpRequest, tenant: Tenant, plan: str) -> None:
-    """Any plan but the free one is a gift. The free one takes the gift back, which leaves what the tenant pays for."""
-    paid = rules.current(list(tenant.subscriptions.filter(gateway__in=configured())))
-    if plan != FREE.name:
-        set_plan(tenant, plan, granted=True)
-        if paid and paid.renews:
-            messages.warning(request, f"{tenant} is still charged for {paid.plan}, until one of its owners cancels.")
-        return
-    set_plan(tenant, paid.plan if paid else FREE.name)
-    Account.objects.filter(tenant=tenant).update(due_at=timezone.now())
-    if paid:
-        messages.warning(request, f"{tenant} has paid for {paid.plan}, so it is on that plan.")
-
-
 @admin.register(Tenant)
 class TenantAdmin(admin.ModelAdmin[Tenant]):
     list_display = ("name", "state", "plan", "quota_used", "created_at")
@@ -97,28 +67,40 @@ class TenantAdmin(admin.ModelAdmin[Tenant]):
         return super().get_queryset(request).filter(deleted_at=None).select_related("usage").annotate(paused=paused)
 
     def has_change_permission(self, request: HttpRequest, obj: Tenant | None = None) -> bool:
-        """A limit on the platform's own tenant would stop sign-in codes."""
+        """Keep the platform's own tenant read-only, because a limit on it would stop sign-in codes."""
         return not (obj and obj.is_platform) and super().has_change_permission(request, obj)
 
     def has_delete_permission(self, request: HttpRequest, obj: Tenant | None = None) -> bool:
         return False
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
-        return add_tenant(self, request)
+        """Create a tenant. Its keys can be read only in this response, so it is a page and not a redirect."""
+        if not self.has_add_permission(request):
+            raise PermissionDenied
+        form = NewTenantForm(posted(request))
+        context: dict[str, Any] = {**self.admin_site.each_context(request), "title": "New tenant", "form": form}
+        if form.is_valid():
+            with transaction.atomic():
+                new = onboard_tenant(**form.cleaned_data)
+                self.log_addition(request, new.tenant, f"Created on the {new.tenant.plan} plan")
+            context |= {"new": new, "title": f"{new.tenant} is ready"}
+        return render(request, "admin/new_tenant.html", context)
 
     def save_model(self, request: HttpRequest, obj: Tenant, form: Any, change: bool) -> None:
         obj.save(update_fields=[name for name in form.changed_data if name != "plan"])
         if "suspended" in form.changed_data and not obj.suspended:
             note_suspension_lifted(obj)
         if "plan" in form.changed_data:
-            give_plan(request, obj, obj.plan)
+            grant_plan(request, obj, obj.plan)
         transaction.on_commit(forget_cached)
 
     def construct_change_message(self, request: HttpRequest, form: Any, formsets: Any, add: bool = False) -> Any:
         return describe_changes(form)
 
     def state(self, tenant: Any) -> str:
-        return badge("suspended", "bad") if tenant.suspended else badge("paused" if tenant.paused else "active")
+        if tenant.suspended:
+            return badge("suspended", "bad")
+        return badge("paused" if tenant.paused else "active")
 
     def quota_used(self, tenant: Tenant) -> str:
         if (limit := tenant.limits.jobs_per_month) is None:
@@ -129,8 +111,8 @@ class TenantAdmin(admin.ModelAdmin[Tenant]):
     @admin.display(description="Usage")
     def this_period(self, tenant: Tenant) -> str:
         usage = usage_of(tenant)
-        of = "" if usage["limit"] is None else f" of {usage['limit']:,}"
-        return format_html("{}{} jobs, until {}", f"{usage['used']:,}", of, moment(usage["periodEnd"]))
+        of_limit = "" if usage["limit"] is None else f" of {usage['limit']:,}"
+        return format_html("{}{} jobs, until {}", f"{usage['used']:,}", of_limit, moment(usage["periodEnd"]))
 
     def failures(self, tenant: Tenant) -> str:
         url = reverse("admin:jobs_deadletter_changelist", query={"tenant": str(tenant.id)})
@@ -148,11 +130,11 @@ class TenantAdmin(admin.ModelAdmin[Tenant]):
     def suspend(self, request: HttpRequest, tenants: QuerySet[Tenant]) -> None:
         if tenants.filter(is_platform=True).exists():
             self.message_user(request, "The platform's own tenant cannot be suspended.", messages.WARNING)
-        self.act(request, tenants.filter(is_platform=False), "Suspended", lambda one: set_suspended(one, True))
+        self.act(request, tenants.filter(is_platform=False), "Suspended", suspend_tenant)
 
     @admin.action(description="Lift the suspension", permissions=["change"])
     def reinstate(self, request: HttpRequest, tenants: QuerySet[Tenant]) -> None:
-        self.act(request, tenants, "Suspension lifted", lambda one: set_suspended(one, False))
+        self.act(request, tenants, "Suspension lifted", reinstate_tenant)
 
     @admin.action(description="Reset this period's usage", permissions=["change"])
     def reset_usage(self, request: HttpRequest, tenants: QuerySet[Tenant]) -> None:
@@ -168,13 +150,31 @@ class TenantAdmin(admin.ModelAdmin[Tenant]):
             self.message_user(request, f"{done}: {tenants[0] if count == 1 else f'{count:,} tenants'}.")
 
 
-def set_suspended(tenant: Tenant, suspended: bool) -> None:
-    Tenant.objects.filter(id=tenant.id).update(suspended=suspended)
-    if tenant.suspended and not suspended:
+def grant_plan(request: HttpRequest, tenant: Tenant, plan: str) -> None:
+    """Grant a plan. Choosing the free plan ends the grant, which leaves the plan that the tenant pays for."""
+    paid = rules.current(list(tenant.subscriptions.filter(gateway__in=configured())))
+    if plan != FREE.name:
+        set_plan(tenant, plan, granted=True)
+        if paid and paid.renews:
+            messages.warning(request, f"{tenant} is still charged for {paid.plan}, until one of its owners cancels.")
+        return
+    set_plan(tenant, paid.plan if paid else FREE.name)
+    Account.objects.filter(tenant=tenant).update(due_at=timezone.now())
+    if paid:
+        messages.warning(request, f"{tenant} has paid for {paid.plan}, so it is on that plan.")
+
+
+def suspend_tenant(tenant: Tenant) -> None:
+    Tenant.objects.filter(id=tenant.id).update(suspended=True)
+
+
+def reinstate_tenant(tenant: Tenant) -> None:
+    Tenant.objects.filter(id=tenant.id).update(suspended=False)
+    if tenant.suspended:
         note_suspension_lifted(tenant)
 
 
 def clear_usage(tenant: Tenant) -> None:
-    """The period keeps its dates."""
+    """Set the tenant's usage to zero. The period keeps its dates."""
     Usage.objects.filter(tenant=tenant).update(used=0, tallied=0, tallied_until=timezone.now())
     QuotaWarning.objects.filter(tenant=tenant).delete()

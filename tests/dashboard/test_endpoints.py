@@ -142,7 +142,7 @@ def test_pages_name_an_endpoint_by_its_host(pages, api, test_api, endpoint, rece
 def test_more_endpoints_and_events_take_no_more_queries(pages, api, path):
     def queries():
         with CaptureQueriesContext(connection) as made:
-            assert [pages.get(one).status_code for one in ("endpoints/", path, "jobs/")] == [200] * 3
+            assert [pages.get(url).status_code for url in ("endpoints/", path, "jobs/")] == [200] * 3
         return len(made)
 
     publish(api)

@@ -20,7 +20,7 @@ MARK = "victim"
 
 # Each of these is open on purpose, and guards itself.
 PUBLIC = re.compile(
-    r"api/v1/(ping|info|openapi\.json|health|health/simple|\^(webhooks|payment)/.*|)"
+    r"api/v1/(ping|info|openapi\.json|health|health/simple|\^?(webhooks|payment)/.*)|\^api/v1/"
     r"|docs|accounts/.*|admin/(login|logout)/|invitations/.*|metrics|u/<str:token>"
 )
 
@@ -67,17 +67,25 @@ def victims_things(make_tenant, make_api, make_pages, sendgrid, worker):
         "member_id": owner.user.memberships.get().id,
         "name": MARK,
         "provider_type": "SENDGRID",
+        "provider_name": "SENDGRID",
         "domain": f"{MARK}.example",
-        "email": f"{MARK}@example.com",
+        "address": f"{MARK}@example.com",
     }
 
 
 def everything_of(tenant_id):
-    related = [one for one in Tenant._meta.get_fields(include_hidden=True) if one.auto_created and not one.concrete]
-    return [list(one.related_model._base_manager.filter(**{one.field.name: tenant_id}).values()) for one in related]
+    related = [
+        relation
+        for relation in Tenant._meta.get_fields(include_hidden=True)
+        if relation.auto_created and not relation.concrete
+    ]
+    return [
+        list(relation.related_model._base_manager.filter(**{relation.field.name: tenant_id}).values())
+        for relation in related
+    ]
 
 
-def test_a_stranger_is_turned_away_from_every_url(clean_slate):
+def test_a_stranger_is_refused_at_every_url(clean_slate):
     for route in guarded():
         path = "/" + PARAMETER.sub(lambda found: "1" if found[1] == "int" else str(uuid4()), route)
         for method in "GET", "POST":

@@ -30,3 +30,10 @@ def test_a_preview_is_sandboxed_by_its_own_policy_and_shows_inline_images(pages,
     assert '<img src="data:image/png;base64,AAAA">' in preview.text
     policy = set(preview["Content-Security-Policy"].split("; "))
     assert {"sandbox", "default-src 'none'", "img-src data:", "style-src 'unsafe-inline'"} <= policy
+
+
+def test_the_list_refreshes_itself_from_its_own_url(pages):
+    page = pages.get("inbox/", before="x", other="y")
+
+    url = f"{page.request['PATH_INFO']}?before=x&amp;other=y"
+    assert f'id="inbox" data-live hx-get="{url}" hx-trigger="every 3s" hx-select="#inbox"' in page.text

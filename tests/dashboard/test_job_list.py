@@ -40,7 +40,7 @@ def test_filters_narrow_the_list_and_each_row_says_why_it_waits(pages, test_api)
     assert listed(pages.get("jobs/", until=soon.isoformat(), test=1)) == [cancelled, scheduled]
 
 
-def test_paging_gives_each_job_once_across_states_in_a_fixed_number_of_queries(pages, api):
+def test_paging_shows_each_job_once_across_states_in_a_fixed_number_of_queries(pages, api):
     def queries():
         pages.get("jobs/", campaign="spring")
         with CaptureQueriesContext(connection) as made:
@@ -68,7 +68,7 @@ def test_a_bad_filter_is_explained_beside_its_field(pages, query):
     assert list(pages.get("jobs/", **query).context["form"].errors) == list(query)
 
 
-def test_retrying_a_search_gives_its_count_first_and_touches_nothing_else(pages, test_api, worker):
+def test_retrying_a_search_shows_its_count_first_and_touches_nothing_else(pages, test_api, worker):
     names = ("spring", "spring", "autumn")
     ids = [test_api.send_email(to="fail@notifykit.test", campaign=name)["jobId"] for name in names]
     worker.drain()

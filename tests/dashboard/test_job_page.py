@@ -27,7 +27,7 @@ def test_a_failed_job_shows_its_reply_as_text_and_can_be_dismissed_and_retried(p
     assert api.job(job_id)["status"] == "pending"
 
 
-def test_the_timeline_has_what_the_provider_told_of_later(pages, test_api, worker):
+def test_the_timeline_has_what_the_provider_reported_later(pages, test_api, worker):
     job_id = test_api.send_email(to="bounce@notifykit.test")["jobId"]
     worker.drain()
 
@@ -57,7 +57,7 @@ def test_the_platforms_mail_is_shown_only_in_its_inbox(make_pages, make_api, wor
     assert "SESAME" in pages.get(f"inbox/{job_id}/preview/").text
 
 
-def test_it_shows_who_is_still_owed_an_email_and_can_hurry_it(pages, api, smtp, simulation):
+def test_it_shows_who_is_still_owed_an_email_and_can_send_it_now(pages, api, smtp, simulation):
     api.post("/providers", smtp.provider)
     smtp.refuse("al@example.com", "450 4.2.0 <b>Greylisted</b>")
     job_id = api.send_email(to="al@example.com", cc="bo@example.com", **{"from": "hi@shop.example"})["jobId"]

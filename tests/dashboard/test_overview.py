@@ -20,16 +20,16 @@ def figures(pages, period="1h"):
     return summary
 
 
-def test_live_endings_are_counted_and_charted(pages, api, test_api, receiver, make_receiver, make_api, worker):
+def test_finished_live_jobs_are_counted_and_charted(pages, api, test_api, receiver, make_receiver, make_api, worker):
     refusing = make_receiver()
     refusing.reply_with(400)
-    for sender in api, api, test_api, make_api():
-        sender.send_webhook(url=receiver.url)
+    for caller in api, api, test_api, make_api():
+        caller.send_webhook(url=receiver.url)
     api.send_webhook(url=refusing.url)
     api.post(f"/notifications/jobs/{api.send_webhook(url=receiver.url)['jobId']}/cancel")
     worker.drain()
 
-    assert {(one.completed, one.failed) for one in (figures(pages, name) for name in RANGES)} == {(2, 1)}
+    assert {(summary.completed, summary.failed) for summary in (figures(pages, name) for name in RANGES)} == {(2, 1)}
     page = pages.get().text
     assert sum(map(int, re.findall(r"<title>[\d:]+: (\d) completed", page))) == 2
     assert "1 job from the last 24 hours failed" in page
@@ -77,8 +77,8 @@ def test_old_counts_are_folded_and_none_is_lost(pages, api, receiver, worker):
 
 
 def test_the_backlog_holds_live_jobs_that_are_due(pages, api, test_api, receiver):
-    for sender in api, api, test_api:
-        sender.send_webhook(url=receiver.url, orderingKey="one")
+    for caller in api, api, test_api:
+        caller.send_webhook(url=receiver.url, orderingKey="one")
     api.send_webhook(url=receiver.url, sendAt=(timezone.now() + timedelta(hours=1)).isoformat())
     samples.sample_backlog()
 

@@ -26,7 +26,7 @@ def set_quota(tenant):
 
 @pytest.fixture
 def after_sending(api, pages, set_quota, receiver, settings, mailoutbox):
-    """Sends that many jobs, and gives the subjects of the emails that follow."""
+    """Send that many jobs, and return the subjects of the emails that follow."""
     settings.EMAIL_BACKEND = "django.core.mail.backends.locmem.EmailBackend"
 
     def after_sending(count):

@@ -10,7 +10,7 @@ def upload(pages, text, **fields):
 
 def test_addresses_are_added_found_and_removed(pages):
     def found(**query):
-        return [one.address for one in pages.get("suppressions/", **query).context["page"]]
+        return [entry.address for entry in pages.get("suppressions/", **query).context["page"]]
 
     pages.post("suppressions/", email="Ada <ADA@example.com>")
     pages.post("suppressions/", email="kim@example.com", reason="complaint")

@@ -16,7 +16,7 @@ def test_a_template_made_in_the_editor_is_the_apis_and_can_be_changed_and_delete
     assert (saved["html"], saved["variables"]) == ("<p>{{ name }}</p>\n{{ sum }}", ["name", "sum"])
 
     pages.post("templates/new/edit/", **FORM | {"subject": "Changed"})
-    assert [one["subject"] for one in api.get("/templates").data["data"]] == ["Changed"]
+    assert [template["subject"] for template in api.get("/templates").data["data"]] == ["Changed"]
     assert "No templates yet" in pages.post("templates/new/delete/").text
 
 

@@ -33,7 +33,7 @@ document.addEventListener("submit", (event) => {
   if (question && !confirm(question)) event.preventDefault();
 });
 
-// A part that refreshes itself waits while it is out of sight, or while the reader is using it.
+// An element that refreshes itself (see the auto_refresh tag) waits while the tab is hidden or the reader is using it.
 document.addEventListener("htmx:beforeRequest", (event) => {
   const part = event.detail.elt;
   if (!("live" in part.dataset)) return;

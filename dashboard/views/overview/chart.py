@@ -1,4 +1,4 @@
-"""Where the chart's shapes go. Across, places are percentages, so it fits any width and its text keeps its size."""
+"""Lays out the overview's chart. Horizontal positions are percentages, so it fits any width without scaling text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from django.utils import dateformat
 from dashboard.views.overview.figures import Bar, Range
 
 BAR_SHARE = 0.72
-LEAST_HEIGHT = 2  # One failure among thousands must still show.
+MIN_HEIGHT = 2  # One failure among thousands must still show.
 TICK_EVERY = {24: 4, 28: 4, 30: 6, 60: 10}
 
 
@@ -26,8 +26,8 @@ class Column(NamedTuple):
     blocks: list[Block]
 
 
-class Mark(NamedTuple):
-    at: float
+class Tick(NamedTuple):
+    position: float
     label: str
 
 
@@ -35,33 +35,33 @@ class Mark(NamedTuple):
 class Plot:
     height: int
     columns: list[Column]
-    levels: list[Mark]
+    gridlines: list[Tick]
 
 
 @dataclass(frozen=True)
 class Chart:
-    endings: Plot
+    finished: Plot
     backlog: Plot
     bar_width: float
-    ticks: list[Mark]
+    ticks: list[Tick]
 
 
 def chart_of(bars: Sequence[Bar], period: Range) -> Chart | None:
     if not any(bar.completed or bar.failed or bar.waiting for bar in bars):
         return None
-    slot, every = 100 / len(bars), TICK_EVERY[len(bars)]
+    bar_pitch, every = 100 / len(bars), TICK_EVERY[len(bars)]
     # Ticks sit on round times, so that they move along with their bars.
     step = int(period.step.total_seconds())
     wall_clock = [(bar.start.toordinal() * 24 + bar.start.hour) * 3600 + bar.start.minute * 60 for bar in bars]
     ticks = [
-        Mark(round(slot * (index + 0.5), 2), dateformat.format(bar.start, period.tick_format))
+        Tick(round(bar_pitch * (index + 0.5), 2), dateformat.format(bar.start, period.tick_format))
         for index, bar in enumerate(bars)
         if (wall_clock[index] + bar.start.second) // step % every == 0
     ]
     return Chart(
-        endings=plot(bars, period, ("completed", "failed"), height=170, lines=4),
+        finished=plot(bars, period, ("completed", "failed"), height=170, lines=4),
         backlog=plot(bars, period, ("waiting",), height=56, lines=1),
-        bar_width=round(slot * BAR_SHARE, 2),
+        bar_width=round(bar_pitch * BAR_SHARE, 2),
         ticks=ticks,
     )
 
@@ -74,14 +74,14 @@ def plot(bars: Sequence[Bar], period: Range, names: Sequence[str], *, height: in
         blocks, y = [], float(height)
         for name, value in stack.items():
             if value:
-                size = max(LEAST_HEIGHT, height * value / (gap * lines))
+                size = max(MIN_HEIGHT, height * value / (gap * lines))
                 y -= size
                 blocks.append(Block(name, round(y, 1), round(size, 1)))
         figures = ", ".join(f"{value:,} {name}" for name, value in stack.items())
         x = round((index + (1 - BAR_SHARE) / 2) * 100 / len(bars), 2)
         columns.append(Column(x, f"{dateformat.format(bar.start, period.title_format)}: {figures}", blocks))
-    levels = [Mark(height - height * line / lines, short(gap * line)) for line in range(lines + 1)]
-    return Plot(height, columns, levels)
+    gridlines = [Tick(height - height * line / lines, abbreviate(gap * line)) for line in range(lines + 1)]
+    return Plot(height, columns, gridlines)
 
 
 def round_up(value: float) -> int:
@@ -89,5 +89,7 @@ def round_up(value: float) -> int:
     return int(next(number for number in round_numbers if number >= value))
 
 
-def short(number: int) -> str:
-    return f"{number / 10**6:g}M" if number >= 10**6 else f"{number / 1000:g}k" if number >= 1000 else str(number)
+def abbreviate(number: int) -> str:
+    if number >= 10**6:
+        return f"{number / 10**6:g}M"
+    return f"{number / 1000:g}k" if number >= 1000 else str(number)

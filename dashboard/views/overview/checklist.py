@@ -16,7 +16,6 @@ from tenants.limits import check_rate
 from tenants.models import Tenant
 
 # A first request, to copy.
-
 SNIPPETS = {
     "curl": """\
 curl $url \\
@@ -54,13 +53,6 @@ const reply = await fetch("$url", {
 });
 console.log(await reply.json());""",
 }
-
-
-def snippets() -> dict[str, str]:
-    url = f"{settings.PUBLIC_URL}/api/v1/notifications/email"
-    return {language: Template(code).substitute(url=url) for language, code in SNIPPETS.items()}
-
-
 TEST_EMAIL = {"subject": "Hello from NotifyKit", "html": "<p>It works. This is the test email that you asked for.</p>"}
 
 
@@ -81,23 +73,25 @@ class Checklist:
 def checklist_of(tenant: Tenant) -> Checklist:
     sender = live_sender(tenant)
     steps = [key_step(tenant), provider_step(tenant), domain_step(tenant, sender)]
-    return Checklist(steps, sender, snippets())
+    url = f"{settings.PUBLIC_URL}/api/v1/notifications/email"
+    snippets = {language: Template(code).substitute(url=url) for language, code in SNIPPETS.items()}
+    return Checklist(steps, sender, snippets)
+
+
+def send_test_email(tenant: Tenant, to: str) -> tuple[UUID, bool]:
+    """Send an email, under the API's rate limit. Return its job's id, and whether it is live."""
+    caller = Caller(tenant, test=live_sender(tenant) is None)
+    check_rate(f"{'test' if caller.test else 'send'}:{tenant.id}", tenant.limits.sends_per_minute, what="sends")
+    [receipt] = enqueue(caller, [validate(caller, CHANNEL, {"to": to, **TEST_EMAIL})])
+    return receipt.job_id, not caller.test
 
 
 def live_sender(tenant: Tenant) -> Mailbox | None:
-    """Whom a live email would be from, if the tenant can send one."""
+    """Return the From address of a live email, or None if the tenant cannot send one."""
     try:
         return Intake(Caller(tenant, test=False)).sender_for({}, ())
     except Refusal:
         return None
-
-
-def send_test_email(tenant: Tenant, to: str) -> tuple[UUID, bool]:
-    """Gives the job's id, and whether it is live. It takes from the same rate limit as the API."""
-    sender = Caller(tenant, test=live_sender(tenant) is None)
-    check_rate(f"{'test' if sender.test else 'send'}:{tenant.id}", tenant.limits.sends_per_minute, what="sends")
-    [receipt] = enqueue(sender, [validate(sender, "email", {"to": to, **TEST_EMAIL})])
-    return receipt.job_id, not sender.test
 
 
 def key_step(tenant: Tenant) -> Step:

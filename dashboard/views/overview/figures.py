@@ -13,11 +13,13 @@ from jobs.monitoring.counters import HOUR, MINUTE, MOMENT, percentile, start_of
 from jobs.monitoring.models import Backlog, Tally
 from tenants.models import Tenant
 
-# The stretches of time that the overview offers, cut into bars by the reader's clock.
+Measure = Tally.Measure
 
 
 @dataclass(frozen=True)
 class Range:
+    """A period that the overview can show, cut into bars by the reader's clock."""
+
     name: str
     label: str
     bars: int
@@ -27,7 +29,7 @@ class Range:
     title_format: str
 
     def edges(self) -> list[int]:
-        """Where each bar starts. The last one holds the present."""
+        """Return the timestamp at which each bar starts. The last bar holds the present."""
         now = timezone.localtime()
         if self.step.total_seconds() == self.span:
             return [start_of(now, self.span) - self.span * back for back in reversed(range(self.bars))]
@@ -36,29 +38,6 @@ class Range:
         # Where midnight falls inside a stored hour, the bar starts with that hour's end.
         edges = [start_of(last - self.step * back, MINUTE) for back in reversed(range(self.bars))]
         return [edge + -edge % self.span for edge in edges]
-
-
-RANGES = {
-    one.name: one
-    for one in (
-        Range("5m", "5 minutes", 30, timedelta(seconds=MOMENT), MOMENT, "H:i", "H:i:s"),
-        Range("1h", "hour", 60, timedelta(minutes=1), MINUTE, "H:i", "H:i"),
-        Range("24h", "24 hours", 24, timedelta(hours=1), HOUR, "H:i", "j M, H:i"),
-        Range("7d", "7 days", 28, timedelta(hours=6), HOUR, "j M", "j M, H:i"),
-        Range("30d", "30 days", 30, timedelta(days=1), HOUR, "j M", "j M"),
-    )
-}
-
-
-def range_for(tenant: Tenant, asked: str | None) -> Range:
-    """Unless one is asked for, the shortest that shows the tenant's whole life, up to a day."""
-    if asked in RANGES:
-        return RANGES[asked]
-    age = timezone.now() - tenant.created_at
-    return next((one for one in (RANGES["5m"], RANGES["1h"]) if age < one.step * one.bars), RANGES["24h"])
-
-
-Measure = Tally.Measure
 
 
 @dataclass
@@ -78,6 +57,29 @@ class Summary:
     p95: float | None
     bounce_percent: float | None
     complaint_percent: float | None
+
+
+RANGES = {
+    period.name: period
+    for period in (
+        Range("5m", "5 minutes", 30, timedelta(seconds=MOMENT), MOMENT, "H:i", "H:i:s"),
+        Range("1h", "hour", 60, timedelta(minutes=1), MINUTE, "H:i", "H:i"),
+        Range("24h", "24 hours", 24, timedelta(hours=1), HOUR, "H:i", "j M, H:i"),
+        Range("7d", "7 days", 28, timedelta(hours=6), HOUR, "j M", "j M, H:i"),
+        Range("30d", "30 days", 30, timedelta(days=1), HOUR, "j M", "j M"),
+    )
+}
+
+
+def range_for(tenant: Tenant, name: str | None) -> Range:
+    """Return the named range, or else the shortest that covers the tenant's whole life, up to a day."""
+    if name in RANGES:
+        return RANGES[name]
+    age = timezone.now() - tenant.created_at
+    for period in RANGES["5m"], RANGES["1h"]:
+        if age < period.step * period.bars:
+            return period
+    return RANGES["24h"]
 
 
 def has_delivered(tenant: Tenant) -> bool:
@@ -118,6 +120,6 @@ def summarize(tenant: Tenant, period: Range) -> Summary:
     )
 
 
-def percent(part: int, whole: int) -> float | None:
-    """A bounce can come in a later range than its email, so the part may be the larger."""
-    return min(100, 100 * part / whole) if whole else None
+def percent(part: int, total: int) -> float | None:
+    """Return a percentage, capped at 100 because a bounce can fall in a later range than its email."""
+    return min(100, 100 * part / total) if total else None

@@ -12,4 +12,5 @@ class Command(BaseCommand):
 
     def handle(self, **options: Any) -> None:
         startup.check_ready()
-        self.stdout.write(create_key(platform(), name="From the command line")[1])
+        _, key = create_key(platform(), name="From the command line")
+        self.stdout.write(key)

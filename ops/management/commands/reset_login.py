@@ -12,23 +12,6 @@ from django.http import HttpRequest
 from notifykit.core.startup import check_ready
 from tenants.models import User
 
-# The way back in for someone who has a shell on the server.
-
-
-@transaction.atomic
-def reset_login(user: User) -> str:
-    """Gives a new password, which ends the user's sessions. Nothing else then stands in the way of signing in."""
-    password = secrets.token_urlsafe(18)
-    user.set_password(password)
-    user.save(update_fields=["password"])
-    user.emailaddress_set.exclude(email=user.email).delete()
-    user.emailaddress_set.update_or_create(email=user.email, defaults={"primary": True, "verified": True})
-    Authenticator.objects.filter(user=user).delete()
-    request = HttpRequest()
-    request.META["REMOTE_ADDR"] = "0.0.0.0"  # allauth also clears a client's count, and no client has this address.
-    ratelimit.clear(request, action="login_failed", key=f"login:{user.email}")
-    return password
-
 
 class Command(BaseCommand):
     help = "Give a user a new password, turn off their two-factor codes and end their sessions."
@@ -44,5 +27,21 @@ class Command(BaseCommand):
             raise CommandError(f"Nobody signs in as {email}. Operators: {operators or 'none'}.")
         if not user.is_active:
             raise CommandError(f"{user.email} has been deactivated. An operator can undo that in the console.")
+        password = reset_login(user)
         self.stdout.write(f"Sign in at {settings.PUBLIC_URL}/ with these. Two-factor codes are off.")
-        self.stdout.write(f"  Email           {user.email}\n  Password        {reset_login(user)}")
+        self.stdout.write(f"  Email           {user.email}\n  Password        {password}")
+
+
+@transaction.atomic
+def reset_login(user: User) -> str:
+    """Set and return a new password, which ends the user's sessions, and remove all else that could block a sign-in."""
+    password = secrets.token_urlsafe(18)
+    user.set_password(password)
+    user.save(update_fields=["password"])
+    user.emailaddress_set.exclude(email=user.email).delete()
+    user.emailaddress_set.update_or_create(email=user.email, defaults={"primary": True, "verified": True})
+    Authenticator.objects.filter(user=user).delete()
+    request = HttpRequest()
+    request.META["REMOTE_ADDR"] = "0.0.0.0"  # allauth also clears a client's count, and no client has this address.
+    ratelimit.clear(request, action="login_failed", key=f"login:{user.email}")
+    return password

@@ -12,11 +12,12 @@ class Command(BaseCommand):
 
     def handle(self, **options: Any) -> None:
         startup.check_database()
-        # Before this process notes its key in the database, which would stop the others from starting without it.
-        if behind := ", ".join(worker.name for worker in live_workers().exclude(key=newest_key())):
+        # Check this first: `check_keys` records the new key, and a process that lacks it can then no longer start.
+        if outdated := ", ".join(worker.name for worker in live_workers().exclude(key=newest_key())):
             raise CommandError(
-                f"Some processes encrypt with another key ({behind}). "
+                f"Some processes encrypt with another key ({outdated}). "
                 "Restart every web and worker process with this NOTIFYKIT_ENCRYPTION_KEYS first."
             )
         startup.check_keys()
-        self.stdout.write(f"Re-encrypted {rotate():,} secrets. Every key but the first can now be removed.")
+        count = rotate()
+        self.stdout.write(f"Re-encrypted {count:,} secrets. Every key but the first can now be removed.")

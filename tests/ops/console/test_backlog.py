@@ -13,8 +13,8 @@ from tenants.models import Tenant
 pytestmark = pytest.mark.both_setups
 
 
-def figures(one):
-    return one.waiting, one.paused, one.held, one.oldest_wait // timedelta(hours=1), one.capped
+def figures(backlog):
+    return backlog.waiting, backlog.paused, backlog.held, backlog.oldest_wait // timedelta(hours=1), backlog.capped
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ def tenant(make_tenant):
 
 @pytest.fixture
 def paid(tenant, polar):
-    """Paid at the gateway, which has told nobody yet."""
+    """Paid at the gateway, which has sent no event yet."""
     polar.pay(start_checkout(tenant, "polar", "indie", email="ada@example.com", return_url="http://localhost/"))
     return tenant.subscriptions.get()
 
@@ -58,7 +58,7 @@ def test_reconcile_now_says_when_the_gateway_is_down(act, paid, polar, logged):
     assert logged() == []
 
 
-def test_a_plan_that_the_operator_gave_stands_until_it_is_handed_back(choose_plan, paid, tenant):
+def test_a_plan_that_the_operator_granted_lasts_until_it_is_revoked(choose_plan, paid, tenant):
     reconcile(tenant)
 
     assert "still charged for indie" in choose_plan("unlimited").text
@@ -69,7 +69,7 @@ def test_a_plan_that_the_operator_gave_stands_until_it_is_handed_back(choose_pla
     assert (tenant.plan, tenant.plan_granted) == ("indie", False)
 
 
-def test_a_gift_taken_back_keeps_the_history_for_a_while(choose_plan, tenant):
+def test_a_revoked_grant_keeps_the_history_for_a_while(choose_plan, tenant):
     choose_plan("startup")
     choose_plan("free")
 

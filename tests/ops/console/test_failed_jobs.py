@@ -57,7 +57,7 @@ def test_the_list_narrows_to_one_tenant(operator, make_tenant, add_jobs):
 
 
 @pytest.mark.parametrize("query", [{"tenant": "nobody"}, {"p": "999"}, {"error_code": "none"}, {"q": "'"}])
-def test_a_mistyped_address_still_gives_a_list(operator, query):
+def test_a_mistyped_address_still_shows_a_list(operator, query):
     assert operator.get(LIST, query, follow=True).status_code == 200
 
 
