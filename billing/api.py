@@ -4,22 +4,29 @@ import json
 from collections.abc import Mapping
 
 from django.db import transaction
+from drf_spectacular.utils import (
+    OpenApiParameter,
+    extend_schema,
+)
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from billing.gateways import configured
 from billing.models import PaymentEvent
-from notifykit.core.api.openapi.calls import SIGNED_POST, Received, documented
+from notifykit.core.api.openapi import RECEIVED, SIGNED_BODY
 from notifykit.core.errors import Invalid, TooLarge, Unauthorized
 from tenants.api import PublicAPIView
 
 MAX_POST_BYTES = 2**20
 
 
+@extend_schema(tags=["Callbacks"], parameters=[OpenApiParameter("gateway", str, "path", enum=["paystack", "polar"])])
 class PaymentEventsView(PublicAPIView):
-    @documented("Receive a payment event", takes=SIGNED_POST, gives=Received, errors=[401, 503])
+    @extend_schema(
+        summary="Receive a payment event", request=SIGNED_BODY, responses={200: RECEIVED, 401: None, 503: None}
+    )
     def post(self, request: Request, gateway: str) -> Response:
-        """Verified by the gateway's signature."""
+        """The gateway's signature authenticates the request."""
         body = request.read(MAX_POST_BYTES + 1)
         if len(body) > MAX_POST_BYTES:
             raise TooLarge(f"The request is larger than {MAX_POST_BYTES // 2**20} MB")

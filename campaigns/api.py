@@ -1,14 +1,20 @@
+"""The API's call that mails a template to the rows of a CSV file."""
+
+from drf_spectacular.utils import (
+    OpenApiResponse,
+    PolymorphicProxySerializer,
+    extend_schema,
+)
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from campaigns.reading import UploadFields
-from campaigns.rows import UploadReport
+from campaigns.serializers import UploadReportSerializer
 from campaigns.uploads import DRY_RUN, UPLOAD
 from notifykit.core.api.fields import validated
-from notifykit.core.api.openapi.calls import Media, documented
 from notifykit.core.errors import Invalid
-from operations.api import OperationShape, respond
+from operations.api import ASYNC_HEADERS, ASYNC_RESPONSE, OperationSerializer, respond
 from operations.kinds import Run
 from recipients.suppressions.files import read_upload
 from tenants.api import SendingAPIView
@@ -26,20 +32,24 @@ FORM = {
     },
     "examples": [{"file": "email,name\nkim@example.com,Kim\n", "template": "sale"}],
 }
+RESPONSES = {
+    200: OpenApiResponse(UploadReportSerializer, "A dry run. Nothing is stored."),
+    202: OpenApiResponse(
+        PolymorphicProxySerializer("UploadResult", [UploadReportSerializer, OperationSerializer], None),
+        f"Stored, to be sent. {ASYNC_RESPONSE.description}",
+    ),
+}
 
 
 class RecipientsView(SendingAPIView):
     scope = ApiKey.Scope.FULL
     parser_classes = (MultiPartParser,)
 
-    @documented(
-        "Upload recipients",
-        takes=Media({"multipart/form-data": FORM}),
-        gives=UploadReport,
-        status=202,
-        errors=[409],
-        dry_run=True,
-        if_async=OperationShape,
+    @extend_schema(
+        summary="Upload recipients",
+        parameters=ASYNC_HEADERS,
+        request={"multipart/form-data": FORM},
+        responses=RESPONSES,
     )
     def post(self, request: Request, name: str) -> Response:
         """Mails a template to each row of a CSV file, all or none. A campaign mails each address once."""

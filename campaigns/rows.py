@@ -1,9 +1,8 @@
 """From a row of a spreadsheet to a message."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
 from content.library import find_template
@@ -130,37 +129,3 @@ class UploadSummary:
         setattr(self, reason, count := getattr(self, reason) + 1)
         if count <= MAX_LISTED:
             self.skipped.append({"row": row.number, "reason": reason, "message": f"{row.to.address} {saying}"})
-
-
-class BadRowSerializer(serializers.Serializer[Any]):
-    row = serializers.IntegerField(help_text="As the spreadsheet numbers it.")
-    message = serializers.CharField()
-
-
-class SkippedRow(BadRowSerializer):
-    reason = serializers.ChoiceField(["repeated", "already_mailed", "suppressed"])
-
-
-class RowPreview(serializers.Serializer[Any]):
-    row = serializers.IntegerField()
-    to = serializers.CharField()
-    subject = serializers.CharField()
-    html = serializers.CharField()
-    text = serializers.CharField()
-
-
-class UploadReport(serializers.Serializer[Any]):
-    valid = serializers.IntegerField(help_text="The rows to mail: not bad, repeated, already mailed or suppressed.")
-    invalid = serializers.IntegerField()
-    repeated = serializers.IntegerField()
-    alreadyMailed = serializers.IntegerField(source="already_mailed")
-    suppressed = serializers.IntegerField()
-    queued = serializers.IntegerField(help_text="The jobs that were made. 0 in a dry run.")
-    skipped = SkippedRow(many=True, help_text=f"The first {MAX_LISTED} for each reason.")
-    preview = RowPreview(allow_null=True, help_text="The first email.")
-
-    def get_fields(self) -> dict[str, Any]:
-        return {
-            **super().get_fields(),
-            "errors": BadRowSerializer(many=True, help_text=f"The first {MAX_LISTED} bad rows."),
-        }

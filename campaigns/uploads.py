@@ -9,7 +9,7 @@ from django.db import transaction
 from campaigns.models import Upload
 from campaigns.queuing import accept, queue, stop_queuing
 from campaigns.reading import UploadFields, discard_staged, pin_template, read_file
-from campaigns.rows import UploadReport
+from campaigns.serializers import UploadReportSerializer
 from jobs.models import Campaign
 from notifykit.core.api.fields import Fields, validated
 from notifykit.core.errors import Conflict
@@ -20,7 +20,7 @@ from operations.storing import fail, unseal
 
 def dry_run(run: Run) -> Steps[Fields]:
     summary = yield from read_file(run, validated(UploadFields, run.fields), staging=False)
-    return dict(UploadReport(summary).data)
+    return dict(UploadReportSerializer(summary).data)
 
 
 def check_and_send(run: Run) -> Steps[Fields]:
@@ -29,7 +29,7 @@ def check_and_send(run: Run) -> Steps[Fields]:
         summary = yield from read_file(run, fields, staging=True, strict=not fields["skipInvalid"])
         with transaction.atomic():
             accept(UUID(run.checkpoint["upload"]), fields.get("sendAt"))
-            run.checkpoint = {"upload": run.checkpoint["upload"], "reply": UploadReport(summary).data}
+            run.checkpoint = {"upload": run.checkpoint["upload"], "reply": UploadReportSerializer(summary).data}
             run.drop_input()
     queued = yield from queue_rows(run)
     return {**run.checkpoint["reply"], "queued": queued}

@@ -2,4 +2,4 @@ from django.urls import path
 
 from campaigns.api import RecipientsView
 
-urlpatterns = [path("campaigns/<name>/recipients", RecipientsView.as_view())]
+urlpatterns = [path("campaigns/<str:name>/recipients", RecipientsView.as_view())]

@@ -1,6 +1,11 @@
+"""The API's calls on templates."""
+
 from collections.abc import Sequence
 from typing import Any
 
+from drf_spectacular.utils import (
+    extend_schema,
+)
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
@@ -11,7 +16,6 @@ from content.library import current_templates, delete_template, find_template, s
 from content.models import Template
 from content.rendering import preview, variables_of
 from notifykit.core.api.fields import AwareDateTimeField, Fields, Schema, SingleLineField, TextField, validated
-from notifykit.core.api.openapi.calls import Page, documented
 from notifykit.core.api.pagination import PageQuery, page_of
 from tenants.api import TenantAPIView
 
@@ -27,6 +31,8 @@ class TemplateFields(Schema):
     html = TextField(max_length=MAX_SOURCE, required=False, allow_blank=True, trim_whitespace=False)
     text = TextField(max_length=MAX_SOURCE, required=False, allow_blank=True, trim_whitespace=False)
 
+    example = {"subject": "Welcome, {{ name }}", "html": "<p>Hello, {{ name }}.</p>"}
+
     def validate(self, attrs: Fields) -> Fields:
         if not any(attrs.get(part, "").strip() for part in ("html", "text")):
             raise ValidationError({"html": "is required, unless text is given"})
@@ -35,6 +41,8 @@ class TemplateFields(Schema):
 
 class TemplatePreviewFields(Schema):
     variables = Variables(required=False)
+
+    example = {"variables": {"name": "Ada"}}
 
 
 class TemplateSummarySerializer(serializers.Serializer[Any]):
@@ -46,7 +54,7 @@ class TemplateSummarySerializer(serializers.Serializer[Any]):
 class TemplateSerializer(TemplateSummarySerializer):
     html = serializers.CharField(allow_blank=True)
     text = serializers.CharField(allow_blank=True)
-    variables = serializers.SerializerMethodField(help_text="Those that it reads, optional or not.")
+    variables = serializers.SerializerMethodField(help_text="The variables that it reads, optional or not.")
 
     def get_variables(self, template: Template) -> list[str]:
         return sorted(variables_of(template))
@@ -68,7 +76,7 @@ def checked_name(name: str) -> str:
 
 
 class TemplatesView(TenantAPIView):
-    @documented("List templates", query=PageQuery, gives=Page(TemplateSummarySerializer))
+    @extend_schema(summary="List templates", parameters=[PageQuery], responses=TemplateSummarySerializer(many=True))
     def get(self, request: Request) -> Response:
         def show(templates: Sequence[Template]) -> Any:
             return TemplateSummarySerializer(templates, many=True).data
@@ -78,24 +86,26 @@ class TemplatesView(TenantAPIView):
 
 
 class TemplateView(TenantAPIView):
-    @documented("Get a template", gives=TemplateSerializer, errors=[400])
+    @extend_schema(summary="Get a template", responses={200: TemplateSerializer, 400: None})
     def get(self, request: Request, name: str) -> Response:
         return Response(TemplateSerializer(find_template(self.tenant, checked_name(name))).data)
 
-    @documented("Save a template", takes=TemplateFields, gives=TemplateSerializer)
+    @extend_schema(summary="Save a template", request=TemplateFields, responses=TemplateSerializer)
     def put(self, request: Request, name: str) -> Response:
-        """Makes or replaces it. Mail that is already accepted keeps the version that it was accepted with."""
+        """Creates or replaces the template. Mail that is already accepted keeps its version."""
         template = save_template(self.tenant, checked_name(name), **validated(TemplateFields, request.data))
         return Response(TemplateSerializer(template).data)
 
-    @documented("Delete a template", gives=RemovedTemplateSerializer, errors=[400])
+    @extend_schema(summary="Delete a template", responses={200: RemovedTemplateSerializer, 400: None})
     def delete(self, request: Request, name: str) -> Response:
         delete_template(self.tenant, checked_name(name))
         return Response(RemovedTemplateSerializer({"name": name, "deleted": True}).data)
 
 
 class PreviewView(TenantAPIView):
-    @documented("Preview a template", takes=TemplatePreviewFields, gives=RenderedTemplateSerializer)
+    serializer_class = TemplatePreviewFields
+
+    @extend_schema(summary="Preview a template", responses=RenderedTemplateSerializer)
     def post(self, request: Request, name: str) -> Response:
         template = find_template(self.tenant, checked_name(name))
         rendered = preview(template, validated(TemplatePreviewFields, request.data).get("variables"))

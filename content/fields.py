@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework.exceptions import ValidationError
 
 from notifykit.core.api.fields import RawJsonField, SingleLineField
@@ -23,6 +24,7 @@ class TemplateName(SingleLineField):
         return name
 
 
+@extend_schema_field({"type": "object", "description": "Numbers keep their digits. At most 256 KB."})
 class Variables(RawJsonField):
     def to_internal_value(self, data: object) -> Any:
         if not (isinstance(data, Mapping) or (isinstance(data, RawJson) and data.text.startswith("{"))):

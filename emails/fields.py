@@ -1,4 +1,4 @@
-"""The fields of an email that are more than text."""
+"""The fields of an email that need more checks than plain text."""
 
 import binascii
 import mimetypes
@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
+from rest_framework.fields import empty
 
 from emails.message import Attachment, parse_mailbox
 from notifykit.core.api.fields import BoundedListField, Fields, Schema, SingleLineField, TextField
@@ -30,7 +32,12 @@ CONTENT_TYPE = re.compile(rf'{WORD}/{WORD}( *; *{WORD}=({WORD}|"[ !#-\[\]-~]*"))
 PLAIN_BASE64 = re.compile(r"[A-Za-z0-9+/]*+((?<=[AQgw])==|(?<=[AEIMQUYcgkosw048])=)?")  # As an encoder writes it.
 CONTENT_ID = re.compile(r"[!-;=?-~]+")
 
+MAILBOX = {"type": "string", "minLength": 1, "description": "`ada@example.com` or `Ada <ada@example.com>`."}
 
+mimetypes.init()
+
+
+@extend_schema_field(MAILBOX)
 class MailboxField(SingleLineField):
     def to_internal_value(self, data: object) -> Any:
         text = super().to_internal_value(data)
@@ -46,16 +53,21 @@ class Mailboxes(BoundedListField):
     default_error_messages = {"not_a_list": "must be an address or a list of addresses"}
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(MailboxField(), most=MAX_RECIPIENTS, **options)
+        super().__init__(MailboxField(), max_length=MAX_RECIPIENTS, **options)
+        several = {"type": "array", "items": MAILBOX, "minItems": int(not self.allow_empty), "maxItems": MAX_RECIPIENTS}
+        extend_schema_field({"oneOf": [MAILBOX, several]})(self)  # type: ignore[type-var]
 
-    def to_internal_value(self, data: Any) -> Any:
+    def run_validation(self, data: Any = empty) -> Any:
         if not isinstance(data, str):
-            return super().to_internal_value(data)
+            return super().run_validation(data)
         if self.allow_empty and not data.strip():
             return []
         return self.child.run_validation(data)
 
 
+@extend_schema_field(
+    {"type": "object", "additionalProperties": {"type": ["string", "null"]}, "maxProperties": MAX_HEADERS}
+)
 class Headers(serializers.DictField):
     child = SingleLineField(max_length=8000)
 
@@ -118,6 +130,3 @@ class AttachmentFields(Schema):
         return Attachment(
             attrs["filename"], attrs["content"], attrs.get("contentType", guessed), attrs.get("contentId", "")
         )
-
-
-mimetypes.init()

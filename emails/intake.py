@@ -57,7 +57,14 @@ class EmailFields(ProviderOptions):
         required=False, help_text="Adds one-click unsubscribing, and skips those who have unsubscribed."
     )
     headers = Headers(required=False)
-    attachments = BoundedListField(AttachmentFields(), most=MAX_ATTACHMENTS, required=False)
+    attachments = BoundedListField(AttachmentFields(), max_length=MAX_ATTACHMENTS, required=False)
+
+    example = {
+        "from": "Shop <orders@shop.example>",
+        "to": "ada@example.com",
+        "subject": "Your order has shipped",
+        "html": "<p>It arrives on Friday.</p>",
+    }
 
     def get_fields(self) -> dict[str, Any]:
         return {**super().get_fields(), "from": MailboxField(required=False)}

@@ -1,4 +1,4 @@
-"""The fields that every sending request takes, whatever its channel."""
+"""The fields that every sending request takes, whatever its channel, and the lanes that its priority selects."""
 
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -7,6 +7,7 @@ from uuid import UUID
 from dateutil.relativedelta import relativedelta
 from django.db import models
 from django.utils import timezone
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
@@ -22,6 +23,7 @@ from tenants.lifecycle import PLATFORM_ID
 
 DEFAULT_ATTEMPTS = 3
 MAX_YEARS_AHEAD = 5
+PLATFORM_QUEUE = "platform"
 
 
 class Priority(models.IntegerChoices):
@@ -30,6 +32,7 @@ class Priority(models.IntegerChoices):
     LOW = 10
 
 
+@extend_schema_field({"type": ["integer", "string"], "enum": [1, 5, 10, "critical", "normal", "low", None]})
 class PriorityField(serializers.Field):  # type: ignore[type-arg]
     def to_internal_value(self, data: Any) -> int:
         if isinstance(data, str) and data[:20].upper() in Priority.names:
@@ -70,7 +73,7 @@ class Options(Schema):
         max_length=255,
         required=False,
         trim_whitespace=False,
-        help_text="A repeat makes no second job, and gives the first one's id.",
+        help_text="A repeat makes no second job, and returns the first one's id.",
     )
     sendAt = SendAt(
         required=False,
@@ -101,9 +104,6 @@ class Options(Schema):
         if "sendAt" in attrs and "expiresAt" in attrs and attrs["expiresAt"] <= attrs["sendAt"]:
             raise ValidationError({"expiresAt": "must be later than sendAt"})
         return attrs
-
-
-PLATFORM_QUEUE = "platform"
 
 
 class Lane(NamedTuple):

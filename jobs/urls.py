@@ -4,7 +4,7 @@ from jobs.api import controls, jobs, sending, service
 from jobs.channels import CHANNELS
 
 urlpatterns = [
-    *(path(f"notifications/{name}", sending.SendView.as_view(channel=name)) for name in CHANNELS),
+    *(path(f"notifications/{name}", sending.send_view(name).as_view()) for name in CHANNELS),
     path("notifications/batch", sending.BatchView.as_view()),
     path("notifications/jobs", jobs.JobListView.as_view()),
     path("notifications/jobs/<job_id>", jobs.JobView.as_view()),
@@ -15,7 +15,7 @@ urlpatterns = [
     path("pauses", controls.PauseListView.as_view()),
     path("pauses/<uuid:pause_id>", controls.PauseView.as_view()),
     path("campaigns", controls.CampaignListView.as_view()),
-    path("campaigns/<name>", controls.CampaignView.as_view()),
+    path("campaigns/<str:name>", controls.CampaignView.as_view()),
     path("settings", controls.SettingsView.as_view()),
     path("inbox", jobs.InboxView.as_view()),
     path("usage", service.UsageView.as_view()),

@@ -7,7 +7,7 @@ from typing import Any
 
 import django_stubs_ext
 
-from notifykit import databases, environment, redis_urls
+from notifykit import databases, environment, openapi, redis_urls
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[Job] run.
 
@@ -165,9 +165,10 @@ REST_FRAMEWORK = {
     "EXCEPTION_HANDLER": "notifykit.core.api.envelope.handle_exception",
     "DEFAULT_AUTHENTICATION_CLASSES": [],
     "DEFAULT_PERMISSION_CLASSES": [],
-    "DEFAULT_SCHEMA_CLASS": "notifykit.core.api.openapi.operations.Operation",
+    "DEFAULT_SCHEMA_CLASS": "notifykit.core.api.openapi.ViewSchema",
     "UNAUTHENTICATED_USER": None,
 }
+SPECTACULAR_SETTINGS = openapi.SETTINGS
 
 # Pages
 

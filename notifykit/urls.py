@@ -3,8 +3,8 @@ from django.contrib import admin
 from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
+from notifykit.core.api import openapi
 from notifykit.core.api.envelope import no_such_call
-from notifykit.core.api.openapi import views as openapi
 
 # `operations` comes before `jobs`, which would take "retry" for a job's id.
 API_APPS = ("operations", "jobs", "recipients", "content", "providers", "emails", "webhooks", "billing", "campaigns")

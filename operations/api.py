@@ -1,18 +1,24 @@
-"""`Prefer: respond-async`, the status URL, and the two calls on jobs that take long."""
+"""The API's long calls: `Prefer: respond-async`, an operation's status, and retrying or cancelling many jobs."""
 
 import re
+from typing import Any
 from uuid import UUID
 
+from drf_spectacular.utils import (
+    OpenApiParameter,
+    OpenApiResponse,
+    extend_schema,
+)
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs.api import serializers as replies
 from jobs.api.jobs import BulkRetry, JobAPIView
-from jobs.api.serializers import Shape
+from jobs.api.sending import REPLAYED
 from jobs.idempotency import RequestKey
 from notifykit.core.api.fields import AwareDateTimeField, Fields, Schema, validated
-from notifykit.core.api.openapi.calls import documented
+from notifykit.core.api.openapi import EMPTY_BODY
 from notifykit.core.errors import NotFound
 from operations import bulk
 from operations.kinds import KINDS, Kind, Run, run_now
@@ -22,20 +28,42 @@ from tenants.api import TenantAPIView
 from tenants.models import ApiKey
 
 QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"?')
+ASYNC_HEADERS = [
+    OpenApiParameter(
+        "Prefer",
+        {"type": "string", "examples": ["respond-async"]},
+        "header",
+        description="With `respond-async`, the work is done in the background, and the reply is a 202 with its URL.",
+    ),
+    OpenApiParameter(
+        "Idempotency-Key",
+        {"type": "string", "maxLength": 255},
+        "header",
+        description="With `respond-async`: while its operation is kept, the same request gets it, and others get 409.",
+    ),
+    OpenApiParameter(
+        "Location", str, "header", description="With `respond-async`: the operation's URL.", response=[202]
+    ),
+    OpenApiParameter("Preference-Applied", str, "header", enum=["respond-async"], response=[202]),
+    REPLAYED,
+]
+OPERATION_ID = OpenApiParameter(
+    "operation_id", UUID, "path", description="The `id` that a call with `Prefer: respond-async` returned."
+)
 
 
-class ProgressShape(Shape):
+class ProgressSerializer(serializers.Serializer[Any]):
     stage = serializers.CharField(allow_null=True, help_text="What it is doing. Each stage counts from 0.")
     done = serializers.IntegerField()
     total = serializers.IntegerField(allow_null=True, help_text="Null until it has been counted.")
 
 
-class OperationShape(Shape):
+class OperationSerializer(serializers.Serializer[Any]):
     id = serializers.UUIDField()
     url = serializers.URLField(help_text="Where to read it.")
     kind = serializers.CharField()
     status = serializers.ChoiceField(Operation.Status.values)
-    progress = ProgressShape()
+    progress = ProgressSerializer()
     result = serializers.DictField(allow_null=True, help_text="Once completed: the `data` of the call's usual reply.")
     error = serializers.DictField(
         allow_null=True, help_text="Once failed: the call's usual `error`, `code` and `details`, and its HTTP `status`."
@@ -44,10 +72,15 @@ class OperationShape(Shape):
     finishedAt = AwareDateTimeField(allow_null=True)
 
 
+ASYNC_RESPONSE = OpenApiResponse(
+    OperationSerializer, "With `Prefer: respond-async`: an operation, to be followed at its URL."
+)
+
+
 def prefers_async(request: Request) -> bool:
     """Return whether `Prefer`, a list of names with optional values and parameters (RFC 7240), has respond-async."""
     preferences = QUOTED.sub("", request.headers.get("Prefer", "")).split(",")
-    return any(re.split("[;=]", one)[0].strip().lower() == "respond-async" for one in preferences)
+    return any(re.split("[;=]", preference)[0].strip().lower() == "respond-async" for preference in preferences)
 
 
 def respond(request: Request, kind: Kind, run: Run, *, subject: str = "", status: int = 200) -> Response:
@@ -76,7 +109,9 @@ def show_operation(request: Request, operation: Operation) -> Fields:
 
 
 class OperationView(JobAPIView):
-    @documented("Get an operation", gives=OperationShape)
+    @extend_schema(
+        summary="Get an operation", tags=["Operations"], parameters=[OPERATION_ID], responses=OperationSerializer
+    )
     def get(self, request: Request, operation_id: UUID) -> Response:
         """Follows a call that was made with `Prefer: respond-async`. It needs a key that could have made that call."""
         kinds = [name for name, kind in KINDS.items() if self.key.scope in (ApiKey.Scope.FULL, kind.scope)]
@@ -87,16 +122,26 @@ class OperationView(JobAPIView):
 
 
 class RetryJobsView(JobAPIView):
-    @documented("Retry failed jobs", takes=BulkRetry, gives=replies.Count, if_async=OperationShape)
+    @extend_schema(
+        summary="Retry failed jobs",
+        parameters=ASYNC_HEADERS,
+        request=BulkRetry,
+        responses={200: replies.CountSerializer, 202: ASYNC_RESPONSE},
+    )
     def post(self, request: Request) -> Response:
         """Needs `since` or `campaign`. Skips expired jobs, and `atMostOnce` ones that may have arrived."""
         filters = validated(BulkRetry, request.data)
         kind = bulk.RETRY_DRY_RUN if filters.get("dryRun") else bulk.RETRY
-        return respond(request, kind, bulk.retry_run(self.sender, filters))
+        return respond(request, kind, bulk.retry_run(self.caller, filters))
 
 
 class CancelCampaignView(TenantAPIView):
-    @documented("Cancel a campaign", takes=Schema, gives=replies.CancelledCampaign, if_async=OperationShape)
+    @extend_schema(
+        summary="Cancel a campaign",
+        parameters=ASYNC_HEADERS,
+        request=EMPTY_BODY,
+        responses={200: replies.CancelledCampaignSerializer, 202: ASYNC_RESPONSE},
+    )
     def post(self, request: Request, name: str) -> Response:
         """Cancels its pending jobs."""
         validated(Schema, request.data)

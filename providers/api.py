@@ -2,9 +2,15 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from functools import cache
 from typing import Any
+from uuid import UUID
 
+from drf_spectacular.utils import (
+    OpenApiParameter,
+    PolymorphicProxySerializer,
+    extend_schema,
+    extend_schema_field,
+)
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -19,7 +25,7 @@ from notifykit.core.api.fields import (
     StrictBooleanField,
     validated,
 )
-from notifykit.core.api.openapi.calls import SIGNED_POST, Page, Received, Variants, documented, shown_as
+from notifykit.core.api.openapi import RECEIVED, SIGNED_BODY, schemas_by_type
 from notifykit.core.api.pagination import PageQuery, page_of
 from notifykit.core.errors import Invalid, TooLarge
 from providers.accounts import (
@@ -41,6 +47,12 @@ from tenants.api import PublicAPIView, TenantAPIView
 from tenants.models import Tenant
 
 MAX_POST_BYTES = 2 * 2**20  # SendGrid's events, the largest, are cut at about 768 KB.
+PROVIDER_NAME = OpenApiParameter(
+    "provider_name",
+    {"type": "string", "examples": ["sendgrid"]},
+    "path",
+    description="The provider's `name`, which by default is its `type`.",
+)
 
 
 class SettingFields(Schema):
@@ -50,13 +62,19 @@ class SettingFields(Schema):
     marketing = StrictBooleanField(required=False, help_text="`false` keeps marketing off it, unless that names it.")
 
 
-@cache
-def provider_schemas() -> dict[str, type[Schema]]:
-    return {name: type(each.schema.__name__, (each.schema, SettingFields), {}) for name, each in ADAPTERS.items()}
+class ChangeFields(SettingFields):
+    """Makes every field of a provider optional, in the API reference."""
+
+    def get_fields(self) -> dict[str, Any]:
+        fields = super().get_fields()
+        for field in fields.values():
+            field.required = False
+        return fields
 
 
-NEW_PROVIDER = Variants("Provider", provider_schemas)
-PROVIDER_CHANGE = Variants("Change", provider_schemas, partial=True)
+SCHEMAS = {name: adapter.schema for name, adapter in ADAPTERS.items()}
+NEW_PROVIDER = PolymorphicProxySerializer("AddProvider", schemas_by_type("Provider", SCHEMAS, SettingFields), "type")
+PROVIDER_CHANGE = PolymorphicProxySerializer("ChangeProvider", schemas_by_type("Change", SCHEMAS, ChangeFields), None)
 
 
 class TypeFields(Schema):
@@ -64,7 +82,11 @@ class TypeFields(Schema):
 
 
 class OrderFields(Schema):
-    order = BoundedListField(ProviderNameField(), most=MAX_PROVIDERS, help_text="The names of one channel's providers.")
+    order = BoundedListField(
+        ProviderNameField(), max_length=MAX_PROVIDERS, help_text="The names of one channel's providers."
+    )
+
+    example = {"order": ["RESEND", "SENDGRID"]}
 
 
 class ProviderQuery(PageQuery):
@@ -96,18 +118,18 @@ class ProviderSerializer(serializers.Serializer[Any]):
     events = serializers.SerializerMethodField()
     createdAt = AwareDateTimeField(source="created_at")
 
-    @shown_as(serializers.ChoiceField(["ok", "failing", "needs_attention"]))
+    @extend_schema_field(serializers.ChoiceField(["ok", "failing", "needs_attention"]))
     def get_status(self, provider: Provider) -> str:
         return status_of(provider)
 
     def get_heldUntil(self, provider: Provider) -> datetime | None:
         return provider.held_until if seconds_held(provider) else None
 
-    @shown_as(EventSetupSerializer(allow_null=True))
+    @extend_schema_field(EventSetupSerializer(allow_null=True))
     def get_events(self, provider: Provider) -> Fields | None:
         return EventSetupSerializer(setup).data if (setup := event_setup(provider)) else None
 
-    @shown_as(ProblemSerializer(many=True))
+    @extend_schema_field(ProblemSerializer(many=True))
     def get_problems(self, provider: Provider) -> list[Fields]:
         return [
             {**problem, "since": datetime.fromisoformat(problem["since"])} for problem in provider.problems.values()
@@ -121,11 +143,11 @@ class RemovedProviderSerializer(serializers.Serializer[Any]):
 
 
 class ProvidersView(TenantAPIView):
-    @documented("List providers", query=ProviderQuery, gives=Page(ProviderSerializer))
+    @extend_schema(summary="List providers", parameters=[ProviderQuery], responses=ProviderSerializer(many=True))
     def get(self, request: Request) -> Response:
         return provider_list(self.tenant, request)
 
-    @documented("Add a provider", takes=NEW_PROVIDER, gives=ProviderSerializer, status=201, errors=[409])
+    @extend_schema(summary="Add a provider", request=NEW_PROVIDER, responses={201: ProviderSerializer, 409: None})
     def post(self, request: Request) -> Response:
         """The credentials are tried with the provider before they are stored."""
         given = object_in(request)
@@ -135,8 +157,9 @@ class ProvidersView(TenantAPIView):
         return Response(ProviderSerializer(provider).data, status=201)
 
 
+@extend_schema(parameters=[PROVIDER_NAME])
 class ProviderView(TenantAPIView):
-    @documented("Change a provider", takes=PROVIDER_CHANGE, gives=ProviderSerializer)
+    @extend_schema(summary="Change a provider", request=PROVIDER_CHANGE, responses=ProviderSerializer)
     def patch(self, request: Request, provider_name: str) -> Response:
         """Takes the fields of that provider's type. Those left out are kept."""
         given, provider = object_in(request), find_provider(self.tenant, provider_name)
@@ -150,23 +173,26 @@ class ProviderView(TenantAPIView):
             provider = set_marketing(self.tenant, provider_name, allowed=settings["marketing"])
         return Response(ProviderSerializer(provider).data)
 
-    @documented("Remove a provider", gives=RemovedProviderSerializer)
+    @extend_schema(summary="Remove a provider", responses={200: RemovedProviderSerializer})
     def delete(self, request: Request, provider_name: str) -> Response:
         provider = remove_provider(self.tenant, provider_name)
         return Response(RemovedProviderSerializer({"name": provider.name, "type": provider.type, "deleted": True}).data)
 
 
 class ProviderOrderView(TenantAPIView):
-    @documented("Order the providers", takes=OrderFields, gives=Page(ProviderSerializer))
+    @extend_schema(summary="Order the providers", request=OrderFields, responses=ProviderSerializer(many=True))
     def put(self, request: Request) -> Response:
         order_providers(self.tenant, validated(OrderFields, request.data)["order"])
         return provider_list(self.tenant, request)
 
 
+@extend_schema(tags=["Callbacks"], parameters=[PROVIDER_NAME, OpenApiParameter("tenant_id", UUID, "path")])
 class ProviderEventsView(PublicAPIView):
-    @documented("Receive provider events", takes=SIGNED_POST, gives=Received, errors=[401, 503])
+    @extend_schema(
+        summary="Receive provider events", request=SIGNED_BODY, responses={200: RECEIVED, 401: None, 503: None}
+    )
     def post(self, request: Request, provider_name: str, tenant_id: str) -> Response:
-        """Verified by the provider's own scheme, with the provider's `eventSecret`."""
+        """The provider's `eventSecret` authenticates the request, in that provider's own way."""
         body = request.read(MAX_POST_BYTES + 1)
         if len(body) > MAX_POST_BYTES:
             raise TooLarge(f"The request is larger than {MAX_POST_BYTES // 2**20} MB")

@@ -1,7 +1,13 @@
+"""The API's calls on suppressions, and on erasing a person."""
+
 from collections.abc import Iterable
 from typing import Any
 
 from django.http import StreamingHttpResponse
+from drf_spectacular.utils import (
+    OpenApiParameter,
+    extend_schema,
+)
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.parsers import MultiPartParser
@@ -10,10 +16,9 @@ from rest_framework.response import Response
 
 from jobs.channels import CHANNELS
 from notifykit.core.api.fields import AwareDateTimeField, Fields, KeywordField, Schema, SingleLineField, validated
-from notifykit.core.api.openapi.calls import Media, Page, documented
 from notifykit.core.api.pagination import PageQuery, page_of
 from notifykit.core.errors import Invalid
-from operations.api import OperationShape, respond
+from operations.api import ASYNC_HEADERS, ASYNC_RESPONSE, respond
 from recipients.erasure import ERASURE, erasure_run
 from recipients.models import DEFAULT_CHANNEL
 from recipients.suppressions.files import export_suppressions, import_suppressions, read_upload
@@ -22,7 +27,8 @@ from tenants.api import TenantAPIView
 
 CSV = {"type": "string", "examples": ["email,reason\nkim@example.com,unsubscribe\n"]}
 FORM = {"type": "object", "properties": {"file": {"type": "string", "format": "binary"}}, "required": ["file"]}
-UPLOAD = Media({"text/csv": CSV, "multipart/form-data": FORM})
+UPLOAD = {"text/csv": CSV, "multipart/form-data": FORM}
+ADDRESS = OpenApiParameter("address", {"type": "string", "examples": ["ada@example.com"]}, "path")
 
 
 class ChannelFields(Schema):
@@ -32,12 +38,14 @@ class ChannelFields(Schema):
 class SuppressionQuery(PageQuery, ChannelFields):
     address = SingleLineField(max_length=320, required=False, help_text="One whole address.")
     q = SingleLineField(max_length=320, default="", allow_blank=True, help_text="An address, or any part of one.")
-    reason = KeywordField(Reason.values, default="")
+    reason = KeywordField(Reason.values, required=False)
 
 
 class AddressFields(ChannelFields):
     address = SingleLineField(required=False, help_text="Required, unless `email` is given.")
     email = SingleLineField(required=False, help_text="Another name for `address`, on the email channel.")
+
+    example = {"email": "ada@example.com"}
 
     def validate(self, attrs: Fields) -> Fields:
         field = "email" if attrs["channel"] == DEFAULT_CHANNEL and "address" not in attrs else "address"
@@ -55,9 +63,11 @@ class AddressFields(ChannelFields):
 class SuppressionFields(AddressFields):
     reason = KeywordField(Reason.values, default=Reason.MANUAL)
 
+    example = {"email": "kim@example.com", "reason": "unsubscribe"}
+
 
 class ImportFields(Schema):
-    reason = KeywordField(Reason.values, default="", help_text="For the rows that do not show their own.")
+    reason = KeywordField(Reason.values, required=False, help_text="For the rows that have no reason of their own.")
 
 
 class SuppressionSerializer(serializers.Serializer[Any]):
@@ -66,6 +76,14 @@ class SuppressionSerializer(serializers.Serializer[Any]):
     email = serializers.CharField(source="readable_address", allow_null=True, help_text="The same as `address`.")
     reason = serializers.CharField()
     createdAt = AwareDateTimeField(source="created_at")
+
+    example = {
+        "channel": "email",
+        "address": "kim@example.com",
+        "email": "kim@example.com",
+        "reason": "unsubscribe",
+        "createdAt": "2027-01-05T10:00:00.000Z",
+    }
 
 
 class RemovedSuppressionSerializer(serializers.Serializer[Any]):
@@ -80,26 +98,32 @@ class ImportedSerializer(serializers.Serializer[Any]):
 
 
 class SuppressionsView(TenantAPIView):
-    @documented("List suppressions", query=SuppressionQuery, gives=Page(SuppressionSerializer))
+    @extend_schema(
+        summary="List suppressions", parameters=[SuppressionQuery], responses=SuppressionSerializer(many=True)
+    )
     def get(self, request: Request) -> Response:
         query = validated(SuppressionQuery, request.query_params)
-        found = find_suppressions(self.tenant, query["channel"], search=query["q"], reason=query["reason"])
+        found = find_suppressions(self.tenant, query["channel"], search=query["q"], reason=query.get("reason", ""))
         if "address" in query:
             wanted = validated(AddressFields, {"channel": query["channel"], "address": query["address"]})
             found &= entries_for(self.tenant, **wanted)
         return Response(page_of(found, query, lambda page: SuppressionSerializer(page, many=True).data))
 
-    @documented("Suppress an address", takes=SuppressionFields, gives=SuppressionSerializer, status=201)
+    @extend_schema(summary="Suppress an address", request=SuppressionFields, responses={201: SuppressionSerializer})
     def post(self, request: Request) -> Response:
         suppression = add_suppression(self.tenant, **validated(SuppressionFields, request.data))
         return Response(SuppressionSerializer(suppression).data, status=201)
 
 
 class SuppressionView(TenantAPIView):
-    @documented("Remove a suppression", query=ChannelFields, gives=RemovedSuppressionSerializer, errors=[400])
+    @extend_schema(
+        summary="Remove a suppression",
+        parameters=[ADDRESS, ChannelFields],
+        responses={200: RemovedSuppressionSerializer, 400: None},
+    )
     def delete(self, request: Request, address: str) -> Response:
         channel = validated(ChannelFields, {"channel": request.query_params.get("channel") or None})["channel"]
-        field = "email" if channel == DEFAULT_CHANNEL else "address"  # The name that an error gives.
+        field = "email" if channel == DEFAULT_CHANNEL else "address"  # The field that an error names.
         fields = validated(AddressFields, {"channel": channel, field: address})
         remove_suppression(self.tenant, **fields)
         return Response(RemovedSuppressionSerializer({**fields, "deleted": True}).data)
@@ -108,7 +132,9 @@ class SuppressionView(TenantAPIView):
 class ImportView(TenantAPIView):
     parser_classes = (MultiPartParser,)
 
-    @documented("Import suppressions", takes=UPLOAD, query=ImportFields, gives=ImportedSerializer)
+    @extend_schema(
+        summary="Import suppressions", parameters=[ImportFields], request=UPLOAD, responses=ImportedSerializer
+    )
     def post(self, request: Request) -> Response:
         """Takes a CSV file, as the body or as the form's `file`."""
         given = request.query_params.copy()
@@ -119,12 +145,12 @@ class ImportView(TenantAPIView):
             content = read_upload(files[0].read)
         else:
             content = read_upload(request.read)
-        imported = import_suppressions(self.tenant, content, validated(ImportFields, given)["reason"])
+        imported = import_suppressions(self.tenant, content, validated(ImportFields, given).get("reason", ""))
         return Response(ImportedSerializer(imported).data)
 
 
 class ExportView(TenantAPIView):
-    @documented("Export suppressions", gives=Media({"text/csv": CSV}))
+    @extend_schema(summary="Export suppressions", responses={(200, "text/csv"): CSV})
     def get(self, request: Request) -> StreamingHttpResponse:
         return download_of(export_suppressions(self.tenant) if request.method == "GET" else ())
 
@@ -142,8 +168,14 @@ class ErasedSerializer(serializers.Serializer[Any]):
     )
 
 
+@extend_schema(tags=["Account"])
 class ErasuresView(TenantAPIView):
-    @documented("Erase a person", takes=AddressFields, gives=ErasedSerializer, if_async=OperationShape)
+    @extend_schema(
+        summary="Erase a person",
+        parameters=ASYNC_HEADERS,
+        request=AddressFields,
+        responses={200: ErasedSerializer, 202: ASYNC_RESPONSE},
+    )
     def post(self, request: Request) -> Response:
         """Cancels the address's waiting mail, and erases it from jobs, logs, events and the inbox."""
         return respond(request, ERASURE, erasure_run(self.tenant, **validated(AddressFields, request.data)))

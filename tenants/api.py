@@ -1,3 +1,5 @@
+"""The base classes of the API's views: authentication, scopes and rate limits."""
+
 from typing import Any, ClassVar
 
 from django.http import HttpRequest, HttpResponseBase
@@ -6,11 +8,23 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from notifykit.core.api import large_requests
+from notifykit.core.api.openapi import ViewSchema
 from notifykit.core.errors import Forbidden
 from notifykit.core.logging import note_tenant
 from tenants.keys import authenticate
 from tenants.limits import check_rate
 from tenants.models import ApiKey, Tenant
+
+
+class KeyedSchema(ViewSchema):
+    """Describes the key that a call needs, in the API reference."""
+
+    def get_auth(self) -> list[dict[str, Any]]:
+        return [{"ApiKey": []}, {"Bearer": []}]
+
+    def get_description(self) -> str:  # type: ignore[override]
+        needs = "Needs a live key with scope `full`." if self.view.scope == ApiKey.Scope.FULL else ""
+        return f"{super().get_description()}\n\n{needs}".strip()
 
 
 class PublicAPIView(APIView):
@@ -33,6 +47,7 @@ class PublicAPIView(APIView):
 class TenantAPIView(PublicAPIView):
     """A call that needs a key. The tenant comes from that key, never from the request."""
 
+    schema = KeyedSchema()
     scope: ClassVar[str] = ApiKey.Scope.FULL
     key: ApiKey
     tenant: Tenant
@@ -43,7 +58,7 @@ class TenantAPIView(PublicAPIView):
         self.key = authenticate(text.strip())
         self.tenant = self.key.tenant
         note_tenant(self.tenant.id)
-        # Before the rate limit, so that a refusal uses none of it.
+        # Before the rate limit, so that a rejected request uses none of it.
         large_requests.admit(request, self.tenant.id, test=self.key.test)
 
     def check_permissions(self, request: Request) -> None:

@@ -1,11 +1,15 @@
+"""The API's calls on the secret that signs webhooks."""
+
 from typing import Any
 
+from drf_spectacular.utils import (
+    extend_schema,
+)
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from notifykit.core.api.fields import AwareDateTimeField, Schema, SingleLineField, StrictBooleanField, validated
-from notifykit.core.api.openapi.calls import documented
 from tenants.api import TenantAPIView
 from webhooks.signing import SecretStatus, remove_secrets, rotate_secret, secret_status
 
@@ -13,6 +17,8 @@ from webhooks.signing import SecretStatus, remove_secrets, rotate_secret, secret
 class Rotation(Schema):
     secret = SingleLineField(max_length=200, required=False)
     immediately = StrictBooleanField(required=False)
+
+    example = {"immediately": False}
 
 
 class NewSecretSerializer(serializers.Serializer[Any]):
@@ -25,19 +31,20 @@ class SecretStatusSerializer(serializers.Serializer[SecretStatus]):
     previousExpiresAt = AwareDateTimeField(source="previous_expires_at", allow_null=True)
 
 
+@extend_schema(tags=["Signing"])
 class SigningSecretView(TenantAPIView):
-    @documented("Get the signing status", gives=SecretStatusSerializer)
+    @extend_schema(summary="Get the signing status", responses=SecretStatusSerializer)
     def get(self, request: Request) -> Response:
         return Response(SecretStatusSerializer(secret_status(self.tenant)).data)
 
-    @documented("Rotate the signing secret", takes=Rotation, gives=NewSecretSerializer, status=201)
+    @extend_schema(summary="Rotate the signing secret", request=Rotation, responses={201: NewSecretSerializer})
     def post(self, request: Request) -> Response:
-        """Shows the new secret once. The old one signs too for 24 hours, unless `immediately` is true."""
+        """Returns the new secret, this once. The old one also signs for 24 hours, unless `immediately` is true."""
         secret = rotate_secret(self.tenant, **validated(Rotation, request.data))
         return Response(NewSecretSerializer({"secret": secret}).data, status=201)
 
-    @documented("Remove the signing secret", gives=SecretStatusSerializer)
+    @extend_schema(summary="Remove the signing secret", responses={200: SecretStatusSerializer})
     def delete(self, request: Request) -> Response:
-        """Webhooks then go unsigned."""
+        """Webhooks are then sent unsigned."""
         remove_secrets(self.tenant)
         return self.get(request)

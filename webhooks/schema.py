@@ -4,6 +4,7 @@ from base64 import b64encode
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
@@ -30,6 +31,7 @@ TRANSPORT_HEADERS = {
 }
 
 
+@extend_schema_field({"type": "string", "maxLength": MAX_URL_LENGTH, "description": "HTTPS, to a public address."})
 class Url(serializers.Field):  # type: ignore[type-arg]
     default_error_messages = {"required": "is required"}
     text = SingleLineField(max_length=MAX_URL_LENGTH)
@@ -43,6 +45,9 @@ class Url(serializers.Field):  # type: ignore[type-arg]
         return target
 
 
+@extend_schema_field(
+    {"type": "object", "additionalProperties": {"type": ["string", "null"]}, "maxProperties": MAX_HEADERS}
+)
 class Headers(serializers.Field):  # type: ignore[type-arg]
     def to_internal_value(self, data: Any) -> dict[str, str]:
         if not isinstance(data, dict):
@@ -53,12 +58,13 @@ class Headers(serializers.Field):  # type: ignore[type-arg]
         if sum(len(name) + len(str(value)) for name, value in given.items()) > MAX_HEADER_BYTES:
             raise ValidationError(f"must be at most {MAX_HEADER_BYTES // 1024} KB in all")
         names = [name.lower() for name in given]
-        if faults := {name[:100]: [why] for name, value in given.items() if (why := fault(name, value, names))}:
-            raise ValidationError(faults)
+        errors = {name[:100]: [error] for name in given if (error := header_error(name, given[name], names))}
+        if errors:
+            raise ValidationError(errors)
         return {name: value.strip() for name, value in given.items()}
 
 
-def fault(name: str, value: object, names: list[str]) -> str | None:
+def header_error(name: str, value: object, names: list[str]) -> str | None:
     if not HEADER_NAME.fullmatch(name):
         return "is not a valid header name"
     if name.lower() in SIGNATURE_HEADERS or name.lower() in TRANSPORT_HEADERS:
@@ -75,8 +81,10 @@ def fault(name: str, value: object, names: list[str]) -> str | None:
 class WebhookRequest(Options):
     url = Url()
     method = KeywordField(["POST", "PUT", "PATCH", "DELETE", "GET"], default="POST")
-    headers = Headers(default=dict)
+    headers = Headers(default=dict, help_text="Their values are kept as secrets.")
     payload = RawJsonField(required=False)
+
+    example = {"url": "https://partner.example/hooks", "payload": {"event": "order.paid", "order": 1042}}
 
     def validate(self, attrs: Fields) -> Fields:
         if "payload" not in attrs and attrs["method"] not in ("GET", "DELETE"):

@@ -97,6 +97,8 @@ class PostmarkFields(Schema):
         required=False,
     )
 
+    example = {"apiKey": "your-server-token", "accountToken": "your-account-token"}
+
     def validate_apiKey(self, token: str) -> str:
         if token.upper() == "POSTMARK_API_TEST":
             raise ValidationError("is Postmark's test token, which reports success and delivers nothing")

@@ -73,6 +73,8 @@ class ResendFields(Schema):
         required=False,
     )
 
+    example = {"apiKey": "re_your_key"}
+
     def validate_eventSecret(self, secret: str) -> str:
         if not SIGNING_SECRET.fullmatch(secret):
             raise ValidationError("must be the whole signing secret of Resend's webhook, which starts with whsec_")

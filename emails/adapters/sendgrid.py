@@ -73,6 +73,8 @@ class SendGridFields(Schema):
         write_only=True,
     )
 
+    example = {"apiKey": "SG.your-key"}
+
     def validate_eventSecret(self, given: str) -> str:
         public_key = re.sub(r"-----(BEGIN|END) PUBLIC KEY-----|\s", "", given)
         try:

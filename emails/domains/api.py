@@ -1,6 +1,13 @@
+"""The API's calls on sending domains."""
+
 from collections.abc import Sequence
 from typing import Any
 
+from drf_spectacular.utils import (
+    OpenApiParameter,
+    extend_schema,
+    extend_schema_field,
+)
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -9,13 +16,16 @@ from emails.domains.actions import add_domain, find_domain, parse_domain, remove
 from emails.domains.records import has_dmarc, statuses_of
 from emails.models import Domain
 from notifykit.core.api.fields import AwareDateTimeField, Schema, SingleLineField, validated
-from notifykit.core.api.openapi.calls import Page, documented, shown_as
 from notifykit.core.api.pagination import PageQuery, page_of
 from tenants.api import TenantAPIView
+
+DOMAIN = OpenApiParameter("domain", {"type": "string", "examples": ["shop.example"]}, "path")
 
 
 class DomainFields(Schema):
     domain = SingleLineField()
+
+    example = {"domain": "news.shop.example"}
 
 
 class RecordSerializer(serializers.Serializer[Any]):
@@ -43,11 +53,11 @@ class DomainSerializer(serializers.Serializer[Any]):
     providers = serializers.SerializerMethodField()
     createdAt = AwareDateTimeField(source="created_at")
 
-    @shown_as(serializers.ChoiceField(["pending", "verified"]))
+    @extend_schema_field(serializers.ChoiceField(["pending", "verified"]))
     def get_status(self, domain: Domain) -> str:
         return "verified" if domain.verified else "pending"
 
-    @shown_as(DomainStatusSerializer(many=True))
+    @extend_schema_field(DomainStatusSerializer(many=True))
     def get_providers(self, domain: Domain) -> Any:
         return DomainStatusSerializer(statuses_of(domain), many=True).data
 
@@ -66,7 +76,7 @@ class RemovedDomainSerializer(serializers.Serializer[Any]):
 
 
 class DomainsView(TenantAPIView):
-    @documented("List domains", query=PageQuery, gives=Page(DomainSerializer))
+    @extend_schema(summary="List domains", parameters=[PageQuery], responses=DomainSerializer(many=True))
     def get(self, request: Request) -> Response:
         def show(domains: Sequence[Domain]) -> Any:
             return DomainSerializer(domains, many=True).data
@@ -74,26 +84,28 @@ class DomainsView(TenantAPIView):
         domains = Domain.objects.filter(tenant=self.tenant).prefetch_related("registrations", "tenant__providers")
         return Response(page_of(domains, validated(PageQuery, request.query_params), show))
 
-    @documented("Add a domain", takes=DomainFields, gives=DomainSerializer, status=201, errors=[409])
+    @extend_schema(summary="Add a domain", request=DomainFields, responses={201: DomainSerializer, 409: None})
     def post(self, request: Request) -> Response:
-        """Gives the DNS records to publish, for each provider."""
+        """Returns the DNS records to publish, for each provider."""
         domain = add_domain(self.tenant, validated(DomainFields, request.data)["domain"])
         return Response(DomainSerializer(domain).data, status=201)
 
 
+@extend_schema(parameters=[DOMAIN])
 class DomainView(TenantAPIView):
-    @documented("Get a domain", gives=DomainSerializer, errors=[400])
+    @extend_schema(summary="Get a domain", responses={200: DomainSerializer, 400: None})
     def get(self, request: Request, domain: str) -> Response:
         return Response(DomainSerializer(find_domain(self.tenant, domain)).data)
 
-    @documented("Remove a domain", gives=RemovedDomainSerializer, errors=[400])
+    @extend_schema(summary="Remove a domain", responses={200: RemovedDomainSerializer, 400: None})
     def delete(self, request: Request, domain: str) -> Response:
-        left_at = {provider.name: why for provider, why in remove_domain(self.tenant, domain).items()}
+        left_at = {provider.name: reason for provider, reason in remove_domain(self.tenant, domain).items()}
         removed = {"domain": parse_domain(domain), "deleted": True, "leftAt": left_at}
         return Response(RemovedDomainSerializer(removed).data)
 
 
+@extend_schema(parameters=[DOMAIN])
 class VerifyDomainView(TenantAPIView):
-    @documented("Verify a domain", gives=CheckedDomainSerializer, errors=[400])
+    @extend_schema(summary="Verify a domain", request=None, responses={200: CheckedDomainSerializer, 400: None})
     def post(self, request: Request, domain: str) -> Response:
         return Response(CheckedDomainSerializer(verify_domain(self.tenant, domain)).data)

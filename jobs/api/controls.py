@@ -1,15 +1,19 @@
-"""Pauses, campaigns and retention."""
+"""The API's calls on pauses, campaigns and retention."""
 
 from functools import partial
+from typing import Any
 from uuid import UUID
 
+from drf_spectacular.utils import (
+    extend_schema,
+)
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs import pauses
 from jobs.api import serializers as replies
-from jobs.api.serializers import Shape, TextOrNull
+from jobs.api.serializers import TextOrNull
 from jobs.campaigns import find_campaign, show_campaigns
 from jobs.channels import CHANNELS
 from jobs.models import Campaign
@@ -23,7 +27,6 @@ from notifykit.core.api.fields import (
     StrictIntegerField,
     validated,
 )
-from notifykit.core.api.openapi.calls import Page, documented
 from notifykit.core.api.pagination import PageQuery, page_of
 from tenants.api import TenantAPIView
 
@@ -34,8 +37,10 @@ class NewPause(Schema):
     destination = SingleLineField(max_length=8192, required=False)
     reason = SingleLineField(max_length=200, required=False)
 
+    example = {"campaign": "winter-sale", "reason": "The prices are wrong"}
 
-class PauseShape(Shape):
+
+class PauseSerializer(serializers.Serializer[Any]):
     id = serializers.UUIDField()
     channel = TextOrNull()
     campaign = TextOrNull()
@@ -48,30 +53,35 @@ class PauseShape(Shape):
 class Settings(Schema):
     contentRetentionDays = StrictIntegerField(min_value=0, max_value=MAX_CONTENT_DAYS)
 
+    example = {"contentRetentionDays": 7}
+
 
 class PauseListView(TenantAPIView):
-    @documented("List pauses", query=PageQuery, gives=Page(PauseShape))
+    @extend_schema(summary="List pauses", parameters=[PageQuery], responses=PauseSerializer(many=True))
     def get(self, request: Request) -> Response:
         query = validated(PageQuery, request.query_params)
         return Response(
-            page_of(pauses.visible_pauses(self.tenant), query, lambda rows: PauseShape(rows, many=True).data)
+            page_of(pauses.visible_pauses(self.tenant), query, lambda rows: PauseSerializer(rows, many=True).data)
         )
 
-    @documented("Pause sending", takes=NewPause, gives=PauseShape, status=201)
+    @extend_schema(summary="Pause sending", request=NewPause, responses={201: PauseSerializer})
     def post(self, request: Request) -> Response:
         """Holds the jobs that match every field given. With none, it holds them all."""
-        return Response(PauseShape(pauses.pause(self.tenant, **validated(NewPause, request.data))).data, status=201)
+        return Response(
+            PauseSerializer(pauses.pause(self.tenant, **validated(NewPause, request.data))).data, status=201
+        )
 
 
 class PauseView(TenantAPIView):
-    @documented("Remove a pause", gives=PauseShape)
+    @extend_schema(summary="Remove a pause", responses={200: PauseSerializer})
     def delete(self, request: Request, pause_id: UUID) -> Response:
-        pauses.resume_own(pause := pauses.find_pause(self.tenant, pause_id))
-        return Response(PauseShape(pause).data)
+        pause = pauses.find_pause(self.tenant, pause_id)
+        pauses.resume_own(pause)
+        return Response(PauseSerializer(pause).data)
 
 
 class CampaignListView(TenantAPIView):
-    @documented("List campaigns", query=PageQuery, gives=Page(replies.CampaignShape))
+    @extend_schema(summary="List campaigns", parameters=[PageQuery], responses=replies.CampaignSerializer(many=True))
     def get(self, request: Request) -> Response:
         campaigns = Campaign.objects.filter(tenant=self.tenant).order_by("-id")
         query = validated(PageQuery, request.query_params)
@@ -79,17 +89,18 @@ class CampaignListView(TenantAPIView):
 
 
 class CampaignView(TenantAPIView):
-    @documented("Get a campaign", gives=replies.CampaignShape)
+    @extend_schema(summary="Get a campaign", responses=replies.CampaignSerializer)
     def get(self, request: Request, name: str) -> Response:
         return Response(show_campaigns(self.tenant, [find_campaign(self.tenant, name)])[0])
 
 
+@extend_schema(tags=["Account"])
 class SettingsView(TenantAPIView):
-    @documented("Get the settings", gives=replies.SettingsShape)
+    @extend_schema(summary="Get the settings", responses=replies.SettingsSerializer)
     def get(self, request: Request) -> Response:
         return Response({"contentRetentionDays": self.tenant.content_days})
 
-    @documented("Change the settings", takes=Settings, gives=replies.SettingsShape)
+    @extend_schema(summary="Change the settings", request=Settings, responses=replies.SettingsSerializer)
     def patch(self, request: Request) -> Response:
         settings = validated(Settings, request.data)
         keep_content_for(self.tenant, settings["contentRetentionDays"])

@@ -1,12 +1,21 @@
+"""The API's calls that read and change jobs, and the test inbox."""
+
+from collections.abc import Callable
+from uuid import UUID
+
+from drf_spectacular.utils import (
+    OpenApiParameter,
+    extend_schema,
+)
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs.actions import cancel_job, dismiss_job, retry_job, send_now
 from jobs.api import serializers
-from jobs.api.serializers import JobSummary, show_inbox, show_job, show_jobs
+from jobs.api.serializers import JobSummarySerializer, show_inbox, show_job, show_jobs
 from jobs.channels import CHANNELS, Caller
-from jobs.models import STATES_BY_STATUS, CapturedMessage
+from jobs.models import STATES_BY_STATUS, CapturedMessage, Job
 from jobs.options import CampaignName
 from jobs.search import find_job, search_jobs
 from notifykit.core.api.fields import (
@@ -18,11 +27,13 @@ from notifykit.core.api.fields import (
     StrictBooleanField,
     validated,
 )
-from notifykit.core.api.openapi.calls import Page, documented
+from notifykit.core.api.openapi import EMPTY_BODY
 from notifykit.core.api.pagination import CursorQuery, newest_first
 from notifykit.core.errors import Forbidden
 from tenants.api import TenantAPIView
 from tenants.models import ApiKey
+
+CHANGE_RESPONSES = {200: serializers.ChangedJobSerializer, 409: None}
 
 
 class JobFilters(Schema):
@@ -43,75 +54,83 @@ class BulkRetry(JobFilters):
     status = KeywordField(["failed"], required=False)
     dryRun = StrictBooleanField(required=False)
 
+    example = {"since": "2027-01-05T00:00:00Z", "type": "webhook", "dryRun": True}
+
     def validate(self, attrs: Fields) -> Fields:
         if "since" not in attrs and "campaign" not in attrs:
-            raise ValidationError({"since": "is required unless campaign is given, so that old failures stay put"})
+            raise ValidationError(
+                {"since": "is required unless campaign is given, so that old failures are not retried"}
+            )
         return attrs
 
 
+@extend_schema(tags=["Jobs"])
 class JobAPIView(TenantAPIView):
     scope = ApiKey.Scope.SEND
 
     @property
-    def sender(self) -> Caller:
+    def caller(self) -> Caller:
         return Caller(self.tenant, self.key.test)
 
 
 class JobListView(JobAPIView):
-    @documented("List jobs", query=JobQuery, gives=Page(JobSummary))
+    @extend_schema(summary="List jobs", parameters=[JobQuery], responses=JobSummarySerializer(many=True))
     def get(self, request: Request) -> Response:
-        """Newest first. `since` is included and `until` is not."""
+        """Returns the newest first. `since` is included and `until` is not."""
         query = validated(JobQuery, request.query_params)
-        return Response(newest_first(search_jobs(self.sender, query), query, show_jobs))
+        return Response(newest_first(search_jobs(self.caller, query), query, show_jobs))
 
 
-class JobView(JobAPIView):
-    @documented("Get a job", gives=serializers.JobDetail)
+@extend_schema(parameters=[OpenApiParameter("job_id", UUID, "path", description="The `jobId` that sending returned.")])
+class SingleJobView(JobAPIView):
+    def change(self, job_id: str, action: Callable[[Job], object], status: str, message: str) -> Response:
+        validated(Schema, self.request.data)  # These calls take no fields.
+        job = find_job(self.caller, job_id)
+        action(job)
+        return Response({"jobId": job.id, "status": status, "message": message})
+
+
+class JobView(SingleJobView):
+    @extend_schema(summary="Get a job", responses=serializers.JobDetailSerializer)
     def get(self, request: Request, job_id: str) -> Response:
-        return Response(show_job(find_job(self.sender, job_id), self.key))
+        return Response(show_job(find_job(self.caller, job_id), self.key))
 
 
-class RetryJobView(JobAPIView):
-    @documented("Retry a job", takes=Schema, gives=serializers.ChangedJob, errors=[409])
+class RetryJobView(SingleJobView):
+    @extend_schema(summary="Retry a job", request=EMPTY_BODY, responses=CHANGE_RESPONSES)
     def post(self, request: Request, job_id: str) -> Response:
-        """Gives a failed job a new set of attempts. Any other job gets 404."""
-        validated(Schema, request.data)
-        retry_job(job := find_job(self.sender, job_id))
-        return Response({"jobId": job.id, "status": "pending", "message": "The job will be tried again"})
+        """Starts a new set of attempts for a failed job. Returns 404 for any other job."""
+        return self.change(job_id, retry_job, "pending", "The job will be tried again")
 
 
-class SendNowView(JobAPIView):
-    @documented("Send a job now", takes=Schema, gives=serializers.ChangedJob, errors=[409])
+class SendNowView(SingleJobView):
+    @extend_schema(summary="Send a job now", request=EMPTY_BODY, responses=CHANGE_RESPONSES)
     def post(self, request: Request, job_id: str) -> Response:
-        """Ends a pending job's schedule or back-off. It does not lift a pause. 409 for any other job."""
-        validated(Schema, request.data)
-        send_now(job := find_job(self.sender, job_id))
-        return Response({"jobId": job.id, "status": "pending", "message": "The job is due now"})
+        """Ends a pending job's schedule or back-off. It does not lift a pause. Returns 409 for any other job."""
+        return self.change(job_id, send_now, "pending", "The job is due now")
 
 
-class CancelJobView(JobAPIView):
-    @documented("Cancel a job", takes=Schema, gives=serializers.ChangedJob, errors=[409])
+class CancelJobView(SingleJobView):
+    @extend_schema(summary="Cancel a job", request=EMPTY_BODY, responses=CHANGE_RESPONSES)
     def post(self, request: Request, job_id: str) -> Response:
-        """409 once it is being sent or has ended."""
-        validated(Schema, request.data)
-        cancel_job(job := find_job(self.sender, job_id))
-        return Response({"jobId": job.id, "status": "cancelled", "message": "The job will not be sent"})
+        """Returns 409 once the job is being sent or has ended."""
+        return self.change(job_id, cancel_job, "cancelled", "The job will not be sent")
 
 
-class DismissJobView(JobAPIView):
+class DismissJobView(SingleJobView):
     scope = ApiKey.Scope.FULL
 
-    @documented("Dismiss a failed job", takes=Schema, gives=serializers.ChangedJob, errors=[409])
+    @extend_schema(summary="Dismiss a failed job", request=EMPTY_BODY, responses=CHANGE_RESPONSES)
     def post(self, request: Request, job_id: str) -> Response:
-        validated(Schema, request.data)
-        dismiss_job(job := find_job(self.sender, job_id))
-        return Response({"jobId": job.id, "status": "failed", "message": "The job will be purged with its history"})
+        return self.change(job_id, dismiss_job, "failed", "The job will be purged with its history")
 
 
 class InboxView(JobAPIView):
-    @documented("List the inbox", query=CursorQuery, gives=Page(serializers.InboxMessageShape))
+    @extend_schema(
+        summary="List the inbox", parameters=[CursorQuery], responses=serializers.InboxMessageSerializer(many=True)
+    )
     def get(self, request: Request) -> Response:
-        """What test keys have sent. Needs a test key, or a key with scope `full`."""
+        """Returns what test keys have sent. Needs a test key, or a key with scope `full`."""
         if not self.key.test and self.key.scope != ApiKey.Scope.FULL:
             raise Forbidden("The inbox needs a test key, or a key with scope full", code="insufficient_scope")
         query = validated(CursorQuery, request.query_params)

@@ -1,8 +1,11 @@
-"""How jobs look in the API."""
+"""The serializers of the jobs API's replies."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from drf_spectacular.utils import (
+    extend_schema_field,
+)
 from rest_framework import serializers
 
 from jobs.channels import CHANNELS
@@ -12,19 +15,19 @@ from jobs.models import STATES_BY_STATUS, CapturedMessage, DeliveryLog, Job, Sta
 from jobs.monitoring.waiting import REASONS, why_waiting
 from jobs.recipients import SHOWN_STATUSES, recipient_statuses
 from notifykit.core.api.fields import AwareDateTimeField, Fields
-from notifykit.core.api.openapi.calls import shown_as
 from notifykit.core.budget import Budget, spend
 from notifykit.core.ids import time_of
 from tenants.models import ApiKey
 
-CHARACTERS_SHOWN_A_STEP = 20
-
-
-class Shape(serializers.Serializer[Any]):
-    pass
+CHARACTERS_PER_STEP = 20
+PAYLOAD = "`{to, from, subject, body, …}` or `{url, method, headers, payload}`, with secrets masked."
+EXAMPLE_ID = "01a2f6c4-8d00-7b3e-9c41-5e0d7a2b6f18"
+EXAMPLE_TIME = "2027-01-05T10:00:00.000Z"
 
 
 class TextOrNull(serializers.CharField):
+    """Text that is returned as null when it is empty."""
+
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_null=True, **options)
 
@@ -42,19 +45,19 @@ def show_receipt(receipt: Receipt) -> Fields:
     return {**shown, "duplicate": True} if receipt.duplicate else shown
 
 
-class WaitingShape(Shape):
+class WaitingSerializer(serializers.Serializer[Any]):
     reason = serializers.ChoiceField(REASONS)
     until = AwareDateTimeField(allow_null=True)
     detail = serializers.CharField(required=False, help_text="For `destination_down`: the last error there.")
 
 
-class RecipientShape(Shape):
+class RecipientSerializer(serializers.Serializer[Any]):
     address = serializers.CharField()
     status = serializers.ChoiceField(SHOWN_STATUSES)
     detail = TextOrNull()
 
 
-class LogShape(Shape):
+class LogSerializer(serializers.Serializer[Any]):
     id = serializers.UUIDField()
     attempt = serializers.IntegerField()
     status = serializers.SerializerMethodField()
@@ -68,19 +71,19 @@ class LogShape(Shape):
     possibleDuplicate = serializers.BooleanField(source="unknown")
     createdAt = AwareDateTimeField(source="created_at")
 
-    @shown_as(serializers.ChoiceField(["success", "failed"]))
+    @extend_schema_field(serializers.ChoiceField(["success", "failed"]))
     def get_status(self, log: DeliveryLog) -> str:
         return "success" if log.accepted else "failed"
 
 
-class EventShape(Shape):
+class EventSerializer(serializers.Serializer[Any]):
     type = serializers.CharField()
     recipient = serializers.CharField()
     detail = TextOrNull()
     occurredAt = AwareDateTimeField(source="occurred_at")
 
 
-class JobSummary(Shape):
+class JobSummarySerializer(serializers.Serializer[Any]):
     id = serializers.UUIDField()
     type = serializers.CharField(source="channel")
     status = serializers.ChoiceField(list(STATES_BY_STATUS))
@@ -100,38 +103,38 @@ class JobSummary(Shape):
     startedAt = AwareDateTimeField(source="started_at", allow_null=True)
     completedAt = AwareDateTimeField(source="finished_at", allow_null=True)
 
-    @shown_as(WaitingShape(allow_null=True))
+    @extend_schema_field(WaitingSerializer(allow_null=True))
     def get_waiting(self, job: Job) -> Fields | None:
         if not (waiting := self.context["waiting"].get(job.id)):
             return None
         detail = {"detail": waiting.detail} if waiting.detail else {}
-        return WaitingShape({"reason": waiting.reason, "until": waiting.until, **detail}).data
+        return WaitingSerializer({"reason": waiting.reason, "until": waiting.until, **detail}).data
 
 
-class JobShape(JobSummary):
-    deliveryLogs = LogShape(source="logs", many=True)
-    events = EventShape(many=True)
+class JobSerializer(JobSummarySerializer):
+    deliveryLogs = LogSerializer(source="logs", many=True)
+    events = EventSerializer(many=True)
     recipients = serializers.SerializerMethodField()
 
-    @shown_as(RecipientShape(many=True))
+    @extend_schema_field(RecipientSerializer(many=True))
     def get_recipients(self, job: Job) -> Any:
-        return RecipientShape(recipient_statuses(job), many=True).data
+        return RecipientSerializer(recipient_statuses(job), many=True).data
 
 
 def show_jobs(jobs: Sequence[Job]) -> Any:
-    return JobSummary(jobs, many=True, context={"waiting": why_waiting(jobs)}).data
+    return JobSummarySerializer(jobs, many=True, context={"waiting": why_waiting(jobs)}).data
 
 
 def show_job(job: Job, key: ApiKey) -> Fields:
-    shown = dict(JobShape(job, context={"waiting": why_waiting([job])}).data)
-    # What has been delivered may hold a reset link, and a key that only sends has no need of it, or of an echo of it.
+    shown = dict(JobSerializer(job, context={"waiting": why_waiting([job])}).data)
+    # A delivered message may hold a reset link, and a response may echo it. A key that only sends needs neither.
     if key.scope == ApiKey.Scope.SEND and job.state == State.COMPLETED:
         return {**shown, "payload": None, "deliveryLogs": [{**log, "response": None} for log in shown["deliveryLogs"]]}
     return {**shown, "payload": describe(job)}
 
 
 def show_inbox(messages: Sequence[CapturedMessage]) -> list[Fields]:
-    """Show a page of the inbox. It ends early, after at least one message, if rendering passes its budget."""
+    """Return a page of the inbox. It ends early, after at least one message, if rendering passes its budget."""
     budget = Budget(item="message", field="limit")
     shown = []
     for message in messages:
@@ -142,96 +145,110 @@ def show_inbox(messages: Sequence[CapturedMessage]) -> list[Fields]:
             payload = describe_inbox_message(message)
             if budget.spent > spent_before:  # It was rendered, so it may be far larger than what is stored.
                 characters = sum(len(value) for value in payload.values() if isinstance(value, str))
-                spend(characters // CHARACTERS_SHOWN_A_STEP)
+                spend(characters // CHARACTERS_PER_STEP)
         shown.append(
             {"jobId": message.job_id, "type": message.channel, "payload": payload, "createdAt": message.created_at}
         )
     return shown
 
 
-# The replies that views write as plain dictionaries, described for the OpenAPI document.
-
-PAYLOAD = "`{to, from, subject, body, …}` or `{url, method, headers, payload}`, with secrets masked."
+# The rest only describe, for the API reference, the replies that views build as dictionaries.
 
 
-class ReceiptShape(Shape):
+class ReceiptSerializer(serializers.Serializer[Any]):
     jobId = serializers.UUIDField()
     status = serializers.ChoiceField(["pending"])
     type = serializers.ChoiceField(list(CHANNELS))
     createdAt = AwareDateTimeField()
     duplicate = serializers.BooleanField(required=False, help_text="In a batch: its `idempotencyKey` was used before.")
 
-
-class Receipts(Shape):
-    jobs = ReceiptShape(many=True, help_text="In the order given.")
+    example = {"jobId": EXAMPLE_ID, "status": "pending", "type": "email", "createdAt": EXAMPLE_TIME}
 
 
-class JobDetail(JobShape):
+class ReceiptsSerializer(serializers.Serializer[Any]):
+    jobs = ReceiptSerializer(many=True, help_text="In the order given.")
+
+    example = {"jobs": [ReceiptSerializer.example]}
+
+
+class JobDetailSerializer(JobSerializer):
     payload = serializers.DictField(
         allow_null=True, help_text=f"{PAYLOAD} Null once erased and, for a `send` key, once the job has completed."
     )
 
 
-class ChangedJob(Shape):
+class ChangedJobSerializer(serializers.Serializer[Any]):
     jobId = serializers.UUIDField()
     status = serializers.ChoiceField(list(STATES_BY_STATUS))
     message = serializers.CharField()
 
+    example = {"jobId": EXAMPLE_ID, "status": "pending", "message": "The job will be tried again"}
 
-class Count(Shape):
+
+class CountSerializer(serializers.Serializer[Any]):
     count = serializers.IntegerField()
 
 
-class InboxMessageShape(Shape):
+class InboxMessageSerializer(serializers.Serializer[Any]):
     jobId = serializers.UUIDField()
     type = serializers.ChoiceField(list(CHANNELS))
     payload = serializers.DictField(help_text=PAYLOAD)
     createdAt = AwareDateTimeField()
 
 
-class StatusCounts(Shape):
+class StatusCountsSerializer(serializers.Serializer[Any]):
     def get_fields(self) -> dict[str, Any]:
         return {status: serializers.IntegerField() for status in STATES_BY_STATUS}
 
 
-class CampaignShape(Shape):
+class CampaignSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
-    counts = StatusCounts()
+    counts = StatusCountsSerializer()
     createdAt = AwareDateTimeField()
 
+    example = {
+        "name": "winter-sale",
+        "counts": {"pending": 120, "processing": 8, "completed": 870, "failed": 2, "cancelled": 0},
+        "createdAt": EXAMPLE_TIME,
+    }
 
-class CancelledCampaign(CampaignShape):
+
+class CancelledCampaignSerializer(CampaignSerializer):
     count = serializers.IntegerField(help_text="How many jobs this call cancelled.")
 
 
-class SettingsShape(Shape):
+class SettingsSerializer(serializers.Serializer[Any]):
     contentRetentionDays = serializers.IntegerField()
 
 
-class UsageShape(Shape):
+class UsageSerializer(serializers.Serializer[Any]):
     plan = serializers.CharField()
     used = serializers.IntegerField()
     limit = serializers.IntegerField(allow_null=True)
     periodEnd = AwareDateTimeField()
 
+    example = {"plan": "free", "used": 42, "limit": 100, "periodEnd": EXAMPLE_TIME}
 
-class Pong(Shape):
+
+class PongSerializer(serializers.Serializer[Any]):
     message = serializers.ChoiceField(["pong"])
 
 
-class Info(Shape):
+class InfoSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
     version = serializers.CharField()
     description = serializers.CharField()
     documentation = serializers.URLField()
 
 
-class SimpleHealth(Shape):
+class SimpleHealthSerializer(serializers.Serializer[Any]):
     status = serializers.ChoiceField(["ok"])
 
 
-class Health(Shape):
+class HealthSerializer(serializers.Serializer[Any]):
     status = serializers.ChoiceField(["ok", "degraded"])
     database = serializers.ChoiceField(["up"])
     broker = serializers.ChoiceField(["up", "down"])
     workers = serializers.IntegerField()
+
+    example = {"status": "ok", "database": "up", "broker": "up", "workers": 2}

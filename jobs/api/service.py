@@ -1,4 +1,9 @@
+"""The API's calls on the service itself, and on a tenant's usage."""
+
 from django.conf import settings
+from drf_spectacular.utils import (
+    extend_schema,
+)
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -6,19 +11,20 @@ from jobs.api import serializers
 from jobs.monitoring.health import check_health
 from jobs.usage import usage_of
 from notifykit import __version__
-from notifykit.core.api.openapi.calls import documented
 from notifykit.core.errors import Unavailable
 from tenants.api import PublicAPIView, TenantAPIView
 
 
+@extend_schema(tags=["Service"])
 class PingView(PublicAPIView):
-    @documented("Ping", gives=serializers.Pong)
+    @extend_schema(summary="Ping", responses=serializers.PongSerializer)
     def get(self, request: Request) -> Response:
         return Response({"message": "pong"})
 
 
+@extend_schema(tags=["Service"])
 class InfoView(PublicAPIView):
-    @documented("Get the version", gives=serializers.Info)
+    @extend_schema(summary="Get the version", responses=serializers.InfoSerializer)
     def get(self, request: Request) -> Response:
         return Response(
             {
@@ -30,23 +36,26 @@ class InfoView(PublicAPIView):
         )
 
 
+@extend_schema(tags=["Service"])
 class SimpleHealthView(PublicAPIView):
-    @documented("Check the process", gives=serializers.SimpleHealth)
+    @extend_schema(summary="Check the process", responses=serializers.SimpleHealthSerializer)
     def get(self, request: Request) -> Response:
         return Response({"status": "ok"})
 
 
+@extend_schema(tags=["Service"])
 class HealthView(PublicAPIView):
-    @documented("Check health", gives=serializers.Health, errors=[503])
+    @extend_schema(summary="Check health", responses={200: serializers.HealthSerializer, 503: None})
     def get(self, request: Request) -> Response:
-        """The database, the broker and the workers. 503 when jobs cannot be accepted."""
+        """Reports on the database, the broker and the workers. Returns 503 when jobs cannot be accepted."""
         health = check_health()
         if health["database"] != "up":
             raise Unavailable("Jobs cannot be accepted, because the database takes no writes", data=health)
         return Response(health)
 
 
+@extend_schema(tags=["Account"])
 class UsageView(TenantAPIView):
-    @documented("Get usage", gives=serializers.UsageShape)
+    @extend_schema(summary="Get usage", responses=serializers.UsageSerializer)
     def get(self, request: Request) -> Response:
         return Response(usage_of(self.tenant))

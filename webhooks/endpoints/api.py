@@ -1,18 +1,23 @@
+"""The API's calls on endpoints, and the one that publishes an event to them."""
+
+from typing import Any
 from uuid import UUID
 
+from drf_spectacular.utils import (
+    extend_schema,
+)
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs.api.sending import IntakeView
-from jobs.api.serializers import Count, Receipts, ReceiptShape, Shape, TextOrNull, show_receipt
+from jobs.api.serializers import CountSerializer, ReceiptSerializer, ReceiptsSerializer, TextOrNull, show_receipt
 from jobs.channels import Caller
 from jobs.idempotency import Receipt
 from jobs.intake import JobRequest
 from notifykit.core.api.fields import AwareDateTimeField, validated
-from notifykit.core.api.openapi.calls import Page, documented
 from notifykit.core.api.pagination import page_of
-from operations.api import OperationShape, respond
+from operations.api import ASYNC_HEADERS, ASYNC_RESPONSE, respond
 from tenants.api import SendingAPIView, TenantAPIView
 from tenants.models import ApiKey
 from webhooks.api import NewSecretSerializer, Rotation
@@ -23,7 +28,7 @@ from webhooks.endpoints.schema import EndpointChange, EndpointQuery, EventReques
 from webhooks.models import CHANNEL
 
 
-class EndpointShape(Shape):
+class EndpointSerializer(serializers.Serializer[Any]):
     id = serializers.UUIDField()
     url = serializers.CharField(help_text="Without its login.")
     eventTypes = serializers.ListField(child=serializers.CharField(), source="event_types")
@@ -34,48 +39,50 @@ class EndpointShape(Shape):
     createdAt = AwareDateTimeField(source="created_at")
 
 
-class CreatedEndpoint(EndpointShape):
+class CreatedEndpointSerializer(EndpointSerializer):
     secret = serializers.CharField(help_text="Shown this once.")
 
 
 class EndpointListView(TenantAPIView):
-    @documented("List endpoints", query=EndpointQuery, gives=Page(EndpointShape))
+    @extend_schema(summary="List endpoints", parameters=[EndpointQuery], responses=EndpointSerializer(many=True))
     def get(self, request: Request) -> Response:
         query, endpoints = validated(EndpointQuery, request.query_params), self.tenant.endpoints.order_by("-id")
         if "consumer" in query:
             endpoints = endpoints.filter(consumer=query["consumer"])
-        return Response(page_of(endpoints, query, lambda page: EndpointShape(page, many=True).data))
+        return Response(page_of(endpoints, query, lambda page: EndpointSerializer(page, many=True).data))
 
-    @documented("Add an endpoint", takes=NewEndpoint, gives=CreatedEndpoint, status=201)
+    @extend_schema(summary="Add an endpoint", request=NewEndpoint, responses={201: CreatedEndpointSerializer})
     def post(self, request: Request) -> Response:
         """A `*` in an event type stands for one word or more. It never matches a status event."""
         endpoint, secret = actions.create_endpoint(self.tenant, validated(NewEndpoint, request.data))
-        return Response({**EndpointShape(endpoint).data, "secret": secret}, status=201)
+        return Response({**EndpointSerializer(endpoint).data, "secret": secret}, status=201)
 
 
 class EndpointView(TenantAPIView):
-    @documented("Get an endpoint", gives=EndpointShape)
+    @extend_schema(summary="Get an endpoint", responses=EndpointSerializer)
     def get(self, request: Request, endpoint_id: UUID) -> Response:
-        return Response(EndpointShape(find_endpoint(self.tenant, endpoint_id)).data)
+        return Response(EndpointSerializer(find_endpoint(self.tenant, endpoint_id)).data)
 
-    @documented("Change an endpoint", takes=EndpointChange, gives=EndpointShape)
+    @extend_schema(summary="Change an endpoint", request=EndpointChange, responses=EndpointSerializer)
     def patch(self, request: Request, endpoint_id: UUID) -> Response:
         """Waiting events follow a new URL. While it is not `enabled`, they are held, for up to 72 hours."""
         endpoint = find_endpoint(self.tenant, endpoint_id)
-        return Response(EndpointShape(actions.change_endpoint(endpoint, validated(EndpointChange, request.data))).data)
+        return Response(
+            EndpointSerializer(actions.change_endpoint(endpoint, validated(EndpointChange, request.data))).data
+        )
 
-    @documented("Delete an endpoint", gives=EndpointShape)
+    @extend_schema(summary="Delete an endpoint", responses={200: EndpointSerializer})
     def delete(self, request: Request, endpoint_id: UUID) -> Response:
-        """Its waiting jobs fail as `endpoint_deleted`."""
+        """The endpoint's waiting jobs fail as `endpoint_deleted`."""
         endpoint = find_endpoint(self.tenant, endpoint_id)
         actions.delete_endpoint(endpoint)
-        return Response(EndpointShape(endpoint).data)
+        return Response(EndpointSerializer(endpoint).data)
 
 
 class EndpointSecretView(TenantAPIView):
-    @documented("Rotate an endpoint secret", takes=Rotation, gives=NewSecretSerializer, status=201)
+    @extend_schema(summary="Rotate an endpoint secret", request=Rotation, responses={201: NewSecretSerializer})
     def post(self, request: Request, endpoint_id: UUID) -> Response:
-        """Shows the new secret once. The old one signs too for 24 hours, unless `immediately` is true."""
+        """Returns the new secret, this once. The old one also signs for 24 hours, unless `immediately` is true."""
         endpoint = find_endpoint(self.tenant, endpoint_id)
         secret = actions.rotate_endpoint_secret(endpoint, **validated(Rotation, request.data))
         return Response({"secret": secret}, status=201)
@@ -84,7 +91,7 @@ class EndpointSecretView(TenantAPIView):
 class EndpointTestView(SendingAPIView):
     scope = ApiKey.Scope.FULL
 
-    @documented("Send a test event", gives=ReceiptShape, status=202)
+    @extend_schema(summary="Send a test event", request=None, responses={202: ReceiptSerializer})
     def post(self, request: Request, endpoint_id: UUID) -> Response:
         """Sends `endpoint.test` to this endpoint alone, as an ordinary job."""
         job_id = actions.send_test_event(find_endpoint(self.tenant, endpoint_id))
@@ -92,19 +99,26 @@ class EndpointTestView(SendingAPIView):
 
 
 class EndpointReplayView(TenantAPIView):
-    @documented("Replay endpoint failures", takes=ReplayRequest, gives=Count, if_async=OperationShape)
+    @extend_schema(
+        summary="Replay endpoint failures",
+        parameters=ASYNC_HEADERS,
+        request=ReplayRequest,
+        responses={200: CountSerializer, 202: ASYNC_RESPONSE},
+    )
     def post(self, request: Request, endpoint_id: UUID) -> Response:
-        """Retries its jobs that have failed since then, the expired ones included."""
+        """Retries the endpoint's jobs that failed at or after `since`, the expired ones included."""
         endpoint = find_endpoint(self.tenant, endpoint_id)
         run = actions.replay_run(endpoint, validated(ReplayRequest, request.data)["since"])
         return respond(request, actions.REPLAY, run, subject=str(endpoint.id))
 
 
 class EventView(IntakeView):
-    @documented("Send an event", takes=EventRequest, gives=Receipts, status=202, idempotent=True)
+    serializer_class = EventRequest
+
+    @extend_schema(summary="Send an event", tags=["Events"], responses={202: ReceiptsSerializer})
     def post(self, request: Request) -> Response:
-        """Makes a job for each endpoint that has the same `consumer` and wants this `type`: all of them, or none."""
+        """Creates a job for each endpoint that has the same `consumer` and subscribes to this `type`: all, or none."""
         return self.accept(request)
 
-    def notifications(self, sender: Caller, data: object) -> list[JobRequest]:
-        return fan_out(sender.tenant, validated(EventRequest, data))
+    def job_requests(self, caller: Caller, data: object) -> list[JobRequest]:
+        return fan_out(caller.tenant, validated(EventRequest, data))

@@ -50,11 +50,15 @@ class NewEndpoint(Schema):
     consumer = SingleLineField(max_length=255, required=False)
     secret = SingleLineField(max_length=200, required=False)
 
+    example = {"url": "https://partner.example/hooks", "eventTypes": ["order.*"], "consumer": "shop-17"}
+
 
 class EndpointChange(Schema):
     url = Url(required=False)
     eventTypes = EventTypes(required=False)
     enabled = StrictBooleanField(required=False)
+
+    example = {"enabled": False}
 
 
 class EndpointQuery(PageQuery):
@@ -64,12 +68,16 @@ class EndpointQuery(PageQuery):
 class ReplayRequest(Schema):
     since = AwareDateTimeField(error_messages={"required": "is required"})
 
+    example = {"since": "2027-01-05T00:00:00Z"}
+
 
 class EventRequest(Schema):
     type = SingleLineField(max_length=200)
     data = RawJsonField()  # type: ignore[assignment]
     consumer = SingleLineField(max_length=255, required=False)
     orderingKey = SingleLineField(max_length=255, required=False, trim_whitespace=False)
+
+    example = {"type": "order.paid", "data": {"order": 1042}, "consumer": "shop-17"}
 
     def validate_type(self, name: str) -> str:
         if not NAME.fullmatch(name):

@@ -36,6 +36,8 @@ class SmtpFields(Schema):
         max_length=4000, required=False, allow_blank=True, write_only=True, trim_whitespace=False
     )
 
+    example = {"host": "smtp.shop.example", "port": 587, "username": "orders", "password": "your-password"}
+
     def validate_host(self, host: str) -> str:
         if ":" in host and (address := parse_ip_literal(host)):
             return str(address)

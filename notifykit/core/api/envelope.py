@@ -1,4 +1,4 @@
-"""The shape of every API reply, good or bad."""
+"""The envelope around every API reply, whether a success or an error."""
 
 import json
 import logging
@@ -33,7 +33,7 @@ def iso_time(moment: datetime) -> str:
 
 
 def to_json(document: object) -> str:
-    """Write JSON in which each `RawJson` stands as it was sent."""
+    """Return compact JSON, with each `RawJson` exactly as it was sent."""
     match document:
         case RawJson():
             return document.text
@@ -48,7 +48,7 @@ def to_json(document: object) -> str:
 
 
 def string_pieces(text: str, encoder: json.JSONEncoder) -> Iterator[str]:
-    """Write a long string as JSON, a piece at a time, so that it is never in memory twice."""
+    """Yield a long string as JSON, a piece at a time, so that it is never in memory twice."""
     yield '"'
     for start in range(0, len(text), PIECE_BYTES):
         yield encoder.encode(text[start : start + PIECE_BYTES])[1:-1]
@@ -65,7 +65,7 @@ class EnvelopeRenderer(BaseRenderer):
 
 
 class AlwaysJson(BaseContentNegotiation):
-    """Answer in JSON whatever `Accept` says, and leave it to the view's one parser to judge the content type."""
+    """Replies in JSON whatever `Accept` says, and lets the view's one parser check the content type."""
 
     def select_parser(self, request: Request, parsers: Iterable[BaseParser]) -> BaseParser:
         return next(iter(parsers))

@@ -1,17 +1,19 @@
-"""Strict input: nothing is coerced, unknown fields are refused, and `null` means absent."""
+"""Strict input: nothing is coerced, unknown fields are rejected, and `null` means absent."""
 
 import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
+from django.core.validators import ProhibitNullCharactersValidator
 from django.http import QueryDict
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
+from rest_framework.validators import ProhibitSurrogateCharactersValidator
 
-from notifykit.core.api.parsing import RawJson
+from notifykit.core.api.parsing import MAX_RAW_BYTES, Layout, RawJson
 from notifykit.core.errors import Invalid, Problem
 
 Fields = dict[str, Any]
@@ -21,7 +23,7 @@ CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
 
 
 def storable(text: str, limit: int) -> str:
-    """Make text that came from the far side safe for any database."""
+    """Return text from another service, cut to `limit` and safe for any database."""
     return UNSTORABLE.sub("\ufffd", text[:limit])
 
 
@@ -34,7 +36,9 @@ class TextField(serializers.CharField):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        del self.validators[-2:]  # DRF looks for NULs and surrogates a character at a time; one search does both.
+        # DRF looks for surrogates a character at a time. The search below does the work of both, far faster.
+        replaced = ProhibitNullCharactersValidator, ProhibitSurrogateCharactersValidator
+        self.validators = [validator for validator in self.validators if not isinstance(validator, replaced)]
 
     def to_internal_value(self, data: object) -> str:
         if not isinstance(data, str):
@@ -77,7 +81,7 @@ class StrictBooleanField(serializers.BooleanField):
 
 
 class KeywordField(serializers.ChoiceField):
-    """One of some words, in any case."""
+    """One of a fixed list of words, in any case."""
 
     default_error_messages = {"required": "is required"}
 
@@ -105,9 +109,13 @@ class AwareDateTimeField(serializers.DateTimeField):
 
 
 class RawJsonField(serializers.Field):  # type: ignore[type-arg]
-    """A field that `parsing.RAW_FIELDS` names."""
+    """An object or array that is kept as it was written. Its schema must be the view's `serializer_class`."""
 
     default_error_messages = {"required": "is required"}
+
+    def __init__(self, *, max_bytes: int = MAX_RAW_BYTES, **options: Any) -> None:
+        super().__init__(**options)
+        self.max_bytes = max_bytes
 
     def to_internal_value(self, data: object) -> RawJson:
         if not isinstance(data, RawJson):
@@ -115,7 +123,46 @@ class RawJsonField(serializers.Field):  # type: ignore[type-arg]
         return data
 
 
+class BoundedListField(serializers.ListField):
+    """A list whose length is checked before its items are."""
+
+    default_error_messages = {"required": "is required", "not_a_list": "must be a list", "empty": "must not be empty"}
+
+    def __init__(self, child: serializers.Field, **options: Any) -> None:  # type: ignore[type-arg]
+        child.error_messages["null"] = "must not be null"
+        super().__init__(child=child, **options)
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, list) and self.max_length and len(data) > self.max_length:
+            raise ValidationError(f"must have at most {self.max_length} items")
+        return super().to_internal_value(data)
+
+
+class BatchField(serializers.ListField):
+    """A list that arrives as `BatchItem`s. Each item's `type` names one of `schemas`."""
+
+    def __init__(self, schemas: Mapping[str, type["Schema"]], **options: Any) -> None:
+        super().__init__(**options)
+        by_type = {name: schema.layout() for name, schema in schemas.items()}
+        # An item of no known type keeps all of these raw, so that its error is about its type.
+        raw = {name: limit for layout in by_type.values() for name, limit in layout.raw.items()}
+        self.item_layout = Layout(raw, by_type=by_type)
+
+
 class Schema(serializers.Serializer[Any]):
+    """The fields of a request's body or query. The API reference shows `example`."""
+
+    example: ClassVar[Fields] = {}
+
+    @classmethod
+    @cache
+    def layout(cls) -> Layout:
+        fields = built(cls).fields.items()
+        return Layout(
+            raw={name: field.max_bytes for name, field in fields if isinstance(field, RawJsonField)},
+            batches={name: field.item_layout for name, field in fields if isinstance(field, BatchField)},
+        )
+
     def to_internal_value(self, data: object) -> Fields:
         if not isinstance(data, Mapping):
             raise ValidationError({"": ["Expected a JSON object"]})
@@ -135,6 +182,7 @@ def built(schema: type[Schema]) -> Schema:
 
 
 def validated(schema: type[Schema], data: object) -> Fields:
+    """Return the validated fields of a body or a query, or raise `Invalid` with every problem."""
     if isinstance(data, QueryDict):
         data = {name: value for name, value in data.dict().items() if value}
     try:
@@ -145,6 +193,7 @@ def validated(schema: type[Schema], data: object) -> Fields:
 
 
 def problems_in(detail: object) -> Iterator[Problem]:
+    """Flatten DRF's nested errors."""
     if isinstance(detail, Mapping):
         for name, inner in detail.items():
             for problem in problems_in(inner):
@@ -155,19 +204,3 @@ def problems_in(detail: object) -> Iterator[Problem]:
                 yield problem.under(str(index)) if isinstance(inner, Mapping) else problem
     else:
         yield Problem("", str(detail))
-
-
-class BoundedListField(serializers.ListField):
-    """A list whose length is checked before its items are."""
-
-    default_error_messages = {"required": "is required", "not_a_list": "must be a list", "empty": "must not be empty"}
-
-    def __init__(self, child: serializers.Field, *, most: int, **options: Any) -> None:  # type: ignore[type-arg]
-        child.error_messages["null"] = "must not be null"
-        super().__init__(child=child, **options)
-        self.most = most
-
-    def to_internal_value(self, data: Any) -> Any:
-        if isinstance(data, list) and len(data) > self.most:
-            raise ValidationError(f"must have at most {self.most} items")
-        return super().to_internal_value(data)

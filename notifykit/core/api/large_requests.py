@@ -1,4 +1,4 @@
-"""Bounds the bytes of the large requests that this process is working on, in total and for each tenant."""
+"""Limit the bytes of the large requests that this process is working on, in total and for each tenant."""
 
 import threading
 from uuid import UUID

@@ -1,4 +1,4 @@
-"""Lists, by page number or, where they grow long, by cursor."""
+"""Paginate lists by page number or, where they grow long, by cursor."""
 
 from collections.abc import Callable, Sequence
 from math import ceil
@@ -37,9 +37,9 @@ def page_of(rows: QuerySet[Row], query: Fields, show: Callable[[Sequence[Row]], 
 
 
 def newest_first(rows: QuerySet[Row], query: Fields, show: Callable[[Sequence[Row]], Any]) -> Fields:
-    """Page through rows whose ids follow time. With a cursor nothing is counted or skipped, so depth costs nothing.
+    """Return a page of rows whose ids follow time. With a cursor nothing is counted or skipped, so depth is free.
 
-    `show` may return only the first of the rows. The next cursor then goes on from the last that it showed.
+    `show` may return only the first few rows. The next cursor then continues from the last of those.
     """
     page, limit = query["page"], query["limit"]
     rows = rows.order_by("-pk")

@@ -4,10 +4,10 @@ The reader works on bytes, because one emoji makes Python store a whole string a
 """
 
 import codecs
+import dataclasses
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from itertools import islice
 from typing import IO, Any, NoReturn
 
@@ -17,11 +17,10 @@ from rest_framework.parsers import BaseParser
 
 from notifykit.core.errors import Invalid, TooLarge
 
-RAW_FIELDS = {"payload", "variables", "data"}
-MAX_RAW_BYTES = 256 * 1024
+MAX_RAW_BYTES = 256 * 1024  # Unless a field sets its own limit.
 MAX_DEPTH = 64
 MAX_FIELDS = 100
-MAX_VALUES = 1000  # In a request's or a notification's lists and objects, raw ones aside. An email can need 770.
+MAX_VALUES = 1000  # In a request's or a batch item's lists and objects, raw ones aside. An email can need 770.
 MAX_BATCH = 1000
 PIECE_BYTES = 64 * 1024  # The most that is decoded at once.
 
@@ -48,35 +47,48 @@ CONTAINER = re.compile(nested(MAX_DEPTH))
 BATCH_ITEM = re.compile(nested(MAX_DEPTH + 1))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class RawJson:
     """A JSON object or array as its sender wrote it, less the blanks between tokens."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclasses.dataclass(frozen=True, slots=True)
+class Layout:
+    """The fields of an object that are not simply decoded. `Schema.layout` returns a schema's."""
+
+    raw: Mapping[str, int] = dataclasses.field(default_factory=dict)  # Those kept as `RawJson`, with their limits.
+    batches: Mapping[str, "Layout"] = dataclasses.field(default_factory=dict)  # Lists, with their items' layout.
+    by_type: Mapping[str, "Layout"] = dataclasses.field(default_factory=dict)  # For an object whose `type` decides.
+
+    def of_type(self, name: object) -> "Layout":
+        return self.by_type.get(name[:100].lower(), self) if isinstance(name, str) else self
+
+
+@dataclasses.dataclass(frozen=True, slots=True, repr=False)
 class BatchItem:
     """An item of a batch that is parsed only when it is wanted, so that a batch is never in memory as objects."""
 
     body: bytes
     start: int
     field: str
+    layout: Layout
 
     def read(self) -> object:
-        return Reader(self.body, self.start).checked(lambda reader: reader.item(self.field))
+        return Reader(self.body, self.start).checked(lambda reader: reader.item(self.field, self.layout))
 
 
-def refuse_constant(name: str) -> NoReturn:
+def reject_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
-DECODER = json.JSONDecoder(parse_constant=refuse_constant)
-CHECKER = json.JSONDecoder(parse_constant=refuse_constant, parse_int=len, parse_float=len, object_pairs_hook=len)
+DECODER = json.JSONDecoder(parse_constant=reject_constant)
+CHECKER = json.JSONDecoder(parse_constant=reject_constant, parse_int=len, parse_float=len, object_pairs_hook=len)
 
 
 class Reader:
-    """Walks the request and its notifications, and measures each value before the standard library decodes it."""
+    """Walks a request and its batch items, and measures each value before the standard library decodes it."""
 
     def __init__(self, source: str | bytes, at: int = 0) -> None:
         self.body = source.encode() if isinstance(source, str) else source
@@ -89,16 +101,22 @@ class Reader:
         except ValueError as error:
             raise Invalid(f"The body is not valid JSON in UTF-8: {error}", code="invalid_json") from None
 
-    def document(self) -> object:
-        document = self.item("")
+    def document(self, layout: Layout) -> object:
+        document = self.item("", layout)
         if self.peek():
             self.fail("Extra data")
         return document
 
-    def item(self, field: str) -> object:
+    def item(self, field: str, layout: Layout) -> object:
+        """Read a whole request, or one item of a batch."""
         if self.peek() != "{":
             return self.value(field)
         fields: dict[str, object] = {}
+        postponed: list[tuple[str, str, int]] = []
+
+        def read_container(name: str, path: str) -> object:
+            limit = layout.of_type(fields.get("type")).raw.get(name)
+            return self.value(path) if limit is None else self.raw(path, limit)
 
         def read_field() -> None:
             name = self.name(field)
@@ -107,14 +125,23 @@ class Reader:
                 raise Invalid("is given twice", field=path)
             if len(fields) == MAX_FIELDS:
                 raise Invalid(f"More than {MAX_FIELDS} fields", field=field)
-            if name in RAW_FIELDS and self.peek() in ("{", "["):
-                fields[name] = self.raw(path)
-            elif name == "notifications" and not field and self.peek() == "[":
-                fields[name] = self.notifications()
-            else:
+            if name in layout.batches and self.peek() == "[":
+                fields[name] = self.batch(name, layout.batches[name])
+            elif name not in layout.raw or self.peek() not in ("{", "["):
                 fields[name] = self.value(path)
+            elif layout.by_type and "type" not in fields:  # Whether it is raw depends on a field that comes later.
+                postponed.append((name, path, self.at))
+                fields[name] = None  # Keeps its place: a request's hash depends on the order.
+                self.at = self.measure(path, layout.raw[name])
+            else:
+                fields[name] = read_container(name, path)
 
         self.each("{", read_field, "}")
+        end = self.at
+        for name, path, start in postponed:
+            self.at = start
+            fields[name] = read_container(name, path)
+        self.at = end
         return fields
 
     def name(self, field: str) -> str:
@@ -126,18 +153,18 @@ class Reader:
         self.expect(":")
         return name
 
-    def notifications(self) -> list[BatchItem]:
+    def batch(self, name: str, layout: Layout) -> list[BatchItem]:
         items: list[BatchItem] = []
 
         def skip_item() -> None:
             if len(items) == MAX_BATCH:
-                raise TooLarge(f"a batch holds at most {MAX_BATCH:,} notifications", field="notifications")
-            field, first = f"notifications.{len(items)}", self.peek()
-            items.append(BatchItem(self.body, self.at, field))
+                raise TooLarge(f"a batch holds at most {MAX_BATCH:,} {name}", field=name)
+            field, first = f"{name}.{len(items)}", self.peek()
+            items.append(BatchItem(self.body, self.at, field, layout))
             if first == "{" and (found := BATCH_ITEM.match(self.body, self.at)):
                 self.at = found.end()
             else:
-                self.item(field)
+                self.item(field, layout)
 
         self.each("[", skip_item, "]")
         return items
@@ -182,17 +209,17 @@ class Reader:
         self.at = end
         return unescaped.decode(errors="surrogatepass")
 
-    def raw(self, field: str) -> RawJson:
-        end = self.measure(field)
-        if end - self.at - sum(self.body.count(blank, self.at, end) for blank in BLANKS) <= MAX_RAW_BYTES:
+    def raw(self, field: str, limit: int = MAX_RAW_BYTES) -> RawJson:
+        end = self.measure(field, limit)
+        if end - self.at - sum(self.body.count(blank, self.at, end) for blank in BLANKS) <= limit:
             compact = b"".join(TOKEN.findall(self.body, self.at, end))
-            if len(compact) <= MAX_RAW_BYTES:
+            if len(compact) <= limit:
                 self.parse(CHECKER, self.body[self.at : end].decode("latin-1"))
                 self.at = end
                 return RawJson(compact.decode())
-        raise TooLarge(f"is larger than {MAX_RAW_BYTES // 1024} KB", field=field)
+        raise TooLarge(f"is larger than {limit // 1024} KB", field=field)
 
-    def measure(self, field: str) -> int:
+    def measure(self, field: str, limit: int = MAX_RAW_BYTES) -> int:
         """Return the end of the object or array that starts here, before any memory is spent on it."""
         if found := CONTAINER.match(self.body, self.at):
             return found.end()
@@ -202,8 +229,8 @@ class Reader:
             depth += (first in b"[{") - (first in b"]}")
             if depth > MAX_DEPTH:
                 raise Invalid(f"is nested more than {MAX_DEPTH} levels deep", field=field or "body")
-            if count > MAX_RAW_BYTES:
-                raise TooLarge(f"is larger than {MAX_RAW_BYTES // 1024} KB", field=field or "body")
+            if count > limit:
+                raise TooLarge(f"is larger than {limit // 1024} KB", field=field or "body")
         return len(self.body)  # It is never closed, and decoding it will say where it goes wrong.
 
     def decode(self, end: int) -> Any:
@@ -245,12 +272,14 @@ class Reader:
         raise ValueError(f"{problem} at line {line} column {column}")
 
 
-def read_json(body: bytes) -> object:
+def read_json(body: bytes, layout: Layout) -> object:
     start = len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0
-    return Reader(body, start).checked(Reader.document)
+    return Reader(body, start).checked(lambda reader: reader.document(layout))
 
 
 class JsonParser(BaseParser):
+    """Keeps raw the fields that the view's `serializer_class` declares as `RawJsonField`."""
+
     media_type = "application/json"
 
     def parse(
@@ -261,4 +290,5 @@ class JsonParser(BaseParser):
             return {}
         if (given := parse_header_parameters(media_type or "")[0]) != self.media_type:
             raise Invalid(f"Content-Type must be application/json, not {given or 'absent'}", code="wrong_content_type")
-        return read_json(body)
+        schema = getattr((parser_context or {}).get("view"), "serializer_class", None)
+        return read_json(body, schema.layout() if schema else Layout())

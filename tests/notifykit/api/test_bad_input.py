@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobs.models import Job
-from notifykit.core.api.parsing import read_json
+from notifykit.core.api.parsing import Layout, read_json
 from notifykit.core.errors import Refusal
+from webhooks.schema import WebhookRequest
 
 pytestmark = pytest.mark.both_setups
 
@@ -134,7 +135,9 @@ DOCUMENTS = st.recursive(
 def test_a_payload_loses_its_blanks_and_nothing_else(payload, indent, escape):
     body = json.dumps({"payload": payload}, indent=indent, ensure_ascii=escape)
 
-    assert read_json(body.encode())["payload"].text == json.dumps(payload, separators=(",", ":"), ensure_ascii=escape)
+    raw = read_json(body.encode(), WebhookRequest.layout())["payload"]
+
+    assert raw.text == json.dumps(payload, separators=(",", ":"), ensure_ascii=escape)
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=300)
@@ -142,7 +145,7 @@ def test_a_payload_loses_its_blanks_and_nothing_else(payload, indent, escape):
 def test_nothing_is_read_that_the_standard_library_would_refuse(tokens):
     body = "{" + "".join(tokens) + "}"
     try:
-        read_json(body.encode())
+        read_json(body.encode(), Layout(raw={"payload": 100}, batches={"notifications": Layout()}))
     except Refusal:
         return
     assert isinstance(json.loads(body), dict)

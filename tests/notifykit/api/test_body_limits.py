@@ -27,7 +27,7 @@ LARGER_CALLS = {
     "templates/x/preview": 4 * MB,
     "suppressions/import": 20 * MB,
     "campaigns/x/recipients": 20 * MB,
-    "webhooks/sendgrid/x": 2 * MB,
+    "webhooks/x/x": 2 * MB,
     "payment/paystack/webhook": MB,
 }
 

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jobs.api.sending import BatchRequest
 from jobs.idempotency import RequestKey
 from notifykit.core.api.parsing import PIECE_BYTES, read_json
 from tests.support.dates import LATER
@@ -140,6 +141,6 @@ def test_a_long_string_is_read_and_hashed_as_if_in_one_piece(pieces, escape):
     item = {"text": text, "attachments": [{"content": text, "n": 1.5}], "to": [], "headers": {}}
 
     for document in item, {"notifications": [item, 1, {}]}, {"notifications": []}:
-        parsed = read_json(json.dumps(document, ensure_ascii=escape).encode())
+        parsed = read_json(json.dumps(document, ensure_ascii=escape).encode(), BatchRequest.layout())
         whole = json.dumps(["/path", document], separators=(",", ":"))
         assert RequestKey.of("key", "/path", parsed).request_hash == hashlib.sha256(whole.encode()).hexdigest()

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import schemathesis
@@ -9,8 +10,7 @@ from drf_spectacular.drainage import GENERATOR_STATS
 from jsonschema_rs import Draft202012Validator
 
 from jobs.api.service import PingView
-from notifykit.core.api.openapi.document import build_document
-from notifykit.core.api.openapi.examples import EXAMPLES
+from notifykit.core.api.openapi_generator import build_document
 from tests.dashboard.test_every_url import routes
 
 
@@ -39,7 +39,7 @@ def test_an_undocumented_call_is_reported(monkeypatch, capsys):
 
     build_document()
 
-    assert "POST /api/v1/ping needs @documented" in capsys.readouterr().err
+    assert "[PingView]: unable to guess serializer" in capsys.readouterr().err
 
 
 def test_every_example_fits_its_schema(document):
@@ -50,8 +50,26 @@ def test_every_example_fits_its_schema(document):
 
     for schema, example in pairs:
         Draft202012Validator({**schema, "components": document["components"]}).validate(example)
-    for name, example in EXAMPLES.items():
-        assert any(example.items() <= shown.items() for _, shown in pairs), name
+    assert all(schemas[name]["examples"] for name in ("EmailRequest", "WebhookNotification", "SmtpProvider", "Receipt"))
+
+
+def test_the_names_in_generated_clients_stay(document):
+    operations = {call["operationId"] for calls in document["paths"].values() for call in calls.values()}
+    published = set(Path(__file__).with_name("published_names.txt").read_text().split())
+
+    assert published - operations - document["components"]["schemas"].keys() == set()
+
+
+def test_a_request_takes_null_for_an_optional_field_and_no_unknown_field(document):
+    def accepts(name, body):
+        schema = {"$ref": f"#/components/schemas/{name}", "components": document["components"]}
+        return Draft202012Validator(schema).is_valid(body)
+
+    assert accepts("EmailRequest", {"to": "ada@example.com", "cc": None, "priority": None})
+    assert not accepts("EmailRequest", {"to": None})
+    assert not accepts("EmailRequest", {"to": "ada@example.com", "colour": "red"})
+    assert accepts("ChangeProvider", {"apiKey": "new"})
+    assert not accepts("AddProvider", {"apiKey": "new"})
 
 
 def test_a_send_shows_both_ways_to_give_the_key_and_the_idempotency_header(document):
@@ -70,7 +88,8 @@ from django.core.checks import run_checks
 from django.test import Client
 run_checks()
 for path in "ping", "openapi.json":
-    print(Client(SERVER_NAME="localhost").get(f"/api/v1/{path}").status_code, "drf_spectacular" in sys.modules)
+    reply = Client(SERVER_NAME="localhost").get(f"/api/v1/{path}")
+    print(reply.status_code, "drf_spectacular.plumbing" in sys.modules)
 """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
 

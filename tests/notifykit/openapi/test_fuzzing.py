@@ -14,7 +14,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 from jobs.models import CapturedMessage, Content, Job, State
-from notifykit.core.api.openapi.document import build_document
+from notifykit.core.api.openapi_generator import build_document
 
 pytestmark = pytest.mark.only_on("production")  # PostgreSQL refuses more than SQLite does.
 
@@ -70,9 +70,9 @@ def real_ids(no_way_out, api, test_api, sendgrid, name):
     job.events.create(key="1", type="delivered", recipient="ada@example.com", occurred_at=timezone.now())
     if name in ("retryJob", "dismissFailedJob"):
         Job.objects.update(state=State.FAILED, finished_at=timezone.now())
-    rehearsed = Content.objects.get(job=test_api.send_email()["jobId"])
+    captured = Content.objects.get(job=test_api.send_email()["jobId"])
     CapturedMessage.objects.create(
-        job=rehearsed.job, tenant=api.tenant, channel="email", body=rehearsed.body, private=rehearsed.private
+        job=captured.job, tenant=api.tenant, channel="email", body=captured.body, private=captured.private
     )
     endpoint = {"url": "https://partner.example", "eventTypes": ["*"], "consumer": "shop-17"}
     return {
@@ -84,10 +84,10 @@ def real_ids(no_way_out, api, test_api, sendgrid, name):
         "pauseId": api.post("/pauses", {"channel": "email"}).data["id"],
         "tenantId": str(api.tenant.id),
         "name": "sale",
-        "providerType": "sendgrid",
+        "providerName": "sendgrid",
         "gateway": "paystack",
         "domain": "shop.example",
-        "email": "ada@example.com",
+        "address": "ada@example.com",
     }
 
 
