@@ -13,24 +13,17 @@ from rest_framework.response import Response
 
 from billing.gateways import configured
 from billing.models import PaymentEvent
-from notifykit.core.api.openapi import RECEIVED, SIGNED_BODY
-from notifykit.core.errors import Invalid, TooLarge, Unauthorized
+from notifykit.core.api.openapi import SIGNED_BODY, SIGNED_RESPONSES
+from notifykit.core.errors import Invalid, Unauthorized
 from tenants.api import PublicAPIView
-
-MAX_POST_BYTES = 2**20
 
 
 @extend_schema(tags=["Callbacks"], parameters=[OpenApiParameter("gateway", str, "path", enum=["paystack", "polar"])])
 class PaymentEventsView(PublicAPIView):
-    @extend_schema(
-        summary="Receive a payment event", request=SIGNED_BODY, responses={200: RECEIVED, 401: None, 503: None}
-    )
+    @extend_schema(summary="Receive a payment event", request=SIGNED_BODY, responses=SIGNED_RESPONSES)
     def post(self, request: Request, gateway: str) -> Response:
         """The gateway's signature authenticates the request."""
-        body = request.read(MAX_POST_BYTES + 1)
-        if len(body) > MAX_POST_BYTES:
-            raise TooLarge(f"The request is larger than {MAX_POST_BYTES // 2**20} MB")
-        receive_event(gateway, request.headers, body)
+        receive_event(gateway, request.headers, request.read())  # tenants.bodies limits its size.
         return Response({"received": True})
 
 

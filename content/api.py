@@ -1,6 +1,5 @@
 """The API's calls on templates."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from drf_spectacular.utils import (
@@ -16,7 +15,7 @@ from content.library import current_templates, delete_template, find_template, s
 from content.models import Template
 from content.rendering import preview, variables_of
 from notifykit.core.api.fields import AwareDateTimeField, Fields, Schema, SingleLineField, TextField, validated
-from notifykit.core.api.pagination import PageQuery, page_of
+from notifykit.core.api.pagination import PageQuery, serialized_page
 from tenants.api import TenantAPIView
 
 MAX_SOURCE = 250_000
@@ -78,11 +77,10 @@ def checked_name(name: str) -> str:
 class TemplatesView(TenantAPIView):
     @extend_schema(summary="List templates", parameters=[PageQuery], responses=TemplateSummarySerializer(many=True))
     def get(self, request: Request) -> Response:
-        def show(templates: Sequence[Template]) -> Any:
-            return TemplateSummarySerializer(templates, many=True).data
-
         templates = current_templates(self.tenant).defer("html", "text", "sample")
-        return Response(page_of(templates, validated(PageQuery, request.query_params), show))
+        return Response(
+            serialized_page(templates, validated(PageQuery, request.query_params), TemplateSummarySerializer)
+        )
 
 
 class TemplateView(TenantAPIView):

@@ -25,9 +25,9 @@ from notifykit.core.api.fields import (
     StrictBooleanField,
     validated,
 )
-from notifykit.core.api.openapi import RECEIVED, SIGNED_BODY, schemas_by_type
-from notifykit.core.api.pagination import PageQuery, page_of
-from notifykit.core.errors import Invalid, TooLarge
+from notifykit.core.api.openapi import SIGNED_BODY, SIGNED_RESPONSES, schemas_by_type
+from notifykit.core.api.pagination import PageQuery, serialized_page
+from notifykit.core.errors import Invalid
 from providers.accounts import (
     MAX_PROVIDERS,
     add_provider,
@@ -46,7 +46,6 @@ from providers.routing import ProviderNameField
 from tenants.api import PublicAPIView, TenantAPIView
 from tenants.models import Tenant
 
-MAX_POST_BYTES = 2 * 2**20  # SendGrid's events, the largest, are cut at about 768 KB.
 PROVIDER_NAME = OpenApiParameter(
     "provider_name",
     {"type": "string", "examples": ["sendgrid"]},
@@ -188,15 +187,10 @@ class ProviderOrderView(TenantAPIView):
 
 @extend_schema(tags=["Callbacks"], parameters=[PROVIDER_NAME, OpenApiParameter("tenant_id", UUID, "path")])
 class ProviderEventsView(PublicAPIView):
-    @extend_schema(
-        summary="Receive provider events", request=SIGNED_BODY, responses={200: RECEIVED, 401: None, 503: None}
-    )
+    @extend_schema(summary="Receive provider events", request=SIGNED_BODY, responses=SIGNED_RESPONSES)
     def post(self, request: Request, provider_name: str, tenant_id: str) -> Response:
         """The provider's `eventSecret` authenticates the request, in that provider's own way."""
-        body = request.read(MAX_POST_BYTES + 1)
-        if len(body) > MAX_POST_BYTES:
-            raise TooLarge(f"The request is larger than {MAX_POST_BYTES // 2**20} MB")
-        receive_post(tenant_id, provider_name, request.headers, body)
+        receive_post(tenant_id, provider_name, request.headers, request.read())  # tenants.bodies limits its size.
         return Response({"received": True})
 
 
@@ -204,7 +198,7 @@ def provider_list(tenant: Tenant, request: Request) -> Response:
     query, providers = validated(ProviderQuery, request.query_params), tenant.providers.all()
     if "channel" in query:
         providers = providers.filter(channel=query["channel"])
-    return Response(page_of(providers, query, lambda page: ProviderSerializer(page, many=True).data))
+    return Response(serialized_page(providers, query, ProviderSerializer))
 
 
 def pop_settings(given: Fields) -> Fields:

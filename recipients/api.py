@@ -16,7 +16,7 @@ from rest_framework.response import Response
 
 from jobs.channels import CHANNELS
 from notifykit.core.api.fields import AwareDateTimeField, Fields, KeywordField, Schema, SingleLineField, validated
-from notifykit.core.api.pagination import PageQuery, page_of
+from notifykit.core.api.pagination import PageQuery, serialized_page
 from notifykit.core.errors import Invalid
 from operations.api import ASYNC_HEADERS, ASYNC_RESPONSE, respond
 from recipients.erasure import ERASURE, erasure_run
@@ -107,7 +107,7 @@ class SuppressionsView(TenantAPIView):
         if "address" in query:
             wanted = validated(AddressFields, {"channel": query["channel"], "address": query["address"]})
             found &= entries_for(self.tenant, **wanted)
-        return Response(page_of(found, query, lambda page: SuppressionSerializer(page, many=True).data))
+        return Response(serialized_page(found, query, SuppressionSerializer))
 
     @extend_schema(summary="Suppress an address", request=SuppressionFields, responses={201: SuppressionSerializer})
     def post(self, request: Request) -> Response:

@@ -28,7 +28,7 @@ LIMITS = {
     r"/api/v1/notifications/(?!jobs$)[^/]+": settings.MAX_REQUEST_BYTES,
     r"/api/v1/templates/[^/]+": 8 * MB,
     r"/api/v1/(suppressions/import|campaigns/[^/]+/recipients)": settings.MAX_REQUEST_BYTES,
-    r"/api/v1/webhooks/[^/]+/[^/]+": 2 * MB,
+    r"/api/v1/webhooks/[^/]+/[^/]+": 2 * MB,  # SendGrid's events, the largest, are cut at about 768 KB.
     r"/api/v1/payment/[^/]+/webhook": 1 * MB,
     r"/t/[^/]+/templates/(new|preview|[^/]+/edit)/": 8 * MB,
 }

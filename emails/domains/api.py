@@ -1,6 +1,5 @@
 """The API's calls on sending domains."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from drf_spectacular.utils import (
@@ -16,7 +15,7 @@ from emails.domains.actions import add_domain, find_domain, parse_domain, remove
 from emails.domains.records import has_dmarc, statuses_of
 from emails.models import Domain
 from notifykit.core.api.fields import AwareDateTimeField, Schema, SingleLineField, validated
-from notifykit.core.api.pagination import PageQuery, page_of
+from notifykit.core.api.pagination import PageQuery, serialized_page
 from tenants.api import TenantAPIView
 
 DOMAIN = OpenApiParameter("domain", {"type": "string", "examples": ["shop.example"]}, "path")
@@ -78,11 +77,8 @@ class RemovedDomainSerializer(serializers.Serializer[Any]):
 class DomainsView(TenantAPIView):
     @extend_schema(summary="List domains", parameters=[PageQuery], responses=DomainSerializer(many=True))
     def get(self, request: Request) -> Response:
-        def show(domains: Sequence[Domain]) -> Any:
-            return DomainSerializer(domains, many=True).data
-
         domains = Domain.objects.filter(tenant=self.tenant).prefetch_related("registrations", "tenant__providers")
-        return Response(page_of(domains, validated(PageQuery, request.query_params), show))
+        return Response(serialized_page(domains, validated(PageQuery, request.query_params), DomainSerializer))
 
     @extend_schema(summary="Add a domain", request=DomainFields, responses={201: DomainSerializer, 409: None})
     def post(self, request: Request) -> Response:

@@ -27,7 +27,7 @@ from notifykit.core.api.fields import (
     StrictIntegerField,
     validated,
 )
-from notifykit.core.api.pagination import PageQuery, page_of
+from notifykit.core.api.pagination import PageQuery, page_of, serialized_page
 from tenants.api import TenantAPIView
 
 
@@ -60,9 +60,7 @@ class PauseListView(TenantAPIView):
     @extend_schema(summary="List pauses", parameters=[PageQuery], responses=PauseSerializer(many=True))
     def get(self, request: Request) -> Response:
         query = validated(PageQuery, request.query_params)
-        return Response(
-            page_of(pauses.visible_pauses(self.tenant), query, lambda rows: PauseSerializer(rows, many=True).data)
-        )
+        return Response(serialized_page(pauses.visible_pauses(self.tenant), query, PauseSerializer))
 
     @extend_schema(summary="Pause sending", request=NewPause, responses={201: PauseSerializer})
     def post(self, request: Request) -> Response:

@@ -16,7 +16,7 @@ from jobs.channels import Caller
 from jobs.idempotency import Receipt
 from jobs.intake import JobRequest
 from notifykit.core.api.fields import AwareDateTimeField, validated
-from notifykit.core.api.pagination import page_of
+from notifykit.core.api.pagination import serialized_page
 from operations.api import ASYNC_HEADERS, ASYNC_RESPONSE, respond
 from tenants.api import SendingAPIView, TenantAPIView
 from tenants.models import ApiKey
@@ -49,7 +49,7 @@ class EndpointListView(TenantAPIView):
         query, endpoints = validated(EndpointQuery, request.query_params), self.tenant.endpoints.order_by("-id")
         if "consumer" in query:
             endpoints = endpoints.filter(consumer=query["consumer"])
-        return Response(page_of(endpoints, query, lambda page: EndpointSerializer(page, many=True).data))
+        return Response(serialized_page(endpoints, query, EndpointSerializer))
 
     @extend_schema(summary="Add an endpoint", request=NewEndpoint, responses={201: CreatedEndpointSerializer})
     def post(self, request: Request) -> Response:

@@ -21,7 +21,7 @@ from notifykit.core.errors import MethodNotAllowed
 
 EMPTY_BODY = {"application/json": {"type": "object", "additionalProperties": False}}
 SIGNED_BODY = {"application/json": {"description": "As its sender writes and signs it."}}
-RECEIVED = inline_serializer("Received", {"received": serializers.BooleanField()})
+SIGNED_RESPONSES = {200: inline_serializer("Received", {"received": serializers.BooleanField()}), 401: None, 503: None}
 
 build_lock = Lock()
 

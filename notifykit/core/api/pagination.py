@@ -36,6 +36,10 @@ def page_of(rows: QuerySet[Row], query: Fields, show: Callable[[Sequence[Row]], 
     }
 
 
+def serialized_page(rows: QuerySet[Row], query: Fields, serializer: type[serializers.Serializer[Any]]) -> Fields:
+    return page_of(rows, query, lambda page: serializer(page, many=True).data)
+
+
 def newest_first(rows: QuerySet[Row], query: Fields, show: Callable[[Sequence[Row]], Any]) -> Fields:
     """Return a page of rows whose ids follow time. With a cursor nothing is counted or skipped, so depth is free.
 

@@ -3,7 +3,6 @@ from uuid import uuid4
 import pytest
 from django.db import OperationalError, connection
 
-from providers.api import MAX_POST_BYTES
 from tests.support.suppressions import listed
 
 pytestmark = pytest.mark.both_setups
@@ -36,7 +35,7 @@ def test_a_genuine_post_that_is_malformed_is_refused(vendor, listen, post, body)
 
 
 def test_an_oversized_post_is_refused(sendgrid, listen, post):
-    body = b"[]".ljust(MAX_POST_BYTES + 1)
+    body = b"[]".ljust(2 * 2**20 + 1)
 
     assert post(listen(sendgrid), (sendgrid.sign(body), body)).status_code == 413
 
