@@ -125,7 +125,7 @@ class UploadSummary:
         if self.invalid <= MAX_LISTED:
             self.errors.append({"row": number, "message": message})
 
-    def skip(self, row: GoodRow, reason: str, saying: str) -> None:
+    def skip(self, row: GoodRow, reason: str, message: str) -> None:
         setattr(self, reason, count := getattr(self, reason) + 1)
         if count <= MAX_LISTED:
-            self.skipped.append({"row": row.number, "reason": reason, "message": f"{row.to.address} {saying}"})
+            self.skipped.append({"row": row.number, "reason": reason, "message": f"{row.to.address} {message}"})

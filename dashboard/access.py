@@ -58,15 +58,15 @@ def tenant_page(view: View, *, owners_only: bool = False, while_suspended: bool 
 owner_page = partial(tenant_page, owners_only=True)
 
 
-def show(request: TenantRequest, template: str, context: Mapping[str, Any] | None = None) -> HttpResponse:
+def render_page(request: TenantRequest, template: str, context: Mapping[str, Any] | None = None) -> HttpResponse:
     shared = {"tenant": request.tenant, "tenants": request.tenants, "is_owner": request.is_owner}
     return render(request, f"dashboard/{template}", {**shared, **(context or {})})
 
 
-def go_to(request: TenantRequest, url_name: str, *args: object, saying: str = "") -> HttpResponse:
+def redirect_to(request: TenantRequest, url_name: str, *args: object, message: str = "") -> HttpResponse:
     """Redirect to one of the tenant's pages, with an optional success message."""
-    if saying:
-        messages.success(request, saying)
+    if message:
+        messages.success(request, message)
     return redirect(url_name, request.tenant.id, *args)
 
 
@@ -74,7 +74,7 @@ def redirect_back(request: TenantRequest) -> HttpResponse:
     referrer = request.headers.get("Referer", "")
     if url_has_allowed_host_and_scheme(referrer, {request.get_host()}):
         return redirect(referrer)
-    return go_to(request, "overview")
+    return redirect_to(request, "overview")
 
 
 def check_access(request: TenantRequest, tenant_id: UUID, *, owners_only: bool, while_suspended: bool) -> None:

@@ -46,7 +46,7 @@ def datetime_field(label: str, *, required: bool = False) -> forms.DateTimeField
     )
 
 
-def posted(request: HttpRequest) -> Any:
+def post_data(request: HttpRequest) -> Any:
     """Return the data to bind a form to. A POST binds the form even when it is empty."""
     return request.POST if request.method == "POST" else None
 
@@ -56,7 +56,7 @@ def form_token(request: HttpRequest) -> str:
     return request.POST.get("csrfmiddlewaretoken", "")
 
 
-def filled(form: forms.BaseForm) -> Fields:
+def filled_fields(form: forms.BaseForm) -> Fields:
     """Return the form's cleaned data, without the fields that were left empty."""
     return {name: value for name, value in form.cleaned_data.items() if value not in ("", None)}
 

@@ -11,7 +11,7 @@ from jobs import content, sandbox, time_limit
 from jobs.models import Alert, CapturedMessage, Heartbeat, IdempotencyKey, Job, PastPause, State
 from notifykit.core.db.batches import BATCH_SIZE, batches_of_ids, delete_in_batches
 from notifykit.core.ids import first_id_at
-from tenants.keys import forget_cached
+from tenants.keys import clear_caches
 from tenants.models import Tenant
 
 MAX_CONTENT_DAYS = 3650
@@ -25,7 +25,7 @@ DONE_WITH = Q(state__in=(State.COMPLETED, State.CANCELLED)) | Q(state=State.FAIL
 @transaction.atomic
 def keep_content_for(tenant: Tenant, days: int) -> None:
     Tenant.objects.filter(id=tenant.id).update(content_days=days)
-    transaction.on_commit(forget_cached)
+    transaction.on_commit(clear_caches)
 
 
 def erase_old_content() -> Iterator[None]:

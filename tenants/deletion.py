@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from notifykit.core.db.batches import batches_of_ids
 from notifykit.core.errors import Forbidden
-from tenants.keys import forget_cached
+from tenants.keys import clear_caches
 from tenants.lifecycle import lock_tenant
 from tenants.models import Tenant, Usage, User
 from tenants.plans import FREE
@@ -36,7 +36,7 @@ def delete_tenant(tenant: Tenant) -> None:
         # Deleting a free tenant and creating another must not bring a new quota.
         if usage := Usage.objects.filter(tenant=tenant, tenant__plan=FREE.name, used__gt=0).first():
             User.objects.filter(created_tenants=tenant).update(quota_spent_until=usage.period_end)
-    forget_cached()
+    clear_caches()
 
 
 def erase(rows: QuerySet[Any], ancestors: tuple[type[models.Model], ...] = ()) -> Iterator[None]:

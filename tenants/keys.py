@@ -36,7 +36,7 @@ def create_key(tenant: Tenant, name: str = "Default", scope: str = "full", test:
 
 def revoke_key(key: ApiKey) -> None:
     ApiKey.objects.filter(id=key.id, revoked_at=None).update(revoked_at=timezone.now())
-    forget_cached()
+    clear_caches()
 
 
 def authenticate(text: str) -> ApiKey:
@@ -68,7 +68,7 @@ def find_key(digest: str) -> ApiKey:
     return key
 
 
-def forget_cached() -> None:
+def clear_caches() -> None:
     """Let this process see a change at once. The others see it within `CACHE_SECONDS`."""
     find_key.cache_clear()
     cached_tenant.cache_clear()

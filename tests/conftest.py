@@ -69,10 +69,10 @@ def empty_tables():
 @pytest.fixture
 def clean_slate(request, transactional_db, production, settings):
     """Provide an empty database whose commits are real, and clear what earlier tests have cached."""
-    from tenants.keys import forget_cached
+    from tenants.keys import clear_caches
 
     settings.EMAIL_BACKEND = "emails.platform.EmailBackend"  # Django swaps it out for tests.
-    forget_cached()
+    clear_caches()
     if production:
         request.getfixturevalue("redis_server").flush()
     caches["tickets"].clear()

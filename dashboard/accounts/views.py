@@ -12,7 +12,7 @@ from django.views.decorators.cache import never_cache
 
 from dashboard.access import LAST_TENANT, roles_of
 from dashboard.accounts.adapters import INVITATION
-from dashboard.forms import posted, refusals_on
+from dashboard.forms import post_data, refusals_on
 from tenants.lifecycle import create_own_tenant, why_cannot_create
 from tenants.members import accept, find_invitation
 from tenants.models import User
@@ -35,7 +35,7 @@ def home(request: HttpRequest) -> HttpResponse:
 @never_cache
 @login_required
 def list_tenants(request: HttpRequest) -> HttpResponse:
-    user, form = cast(User, request.user), TenantForm(posted(request))
+    user, form = cast(User, request.user), TenantForm(post_data(request))
     if form.is_valid():
         with refusals_on(form), transaction.atomic():
             tenant = create_own_tenant(user, form.cleaned_data["name"])
@@ -50,7 +50,7 @@ def open_invitation(request: HttpRequest, token: str) -> HttpResponse:
     invitation = find_invitation(token)
     if invitation is None:
         return render(request, "dashboard/invitation.html", status=404)
-    form = forms.Form(posted(request))
+    form = forms.Form(post_data(request))
     if not request.user.is_authenticated:
         request.session[INVITATION] = token
     elif form.is_valid():

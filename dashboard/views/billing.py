@@ -13,7 +13,7 @@ from billing import actions
 from billing.actions import SubscriptionStatus
 from billing.gateways import configured
 from billing.gateways.base import Gateway
-from dashboard.access import TenantRequest, View, go_to, owner_page, show
+from dashboard.access import TenantRequest, View, owner_page, redirect_to, render_page
 from jobs.usage import usage_of
 from notifykit.core.errors import Refusal
 from tenants.models import Tenant
@@ -71,12 +71,12 @@ def show_billing(request: TenantRequest) -> HttpResponse:
     """Show the plans. This calls no gateway, so the page opens while one is unavailable."""
     status = actions.status_of(request.tenant)
     context = {"subscription": status, "offers": offers_for(status), "usage": usage_of(request.tenant)}
-    return show(request, "billing/page.html", context)
+    return render_page(request, "billing/page.html", context)
 
 
 @billing_page
 def list_payments(request: TenantRequest) -> HttpResponse:
-    return show(request, "billing/payments.html", {"payments": actions.past_payments(request.tenant)})
+    return render_page(request, "billing/payments.html", {"payments": actions.past_payments(request.tenant)})
 
 
 @billing_page
@@ -94,7 +94,7 @@ def finish_checkout(request: TenantRequest) -> HttpResponse:
         actions.finish_checkout(request.tenant)
     except Refusal as refusal:
         messages.warning(request, f"{refusal} If you paid, your plan will change by itself.")
-    return go_to(request, "billing")
+    return redirect_to(request, "billing")
 
 
 @billing_page
@@ -104,14 +104,14 @@ def change_plan(request: TenantRequest) -> HttpResponse:
     url = actions.change_plan(request.tenant, plan, email=request.user.email, return_url=return_url(request))
     if url:
         return redirect_to_gateway(request, url)
-    return go_to(request, "billing", saying="Your subscription has been changed.")
+    return redirect_to(request, "billing", message="Your subscription has been changed.")
 
 
 @partial(billing_page, while_suspended=True)
 @require_POST
 def cancel(request: TenantRequest) -> HttpResponse:
     actions.cancel(request.tenant)
-    return go_to(request, "billing", saying="Cancelled. You will not be charged again.")
+    return redirect_to(request, "billing", message="Cancelled. You will not be charged again.")
 
 
 @billing_page
@@ -126,7 +126,7 @@ def return_url(request: TenantRequest) -> str:
 
 def redirect_to_gateway(request: TenantRequest, url: str) -> HttpResponse:
     """Redirect by way of a page, because browsers block a form's redirect to a host that is not in `form-action`."""
-    response = show(request, "billing/leaving.html", {"destination": url})
+    response = render_page(request, "billing/leaving.html", {"destination": url})
     response["Refresh"] = f"0; url={iri_to_uri(url)}"
     return response
 

@@ -19,8 +19,8 @@ from campaigns.queuing import count_unqueued, discard
 from campaigns.reading import MAX_ROWS, UploadFields, check_first_row
 from campaigns.uploads import CHECK, SEND, send_run
 from content.library import current_templates
-from dashboard.access import TenantRequest, go_to, show, tenant_page
-from dashboard.forms import filled, page_of, posted, refusals_on
+from dashboard.access import TenantRequest, redirect_to, render_page, tenant_page
+from dashboard.forms import filled_fields, page_of, post_data, refusals_on
 from dashboard.previews import HEADERS
 from dashboard.views.operations import start_operation
 from emails.message import CHANNEL
@@ -60,7 +60,7 @@ class UploadForm(forms.Form):
     replyTo = forms.CharField(label="Reply to", required=False, help_text="Optional.")
 
     def __init__(self, request: TenantRequest, templates: list[str]) -> None:
-        super().__init__(posted(request), request.FILES or None, initial=request.GET.dict())
+        super().__init__(post_data(request), request.FILES or None, initial=request.GET.dict())
         self.fields["template"] = forms.ChoiceField(choices=[(name, name) for name in templates])
         self.fields["from"] = forms.CharField(required=False, help_text="Leave it empty for your default sender.")
         self.order_fields(["campaign", "template", "file", "from"])
@@ -72,7 +72,7 @@ class SendForm(forms.Form):
     )
 
     def __init__(self, request: TenantRequest) -> None:
-        super().__init__(posted(request))
+        super().__init__(post_data(request))
         zone = timezone.get_current_timezone_name()
         self.fields["send_at"].help_text = f"Leave it empty to send now. The time zone is {zone}."
 
@@ -134,7 +134,7 @@ class CampaignProgress:
 @tenant_page
 def list_campaigns(request: TenantRequest) -> HttpResponse:
     page = page_of(request, Campaign.objects.filter(tenant=request.tenant).order_by("-id"))
-    return show(request, "campaigns/list.html", {"page": page, "rows": progress_of(request.tenant, list(page))})
+    return render_page(request, "campaigns/list.html", {"page": page, "rows": progress_of(request.tenant, list(page))})
 
 
 @tenant_page
@@ -142,14 +142,16 @@ def show_campaign(request: TenantRequest, campaign_id: int) -> HttpResponse:
     campaign = get_campaign(request, campaign_id)
     [progress] = progress_of(request.tenant, [campaign])
     context = {"campaign": campaign, "progress": progress, "unqueued": count_unqueued(campaign)}
-    return show(request, "campaigns/detail.html", context)
+    return render_page(request, "campaigns/detail.html", context)
 
 
 @tenant_page
 @require_POST
 def pause(request: TenantRequest, campaign_id: int) -> HttpResponse:
     pauses.pause(request.tenant, campaign=get_campaign(request, campaign_id).name)
-    return go_to(request, "campaigns_detail", campaign_id, saying="Paused. Sends that are in flight will finish.")
+    return redirect_to(
+        request, "campaigns_detail", campaign_id, message="Paused. Sends that are in flight will finish."
+    )
 
 
 @tenant_page
@@ -158,7 +160,7 @@ def resume(request: TenantRequest, campaign_id: int) -> HttpResponse:
     campaign = get_campaign(request, campaign_id)
     for own_pause in Pause.objects.filter(tenant=request.tenant, campaign=campaign.name, by=Pause.By.TENANT):
         pauses.resume_own(own_pause)
-    return go_to(request, "campaigns_detail", campaign_id, saying="Resumed.")
+    return redirect_to(request, "campaigns_detail", campaign_id, message="Resumed.")
 
 
 @tenant_page
@@ -176,7 +178,7 @@ def upload_file(request: TenantRequest) -> HttpResponse:
     if form.is_valid():
         with refusals_on(form):
             check_rate(f"send:{tenant.id}", tenant.limits.sends_per_minute, what="sending requests")
-            data = filled(form)
+            data = filled_fields(form)
             content = read_upload(data.pop("file").read)
             fields = validated(UploadFields, data)
             precheck_upload(tenant, fields, content)
@@ -187,7 +189,7 @@ def upload_file(request: TenantRequest) -> HttpResponse:
         "lacks_provider": tenant.limits.own_providers and not tenant.providers.filter(channel=CHANNEL).exists(),
         "lacks_https": not settings.PUBLIC_URL.startswith("https://"),
     }
-    return show(request, "campaigns/upload.html", context)
+    return render_page(request, "campaigns/upload.html", context)
 
 
 @tenant_page
@@ -198,8 +200,8 @@ def review(request: TenantRequest, upload_id: UUID) -> HttpResponse:
             run = send_run(upload, form.cleaned_data["send_at"])
             return start_operation(request, SEND, run, subject=upload.campaign, token=str(upload.id))
     if upload.accepted_at:
-        return go_to(request, "campaigns_detail", find_campaign(request.tenant, upload.campaign).id)
-    return show(request, "campaigns/review.html", {"upload": upload, "report": upload.report, "form": form})
+        return redirect_to(request, "campaigns_detail", find_campaign(request.tenant, upload.campaign).id)
+    return render_page(request, "campaigns/review.html", {"upload": upload, "report": upload.report, "form": form})
 
 
 @tenant_page
@@ -215,7 +217,9 @@ def preview(request: TenantRequest, upload_id: UUID) -> HttpResponse:
 def discard_upload(request: TenantRequest, upload_id: UUID) -> HttpResponse:
     upload = get_upload(request, upload_id)
     discard(upload)
-    return go_to(request, "campaigns", saying="That file was already sent." if upload.accepted_at else "Discarded.")
+    return redirect_to(
+        request, "campaigns", message="That file was already sent." if upload.accepted_at else "Discarded."
+    )
 
 
 def progress_of(tenant: Tenant, campaigns: Sequence[Campaign]) -> list[CampaignProgress]:

@@ -6,8 +6,8 @@ from django.http import HttpResponse
 from django.urls import path
 from django.views.decorators.http import require_POST
 
-from dashboard.access import TenantRequest, go_to, show, tenant_page
-from dashboard.forms import page_of, posted, refusals_on
+from dashboard.access import TenantRequest, redirect_to, render_page, tenant_page
+from dashboard.forms import page_of, post_data, refusals_on
 from emails.domains.actions import add_domain, find_domain, remove_domain, verify_domain
 from emails.domains.records import has_dmarc, statuses_of
 from emails.models import Domain
@@ -19,22 +19,24 @@ class DomainForm(forms.Form):
 
 @tenant_page
 def list_domains(request: TenantRequest) -> HttpResponse:
-    form = DomainForm(posted(request))
+    form = DomainForm(post_data(request))
     if form.is_valid():
         with refusals_on(form):
             domain = add_domain(request.tenant, form.cleaned_data["domain"])
-            return go_to(request, "domains_detail", domain.name)
+            return redirect_to(request, "domains_detail", domain.name)
     domains = Domain.objects.filter(tenant=request.tenant).prefetch_related("registrations", "tenant__providers")
     page = page_of(request, domains)
     rows = [(domain, statuses_of(domain)) for domain in page]
-    return show(request, "domains/list.html", {"form": form, "page": page, "rows": rows})
+    return render_page(request, "domains/list.html", {"form": form, "page": page, "rows": rows})
 
 
 @tenant_page
 def show_domain(request: TenantRequest, domain: str) -> HttpResponse:
     found = find_domain(request.tenant, domain)
     dmarc = None if request.htmx else has_dmarc(found.name)  # The part that refreshes itself does not show it.
-    return show(request, "domains/detail.html", {"domain": found, "statuses": statuses_of(found), "dmarc": dmarc})
+    return render_page(
+        request, "domains/detail.html", {"domain": found, "statuses": statuses_of(found), "dmarc": dmarc}
+    )
 
 
 @tenant_page
@@ -45,7 +47,7 @@ def verify(request: TenantRequest, domain: str) -> HttpResponse:
         messages.success(request, f"{checked.name} is ready to send from.")
     else:
         messages.warning(request, "Not verified everywhere yet. DNS changes can take a while, and we keep checking.")
-    return go_to(request, "domains_detail", checked.name)
+    return redirect_to(request, "domains_detail", checked.name)
 
 
 @tenant_page
@@ -54,7 +56,7 @@ def remove(request: TenantRequest, domain: str) -> HttpResponse:
     left_at = remove_domain(request.tenant, domain)
     for provider, reason in left_at.items():
         messages.warning(request, f"{provider.label} still has it, so delete it there. {reason}")
-    return go_to(request, "domains", saying=f"Removed {domain}.")
+    return redirect_to(request, "domains", message=f"Removed {domain}.")
 
 
 urlpatterns = [

@@ -12,8 +12,8 @@ from django.utils import timezone
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
-from dashboard.access import TenantRequest, go_to, owner_page, show, tenant_page
-from dashboard.forms import datetime_field, filled, page_of, posted, refusals_on
+from dashboard.access import TenantRequest, owner_page, redirect_to, render_page, tenant_page
+from dashboard.forms import datetime_field, filled_fields, page_of, post_data, refusals_on
 from dashboard.views.keys import SecretForm
 from dashboard.views.operations import start_operation
 from jobs.channels import Caller
@@ -77,7 +77,7 @@ class EndpointForm(forms.Form):
 
     def api_fields(self) -> Fields:
         """Return the form's data as the body of an API request."""
-        fields = filled(self)
+        fields = filled_fields(self)
         typed = fields.get("eventTypes", "").replace(",", " ").split()
         ticked = fields.pop("status_events", [])
         return fields | {"eventTypes": [*typed, *ticked]}
@@ -106,30 +106,32 @@ def list_endpoints(request: TenantRequest) -> HttpResponse:
     found = endpoints.filter(consumer__icontains=form.cleaned_data["consumer"]) if form.is_valid() else endpoints.none()
     page = page_of(request, found)
     context = {"form": form, "page": page, "statuses": statuses_of(request.tenant, list(page))}
-    return show(request, "endpoints/list.html", context)
+    return render_page(request, "endpoints/list.html", context)
 
 
 @sensitive_post_parameters()
 @tenant_page
 def add(request: TenantRequest) -> HttpResponse:
-    form = EndpointForm(posted(request))
+    form = EndpointForm(post_data(request))
     if form.is_valid():
         with refusals_on(form):
             endpoint, secret = actions.create_endpoint(request.tenant, validated(NewEndpoint, form.api_fields()))
-            return show(request, "endpoints/secret.html", {"endpoint": endpoint, "new_secret": secret, "added": True})
-    return show(request, "endpoints/form.html", {"form": form})
+            return render_page(
+                request, "endpoints/secret.html", {"endpoint": endpoint, "new_secret": secret, "added": True}
+            )
+    return render_page(request, "endpoints/form.html", {"form": form})
 
 
 @sensitive_post_parameters()
 @tenant_page
 def edit(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     endpoint = find_endpoint(request.tenant, endpoint_id)
-    form = EndpointForm.for_endpoint(endpoint, posted(request))
+    form = EndpointForm.for_endpoint(endpoint, post_data(request))
     if form.is_valid():
         with refusals_on(form):
             actions.change_endpoint(endpoint, validated(EndpointChange, form.api_fields()))
-            return go_to(request, "endpoints_detail", endpoint.id, saying="Saved.")
-    return show(request, "endpoints/form.html", {"form": form, "endpoint": endpoint})
+            return redirect_to(request, "endpoints_detail", endpoint.id, message="Saved.")
+    return render_page(request, "endpoints/form.html", {"form": form, "endpoint": endpoint})
 
 
 @tenant_page
@@ -144,13 +146,15 @@ def show_endpoint(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
 @owner_page
 def rotate(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     endpoint = find_endpoint(request.tenant, endpoint_id)
-    form, new_secret = SecretForm(posted(request)), None
+    form, new_secret = SecretForm(post_data(request)), None
     if form.is_valid():
         with refusals_on(form):
-            new_secret = actions.rotate_endpoint_secret(endpoint, **filled(form))
+            new_secret = actions.rotate_endpoint_secret(endpoint, **filled_fields(form))
             if form.cleaned_data["secret"]:
-                return go_to(request, "endpoints_detail", endpoint.id, saying="Events are now signed with your secret.")
-    return show(request, "endpoints/secret.html", {"endpoint": endpoint, "form": form, "new_secret": new_secret})
+                return redirect_to(
+                    request, "endpoints_detail", endpoint.id, message="Events are now signed with your secret."
+                )
+    return render_page(request, "endpoints/secret.html", {"endpoint": endpoint, "form": form, "new_secret": new_secret})
 
 
 @tenant_page
@@ -158,7 +162,7 @@ def rotate(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
 def switch(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     enabled = request.POST.get("to") == "on"
     actions.change_endpoint(find_endpoint(request.tenant, endpoint_id), {"enabled": enabled})
-    return go_to(request, "endpoints_detail", endpoint_id, saying="Switched on." if enabled else "")
+    return redirect_to(request, "endpoints_detail", endpoint_id, message="Switched on." if enabled else "")
 
 
 @tenant_page
@@ -168,7 +172,7 @@ def send_test(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     check_rate(f"send:{tenant.id}", tenant.limits.sends_per_minute, what="sends")
     actions.send_test_event(endpoint)
     message = "A test event is on its way." if endpoint.enabled else "The test event will go once you switch it on."
-    return go_to(request, "endpoints_detail", endpoint_id, saying=message)
+    return redirect_to(request, "endpoints_detail", endpoint_id, message=message)
 
 
 @tenant_page
@@ -185,7 +189,7 @@ def replay(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
 @require_POST
 def delete(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     actions.delete_endpoint(find_endpoint(request.tenant, endpoint_id))
-    return go_to(request, "endpoints", saying="Deleted the endpoint.")
+    return redirect_to(request, "endpoints", message="Deleted the endpoint.")
 
 
 def statuses_of(tenant: Tenant, endpoints: Sequence[Endpoint]) -> list[EndpointStatus]:
@@ -224,7 +228,7 @@ def render_endpoint(request: TenantRequest, endpoint: Endpoint, replay_form: Rep
         "time_limit": limit_in_words(),
         "jobs_searched": MAX_JOBS_SEARCHED,
     }
-    return show(request, "endpoints/detail.html", context)
+    return render_page(request, "endpoints/detail.html", context)
 
 
 urlpatterns = [

@@ -8,7 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import path
 
-from dashboard.access import TenantRequest, show, tenant_page
+from dashboard.access import TenantRequest, render_page, tenant_page
 from dashboard.destinations import describe_destinations
 from dashboard.forms import PAGE_SIZE, cursor_page, parse_id
 from dashboard.previews import preview_response
@@ -35,14 +35,14 @@ def list_messages(request: TenantRequest) -> HttpResponse:
     page = cursor_page([row_of(message) for message in messages[: PAGE_SIZE + 1].iterator(chunk_size=1)])
     destinations = describe_destinations(request.tenant, (message.to for message in page.rows))
     context = {"page": page, "rows": [(message, destinations[message.to]) for message in page.rows]}
-    return show(request, "inbox/list.html", {**context, "is_platform": request.tenant.id == PLATFORM_ID})
+    return render_page(request, "inbox/list.html", {**context, "is_platform": request.tenant.id == PLATFORM_ID})
 
 
 @tenant_page
 def show_message(request: TenantRequest, job_id: UUID) -> HttpResponse:
     message = get_message(request, job_id)
     context = {"message": message, "channel": CHANNELS[message.channel], "payload": describe_inbox_message(message)}
-    return show(request, "inbox/detail.html", context)
+    return render_page(request, "inbox/detail.html", context)
 
 
 @tenant_page

@@ -11,9 +11,9 @@ from django.http import HttpResponse
 from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 
-from dashboard.access import TenantRequest, go_to, show, tenant_page
+from dashboard.access import TenantRequest, redirect_to, render_page, tenant_page
 from dashboard.destinations import describe_destinations
-from dashboard.forms import PAGE_SIZE, cursor_page, datetime_field, filled, optional_choice, parse_id
+from dashboard.forms import PAGE_SIZE, cursor_page, datetime_field, filled_fields, optional_choice, parse_id
 from dashboard.previews import preview_response
 from dashboard.views.operations import start_operation
 from jobs import actions
@@ -50,7 +50,7 @@ class SearchForm(forms.Form):
 
     def search(self, tenant: Tenant) -> tuple[Caller, Fields]:
         """Return the arguments that a valid form makes for `jobs.search`."""
-        filters = filled(self)
+        filters = filled_fields(self)
         caller = Caller(tenant, filters.pop("test"))
         text = filters.pop("q", "")
         if text and text != filters.get("campaign"):
@@ -71,10 +71,12 @@ class TimelineEntry(NamedTuple):
 def list_jobs(request: TenantRequest) -> HttpResponse:
     form = SearchForm(request.GET)
     if not form.is_valid():
-        return show(request, "jobs/list.html", {"form": form, "test": form.cleaned_data["test"], "filtered": True})
+        return render_page(
+            request, "jobs/list.html", {"form": form, "test": form.cleaned_data["test"], "filtered": True}
+        )
     job_id = parse_id(form.cleaned_data["q"])
     if job_id and Job.objects.filter(tenant=request.tenant, id=job_id).exists():
-        return go_to(request, "jobs_detail", job_id)
+        return redirect_to(request, "jobs_detail", job_id)
     caller, filters = form.search(request.tenant)
     before = parse_id(request.GET.get("before", ""))
     page = cursor_page(newest_jobs(caller, filters, PAGE_SIZE + 1, before=before))
@@ -89,7 +91,7 @@ def list_jobs(request: TenantRequest) -> HttpResponse:
         "rows": [(job, recipients_of(job), destinations[job.destination], waiting.get(job.id)) for job in page.rows],
         "any_failed": any(job.state == State.FAILED for job in page.rows),
     }
-    return show(request, "jobs/list.html", context)
+    return render_page(request, "jobs/list.html", context)
 
 
 @tenant_page
@@ -104,7 +106,7 @@ def retry_matching(request: TenantRequest) -> HttpResponse:
     back = f"{reverse('jobs', args=[request.tenant.id])}?{request.GET.urlencode()}"
     count = actions.safe_to_retry(failed).count()
     context = {"count": count, "left_out": max(0, failed.count() - count), "filters": filters, "test": caller.test}
-    return show(request, "jobs/retry.html", {**context, "back": back})
+    return render_page(request, "jobs/retry.html", {**context, "back": back})
 
 
 @tenant_page
@@ -127,7 +129,7 @@ def show_job(request: TenantRequest, job_id: UUID) -> HttpResponse:
         "is_platform": job.tenant_id == PLATFORM_ID,
         "payload": None if request.htmx else describe(job),  # A refresh leaves the content as it is.
     }
-    return show(request, "jobs/detail.html", context)
+    return render_page(request, "jobs/detail.html", context)
 
 
 @tenant_page
@@ -143,28 +145,28 @@ def preview(request: TenantRequest, job_id: UUID) -> HttpResponse:
 @require_POST
 def retry(request: TenantRequest, job_id: UUID) -> HttpResponse:
     actions.retry_job(get_job(request, job_id))
-    return go_to(request, "jobs_detail", job_id, saying="The job will be tried again.")
+    return redirect_to(request, "jobs_detail", job_id, message="The job will be tried again.")
 
 
 @tenant_page
 @require_POST
 def send_now(request: TenantRequest, job_id: UUID) -> HttpResponse:
     actions.send_now(get_job(request, job_id))
-    return go_to(request, "jobs_detail", job_id, saying="The job is due now.")
+    return redirect_to(request, "jobs_detail", job_id, message="The job is due now.")
 
 
 @tenant_page
 @require_POST
 def cancel(request: TenantRequest, job_id: UUID) -> HttpResponse:
     actions.cancel_job(get_job(request, job_id))
-    return go_to(request, "jobs_detail", job_id, saying="Cancelled. The job will not be sent.")
+    return redirect_to(request, "jobs_detail", job_id, message="Cancelled. The job will not be sent.")
 
 
 @tenant_page
 @require_POST
 def dismiss(request: TenantRequest, job_id: UUID) -> HttpResponse:
     actions.dismiss_job(get_job(request, job_id))
-    return go_to(request, "jobs_detail", job_id, saying="Dismissed. The job will be purged with its history.")
+    return redirect_to(request, "jobs_detail", job_id, message="Dismissed. The job will be purged with its history.")
 
 
 def recipients_of(job: Job) -> list[str]:

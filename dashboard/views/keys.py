@@ -9,8 +9,8 @@ from django.urls import path
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
-from dashboard.access import TenantRequest, go_to, owner_page, show, tenant_page
-from dashboard.forms import filled, page_of, posted, refusals_on
+from dashboard.access import TenantRequest, owner_page, redirect_to, render_page, tenant_page
+from dashboard.forms import filled_fields, page_of, post_data, refusals_on
 from tenants.keys import create_key, revoke_key
 from webhooks.signing import remove_secrets, rotate_secret, secret_status
 
@@ -43,7 +43,7 @@ class SecretForm(forms.Form):
 
 @tenant_page
 def list_keys(request: TenantRequest) -> HttpResponse:
-    form, new_key = KeyForm(posted(request)), None
+    form, new_key = KeyForm(post_data(request)), None
     if form.is_valid() and form.cleaned_data["access"] == "full" and not request.is_owner:
         form.add_error("access", "Only an owner can create a full key, because it can do all that an owner can.")
     if form.is_valid():
@@ -52,7 +52,7 @@ def list_keys(request: TenantRequest) -> HttpResponse:
         form = KeyForm()
     page = page_of(request, request.tenant.keys.filter(revoked_at=None).order_by("-created_at"))
     context = {"form": form, "new_key": new_key, "page": page, "secret": secret_status(request.tenant)}
-    return show(request, "keys/list.html", context)
+    return render_page(request, "keys/list.html", context)
 
 
 @tenant_page
@@ -60,27 +60,27 @@ def list_keys(request: TenantRequest) -> HttpResponse:
 def revoke(request: TenantRequest, key_id: UUID) -> HttpResponse:
     key = get_object_or_404(request.tenant.keys, id=key_id)
     revoke_key(key)
-    return go_to(request, "keys", saying=f"Revoked {key.name}.")
+    return redirect_to(request, "keys", message=f"Revoked {key.name}.")
 
 
 @sensitive_post_parameters()
 @owner_page
 def set_secret(request: TenantRequest) -> HttpResponse:
-    form, new_secret = SecretForm(posted(request)), None
+    form, new_secret = SecretForm(post_data(request)), None
     if form.is_valid():
         with refusals_on(form):
-            new_secret = rotate_secret(request.tenant, **filled(form))
+            new_secret = rotate_secret(request.tenant, **filled_fields(form))
             if form.cleaned_data["secret"]:
-                return go_to(request, "keys", saying="Webhooks are now signed with your secret.")
+                return redirect_to(request, "keys", message="Webhooks are now signed with your secret.")
     context = {"form": form, "new_secret": new_secret, "secret": secret_status(request.tenant)}
-    return show(request, "keys/secret.html", context)
+    return render_page(request, "keys/secret.html", context)
 
 
 @owner_page
 @require_POST
 def remove_secret(request: TenantRequest) -> HttpResponse:
     remove_secrets(request.tenant)
-    return go_to(request, "keys", saying="Removed the signing secret.")
+    return redirect_to(request, "keys", message="Removed the signing secret.")
 
 
 urlpatterns = [

@@ -9,8 +9,8 @@ from django.shortcuts import redirect
 from django.urls import path
 from django.views.decorators.http import require_POST
 
-from dashboard.access import TenantRequest, go_to, owner_page, show, tenant_page
-from dashboard.forms import posted, refusals_on
+from dashboard.access import TenantRequest, owner_page, redirect_to, render_page, tenant_page
+from dashboard.forms import post_data, refusals_on
 from emails.platform import missing_for_platform_mail
 from notifykit.core.errors import Forbidden
 from tenants import members
@@ -24,7 +24,7 @@ class InvitationForm(forms.Form):
 
 @tenant_page
 def list_members(request: TenantRequest) -> HttpResponse:
-    form, invited = InvitationForm(posted(request)), None
+    form, invited = InvitationForm(post_data(request)), None
     if form.is_bound and not request.is_owner:
         raise PermissionDenied("Only an owner of this tenant can invite people.")
     if form.is_valid():
@@ -41,14 +41,14 @@ def list_members(request: TenantRequest) -> HttpResponse:
         "members": request.tenant.members.select_related("user").order_by("user__email"),
         "invitations": members.pending().filter(tenant=request.tenant).order_by("email"),
     }
-    return show(request, "members.html", context)
+    return render_page(request, "members.html", context)
 
 
 @owner_page
 @require_POST
 def change_role(request: TenantRequest, member_id: int) -> HttpResponse:
     members.change_role(members.find_member(request.tenant, id=member_id), request.POST.get("role", ""))
-    return go_to(request, "members", saying="Role changed.")
+    return redirect_to(request, "members", message="Role changed.")
 
 
 @owner_page
@@ -56,7 +56,7 @@ def change_role(request: TenantRequest, member_id: int) -> HttpResponse:
 def remove(request: TenantRequest, member_id: int) -> HttpResponse:
     member = members.find_member(request.tenant, id=member_id)
     members.remove_member(member)
-    return go_to(request, "members", saying=f"Removed {member.user.email}. Revoke any API keys that they hold.")
+    return redirect_to(request, "members", message=f"Removed {member.user.email}. Revoke any API keys that they hold.")
 
 
 @tenant_page
@@ -71,7 +71,7 @@ def leave(request: TenantRequest) -> HttpResponse:
 @require_POST
 def revoke(request: TenantRequest, invitation_id: int) -> HttpResponse:
     members.revoke(request.tenant, invitation_id)
-    return go_to(request, "members", saying="Revoked. The link no longer works.")
+    return redirect_to(request, "members", message="Revoked. The link no longer works.")
 
 
 urlpatterns = [

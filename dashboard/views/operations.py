@@ -11,7 +11,7 @@ from django.urls import path, reverse
 from django_htmx.http import HttpResponseClientRefresh
 
 from campaigns.models import Upload
-from dashboard.access import TenantRequest, go_to, show, tenant_page
+from dashboard.access import TenantRequest, redirect_to, render_page, tenant_page
 from dashboard.forms import form_token, page_of
 from dashboard.progress import Progress, progress_context
 from jobs.campaigns import find_campaign
@@ -32,7 +32,7 @@ def start_operation(
 @tenant_page
 def list_operations(request: TenantRequest) -> HttpResponse:
     page = page_of(request, Operation.objects.filter(tenant=request.tenant).defer("sealed").order_by("-id"))
-    return show(request, "operations/list.html", {"page": page, "rows": list(map(Progress, page))})
+    return render_page(request, "operations/list.html", {"page": page, "rows": list(map(Progress, page))})
 
 
 @tenant_page
@@ -42,7 +42,7 @@ def show_operation(request: TenantRequest, operation_id: UUID) -> HttpResponse:
         return HttpResponseClientRefresh()
     if operation.status == Operation.Status.COMPLETED and operation.kind in RESULTS:
         return RESULTS[operation.kind](request, operation, unseal(operation))
-    return show(request, "operations/detail.html", progress_context(operation))
+    return render_page(request, "operations/detail.html", progress_context(operation))
 
 
 def with_query(request: TenantRequest, url: str) -> str:
@@ -53,24 +53,28 @@ def with_query(request: TenantRequest, url: str) -> str:
 def after_check(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
     if not Upload.objects.filter(id=result["upload"]).exists():
         messages.warning(request, "That upload is no longer kept. If you did not send it, choose the file again.")
-        return go_to(request, "campaigns")
-    return go_to(request, "campaigns_review", result["upload"])
+        return redirect_to(request, "campaigns")
+    return redirect_to(request, "campaigns_review", result["upload"])
 
 
 def after_upload_dry_run(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
     message = f"Rows to mail: {result['valid']:,}. Bad rows: {result['invalid']:,}. It was a dry run, and sent nothing."
-    return go_to(request, "operations", saying=message)
+    return redirect_to(request, "operations", message=message)
 
 
 def after_send(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
     count = result["queued"]
     message = f"{'Scheduled' if result.get('scheduled') else 'Queued'} {count:,} email{pluralize(count)}."
-    return go_to(request, "campaigns_detail", find_campaign(request.tenant, operation.subject).id, saying=message)
+    return redirect_to(
+        request, "campaigns_detail", find_campaign(request.tenant, operation.subject).id, message=message
+    )
 
 
 def after_cancel(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
     message = f"Cancelled {result['count']:,} job{pluralize(result['count'])}."
-    return go_to(request, "campaigns_detail", find_campaign(request.tenant, operation.subject).id, saying=message)
+    return redirect_to(
+        request, "campaigns_detail", find_campaign(request.tenant, operation.subject).id, message=message
+    )
 
 
 def after_retry(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
@@ -81,20 +85,20 @@ def after_retry(request: TenantRequest, operation: Operation, result: Fields) ->
 
 def after_retry_dry_run(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
     message = f"Jobs that could be retried: {result['count']:,}. It was a dry run, and retried none."
-    return go_to(request, "operations", saying=message)
+    return redirect_to(request, "operations", message=message)
 
 
 def after_replay(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
     count = result["count"]
     message = f"{count:,} event{pluralize(count)} will be tried again." if count else "There is nothing to replay."
     if not request.tenant.endpoints.filter(id=operation.subject).exists():
-        return go_to(request, "endpoints", saying=f"Replayed {count:,}. The endpoint has since been deleted.")
-    return go_to(request, "endpoints_detail", operation.subject, saying=message)
+        return redirect_to(request, "endpoints", message=f"Replayed {count:,}. The endpoint has since been deleted.")
+    return redirect_to(request, "endpoints_detail", operation.subject, message=message)
 
 
 def after_erasure(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
     message = "Erased. Jobs found: {jobs:,}. Cancelled: {cancelled:,}. Still going to others: {keptForOthers:,}."
-    return go_to(request, "suppressions", saying=message.format_map(result))
+    return redirect_to(request, "suppressions", message=message.format_map(result))
 
 
 # Where each kind of operation redirects to once it has completed.

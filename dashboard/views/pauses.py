@@ -7,8 +7,8 @@ from django.http import HttpResponse
 from django.urls import path
 from django.views.decorators.http import require_POST
 
-from dashboard.access import TenantRequest, go_to, show, tenant_page
-from dashboard.forms import filled, optional_choice, page_of, posted, refusals_on
+from dashboard.access import TenantRequest, redirect_to, render_page, tenant_page
+from dashboard.forms import filled_fields, optional_choice, page_of, post_data, refusals_on
 from jobs import pauses
 from jobs.api.controls import NewPause
 from jobs.channels import CHANNELS
@@ -24,19 +24,21 @@ class PauseForm(forms.Form):
 
 @tenant_page
 def list_pauses(request: TenantRequest) -> HttpResponse:
-    form = PauseForm(posted(request))
+    form = PauseForm(post_data(request))
     if form.is_valid():
         with refusals_on(form):
-            pauses.pause(request.tenant, **validated(NewPause, filled(form)))
-            return go_to(request, "pauses", saying="Paused. Sends that are in flight will finish.")
-    return show(request, "pauses.html", {"form": form, "page": page_of(request, pauses.visible_pauses(request.tenant))})
+            pauses.pause(request.tenant, **validated(NewPause, filled_fields(form)))
+            return redirect_to(request, "pauses", message="Paused. Sends that are in flight will finish.")
+    return render_page(
+        request, "pauses.html", {"form": form, "page": page_of(request, pauses.visible_pauses(request.tenant))}
+    )
 
 
 @tenant_page
 @require_POST
 def resume(request: TenantRequest, pause_id: UUID) -> HttpResponse:
     pauses.resume_own(pauses.find_pause(request.tenant, pause_id))
-    return go_to(request, "pauses", saying="Resumed.")
+    return redirect_to(request, "pauses", message="Resumed.")
 
 
 urlpatterns = [

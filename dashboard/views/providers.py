@@ -10,8 +10,8 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 from rest_framework import serializers
 
-from dashboard.access import TenantRequest, go_to, owner_page, show, tenant_page
-from dashboard.forms import filled, posted, refusals_on
+from dashboard.access import TenantRequest, owner_page, redirect_to, render_page, tenant_page
+from dashboard.forms import filled_fields, post_data, refusals_on
 from emails import senders
 from emails.fields import MailboxField
 from jobs.models import PROVIDER_NAME_LENGTH
@@ -64,7 +64,7 @@ class CredentialsForm(forms.Form):
             self.fields["forget"] = forms.BooleanField(label=f"Forget the saved {labels}", required=False)
 
     def credentials(self) -> Fields:
-        given = filled(self)
+        given = filled_fields(self)
         return given | dict.fromkeys(self.removable, "") if given.pop("forget", False) else given
 
 
@@ -124,14 +124,14 @@ class SenderFields(Schema):
 @tenant_page
 def list_providers(request: TenantRequest) -> HttpResponse:
     tenant = request.tenant
-    form = SenderForm(posted(request), initial={"sender": str(senders.default_sender(tenant) or "")})
+    form = SenderForm(post_data(request), initial={"sender": str(senders.default_sender(tenant) or "")})
     if form.is_valid():
         if not form.cleaned_data["sender"]:
             senders.clear_default_sender(tenant)
-            return go_to(request, "providers", saying="Cleared the default sender.")
+            return redirect_to(request, "providers", message="Cleared the default sender.")
         with refusals_on(form):
             senders.set_default_sender(tenant, validated(SenderFields, form.cleaned_data)["sender"])
-            return go_to(request, "providers", saying="Saved the default sender.")
+            return redirect_to(request, "providers", message="Saved the default sender.")
     cards = [card_of(provider) for provider in tenant.providers.all()]
     context = {
         "form": form,
@@ -141,7 +141,7 @@ def list_providers(request: TenantRequest) -> HttpResponse:
         ],
         "shared_sender": "" if tenant.limits.own_providers else str(senders.usual_sender(platform()) or ""),
     }
-    return show(request, "providers/list.html", context)
+    return render_page(request, "providers/list.html", context)
 
 
 def card_of(provider: Provider) -> Fields:
@@ -172,28 +172,28 @@ def add(request: TenantRequest, provider_type: str) -> HttpResponse:
     if (adapter := ADAPTERS.get(provider_type.upper())) is None:
         raise Http404
     if not request.tenant.limits.own_providers:
-        return go_to(request, "providers")
+        return redirect_to(request, "providers")
     needs_name = request.tenant.providers.filter(name=adapter.type).exists()
-    form = NewProviderForm(posted(request), adapter, needs_name=needs_name)
+    form = NewProviderForm(post_data(request), adapter, needs_name=needs_name)
     if form.is_valid():
         credentials = form.credentials()
         name = credentials.pop("name", "")
         with refusals_on(form):
             provider = accounts.add_provider(request.tenant, adapter.type, credentials, name=name)
-            return go_to(request, "providers", saying=f"{provider.label} is connected.")
-    return show(request, "providers/credentials.html", {"form": form, "heading": f"Add {adapter.label}"})
+            return redirect_to(request, "providers", message=f"{provider.label} is connected.")
+    return render_page(request, "providers/credentials.html", {"form": form, "heading": f"Add {adapter.label}"})
 
 
 @sensitive_post_parameters()
 @tenant_page
 def change(request: TenantRequest, name: str) -> HttpResponse:
     provider = accounts.find_provider(request.tenant, name)
-    form = CredentialsForm(posted(request), provider.adapter, provider)
+    form = CredentialsForm(post_data(request), provider.adapter, provider)
     if form.is_valid():
         with refusals_on(form):
             accounts.change_provider(request.tenant, name, form.credentials())
-            return go_to(request, "providers", saying=f"{provider.label} is checked and saved.")
-    return show(request, "providers/credentials.html", {"form": form, "heading": f"Change {provider.label}"})
+            return redirect_to(request, "providers", message=f"{provider.label} is checked and saved.")
+    return render_page(request, "providers/credentials.html", {"form": form, "heading": f"Change {provider.label}"})
 
 
 @sensitive_post_parameters()
@@ -202,20 +202,20 @@ def set_up_events(request: TenantRequest, name: str) -> HttpResponse:
     provider = accounts.find_provider(request.tenant, name)
     if not (events := event_setup(provider)):
         raise Http404
-    form = EventsForm(posted(request), provider)
+    form = EventsForm(post_data(request), provider)
     if form.is_valid():
         with refusals_on(form):
             accounts.change_provider(request.tenant, name, form.cleaned_data)
-            return go_to(request, "providers", saying=f"Saved the secret for events from {provider.label}.")
+            return redirect_to(request, "providers", message=f"Saved the secret for events from {provider.label}.")
     context = {"form": form, "name": provider.label, "events": events, "is_public": is_public()}
-    return show(request, "providers/events.html", context)
+    return render_page(request, "providers/events.html", context)
 
 
 @tenant_page
 @require_POST
 def move(request: TenantRequest, name: str) -> HttpResponse:
     accounts.move_provider(request.tenant, name, up=request.POST.get("way") == "up")
-    return go_to(request, "providers", saying="Saved the order.")
+    return redirect_to(request, "providers", message="Saved the order.")
 
 
 @tenant_page
@@ -223,14 +223,14 @@ def move(request: TenantRequest, name: str) -> HttpResponse:
 def set_marketing(request: TenantRequest, name: str) -> HttpResponse:
     provider = accounts.set_marketing(request.tenant, name, allowed=request.POST.get("allowed") == "yes")
     takes = "takes" if provider.marketing else "no longer takes"
-    return go_to(request, "providers", saying=f"{provider.label} {takes} marketing mail.")
+    return redirect_to(request, "providers", message=f"{provider.label} {takes} marketing mail.")
 
 
 @owner_page
 @require_POST
 def remove(request: TenantRequest, name: str) -> HttpResponse:
     provider = accounts.remove_provider(request.tenant, name)
-    return go_to(request, "providers", saying=f"Removed {provider.label}.")
+    return redirect_to(request, "providers", message=f"Removed {provider.label}.")
 
 
 urlpatterns = [

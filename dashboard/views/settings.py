@@ -7,8 +7,8 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import path
 
-from dashboard.access import TenantRequest, go_to, owner_page, show, tenant_page
-from dashboard.forms import posted, refusals_on
+from dashboard.access import TenantRequest, owner_page, redirect_to, render_page, tenant_page
+from dashboard.forms import post_data, refusals_on
 from jobs.retention import MAX_CONTENT_DAYS, keep_content_for
 from notifykit.core.errors import Invalid
 from tenants.deletion import delete_tenant
@@ -33,20 +33,20 @@ class DeletionForm(forms.Form):
 def edit_settings(request: TenantRequest) -> HttpResponse:
     tenant = request.tenant
     may_edit = request.is_owner and not tenant.is_platform
-    form = SettingsForm(posted(request), initial={"name": tenant.name, "content_days": tenant.content_days})
+    form = SettingsForm(post_data(request), initial={"name": tenant.name, "content_days": tenant.content_days})
     if form.is_bound and not may_edit:
         raise PermissionDenied("You cannot change this tenant's settings.")
     if form.is_valid():
         with refusals_on(form):
             rename_tenant(tenant, form.cleaned_data["name"])
             keep_content_for(tenant, form.cleaned_data["content_days"])
-            return go_to(request, "settings", saying="Saved.")
-    return show(request, "settings.html", {"form": form, "may_edit": may_edit})
+            return redirect_to(request, "settings", message="Saved.")
+    return render_page(request, "settings.html", {"form": form, "may_edit": may_edit})
 
 
 @owner_page
 def delete(request: TenantRequest) -> HttpResponse:
-    form = DeletionForm(posted(request))
+    form = DeletionForm(post_data(request))
     if form.is_valid():
         with refusals_on(form):
             if form.cleaned_data["name"].split() != request.tenant.name.split():
@@ -54,7 +54,7 @@ def delete(request: TenantRequest) -> HttpResponse:
             delete_tenant(request.tenant)
             messages.success(request, f"Deleted {request.tenant.name}. Its data is being erased.")
             return redirect("tenants")
-    return show(request, "settings_delete.html", {"form": form})
+    return render_page(request, "settings_delete.html", {"form": form})
 
 
 urlpatterns = [

@@ -6,8 +6,8 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.urls import path
 from django.views.decorators.http import require_POST
 
-from dashboard.access import TenantRequest, go_to, redirect_back, show, tenant_page
-from dashboard.forms import filled, page_of, posted, refusals_on
+from dashboard.access import TenantRequest, redirect_back, redirect_to, render_page, tenant_page
+from dashboard.forms import filled_fields, page_of, post_data, refusals_on
 from dashboard.views.operations import start_operation
 from emails.message import CHANNEL
 from jobs.channels import CHANNELS
@@ -47,12 +47,12 @@ class ImportForm(forms.Form):
 
 @tenant_page
 def list_suppressions(request: TenantRequest) -> HttpResponse:
-    form, search = SuppressionForm(posted(request)), SearchForm(request.GET, auto_id="search_%s")
+    form, search = SuppressionForm(post_data(request)), SearchForm(request.GET, auto_id="search_%s")
     if form.is_valid():
         with refusals_on(form):
-            fields = validated(SuppressionFields, filled(form))
+            fields = validated(SuppressionFields, filled_fields(form))
             add_suppression(request.tenant, **fields)
-            return go_to(request, "suppressions", saying=f"{fields['address']} is suppressed.")
+            return redirect_to(request, "suppressions", message=f"{fields['address']} is suppressed.")
     found = request.tenant.suppressions.none()
     if search.is_valid():
         found = find_suppressions(
@@ -60,7 +60,7 @@ def list_suppressions(request: TenantRequest) -> HttpResponse:
         )
     searched_address = CHANNELS[CHANNEL].address_in(request.GET.get("q", ""))
     context = {"form": form, "search": search, "page": page_of(request, found), "searched_address": searched_address}
-    return show(request, "suppressions/list.html", context)
+    return render_page(request, "suppressions/list.html", context)
 
 
 @tenant_page
@@ -74,24 +74,26 @@ def remove(request: TenantRequest) -> HttpResponse:
 
 @tenant_page
 def erase(request: TenantRequest) -> HttpResponse:
-    form = AddressForm(posted(request))
+    form = AddressForm(post_data(request))
     if form.is_valid():
         with refusals_on(form):
             return start_operation(
-                request, ERASURE, erasure_run(request.tenant, **validated(AddressFields, filled(form)))
+                request, ERASURE, erasure_run(request.tenant, **validated(AddressFields, filled_fields(form)))
             )
-    return show(request, "suppressions/erase.html", {"form": form})
+    return render_page(request, "suppressions/erase.html", {"form": form})
 
 
 @tenant_page
 def import_file(request: TenantRequest) -> HttpResponse:
-    form = ImportForm(posted(request), request.FILES or None)
+    form = ImportForm(post_data(request), request.FILES or None)
     if form.is_valid():
         with refusals_on(form):
             content = read_upload(form.cleaned_data["file"].read)
             added, listed = import_suppressions(request.tenant, content, form.cleaned_data["reason"])
-            return go_to(request, "suppressions", saying=f"Imported: {added:,} added, {listed:,} already listed.")
-    return show(request, "suppressions/import.html", {"form": form})
+            return redirect_to(
+                request, "suppressions", message=f"Imported: {added:,} added, {listed:,} already listed."
+            )
+    return render_page(request, "suppressions/import.html", {"form": form})
 
 
 @tenant_page

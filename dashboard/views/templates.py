@@ -11,8 +11,8 @@ from content.api import TemplateFields, checked_name
 from content.library import current_templates, delete_template, find_template, save_template
 from content.models import Template
 from content.rendering import PARTS, check, preview, variables_of
-from dashboard.access import TenantRequest, go_to, show, tenant_page
-from dashboard.forms import page_of, posted, refusals_on
+from dashboard.access import TenantRequest, redirect_to, render_page, tenant_page
+from dashboard.forms import page_of, post_data, refusals_on
 from dashboard.previews import HEADERS, load_preview, store_preview
 from notifykit.core.api.fields import Fields, validated
 from notifykit.core.api.parsing import Reader
@@ -52,14 +52,14 @@ class NewTemplateForm(TemplateForm):
 @tenant_page
 def list_templates(request: TenantRequest) -> HttpResponse:
     templates = current_templates(request.tenant).defer("html", "text", "sample")
-    return show(request, "templates/list.html", {"page": page_of(request, templates)})
+    return render_page(request, "templates/list.html", {"page": page_of(request, templates)})
 
 
 @tenant_page
 def edit(request: TenantRequest, name: str = "") -> HttpResponse:
     template = find_template(request.tenant, name) if name else None
     initial = initial_values(template) if template else STARTER
-    form = (TemplateForm if template else NewTemplateForm)(posted(request), initial=initial)
+    form = (TemplateForm if template else NewTemplateForm)(post_data(request), initial=initial)
     if "preview" in request.POST:
         form = type(form)(initial=request.POST.dict())
     elif form.is_valid():
@@ -68,15 +68,17 @@ def edit(request: TenantRequest, name: str = "") -> HttpResponse:
             sample = form.cleaned_data["sample"]
             parse_sample(sample)  # Only to refuse one that is not valid.
             save_template(request.tenant, name, sample=sample, **form.parts())
-            return go_to(request, "templates_edit", name, saying="Saved. Mail that is already accepted is unchanged.")
+            return redirect_to(
+                request, "templates_edit", name, message="Saved. Mail that is already accepted is unchanged."
+            )
     context = preview_context(request, request.POST.dict() or initial)
-    return show(request, "templates/edit.html", {"form": form, "template": template, **context})
+    return render_page(request, "templates/edit.html", {"form": form, "template": template, **context})
 
 
 @tenant_page
 @require_POST
 def live_preview(request: TenantRequest) -> HttpResponse:
-    return show(request, "templates/preview.html", preview_context(request, request.POST.dict()))
+    return render_page(request, "templates/preview.html", preview_context(request, request.POST.dict()))
 
 
 @tenant_page
@@ -88,7 +90,7 @@ def frame(request: TenantRequest) -> HttpResponse:
 @require_POST
 def delete(request: TenantRequest, name: str) -> HttpResponse:
     delete_template(request.tenant, name)
-    return go_to(request, "templates", saying="Deleted. Mail that is already accepted will still be sent.")
+    return redirect_to(request, "templates", message="Deleted. Mail that is already accepted will still be sent.")
 
 
 def parse_sample(sample: str) -> object:

@@ -17,13 +17,13 @@ from django.utils.html import format_html
 from billing import rules
 from billing.gateways import configured
 from billing.models import Account, QuotaWarning
-from dashboard.forms import posted
+from dashboard.forms import post_data
 from dashboard.templatetags.ui import badge, moment
 from jobs.pauses import note_suspension_lifted, pause_whole, resume_whole, whole_pauses
 from jobs.usage import usage_of
 from ops.onboarding import onboard_tenant
 from tenants.admin import MemberInline, describe_changes
-from tenants.keys import forget_cached
+from tenants.keys import clear_caches
 from tenants.lifecycle import set_plan
 from tenants.models import Tenant, Usage, User
 from tenants.plans import FREE, PLANS
@@ -77,7 +77,7 @@ class TenantAdmin(admin.ModelAdmin[Tenant]):
         """Create a tenant. Its keys can be read only in this response, so it is a page and not a redirect."""
         if not self.has_add_permission(request):
             raise PermissionDenied
-        form = NewTenantForm(posted(request))
+        form = NewTenantForm(post_data(request))
         context: dict[str, Any] = {**self.admin_site.each_context(request), "title": "New tenant", "form": form}
         if form.is_valid():
             with transaction.atomic():
@@ -92,7 +92,7 @@ class TenantAdmin(admin.ModelAdmin[Tenant]):
             note_suspension_lifted(obj)
         if "plan" in form.changed_data:
             grant_plan(request, obj, obj.plan)
-        transaction.on_commit(forget_cached)
+        transaction.on_commit(clear_caches)
 
     def construct_change_message(self, request: HttpRequest, form: Any, formsets: Any, add: bool = False) -> Any:
         return describe_changes(form)
@@ -145,7 +145,7 @@ class TenantAdmin(admin.ModelAdmin[Tenant]):
             with transaction.atomic():
                 action(tenant)
                 self.log_change(request, tenant, done)
-        forget_cached()
+        clear_caches()
         if count := len(tenants):
             self.message_user(request, f"{done}: {tenants[0] if count == 1 else f'{count:,} tenants'}.")
 

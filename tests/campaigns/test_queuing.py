@@ -10,7 +10,7 @@ from campaigns.queuing import accept, queue, tend_uploads
 from campaigns.uploads import CHECK
 from jobs.models import Job, Recipient
 from operations.kinds import Run, run_now
-from tenants.keys import forget_cached
+from tenants.keys import clear_caches
 from tenants.models import Tenant
 from tests.campaigns.conftest import people
 from tests.support.dates import LATER_YEAR
@@ -37,7 +37,7 @@ def interrupted(stage):
 def quota(tenant, mailer):
     Tenant.objects.filter(id=tenant.id).update(jobs_per_month=300)
     tenant.refresh_from_db()
-    forget_cached()
+    clear_caches()
 
 
 def tend(after):

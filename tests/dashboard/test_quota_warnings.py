@@ -5,7 +5,7 @@ from django.test import Client
 from django.utils import timezone
 
 from billing.quota_warnings import warn_of_quotas
-from tenants.keys import forget_cached
+from tenants.keys import clear_caches
 from tenants.lifecycle import platform
 from tenants.models import Tenant, Usage, User
 
@@ -18,7 +18,7 @@ NEARLY, SPENT = "Acme has used 80% of its quota", "Acme has used all of its quot
 def set_quota(tenant):
     def set_quota(jobs):
         Tenant.objects.filter(id=tenant.id).update(jobs_per_month=jobs)
-        forget_cached()
+        clear_caches()
 
     set_quota(10)
     return set_quota

@@ -1,6 +1,6 @@
 import pytest
 
-from tenants.keys import forget_cached
+from tenants.keys import clear_caches
 from tenants.models import Tenant, User
 
 pytestmark = pytest.mark.both_setups
@@ -52,12 +52,12 @@ def test_only_the_operator_lifts_the_operators_pause(api, client, receiver, work
 def test_a_suspended_tenants_jobs_are_held(api, make_api, receiver, worker):
     job_id, other = api.send_webhook(url=f"{receiver.url}/suspended")["jobId"], make_api()
     Tenant.objects.filter(id=api.tenant.id).update(suspended=True)
-    forget_cached()
+    clear_caches()
     worker.start()
 
     other.wait_for(other.send_webhook(url=receiver.url, priority=10)["jobId"])
     assert len(receiver.received) == 1
 
     Tenant.objects.update(suspended=False)
-    forget_cached()
+    clear_caches()
     api.wait_for(job_id)

@@ -4,8 +4,8 @@ from django import forms
 from django.http import HttpResponse
 from django.urls import path
 
-from dashboard.access import TenantRequest, go_to, show, tenant_page
-from dashboard.forms import posted, refusals_on
+from dashboard.access import TenantRequest, redirect_to, render_page, tenant_page
+from dashboard.forms import post_data, refusals_on
 from dashboard.views.overview.attention import concerns_of
 from dashboard.views.overview.chart import chart_of
 from dashboard.views.overview.checklist import checklist_of, send_test_email
@@ -21,12 +21,12 @@ class TestEmailForm(forms.Form):
 
 @tenant_page
 def overview(request: TenantRequest) -> HttpResponse:
-    tenant, form = request.tenant, TestEmailForm(posted(request))
+    tenant, form = request.tenant, TestEmailForm(post_data(request))
     if form.is_valid():
         with refusals_on(form):
             job_id, live = send_test_email(tenant, form.cleaned_data["to"])
             message = "Your email is on its way." if live else "Your email is on its way to the test inbox."
-            return go_to(request, "jobs_detail", job_id, saying=message)
+            return redirect_to(request, "jobs_detail", job_id, message=message)
 
     period = range_for(tenant, request.GET.get("range"))
     summary = summarize(tenant, period)
@@ -45,7 +45,7 @@ def overview(request: TenantRequest) -> HttpResponse:
         "usage": usage_of(tenant),
         "concerns": concerns_of(tenant),
     }
-    return show(request, "overview/page.html", context)
+    return render_page(request, "overview/page.html", context)
 
 
 urlpatterns = [path("", overview, name="overview")]
