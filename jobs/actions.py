@@ -66,7 +66,7 @@ def dismiss_job(job: Job) -> None:
 
 
 def safe_to_retry(jobs: QuerySet[Job]) -> QuerySet[Job]:
-    """Leaves out those that are no longer wanted, and those that must not risk a duplicate."""
+    """Return the failed jobs, less those that have expired and those that must not risk a duplicate."""
     partly_expired = Q(error_code=recipients.PARTLY_DELIVERED, expires_at__isnull=False, expires_at__lte=timezone.now())
     return jobs.filter(RETRYABLE).exclude(error_code__in=(EXPIRED, UNKNOWN_OUTCOME)).exclude(partly_expired)
 
@@ -87,9 +87,8 @@ def retry(job_ids: Collection[UUID]) -> int:
         Job.objects.filter(id__in=[job.id for job in jobs if job.position == position]).update(
             state=State.BEHIND if position else State.READY, position=position, due_at=now, **UNTRIED
         )
-    Job.objects.filter(id__in=[job.id for job in jobs if job.expires_at and job.expires_at <= now]).update(
-        expires_at=None
-    )
+    expired = [job.id for job in jobs if job.expires_at and job.expires_at <= now]
+    Job.objects.filter(id__in=expired).update(expires_at=None)
     wake_workers(job.lane for job in jobs)
     return len(jobs)
 
@@ -108,7 +107,7 @@ def fail(job_ids: Collection[UUID], failure: Failure) -> int:
     return len(jobs)
 
 
-@transaction.atomic
+@transaction.atomic  # SQLite's writers queue only for transactions.
 def dismiss(job_ids: Collection[UUID]) -> int:
-    """Take failed jobs off the operator's list, and let retention have them."""
+    """Take failed jobs off the operator's list, and let retention delete them."""
     return Job.objects.filter(id__in=job_ids, state=State.FAILED).update(dismissed=True)

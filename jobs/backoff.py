@@ -13,7 +13,7 @@ FIRST_PROBE = 2
 LAST_PROBE = 50
 SLOW_DOWN = 1
 QUOTA = 3600
-LONGEST_DOUBT = 600
+LONGEST_AFTER_POSSIBLE_SEND = 600
 LONGEST_DEFERRAL = 3600
 LONGEST_BACKOFF = 6 * 3600
 MAX_RETRY_AFTER = 3600  # Not scaled: it limits what the far side asks for.
@@ -35,14 +35,14 @@ def after_deferral(job: Job) -> timedelta:
     return scaled(min(first_wait(job) * 2 ** min(job.waits, MAX_EXPONENT), LONGEST_DEFERRAL))
 
 
-def after_hiccup(job: Job) -> timedelta:
-    """Return the short wait of a job that was turned away, through no fault of its own, while others got through."""
+def after_brief_failure(job: Job) -> timedelta:
+    """Return the short wait of a job that failed through no fault of its own, while others got through."""
     return scaled(min(SLOW_DOWN * 2 ** min(job.waits, MAX_EXPONENT), LAST_PROBE))
 
 
-def after_doubt(job: Job) -> timedelta:
+def after_possible_send(job: Job) -> timedelta:
     """Return the wait of a job that may have arrived, in an outage. Each try could be one more copy."""
-    return scaled(min(FIRST_PROBE * 2 ** min(job.waits, MAX_EXPONENT), LONGEST_DOUBT))
+    return scaled(min(FIRST_PROBE * 2 ** min(job.waits, MAX_EXPONENT), LONGEST_AFTER_POSSIBLE_SEND))
 
 
 def first_wait(job: Job) -> float:

@@ -1,3 +1,5 @@
+"""Finds campaigns, counts their jobs and cancels them."""
+
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import timedelta
 from uuid import UUID
@@ -16,9 +18,9 @@ from notifykit.core.db.batches import batches_of_ids
 from notifykit.core.errors import NotFound
 from tenants.models import Tenant
 
-ABANDONED = timedelta(minutes=10)
+ABANDONED_AFTER = timedelta(minutes=10)
 
-# An app that is still adding jobs to a campaign stops here, in the transaction that begins to cancel it.
+# Each stops an app from adding more jobs to a campaign, in the transaction that begins to cancel it.
 on_cancelling: list[Callable[[Campaign], None]] = []
 # Each returns the ids of the pauses whose cancellation an app will still finish itself.
 pauses_in_use: list[Callable[[], list[str]]] = []
@@ -36,7 +38,7 @@ def jobs_in_campaigns(tenant: Tenant) -> QuerySet[Job]:
 
 
 def count_jobs(tenant: Tenant, names: Collection[str]) -> dict[str, dict[str, int]]:
-    """Each campaign's jobs by status."""
+    """Return each campaign's number of jobs by status."""
     # A count for each state walks the index once. GROUP BY would also compare every row with the last.
     jobs = jobs_in_campaigns(tenant).filter(campaign=OuterRef("name")).values(count=Func(Value(1), function="COUNT"))
     by_state = {state: Subquery(jobs.filter(state=state)) for state in State.values}
@@ -49,7 +51,7 @@ def count_jobs(tenant: Tenant, names: Collection[str]) -> dict[str, dict[str, in
 
 def show_campaigns(tenant: Tenant, campaigns: Sequence[Campaign]) -> list[Fields]:
     counts = count_jobs(tenant, [campaign.name for campaign in campaigns])
-    return [{"name": one.name, "counts": counts[one.name], "createdAt": one.created_at} for one in campaigns]
+    return [{"name": row.name, "counts": counts[row.name], "createdAt": row.created_at} for row in campaigns]
 
 
 @transaction.atomic
@@ -74,7 +76,7 @@ def batches_to_cancel(tenant: Tenant, pause: Pause) -> Iterator[list[UUID]]:
 
 def finish_abandoned_cancellations() -> None:
     """Finish the cancellations whose request died."""
-    old = Pause.objects.filter(by=Pause.By.CANCELLING, created_at__lt=timezone.now() - ABANDONED)
+    old = Pause.objects.filter(by=Pause.By.CANCELLING, created_at__lt=timezone.now() - ABANDONED_AFTER)
     for pause in old.exclude(id__in=[pause_id for find in pauses_in_use for pause_id in find()]):
         if pause.tenant:
             for ids in batches_to_cancel(pause.tenant, pause):

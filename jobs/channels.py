@@ -12,6 +12,8 @@ from jobs.outcomes import Accepted, AttemptResult
 from notifykit.core.api.fields import Fields
 from tenants.models import Tenant
 
+Parcel = TypeVar("Parcel")
+
 
 @dataclass(frozen=True, slots=True)
 class Caller:
@@ -61,9 +63,6 @@ class Delivery:
     owed: frozenset[str] | None = None
 
 
-Parcel = TypeVar("Parcel")
-
-
 class Summary(NamedTuple):
     """A message in one line of a list."""
 
@@ -72,7 +71,7 @@ class Summary(NamedTuple):
 
 
 class Spellings(NamedTuple):
-    """How an address may be written inside other text. Every match of `pattern` holds `fragment`, in some case."""
+    """How an address may be written inside other text. Every match of `pattern` contains `fragment`, ignoring case."""
 
     pattern: str
     fragment: str
@@ -90,7 +89,7 @@ class Channel(ABC, Generic[Parcel]):
     def validator(self, caller: Caller) -> Callable[[Fields], Message]:
         """Return a function that makes a message from the schema's fields, or raises a `Refusal`.
 
-        One serves a whole batch, so it can look up the tenant's set-up just once.
+        One function serves a whole batch, so it can look up the tenant's set-up just once.
         """
 
     @abstractmethod
@@ -106,7 +105,7 @@ class Channel(ABC, Generic[Parcel]):
         """Return a message as the API's `payload`. For the operator, `private` is empty."""
 
     def simulate(self, parcel: Parcel) -> AttemptResult:
-        """Stand in for `send`, for a test key's job. Nothing may leave."""
+        """Stand in for `send`, for a test key's job. It must not contact anyone."""
         return AttemptResult(Accepted())
 
     def record(self, tenant: Tenant, sent: Sequence[tuple[Parcel, AttemptResult]]) -> None:

@@ -12,37 +12,37 @@ from django.utils import timezone
 from jobs.models import Chore
 
 # A chore whose worker dies is due again after this long.
-PATIENCE = timedelta(seconds=90)
-BREATH_SECONDS = 0.02
-# A shared chore with no work is woken when there is some. It looks this often all the same.
+TIMEOUT = timedelta(seconds=90)
+PAUSE_SECONDS = 0.02
+# An idle shared chore is woken when there is work, but also checks this often.
 SHARED_IDLE = timedelta(hours=1)
 
 # Long work yields between its batches: that is where a worker lets others write, and stops if it must.
-# Short work may give the time until it should next run.
+# Short work may return the time until it should next run.
 Work = Callable[[], Iterator[None] | timedelta | None]
 
 
 @dataclass(frozen=True)
-class Task:
+class PeriodicChore:
     work: Work
     every: timedelta
 
 
 @dataclass(frozen=True)
-class SharedTask:
+class SharedChore:
     work: Callable[[], Generator[None, None, None]]
     has_work: Callable[[], bool]
     running_here: threading.Lock = field(default_factory=threading.Lock)
 
 
-CHORES: dict[str, Task | SharedTask] = {}
+CHORES: dict[str, PeriodicChore | SharedChore] = {}
 
 
 def register(work: Work, *, every: float) -> None:
     """Run `work` every so many seconds. Its due date is stored under the function's name."""
     if work.__name__ in CHORES:
         raise ValueError(f"There is already a chore called {work.__name__}")
-    CHORES[work.__name__] = Task(work, timedelta(seconds=every))
+    CHORES[work.__name__] = PeriodicChore(work, timedelta(seconds=every))
 
 
 def register_shared(
@@ -52,7 +52,7 @@ def register_shared(
 
     It must share itself out among them. While it is not due it costs nothing, not even a query.
     """
-    CHORES[name] = SharedTask(work, while_true)
+    CHORES[name] = SharedChore(work, while_true)
 
 
 def wake(name: str) -> None:
@@ -62,55 +62,59 @@ def wake(name: str) -> None:
 
 
 def take_due(names: Collection[str] = CHORES.keys()) -> list[str]:
+    """Return the due chores that this worker should run, and postpone the unshared ones so that no other does."""
     now, due_at = timezone.now(), dict(Chore.objects.values_list("name", "due_at"))
     new = [Chore(name=name, due_at=now) for name in sorted(names) if name not in due_at]
     due = [name for name in sorted(names) if due_at.get(name, now) <= now]
-    shared = {name: task for name in due if isinstance(task := CHORES[name], SharedTask)}
-    to_join = [name for name, task in shared.items() if not task.running_here.locked()]
+    shared = {name: chore for name in due if isinstance(chore := CHORES[name], SharedChore)}
+    to_run = [name for name, chore in shared.items() if not chore.running_here.locked()]
     due = [name for name in due if name not in shared]
     if not due and not new:
-        return to_join
+        return to_run
     with transaction.atomic():
         Chore.objects.bulk_create(new, ignore_conflicts=True)
-        taken = [name for name in due if Chore.objects.filter(name=name, due_at__lte=now).update(due_at=now + PATIENCE)]
-    return to_join + taken
+        for name in due:
+            updated = Chore.objects.filter(name=name, due_at__lte=now).update(due_at=now + TIMEOUT)
+            if updated:
+                to_run.append(name)
+    return to_run
 
 
 def run(name: str, stopping: threading.Event) -> None:
-    if isinstance(task := CHORES[name], SharedTask):
-        run_shared(name, task, stopping)
+    if isinstance(chore := CHORES[name], SharedChore):
+        run_shared(name, chore, stopping)
         return
-    again_in = min(task.every, PATIENCE)
+    again_in = min(chore.every, TIMEOUT)
     try:
-        result = task.work()
+        result = chore.work()
         for _ in result if isinstance(result, Iterator) else ():
-            if stopping.wait(BREATH_SECONDS):
+            if stopping.wait(PAUSE_SECONDS):
                 again_in = timedelta()
                 return
-            set_due(name, PATIENCE)
-        again_in = result if isinstance(result, timedelta) else task.every
+            set_due(name, TIMEOUT)
+        again_in = result if isinstance(result, timedelta) else chore.every
     finally:
         set_due(name, again_in)
 
 
-def run_shared(name: str, task: SharedTask, stopping: threading.Event) -> None:
-    if not task.running_here.acquire(blocking=False):
+def run_shared(name: str, chore: SharedChore, stopping: threading.Event) -> None:
+    if not chore.running_here.acquire(blocking=False):
         return
     try:
-        with closing(task.work()) as steps:
+        with closing(chore.work()) as steps:
             for _ in steps:
-                if stopping.wait(BREATH_SECONDS):
+                if stopping.wait(PAUSE_SECONDS):
                     return
-        if not task.has_work():
+        if not chore.has_work():
             with transaction.atomic():
                 # The update waits for any `wake` that has yet to commit, so the second look sees that work.
                 set_due(name, SHARED_IDLE)
-                if task.has_work():
+                if chore.has_work():
                     wake(name)
     finally:
-        task.running_here.release()
+        chore.running_here.release()
 
 
-@transaction.atomic
+@transaction.atomic  # SQLite's writers queue only for transactions.
 def set_due(name: str, after: timedelta) -> None:
     Chore.objects.filter(name=name).update(due_at=timezone.now() + after)

@@ -1,4 +1,4 @@
-"""A job's content at rest. Its private and secret parts are encrypted, and so is all of the platform's own mail."""
+"""Stores and reads a job's content. Its private and secret parts are encrypted, and so is all platform mail."""
 
 from collections.abc import Callable, Collection
 from uuid import UUID, uuid5
@@ -8,14 +8,6 @@ from jobs.models import CapturedMessage, Content, DeliveryLog, Job
 from notifykit.core.api.fields import Fields
 from notifykit.core.encryption import decrypt, encrypt, register_column
 from tenants.lifecycle import PLATFORM_ID
-
-
-def owner(tenant_id: UUID, job_id: UUID, part: str) -> str:
-    return f"{tenant_id}/job/{job_id}/{part}"
-
-
-def seal_part(job: Job, part: str, plain: bytes) -> bytes:
-    return encrypt(plain, owner=owner(job.tenant_id, job.id, part)) if plain else b""
 
 
 def open_part(tenant_id: UUID, job_id: UUID, part: str, sealed: bytes | memoryview) -> bytes:
@@ -47,13 +39,14 @@ def delivery_of(job: Job, content: Content, *, owed: frozenset[str] | None = Non
     )
 
 
-def inbox_copy(job: Job, delivery: Delivery) -> CapturedMessage:
+def capture(job: Job, delivery: Delivery) -> CapturedMessage:
+    """Return the test inbox's copy of what a job would have sent."""
     private = seal_part(job, "private", delivery.private)
     return CapturedMessage(job=job, tenant_id=job.tenant_id, channel=job.channel, body=delivery.body, private=private)
 
 
 def describe(job: Job, *, for_operator: bool = False) -> Fields | None:
-    """None once it is erased, and for platform mail, which may hold a sign-in code."""
+    """Return a job's payload, or None if it has been erased or is platform mail, which may hold a sign-in code."""
     content = None if job.tenant_id == PLATFORM_ID else Content.objects.filter(job=job).first()
     if content is None:
         return None
@@ -78,12 +71,19 @@ def register_encrypted_columns() -> None:
     register_column(contents.filter(job__tenant=PLATFORM_ID), "body", owner_of("body"))
     register_column(contents.defer("body"), "private", owner_of("private"))
     register_column(contents.defer("body"), "secret", owner_of("secret"))
-    register_column(
-        CapturedMessage.objects.defer("body"), "private", lambda row: owner(row.tenant_id, row.job_id, "private")
-    )
+    captured = CapturedMessage.objects.defer("body")
+    register_column(captured, "private", lambda row: owner(row.tenant_id, row.job_id, "private"))
 
 
 def erase(job_ids: Collection[UUID]) -> None:
     Content.objects.filter(job_id__in=job_ids).delete()
     DeliveryLog.objects.filter(job_id__in=job_ids).exclude(excerpt="").update(excerpt="")  # A reply may echo it.
     Job.objects.filter(id__in=job_ids, erasable=True).update(erasable=False)
+
+
+def owner(tenant_id: UUID, job_id: UUID, part: str) -> str:
+    return f"{tenant_id}/job/{job_id}/{part}"
+
+
+def seal_part(job: Job, part: str, plain: bytes) -> bytes:
+    return encrypt(plain, owner=owner(job.tenant_id, job.id, part)) if plain else b""

@@ -1,7 +1,8 @@
-"""A destination that is switched off holds its jobs, with their attempts unspent, until they expire.
+"""Switches destinations off and on, and finds their long outages.
 
-Each of these locks the destination's window. Recording does that before it calls a channel, so call them before
-locking any row that a channel's `record` writes, and take no job or ordering key afterwards.
+A destination that is off holds its jobs, with their attempts unspent, until they expire. `lock`, `switch_off` and
+`switch_on` lock its window. Recording does that before it calls a channel, so call them before locking any row that a
+channel's `record` writes, and lock no job or ordering key afterwards.
 """
 
 from datetime import timedelta
@@ -16,6 +17,10 @@ from jobs.models import Downtime, Window
 from jobs.options import lanes_of
 from jobs.tickets import wake_workers
 
+LONG_OUTAGE = timedelta(hours=1)
+
+Row = TypeVar("Row", bound=Downtime)
+
 
 def lock(tenant_id: UUID, channel: str, destination: str) -> QuerySet[Window]:
     windows.create(tenant_id, channel, [destination])
@@ -24,12 +29,19 @@ def lock(tenant_id: UUID, channel: str, destination: str) -> QuerySet[Window]:
     return window
 
 
+def lift_holds(tenant_id: UUID, channel: str) -> None:
+    """Let the tenant's destinations be tried now, because it has changed its set-up."""
+    now = timezone.now()
+    held = Window.objects.filter(tenant_id=tenant_id, channel=channel, held_until__gt=now)
+    held.update(held_until=now, **windows.NO_LIMIT)
+
+
 def switch_off(tenant_id: UUID, channel: str, destination: str) -> None:
     lock(tenant_id, channel, destination).filter(off_since=None).update(off_since=timezone.now())
 
 
 def switch_on(tenant_id: UUID, channel: str, destination: str) -> None:
-    """Forget what was learned of it, except an outage that its owners know of, which only a success ends."""
+    """Reset a destination's window. An outage that has been reported to its owners stays, until a success ends it."""
     lock(tenant_id, channel, destination).update(
         off_since=None,
         size=windows.FIRST_SIZE,
@@ -44,43 +56,20 @@ def switch_on(tenant_id: UUID, channel: str, destination: str) -> None:
     wake_workers(lanes_of(tenant_id, channel))
 
 
-# Find the outages that have lasted long enough to tell of, and those that were told of and are over.
-
-LONG_OUTAGE = timedelta(hours=1)
-
-Row = TypeVar("Row", bound=Downtime)
-
-
 def long_down() -> Q:
-    """One failure that nothing followed is no outage, so it must also have failed well into the hour."""
+    """Return the condition for a long outage. One failure is no outage, so it must also have failed much later."""
     return Q(down_since__lte=timezone.now() - LONG_OUTAGE, failed_at__gte=F("down_since") + LONG_OUTAGE / 2)
 
 
-def unreported(rows: QuerySet[Row]) -> QuerySet[Row]:
-    return rows.filter(long_down(), reported_down_since=None)
-
-
-def recovered(rows: QuerySet[Row]) -> QuerySet[Row]:
-    """It may have gone down again since."""
-    over = Q(down_since=None) | Q(down_since__gt=F("reported_down_since"))
-    return rows.filter(over, reported_down_since__isnull=False)
-
-
 def take_news(rows: QuerySet[Row]) -> tuple[list[Row], list[Row]]:
-    """Return those that are newly down, and those that have recovered. Tell of them in the same transaction.
+    """Return the rows that are newly down and those that have recovered, and mark them as reported.
 
-    Rows that a worker has locked are left for the next time.
+    Send the notices in the same transaction. Rows that a worker has locked are left for the next call.
     """
-    up = list(recovered(rows).order_by("pk").select_for_update(skip_locked=True, no_key=True))
+    unlocked = rows.order_by("pk").select_for_update(skip_locked=True, no_key=True)
+    recovered = Q(down_since=None) | Q(down_since__gt=F("reported_down_since"))  # It may have gone down again since.
+    up = list(unlocked.filter(recovered, reported_down_since__isnull=False))
     rows.filter(pk__in=[row.pk for row in up]).update(reported_down_since=None)
-    down = list(unreported(rows).order_by("pk").select_for_update(skip_locked=True, no_key=True))
+    down = list(unlocked.filter(long_down(), reported_down_since=None))
     rows.filter(pk__in=[row.pk for row in down]).update(reported_down_since=F("down_since"))
     return down, up
-
-
-def lift_holds(tenant_id: UUID, channel: str) -> None:
-    """Let the tenant's destinations be tried now, because it has changed its set-up."""
-    now = timezone.now()
-    Window.objects.filter(tenant_id=tenant_id, channel=channel, held_until__gt=now).update(
-        held_until=now, **windows.NO_LIMIT
-    )

@@ -1,9 +1,10 @@
-"""Events about a job's message, and what they prove: that it went out, or that it did not after all."""
+"""Stores events about a job's message, and applies what they prove: that it was sent, or was not after all."""
 
 import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import starmap
 from uuid import UUID
 
 from django.db import transaction
@@ -62,16 +63,6 @@ def unsent_among(copies: Mapping[Job, str]) -> dict[Job, Failure]:
     return apply_failures({job: copies[job] for job in by_id.values()}, load(JobEvent, sql, *by_id))
 
 
-def apply_failures(copies: Mapping[Job, str | None], events: Sequence[JobEvent]) -> dict[Job, Failure]:
-    by_job = defaultdict(list)
-    for event in events:
-        by_job[event.job_id].append(event)
-    rows = recipients.rows_of(by_job.keys()) if by_job else {}
-    jobs = [job for job in copies if job.id in rows]
-    failures = {job: recipients.apply_failures(job, copies[job], by_job[job.id], rows[job.id]) for job in jobs}
-    return {job: failure for job, failure in failures.items() if failure}
-
-
 def revise_endings(events: Sequence[JobEvent]) -> None:
     """Apply new `failed` events to jobs that have ended. Mail that was accepted and then not sent fails."""
     if not events:
@@ -87,26 +78,14 @@ def revise_endings(events: Sequence[JobEvent]) -> None:
     transitions.end(failed={job: failure for job, failure in failures.items() if job.state == State.COMPLETED})
 
 
-def copies_that_completed(jobs: Collection[Job]) -> dict[Job, str]:
-    """Return the id of the message that each job's last call was given, or else of the one that an event proved."""
-    proofs = JobEvent.objects.filter(PROOF, job__in=jobs).order_by("id")
-    copies = dict(proofs.values_list("job", "message_id"))
-    accepted = DeliveryLog.objects.filter(job__in=jobs).order_by("id").values_list("job", "accepted", "message_id")
-    last_calls = {job_id: message_id if was_accepted else None for job_id, was_accepted, message_id in accepted}
-    copies |= {job_id: message_id for job_id, message_id in last_calls.items() if message_id is not None}
-    return {job: copies.get(job.id, "") for job in jobs}
-
-
 def count_unsent_copies(job_ids: Collection[UUID]) -> dict[UUID, int]:
     unsent = JobEvent.objects.filter(job__in=job_ids).exclude(unsent="").order_by()
     return dict(unsent.values_list("job").annotate(Count("message_id", distinct=True)))
 
 
 def store_events(events: Iterable[tuple[Job, Event]]) -> list[JobEvent]:
-    """Store those that are new, and return them. The caller's transaction holds their jobs' rows."""
-    rows = {
-        (job.id, key): row_for(job, event, key) for job, event in without_erased(events) if (key := digest(event.key))
-    }
+    """Store those that are new, and return them. The caller has locked their jobs."""
+    rows = {(row.job_id, row.key): row for row in starmap(row_for, without_erased(events))}
     if not rows:
         return []
     job_ids, keys = zip(*rows, strict=True)
@@ -118,8 +97,32 @@ def store_events(events: Iterable[tuple[Job, Event]]) -> list[JobEvent]:
     return new
 
 
+def digest(key: str) -> str:
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()
+
+
+def apply_failures(copies: Mapping[Job, str | None], events: Sequence[JobEvent]) -> dict[Job, Failure]:
+    by_job = defaultdict(list)
+    for event in events:
+        by_job[event.job_id].append(event)
+    rows = recipients.rows_of(by_job.keys()) if by_job else {}
+    jobs = [job for job in copies if job.id in rows]
+    failures = {job: recipients.apply_failures(job, copies[job], by_job[job.id], rows[job.id]) for job in jobs}
+    return {job: failure for job, failure in failures.items() if failure}
+
+
+def copies_that_completed(jobs: Collection[Job]) -> dict[Job, str]:
+    """Return the id of the message that each job's last call was given, or else of the one that an event proved."""
+    proofs = JobEvent.objects.filter(PROOF, job__in=jobs).order_by("id")
+    copies = dict(proofs.values_list("job", "message_id"))
+    accepted = DeliveryLog.objects.filter(job__in=jobs).order_by("id").values_list("job", "accepted", "message_id")
+    last_calls = {job_id: message_id if was_accepted else None for job_id, was_accepted, message_id in accepted}
+    copies |= {job_id: message_id for job_id, message_id in last_calls.items() if message_id is not None}
+    return {job: copies.get(job.id, "") for job in jobs}
+
+
 def without_erased(events: Iterable[tuple[Job, Event]]) -> Iterator[tuple[Job, Event]]:
-    """Of an erased recipient, only what a provider reported is kept, without their address."""
+    """Yield the events, less erased recipients' details. Only a provider's events about them are kept."""
     events = list(events)
     erased = erased_among((job.id, event.recipient) for job, event in events if job.redacted)
     for job, event in events:
@@ -129,14 +132,10 @@ def without_erased(events: Iterable[tuple[Job, Event]]) -> Iterator[tuple[Job, E
             yield job, replace(event, recipient="", detail="")
 
 
-def digest(key: str) -> str:
-    return hashlib.sha256(key.encode(errors="replace")).hexdigest()
-
-
-def row_for(job: Job, event: Event, key: str) -> JobEvent:
+def row_for(job: Job, event: Event) -> JobEvent:
     return JobEvent(
         job=job,
-        key=key,
+        key=digest(event.key),
         type=event.type,
         recipient=storable(event.recipient, 320),
         detail=storable(event.detail, 500),

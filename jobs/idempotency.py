@@ -44,8 +44,43 @@ class RequestKey:
         return cls(key, digest.hexdigest())
 
 
+class Replay(Exception):
+    """This request has been answered before. Raising it rolls back whatever the repeat has written."""
+
+    def __init__(self, receipts: list[Receipt]) -> None:
+        self.receipts = receipts
+
+
+def refuse_replay(caller: Caller, request: RequestKey, *, unless_written_by: UUID | None = None) -> None:
+    """Raise `Replay` if this request has been answered, or `Conflict` if its key was used for a different one."""
+    first = keys_of(caller, Kind.HEADER).filter(key=request.key).first()
+    if first is None or first.token == unless_written_by:
+        return
+    if first.request_hash != request.request_hash:
+        raise Conflict("was already used for a different request", field="Idempotency-Key", code="idempotency_conflict")
+    raise Replay(receipts_in(first))
+
+
+def take_request_key(caller: Caller, request: RequestKey, receipts: Sequence[Receipt]) -> None:
+    token = write(caller, Kind.HEADER, {request.key: receipts}, request.request_hash)
+    refuse_replay(caller, request, unless_written_by=token)
+
+
+def take_field_keys(caller: Caller, keys: Sequence[str | None], receipts: Sequence[Receipt]) -> list[Receipt]:
+    """Store the keys and return the receipts. A key that was already used gets its first job's receipt."""
+    firsts = {key: [receipt] for key, receipt in reversed(list(zip(keys, receipts, strict=True))) if key}
+    if not firsts:
+        return list(receipts)
+    write(caller, Kind.FIELD, firsts)
+    stored = {row.key: receipts_in(row)[0] for row in keys_of(caller, Kind.FIELD).filter(key__in=firsts)}
+    return [
+        stored[key]._replace(duplicate=True) if key and stored[key] != receipt else receipt
+        for key, receipt in zip(keys, receipts, strict=True)
+    ]
+
+
 def json_pieces(value: object) -> Iterator[str]:
-    """Write a parsed request as compact JSON, a piece at a time. Stored hashes depend on the exact text."""
+    """Yield a parsed request as compact JSON, a piece at a time. Stored hashes depend on the exact text."""
     match value:
         case BatchItem():
             yield from json_pieces(value.read())
@@ -71,47 +106,13 @@ def needs_pieces(value: object) -> bool:
     return isinstance(value, RawJson | list) or (isinstance(value, str) and len(value) > PIECE_BYTES)
 
 
-class Replay(Exception):
-    """This request has been answered before. Raising it rolls back whatever the repeat has written."""
-
-    def __init__(self, receipts: list[Receipt]) -> None:
-        self.receipts = receipts
-
-
-def refuse_replay(sender: Caller, request: RequestKey, *, unless_written_by: UUID | None = None) -> None:
-    first = keys_of(sender, Kind.HEADER).filter(key=request.key).first()
-    if first is None or first.token == unless_written_by:
-        return
-    if first.request_hash != request.request_hash:
-        raise Conflict("was already used for a different request", field="Idempotency-Key", code="idempotency_conflict")
-    raise Replay(receipts_in(first))
-
-
-def take_request_key(sender: Caller, request: RequestKey, receipts: Sequence[Receipt]) -> None:
-    token = write(sender, Kind.HEADER, {request.key: receipts}, request.request_hash)
-    refuse_replay(sender, request, unless_written_by=token)
-
-
-def take_field_keys(sender: Caller, keys: Sequence[str | None], receipts: Sequence[Receipt]) -> list[Receipt]:
-    """Give the receipts back, with the first job's in place of each one whose key has been used."""
-    firsts = {key: [receipt] for key, receipt in reversed(list(zip(keys, receipts, strict=True))) if key}
-    if not firsts:
-        return list(receipts)
-    write(sender, Kind.FIELD, firsts)
-    stored = {row.key: receipts_in(row)[0] for row in keys_of(sender, Kind.FIELD).filter(key__in=firsts)}
-    return [
-        stored[key]._replace(duplicate=True) if key and stored[key] != receipt else receipt
-        for key, receipt in zip(keys, receipts, strict=True)
-    ]
-
-
-def write(sender: Caller, kind: str, receipts: Mapping[str, Sequence[Receipt]], request_hash: str = "") -> UUID:
+def write(caller: Caller, kind: str, receipts: Mapping[str, Sequence[Receipt]], request_hash: str = "") -> UUID:
     """Insert the keys that are new. This waits for any transaction that is inserting the same one."""
     token = uuid4()
     rows = [
         IdempotencyKey(
-            tenant=sender.tenant,
-            test=sender.test,
+            tenant=caller.tenant,
+            test=caller.test,
             kind=kind,
             key=key,
             request_hash=request_hash,
@@ -124,8 +125,8 @@ def write(sender: Caller, kind: str, receipts: Mapping[str, Sequence[Receipt]], 
     return token
 
 
-def keys_of(sender: Caller, kind: str) -> QuerySet[IdempotencyKey]:
-    return IdempotencyKey.objects.filter(tenant=sender.tenant, test=sender.test, kind=kind)
+def keys_of(caller: Caller, kind: str) -> QuerySet[IdempotencyKey]:
+    return IdempotencyKey.objects.filter(tenant=caller.tenant, test=caller.test, kind=kind)
 
 
 def receipts_in(row: IdempotencyKey) -> list[Receipt]:

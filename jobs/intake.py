@@ -1,4 +1,4 @@
-"""Store what a tenant sends. When this returns, outside any other transaction, the jobs are durable."""
+"""Validates sending requests and stores them as jobs. Outside a transaction, `enqueue` makes them durable."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,14 +28,15 @@ from notifykit.core.errors import MAX_PROBLEMS, Conflict, Invalid, Problem, Refu
 from notifykit.core.ids import new_id, time_of
 from tenants.limits import take_quota
 
-# Turn the body of a sending request into notifications.
+TEST_DESTINATION = "inbox"  # Of every test key's job.
+RECIPIENTS_AT_ONCE = 2000  # A batch can have 50,000, and each object is far larger than its address.
 
 
 @dataclass(frozen=True, slots=True)
 class JobRequest:
-    """`options` holds the fields of `jobs.options.Options`. One that is not `counted` uses no quota.
+    """A validated request for one job. `options` holds the fields of `jobs.options.Options`.
 
-    `retry_rule` is for a `maxAttempts` that is ours, and not the caller's.
+    A job that is not `counted` uses no quota. `retry_rule` is for a `maxAttempts` that is ours, and not the caller's.
     """
 
     channel: str
@@ -53,24 +54,24 @@ class Batch(Schema):
     )
 
 
-def validate(sender: Caller, channel: str, data: object) -> JobRequest:
+def validate(caller: Caller, channel: str, data: object) -> JobRequest:
     fields = validated(CHANNELS[channel].schema, data)
-    return JobRequest(channel, CHANNELS[channel].validator(sender)(fields), options_in(fields))
+    return JobRequest(channel, CHANNELS[channel].validator(caller)(fields), options_in(fields))
 
 
-def validate_batch(sender: Caller, data: object) -> list[JobRequest]:
-    """All or none. The refusal names the bad items, as many as it has room for, and takes its status from the first."""
-    validator = cache(lambda channel: CHANNELS[channel].validator(sender))
-    notifications: list[JobRequest] = []
+def validate_batch(caller: Caller, data: object) -> list[JobRequest]:
+    """Return a request for every item, or raise a refusal that lists the bad ones and has the first one's status."""
+    validator = cache(lambda channel: CHANNELS[channel].validator(caller))
+    requests: list[JobRequest] = []
     # The refusals themselves are not kept: their tracebacks hold the items, in a cycle with this frame.
     problems: list[Problem] = []
     kind, code = Refusal, ""
-    for index, given in enumerate(validated(Batch, data)["notifications"]):
-        item: Any = given.read() if isinstance(given, BatchItem) else given
+    for index, raw in enumerate(validated(Batch, data)["notifications"]):
+        item: Any = raw.read() if isinstance(raw, BatchItem) else raw
         try:
             channel = channel_of(item)
             fields = validated(CHANNELS[channel].schema, {name: item[name] for name in item if name != "type"})
-            notifications.append(JobRequest(channel, validator(channel)(fields), options_in(fields)))
+            requests.append(JobRequest(channel, validator(channel)(fields), options_in(fields)))
         except Refusal as refusal:
             if not problems:
                 kind, code = type(refusal), refusal.code
@@ -79,7 +80,85 @@ def validate_batch(sender: Caller, data: object) -> list[JobRequest]:
                 break
     if problems:
         raise kind.of(problems, code=code)
-    return notifications
+    return requests
+
+
+def enqueue(
+    caller: Caller,
+    requests: Sequence[JobRequest],
+    *,
+    request_key: RequestKey | None = None,
+    refuse_repeats: bool = False,
+) -> list[Receipt]:
+    """Store all the jobs or none, and return their receipts. Raise `Replay` if `request_key` has been used."""
+    now = timezone.now()
+    jobs = [new_job(caller, request, now) for request in requests]
+    keys = [request.options.get("idempotencyKey") for request in requests]
+    with transaction.atomic():
+        receipts = take_field_keys(caller, keys, [Receipt(job.id, job.channel) for job in jobs])
+        if request_key:
+            take_request_key(caller, request_key, receipts)
+        if refuse_repeats and (repeat := next((receipt for receipt in receipts if receipt.duplicate), None)):
+            message = f"was already used for job {repeat.job_id}"
+            raise Conflict(message, field="idempotencyKey", code="duplicate", jobId=repeat.job_id)
+        rows = zip(jobs, requests, receipts, strict=True)
+        new = {job: request for job, request, receipt in rows if not receipt.duplicate}
+        store(caller, new)
+        if not caller.test:
+            take_quota(caller.tenant, [request.channel for request in new.values() if request.counted])
+        elif not caller.tenant.is_platform:
+            sandbox.take_room(caller.tenant.id, {job.id: request.message for job, request in new.items()})
+    return receipts
+
+
+def new_job(caller: Caller, request: JobRequest, now: datetime) -> Job:
+    options, message = request.options, request.message
+    job_id = message.job_id or new_id()
+    due_at = max(now, options.get("sendAt", now))
+    destination = TEST_DESTINATION if caller.test else message.destination
+    usual_rule = RetryRule.EVERY_TRY if "maxAttempts" in options else RetryRule.OWN_FAULTS
+    return Job(
+        id=job_id,
+        tenant_id=caller.tenant.id,
+        test=caller.test,
+        channel=request.channel,
+        priority=priority_for(caller, options.get("priority", Priority.NORMAL)),
+        campaign=options.get("campaign", ""),
+        destination=destination,
+        window_key=destination,
+        path=hashed(message.path) if message.path and not caller.test else "",
+        size=max(len(message.body), message.rendered_size),
+        max_attempts=options.get("maxAttempts", DEFAULT_ATTEMPTS),
+        retry_rule=(request.retry_rule or usual_rule).value,
+        at_most_once=options.get("atMostOnce", False),
+        send_at=options.get("sendAt"),
+        expires_at=options.get("expiresAt"),
+        ordering_key=options.get("orderingKey"),
+        state=State.SCHEDULED if due_at > now else State.READY,
+        due_at=due_at,
+        created_at=time_of(job_id),
+        silent=request.silent,
+        tallied=request.counted and not caller.test and caller.tenant.limits.jobs_per_month is None,
+    )
+
+
+def store(caller: Caller, new: dict[Job, JobRequest]) -> None:
+    jobs = list(new)
+    if not caller.test and (names := sorted({job.campaign for job in jobs} - {""})):
+        campaigns = [Campaign(tenant=caller.tenant, name=name) for name in names]
+        Campaign.objects.bulk_create(campaigns, ignore_conflicts=True)
+    ordering.lock(jobs)
+    ordering.line_up(jobs)
+    insert(jobs)
+    insert_contents([seal(job, request.message) for job, request in new.items()])
+    recipients = (
+        Recipient(job_id=job.id, key=key) for job, request in new.items() for key in request.message.recipients
+    )
+    while batch := list(islice(recipients, RECIPIENTS_AT_ONCE)):
+        insert(batch)
+    for listener in listeners.on_accepted:
+        listener(jobs)
+    wake_workers(job.lane for job in jobs if job.state == State.READY)
 
 
 def options_in(fields: Fields) -> Fields:
@@ -97,109 +176,24 @@ def channel_of(item: object) -> str:
     return channel.lower()
 
 
-INBOX = "inbox"
-RECIPIENTS_AT_ONCE = 2000  # A batch can have 50,000, and each object is far larger than its address.
-
-
-def enqueue(
-    sender: Caller,
-    notifications: Sequence[JobRequest],
-    *,
-    request_key: RequestKey | None = None,
-    refuse_repeats: bool = False,
-) -> list[Receipt]:
-    """Store all or none, and give a receipt for each. Raises `Replay` if another request has taken `request_key`."""
-    now = timezone.now()
-    jobs = [new_job(sender, notification, now) for notification in notifications]
-    keys = [notification.options.get("idempotencyKey") for notification in notifications]
-    with transaction.atomic():
-        receipts = take_field_keys(sender, keys, [Receipt(job.id, job.channel) for job in jobs])
-        if request_key:
-            take_request_key(sender, request_key, receipts)
-        if refuse_repeats and (repeat := next((receipt for receipt in receipts if receipt.duplicate), None)):
-            raise Conflict(
-                f"was already used for job {repeat.job_id}",
-                field="idempotencyKey",
-                code="duplicate",
-                jobId=repeat.job_id,
-            )
-        new = {
-            job: one for job, one, receipt in zip(jobs, notifications, receipts, strict=True) if not receipt.duplicate
-        }
-        store(sender, new)
-        if not sender.test:
-            take_quota(sender.tenant, [one.channel for one in new.values() if one.counted])
-        elif not sender.tenant.is_platform:
-            sandbox.take_room(sender.tenant.id, {job.id: one.message for job, one in new.items()})
-    return receipts
-
-
-def new_job(sender: Caller, notification: JobRequest, now: datetime) -> Job:
-    options, message = notification.options, notification.message
-    job_id = message.job_id or new_id()
-    due_at = max(now, options.get("sendAt", now))
-    destination = INBOX if sender.test else message.destination
-    usual_rule = RetryRule.EVERY_TRY if "maxAttempts" in options else RetryRule.OWN_FAULTS
-    return Job(
-        id=job_id,
-        tenant_id=sender.tenant.id,
-        test=sender.test,
-        channel=notification.channel,
-        priority=priority_for(sender, options.get("priority", Priority.NORMAL)),
-        campaign=options.get("campaign", ""),
-        destination=destination,
-        window_key=destination,
-        path=hashed(message.path) if message.path and not sender.test else "",
-        size=max(len(message.body), message.rendered_size),
-        max_attempts=options.get("maxAttempts", DEFAULT_ATTEMPTS),
-        retry_rule=(notification.retry_rule or usual_rule).value,
-        at_most_once=options.get("atMostOnce", False),
-        send_at=options.get("sendAt"),
-        expires_at=options.get("expiresAt"),
-        ordering_key=options.get("orderingKey"),
-        state=State.SCHEDULED if due_at > now else State.READY,
-        due_at=due_at,
-        created_at=time_of(job_id),
-        silent=notification.silent,
-        tallied=notification.counted and not sender.test and sender.tenant.limits.jobs_per_month is None,
-    )
-
-
 def hashed(path: str) -> str:
-    """A URL's path is often a secret, so the hash is keyed."""
+    """Return a short hash of a path. It is keyed, because a URL's path is often a secret."""
     return salted_hmac("jobs.path", path, algorithm="sha256").hexdigest()[:PATH_LENGTH]
 
 
-def priority_for(sender: Caller, asked: int) -> int:
-    if sender.tenant.is_platform:
+def priority_for(caller: Caller, asked: int) -> int:
+    if caller.tenant.is_platform:
         return Priority.CRITICAL.value
-    return int(asked if sender.tenant.limits.chooses_priority else Priority.LOW)
-
-
-def store(sender: Caller, new: dict[Job, JobRequest]) -> None:
-    jobs = list(new)
-    if not sender.test and (names := sorted({job.campaign for job in jobs} - {""})):
-        campaigns = [Campaign(tenant=sender.tenant, name=name) for name in names]
-        Campaign.objects.bulk_create(campaigns, ignore_conflicts=True)
-    ordering.lock(jobs)
-    ordering.line_up(jobs)
-    insert(jobs)
-    insert_contents([seal(job, one.message) for job, one in new.items()])
-    recipients = (Recipient(job_id=job.id, key=key) for job, one in new.items() for key in one.message.recipients)
-    while some := list(islice(recipients, RECIPIENTS_AT_ONCE)):
-        insert(some)
-    for listener in listeners.on_accepted:
-        listener(jobs)
-    wake_workers(job.lane for job in jobs if job.state == State.READY)
+    return int(asked if caller.tenant.limits.chooses_priority else Priority.LOW)
 
 
 def insert_contents(contents: Sequence[Content]) -> None:
-    """Large contents go to PostgreSQL in binary. As text they would be several copies, each twice the size."""
-    if connection.vendor != "postgresql" or all(len(one.body) <= LARGE_BYTES // 4 for one in contents):
+    """Insert the contents. Large ones go to PostgreSQL in binary, because text would need several larger copies."""
+    if connection.vendor != "postgresql" or all(len(content.body) <= LARGE_BYTES // 4 for content in contents):
         insert(contents)
         return
     statement = "COPY jobs_content (job_id, body, private, secret) FROM STDIN (FORMAT BINARY)"
     with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(statement) as copy:
         copy.set_types(["uuid", "bytea", "bytea", "bytea"])
-        for one in contents:
-            copy.write_row((one.job_id, one.body, one.private, one.secret))
+        for content in contents:
+            copy.write_row((content.job_id, content.body, content.private, content.secret))

@@ -1,4 +1,4 @@
-"""Other apps add functions here. Each is called inside the transaction that makes the change."""
+"""Hooks that other apps add functions to. Each is called inside the transaction that makes the change."""
 
 from collections.abc import Callable, Sequence
 

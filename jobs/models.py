@@ -1,3 +1,5 @@
+"""The queue's tables."""
+
 from uuid import UUID
 
 from django.db import models
@@ -11,9 +13,9 @@ from tenants.models import Tenant
 
 DESTINATION_LENGTH = 300
 PROVIDER_NAME_LENGTH = 40
-# Between an ordering key and its scope. No key that a tenant gives can hold it.
+# Between an ordering key and its scope. A tenant's own key cannot contain it.
 SCOPE_MARK = "\x1f"
-# Between a destination and a path, in the key of a path's own window. No destination holds it.
+# Between a destination and a path, in the key of a path's own window. No destination contains it.
 PATH_MARK = "#"
 PATH_LENGTH = 8
 WINDOW_KEY_LENGTH = DESTINATION_LENGTH + len(PATH_MARK) + PATH_LENGTH
@@ -21,6 +23,11 @@ WINDOW_KEY_LENGTH = DESTINATION_LENGTH + len(PATH_MARK) + PATH_LENGTH
 
 def destination_in(window_key: str) -> str:
     return window_key.partition(PATH_MARK)[0]
+
+
+def scoped_ordering_key(key: str, scope: UUID) -> str:
+    """Return an ordering key whose jobs wait only for those with the same key in the same scope."""
+    return f"{key}{SCOPE_MARK}{scope.hex}"
 
 
 class State(models.TextChoices):
@@ -178,7 +185,7 @@ class DeadLetter(Job):
 
 
 class Content(models.Model):
-    """Bytes, because `jsonb` would reorder keys, rewrite numbers and refuse a NUL."""
+    """A job's message. It is stored as bytes, because `jsonb` would reorder keys, rewrite numbers and refuse a NUL."""
 
     job = models.OneToOneField(Job, models.CASCADE, primary_key=True)
     body = models.BinaryField()
@@ -421,7 +428,7 @@ class Chore(models.Model):
 
 
 class Alert(models.Model):
-    """Waits here until Slack has taken it. Alerts with one subject are folded into a line."""
+    """An alert that Slack has yet to accept. Alerts with the same subject are posted as one line."""
 
     subject = models.TextField()
     detail = models.TextField(default="")
@@ -433,15 +440,10 @@ class Alert(models.Model):
 
 
 class Incident(models.Model):
-    """A lasting condition that the operator has been told of, and will be told is over."""
+    """A lasting problem that the operator has been alerted to, and will get an all-clear for."""
 
     name = models.CharField(max_length=100, primary_key=True)
     seen_at = models.DateTimeField()
 
     def __str__(self) -> str:
         return self.name
-
-
-def scoped_ordering_key(key: str, scope: UUID) -> str:
-    """A key that has a line of its own in each scope, apart from that of the bare key."""
-    return f"{key}{SCOPE_MARK}{scope.hex}"

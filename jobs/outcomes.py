@@ -1,4 +1,4 @@
-"""What can come of a send. A channel says whose fault a failure is, and the engine decides what that costs the job."""
+"""The outcomes of a send. A channel says whose fault a failure is, and the engine decides what that costs the job."""
 
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
@@ -6,6 +6,13 @@ from enum import Enum, auto
 
 from django.db import models
 from django.utils import timezone
+
+# Error codes that several modules use.
+EXPIRED = "expired"
+SERVER_BUSY = "server_busy"
+UNKNOWN_OUTCOME = "unknown_outcome"
+
+FAILURE_EVENTS = ("failed", "bounced")
 
 
 class Scope(Enum):
@@ -95,9 +102,6 @@ class Throttled(Temporary):
     """The far side wants less traffic. Its jobs slow down, and spend no attempts."""
 
 
-SERVER_BUSY = "server_busy"
-
-
 @dataclass(frozen=True)
 class Postponed(Temporary):
     """This server was short of something, such as open files. The job waits a moment, and nothing else is affected."""
@@ -119,7 +123,7 @@ class Call:
 
 
 class RecipientStatus(models.TextChoices):
-    """In the order in which one replaces another, because events arrive in any order."""
+    """What became of one recipient. A status replaces only those above it, because events arrive in any order."""
 
     OWED = "", "As its job: owed the message until that completes"
     SENT = "sent"
@@ -142,9 +146,6 @@ class Unsent(models.TextChoices):
 
     ERROR = "error", "A retry may succeed"
     SUPPRESSED = "suppressed", "The provider suppresses the address"
-
-
-FAILURE_EVENTS = ("failed", "bounced")
 
 
 @dataclass(frozen=True)
@@ -176,9 +177,3 @@ class AttemptResult:
     calls: tuple[Call, ...] = ()
     events: tuple[Event, ...] = ()
     recipients: tuple[RecipientOutcome, ...] = ()
-
-
-EXPIRED = "expired"
-
-
-UNKNOWN_OUTCOME = "unknown_outcome"

@@ -1,4 +1,4 @@
-"""Pauses hold jobs. Making one rewrites no job, so pausing a million takes as long as pausing one."""
+"""Pauses, which hold jobs. Making one rewrites no job, so pausing a million takes as long as pausing one."""
 
 from collections.abc import Collection
 from itertools import product
@@ -9,7 +9,6 @@ from django.db.models import Q, QuerySet
 
 from jobs.channels import CHANNELS
 from jobs.engine import queries
-from jobs.engine.queries import ready_lanes
 from jobs.models import PastPause, Pause
 from jobs.options import Lane, Priority
 from jobs.tickets import wake_workers
@@ -24,7 +23,7 @@ Pauses = set[tuple[str, ...]]
 
 
 def pauses_on(tenant_id: UUID) -> Pauses:
-    """All that can hold this tenant's jobs. A suspension holds them too."""
+    """Return the pauses that apply to a tenant. A suspension counts as a pause of everything."""
     tenant = cached_tenant(tenant_id)
     if tenant is None or tenant.suspended:
         return {("", "", "")}
@@ -37,7 +36,7 @@ def is_paused(pauses: Pauses, channel: str, campaign: str = "", destination: str
 
 def unpaused_lanes(kinds: Collection[tuple[str, int]]) -> list[Lane]:
     """Return the lanes of these channels and priorities that have ready jobs, less those that are paused as a whole."""
-    if not (lanes := [lane for kind in kinds for lane in ready_lanes(*kind)]):
+    if not (lanes := [lane for kind in kinds for lane in queries.ready_lanes(*kind)]):
         return []
     paused = set(Pause.objects.filter(campaign="", destination="").values_list("tenant", "channel"))
     paused |= {(tenant_id, "") for tenant_id in Tenant.objects.filter(suspended=True).values_list("id", flat=True)}
@@ -48,6 +47,11 @@ def visible_pauses(tenant: Tenant) -> QuerySet[Pause]:
     return Pause.objects.filter(Q(tenant=None) | Q(tenant=tenant)).exclude(by=Pause.By.CANCELLING).order_by("-id")
 
 
+def whole_pauses() -> QuerySet[Pause]:
+    """Return the operator's pauses of a whole tenant, or of every tenant."""
+    return Pause.objects.filter(by=Pause.By.OPERATOR, channel="", campaign="", destination="")
+
+
 def find_pause(tenant: Tenant, pause_id: UUID) -> Pause:
     if found := visible_pauses(tenant).filter(id=pause_id).first():
         return found
@@ -56,15 +60,20 @@ def find_pause(tenant: Tenant, pause_id: UUID) -> Pause:
 
 @transaction.atomic
 def pause(tenant: Tenant, *, channel: str = "", campaign: str = "", destination: str = "", reason: str = "") -> Pause:
-    """Pausing the same thing again gives the same pause, so that one resume is always enough."""
-    what = {"channel": channel, "campaign": campaign, "destination": destination_named(destination, channel, tenant)}
+    """Pause some of a tenant's jobs. An identical pause is reused, so that one resume is always enough."""
+    scope = {"channel": channel, "campaign": campaign, "destination": destination_named(destination, channel, tenant)}
     lock_tenant_row(tenant.id)
     own = Pause.objects.filter(tenant=tenant, by=Pause.By.TENANT)
-    if existing := own.filter(**what).first():
+    if existing := own.filter(**scope).first():
         return existing
     if own.count() >= MAX_PAUSES:
         raise Invalid(f"A tenant can have at most {MAX_PAUSES:,} pauses")
-    return Pause.objects.create(tenant=tenant, by=Pause.By.TENANT, reason=reason, **what)
+    return Pause.objects.create(tenant=tenant, by=Pause.By.TENANT, reason=reason, **scope)
+
+
+def pause_whole(tenant: Tenant | None) -> None:
+    if not whole_pauses().filter(tenant=tenant).exists():
+        Pause.objects.create(tenant=tenant, by=Pause.By.OPERATOR)
 
 
 def destination_named(text: str, channel: str, tenant: Tenant | None) -> str:
@@ -83,7 +92,7 @@ def resume_own(pause: Pause) -> None:
 
 
 def note_suspension_lifted(tenant: Tenant) -> None:
-    """Nothing says when a suspension began, so the jobs that it held get their whole time again."""
+    """Restart the time limit of a tenant's waiting jobs, because the start of its suspension is not recorded."""
     PastPause.objects.create(tenant=tenant, created_at=tenant.created_at)
 
 
@@ -97,16 +106,7 @@ def resume(pause: Pause) -> None:
     if pause.tenant_id:
         wake_workers(Lane(pause.tenant_id, *kind) for kind in kinds)
     else:
-        wake_workers(lane for kind in kinds for lane in ready_lanes(*kind))
-
-
-def whole_pauses() -> QuerySet[Pause]:
-    return Pause.objects.filter(by=Pause.By.OPERATOR, channel="", campaign="", destination="")
-
-
-def pause_whole(tenant: Tenant | None) -> None:
-    if not whole_pauses().filter(tenant=tenant).exists():
-        Pause.objects.create(tenant=tenant, by=Pause.By.OPERATOR)
+        wake_workers(lane for kind in kinds for lane in queries.ready_lanes(*kind))
 
 
 def resume_whole(tenant: Tenant | None) -> None:

@@ -1,7 +1,7 @@
-"""What has become of a job for each of its recipients.
+"""Tracks what became of a job for each of its recipients.
 
 A recipient has no status of its own until something sets it apart from its job, so the usual email costs no writes.
-Every function that writes is called in a transaction that holds the jobs.
+Call the functions that write in a transaction that has locked the jobs.
 """
 
 from collections import defaultdict
@@ -12,34 +12,36 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef
 
 from jobs.models import Job, JobEvent, Recipient, State
-from jobs.outcomes import Failure, RecipientOutcome, Unsent
+from jobs.outcomes import UNKNOWN_OUTCOME, Failure, RecipientOutcome, Unsent
 from jobs.outcomes import RecipientStatus as Status
 from notifykit.core.api.fields import storable
 
 PARTLY_DELIVERED = "partly_delivered"
 NOT_SENT = "not_sent"
-HAVE_IT = (Status.SENT, Status.DELIVERED, Status.COMPLAINED)
+RECEIVED = (Status.SENT, Status.DELIVERED, Status.COMPLAINED)
 # These are true whichever copy of the message they are about, and whether or not we know that it was sent.
 STATUS_BY_EVENT = {"delivered": Status.DELIVERED, "bounced": Status.BOUNCED, "complained": Status.COMPLAINED}
 SHOWN_STATUSES = ["pending", *filter(None, Status.values)]
 MAX_DETAIL = 500
 
 
-class Shown(NamedTuple):
+class RecipientSummary(NamedTuple):
     address: str
     status: str
     detail: str
 
 
-def recipient_statuses(job: Job) -> list[Shown]:
-    def show(row: Recipient) -> Shown:
+def recipient_statuses(job: Job) -> list[RecipientSummary]:
+    def show(row: Recipient) -> RecipientSummary:
         if row.status:
-            return Shown(row.key, row.status, row.detail)
+            return RecipientSummary(row.key, row.status, row.detail)
         if job.state == State.COMPLETED:
-            return Shown(row.key, Status.SENT, "")
+            return RecipientSummary(row.key, Status.SENT, "")
         if job.state == State.CANCELLED:
-            return Shown(row.key, Status.FAILED, "The job was cancelled")
-        return Shown(row.key, Status.FAILED if job.finished_at else "pending", row.detail or job.error_message)
+            return RecipientSummary(row.key, Status.FAILED, "The job was cancelled")
+        return RecipientSummary(
+            row.key, Status.FAILED if job.finished_at else "pending", row.detail or job.error_message
+        )
 
     return [show(row) for row in job.recipients.order_by("id")]
 
@@ -70,14 +72,6 @@ def save_outcomes(outcomes: Iterable[tuple[Job, RecipientOutcome]]) -> None:
     save(changed)
 
 
-def save(rows: Iterable[Recipient]) -> None:
-    alike = defaultdict(list)
-    for row in rows:
-        alike[row.status, row.detail, row.message_id].append(row.id)
-    for (status, detail, message_id), ids in alike.items():
-        Recipient.objects.filter(id__in=ids).update(status=status, detail=detail, message_id=message_id)
-
-
 def apply_events(events: Sequence[JobEvent]) -> None:
     def outcome_of(event: JobEvent) -> RecipientOutcome:
         detail = event.detail if event.type == "bounced" else ""
@@ -95,8 +89,10 @@ def apply_failures(job: Job, copy: str | None, events: Sequence[JobEvent], rows:
     latest = {(event.recipient, event.message_id): event for event in events}
     unsent = None
     for row in rows:
-        theirs = copy if not row.status else row.message_id if row.status == Status.SENT else None
-        event = latest.get((row.key, theirs)) if theirs is not None else None
+        message_id = row.message_id if row.status else copy
+        event = None
+        if message_id is not None and row.status in (Status.OWED, Status.SENT):
+            event = latest.get((row.key, message_id))
         if event:
             statuses = {"": Status.FAILED, Unsent.SUPPRESSED: Status.SUPPRESSED, Unsent.ERROR: Status.OWED}
             row.status, row.detail, row.message_id = statuses[event.unsent].value, event.detail, ""
@@ -105,24 +101,21 @@ def apply_failures(job: Job, copy: str | None, events: Sequence[JobEvent], rows:
             row.status, row.detail, row.message_id = Status.SENT.value, "", copy
     save(rows)
     statuses_now = {row.status for row in rows}
-    if unsent is None or (Status.OWED not in statuses_now and not statuses_now.isdisjoint(HAVE_IT)):
+    if unsent is None or (Status.OWED not in statuses_now and not statuses_now.isdisjoint(RECEIVED)):
         return None
     code = NOT_SENT if Status.OWED in statuses_now else "suppressed"
     return Failure(code, f"The provider accepted it, and then did not send it: {unsent.detail or 'it gave no reason'}")
 
 
-def for_the_whole_job(failures: Mapping[Job, Failure], *, except_for: str) -> dict[Job, Failure | None]:
-    """Return how each of these jobs ends, given what its recipients have. None means that it is complete.
-
-    A failure with the code `except_for` is kept as it is.
-    """
+def job_endings(failures: Mapping[Job, Failure]) -> dict[Job, Failure | None]:
+    """Return how each job ends, given who received it. None means complete. An unknown outcome is kept as it is."""
     endings: dict[Job, Failure | None] = dict(failures)
     if not failures:
         return endings
-    reached = Recipient.objects.filter(job__in=[job.id for job in failures], status__in=HAVE_IT)
+    reached = Recipient.objects.filter(job__in=[job.id for job in failures], status__in=RECEIVED)
     partly = rows_of(set(reached.values_list("job", flat=True)))
     for job, failure in failures.items():
-        if (rows := partly.get(job.id)) and failure.code != except_for:
+        if (rows := partly.get(job.id)) and failure.code != UNKNOWN_OUTCOME:
             owed = sum(not row.status for row in rows)
             reason = f"{owed} of its {len(rows)} recipients did not get it. {failure.reason}"
             endings[job] = Failure(PARTLY_DELIVERED, reason) if owed else None
@@ -130,7 +123,15 @@ def for_the_whole_job(failures: Mapping[Job, Failure], *, except_for: str) -> di
 
 
 def reset_for_retry(job_ids: Collection[UUID]) -> None:
-    """Where nobody got the message, it is owed to everyone again. Otherwise it goes only to those who are owed it."""
-    reached = Exists(Recipient.objects.filter(job=OuterRef("job"), status__in=HAVE_IT))
+    """Owe the message to everyone again if nobody received it. Otherwise keep who has it, and clear old errors."""
+    reached = Exists(Recipient.objects.filter(job=OuterRef("job"), status__in=RECEIVED))
     Recipient.objects.filter(~reached, job__in=job_ids).exclude(status="").update(status="")
     Recipient.objects.filter(job__in=job_ids, status="").exclude(detail="").update(detail="")
+
+
+def save(rows: Iterable[Recipient]) -> None:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row.status, row.detail, row.message_id].append(row.id)
+    for (status, detail, message_id), ids in groups.items():
+        Recipient.objects.filter(id__in=ids).update(status=status, detail=detail, message_id=message_id)

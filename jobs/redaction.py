@@ -1,4 +1,4 @@
-"""A job is redacted when a person in it is erased. Nothing that the far side says of it is kept from then on."""
+"""Redacts the jobs of a person who is erased. From then on, no text from the far side is kept for those jobs."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -21,7 +21,7 @@ REASON = "The details were erased with a person's data"
 def erase_recipient(job_ids: Collection[UUID], address: str) -> Counter[str]:
     """Erase someone from these jobs, and return the counts that an erasure reports.
 
-    What others still wait for is kept for them, until it ends. A job in flight is left to its worker to end.
+    A job that other recipients still wait for keeps its content until it ends. One in flight is left to its worker.
     """
     jobs = transitions.lock_and_reload(list(Job.objects.filter(id__in=job_ids)), Q())
     recipients = Recipient.objects.filter(job__in=job_ids)
@@ -42,8 +42,26 @@ def erase_recipient(job_ids: Collection[UUID], address: str) -> Counter[str]:
     return Counter(jobs=len(jobs), cancelled=len(cancelled), keptForOthers=len(kept))
 
 
+def erased_among(recipients: Iterable[tuple[UUID, str]]) -> set[tuple[UUID, str]]:
+    """Return the pairs of job id and recipient in which the recipient has been erased from the job."""
+    if not (pairs := set(recipients)):
+        return set()
+    redacted = Job.objects.filter(id__in={job_id for job_id, _ in pairs}, redacted=True)
+    named = set(redacted.values_list("id", "recipients__key"))
+    job_ids = {job_id for job_id, _ in named}
+    return {pair for pair in pairs if pair[0] in job_ids and pair not in named}
+
+
+def without_text(result: AttemptResult) -> AttemptResult:
+    def plain(outcome: Outcome) -> Outcome:
+        return outcome if isinstance(outcome, Accepted) else replace(outcome, reason=REASON)
+
+    calls = tuple(replace(call, outcome=plain(call.outcome), excerpt="") for call in result.calls)
+    return replace(result, outcome=plain(result.outcome), calls=calls)
+
+
 def redact(job_ids: Collection[UUID], recipient: str) -> None:
-    """Remove a recipient, and all text that could quote it. Codes and times stay. The caller holds the jobs."""
+    """Remove a recipient, and all text that could quote it. Codes and times stay. The caller locks the jobs."""
     Job.objects.filter(id__in=job_ids).update(redacted=True)
     Job.objects.filter(id__in=job_ids).exclude(error_message="").update(error_message=REASON)
     Recipient.objects.filter(job__in=job_ids, key=recipient).delete()
@@ -55,21 +73,3 @@ def redact(job_ids: Collection[UUID], recipient: str) -> None:
     events.filter(recipient=recipient, from_provider=False).delete()
     events.filter(recipient=recipient).update(recipient="")
     events.update(detail="")
-
-
-def erased_among(recipients: Iterable[tuple[UUID, str]]) -> set[tuple[UUID, str]]:
-    """Of these job ids and recipients, those that a redacted job no longer names."""
-    if not (pairs := set(recipients)):
-        return set()
-    redacted = Job.objects.filter(id__in={job_id for job_id, _ in pairs}, redacted=True)
-    named = set(redacted.values_list("id", "recipients__key"))
-    job_ids = {job_id for job_id, _ in named}
-    return {pair for pair in pairs if pair[0] in job_ids and pair not in named}
-
-
-def without_text(report: AttemptResult) -> AttemptResult:
-    def plain(outcome: Outcome) -> Outcome:
-        return outcome if isinstance(outcome, Accepted) else replace(outcome, reason=REASON)
-
-    calls = tuple(replace(call, outcome=plain(call.outcome), excerpt="") for call in report.calls)
-    return replace(report, outcome=plain(report.outcome), calls=calls)

@@ -20,26 +20,50 @@ ROW_BYTES = 500  # About what a recipient with its events takes, or an idempoten
 FINISHED = (State.COMPLETED, State.FAILED, State.CANCELLED)
 
 
-def stored_size(message: Message) -> int:
-    """Return the bytes that a test job stores, with its copy in the inbox. A template counts as its draft."""
-    return 2 * (len(message.body) + len(message.private)) + len(message.secret) + ROW_BYTES * len(message.recipients)
-
-
 def take_room(tenant_id: UUID, messages: Mapping[UUID, Message]) -> None:
     """Count new test jobs, or raise `Forbidden`. Call it last in the transaction that stores them: it locks a row."""
     if not messages:
         return
-    rows = [SandboxJob(job_id=job_id, tenant_id=tenant_id, size=stored_size(one)) for job_id, one in messages.items()]
+    rows = [SandboxJob(job_id=job_id, tenant_id=tenant_id, size=stored_size(messages[job_id])) for job_id in messages]
     insert(rows)
     jobs, size = len(rows), sum(row.size for row in rows)
     usage, more = SandboxUsage.objects.filter(tenant=tenant_id), {"jobs": F("jobs") + jobs, "size": F("size") + size}
-    if usage.filter(jobs__lte=MAX_JOBS - jobs, size__lte=MAX_BYTES - size).update(**more):
+    had_room = usage.filter(jobs__lte=MAX_JOBS - jobs, size__lte=MAX_BYTES - size).update(**more)
+    if had_room:
         return
     SandboxUsage.objects.bulk_create([SandboxUsage(tenant_id=tenant_id)], ignore_conflicts=True)
     usage.update(**more)
     used = usage.get()
     # A tenant that an upgrade found far past a limit shrinks by a batch a request, not all at once.
     drop_oldest(tenant_id, jobs=min(jobs, used.jobs - MAX_JOBS), size=min(size, used.size - MAX_BYTES))
+
+
+def free_room(tenant_id: UUID, job_ids: Collection[UUID]) -> None:
+    """Stop counting test jobs, in the transaction that deletes them."""
+    rows = SandboxJob.objects.filter(job_id__in=job_ids)
+    freed = rows.aggregate(jobs=Count("job_id"), bytes=Sum("size", default=0))
+    rows.delete()
+    usage = SandboxUsage.objects.filter(tenant=tenant_id)
+    usage.update(jobs=F("jobs") - freed["jobs"], size=F("size") - freed["bytes"])
+
+
+def purge_surplus_keys() -> Iterator[None]:
+    """Delete the oldest idempotency keys of test keys that have too many. A key outlasts its job."""
+    for tenant_id in list(SandboxUsage.objects.values_list("tenant", flat=True)):
+        keys = IdempotencyKey.objects.filter(tenant=tenant_id, test=True)
+        sized = keys.annotate(size=Length(Cast("receipts", TextField())) + ROW_BYTES)
+        surplus = sized.aggregate(total=Sum("size", default=0))["total"] - MAX_KEY_BYTES
+        while surplus > 0 and (oldest := list(sized.order_by("id").values_list("id", "size")[: 20 * BATCH_SIZE])):
+            for key_id, size in oldest:
+                last_id, surplus = key_id, surplus - size
+                if surplus <= 0:
+                    break
+            yield from delete_in_batches(keys.filter(id__lte=last_id))
+
+
+def stored_size(message: Message) -> int:
+    """Return the bytes that a test job stores, with its copy in the inbox. A template counts as its draft."""
+    return 2 * (len(message.body) + len(message.private)) + len(message.secret) + ROW_BYTES * len(message.recipients)
 
 
 def drop_oldest(tenant_id: UUID, *, jobs: int, size: int) -> None:
@@ -62,28 +86,4 @@ def drop_oldest(tenant_id: UUID, *, jobs: int, size: int) -> None:
             dropped.append(job_id)
             jobs, size = jobs - (job_id in sizes), size - sizes.get(job_id, 0)
         Job.objects.filter(id__in=dropped).delete()
-        give_back_room(tenant_id, dropped)
-
-
-def give_back_room(tenant_id: UUID, job_ids: Collection[UUID]) -> None:
-    """Stop counting test jobs, in the transaction that deletes them."""
-    rows = SandboxJob.objects.filter(job_id__in=job_ids)
-    freed = rows.aggregate(jobs=Count("job_id"), bytes=Sum("size", default=0))
-    rows.delete()
-    SandboxUsage.objects.filter(tenant=tenant_id).update(
-        jobs=F("jobs") - freed["jobs"], size=F("size") - freed["bytes"]
-    )
-
-
-def purge_surplus_keys() -> Iterator[None]:
-    """Delete the oldest idempotency keys of test keys that have too many. A key outlasts its job."""
-    for tenant_id in list(SandboxUsage.objects.values_list("tenant", flat=True)):
-        keys = IdempotencyKey.objects.filter(tenant=tenant_id, test=True)
-        sized = keys.annotate(size=Length(Cast("receipts", TextField())) + ROW_BYTES)
-        surplus = sized.aggregate(total=Sum("size", default=0))["total"] - MAX_KEY_BYTES
-        while surplus > 0 and (oldest := list(sized.order_by("id").values_list("id", "size")[: 20 * BATCH_SIZE])):
-            for key_id, size in oldest:
-                last_id, surplus = key_id, surplus - size
-                if surplus <= 0:
-                    break
-            yield from delete_in_batches(keys.filter(id__lte=last_id))
+        free_room(tenant_id, dropped)

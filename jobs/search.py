@@ -1,3 +1,5 @@
+"""Finds a caller's jobs."""
+
 from uuid import UUID
 
 from django.db.models import QuerySet, Value
@@ -9,21 +11,21 @@ from notifykit.core.errors import NotFound
 from notifykit.core.ids import first_id_at
 
 
-def jobs_of(sender: Caller) -> QuerySet[Job]:
+def jobs_of(caller: Caller) -> QuerySet[Job]:
     # For a plain bool Django writes "NOT test", which stops SQLite from using the rest of an index.
-    return Job.objects.filter(tenant=sender.tenant, test=Value(sender.test))
+    return Job.objects.filter(tenant=caller.tenant, test=Value(caller.test))
 
 
-def find_job(sender: Caller, job_id: str | UUID) -> Job:
+def find_job(caller: Caller, job_id: str | UUID) -> Job:
     try:
-        return jobs_of(sender).get(id=UUID(str(job_id)))
+        return jobs_of(caller).get(id=UUID(str(job_id)))
     except (ValueError, Job.DoesNotExist):
         raise NotFound("There is no job with this id. Live keys and test keys each see only their own.") from None
 
 
-def search_jobs(sender: Caller, filters: Fields) -> QuerySet[Job]:
-    """`since` is included and `until` is not."""
-    jobs = jobs_of(sender)
+def search_jobs(caller: Caller, filters: Fields) -> QuerySet[Job]:
+    """Return the jobs that match the filters. `since` is included and `until` is not."""
+    jobs = jobs_of(caller)
     if "type" in filters:
         jobs = jobs.filter(channel=filters["type"])
     if "status" in filters:
@@ -44,22 +46,22 @@ def search_jobs(sender: Caller, filters: Fields) -> QuerySet[Job]:
     return jobs
 
 
-def filter_meant_by(sender: Caller, text: str) -> Fields:
-    """One search box takes both a campaign and a recipient."""
-    in_campaign = search_jobs(sender, {"campaign": text}).order_by("state", "id").values_list("id")
+def filter_meant_by(caller: Caller, text: str) -> Fields:
+    """Return the filter for the text of a search box: a campaign if it names one, or else a recipient."""
+    in_campaign = search_jobs(caller, {"campaign": text}).order_by("state", "id").values_list("id")
     return {"campaign" if in_campaign.first() else "recipient": text}
 
 
-def newest_jobs(sender: Caller, filters: Fields, limit: int, *, before: UUID | None = None) -> list[Job]:
-    """The newest that match, found from indexes alone however rare or old they are."""
-    jobs = search_jobs(sender, filters)
+def newest_jobs(caller: Caller, filters: Fields, limit: int, *, before: UUID | None = None) -> list[Job]:
+    """Return the newest jobs that match. They are found from indexes alone, however rare or old they are."""
+    jobs = search_jobs(caller, filters)
     if before:
         jobs = jobs.filter(id__lt=before)
     if "recipient" in filters:
         return list(jobs.order_by("-id")[:limit])
     parts = [jobs]
     if "status" in filters or "campaign" in filters:
-        # An index gives one state's jobs in order, but not those of several.
+        # An index lists one state's jobs in order, but not those of several.
         states = STATES_BY_STATUS[filters["status"]] if "status" in filters else tuple(State)
         parts = [jobs.filter(state=state) for state in states]
     # Ordered by id alone, PostgreSQL would walk the primary key and read every row on the way.

@@ -1,4 +1,4 @@
-"""A job with no `expiresAt` waits out trouble for NOTIFYKIT_HOLD_HOURS. Time that it spends paused does not count."""
+"""Fails a job with no `expiresAt` after NOTIFYKIT_HOLD_HOURS of failures. Time that it spends paused does not count."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
@@ -28,7 +28,7 @@ def limit_in_words() -> str:
 
 
 def gave_up(last: Failure) -> Failure:
-    """Keep the last error's code, so that a bulk retry takes the job."""
+    """Return the failure of a job whose time is up. It keeps the last error's code, so that a bulk retry takes it."""
     return Failure(last.code, f"It was not delivered in {limit_in_words()}. The last error: {last.reason}")
 
 
@@ -38,17 +38,32 @@ def is_up(job: Job, now: datetime) -> bool:
     return unpaused_time(job, job.failing_since, now, all_pauses(job.tenant_id, job.failing_since)) >= limit()
 
 
-def not_past_the_end(job: Job, due_at: datetime, now: datetime) -> datetime:
-    """Bring a try forward to the moment when the job's time is up, so that it never fails without a last one."""
+def clamp(job: Job, due_at: datetime, now: datetime) -> datetime:
+    """Return `due_at`, or the end of the job's time if that is sooner, so that it always gets a last try."""
     end = (job.failing_since or now) + limit()
     return min(due_at, end) if end > now and not job.expires_at else due_at
 
 
+def fail_held_jobs() -> Iterator[None]:
+    """Fail the jobs whose time ran out while their window held them. The others find out when a try fails."""
+    now = timezone.now()
+    for window in Window.objects.filter(off_since__lt=now - limit()):
+        reason = f"Its destination has been switched off for {limit_in_words()}."
+        yield from fail_held(window, Failure(EXPIRED, reason), window.off_since or now, now)
+
+    # Only time up to the latest failure counts: while no worker ran, the destination may have been up.
+    recently = now - 2 * timedelta(seconds=backoff.MAX_RETRY_AFTER)
+    down = Window.objects.filter(windows.holding(now), down_since__lt=now - limit(), failed_at__gt=recently)
+    for window in down.filter(off_since=None):
+        failure = gave_up(Failure(window.last_error_code, window.last_error))
+        yield from fail_held(window, failure, window.down_since or now, window.failed_at or now)
+
+
 def all_pauses(tenant_id: UUID, since: datetime) -> list[Pause | PastPause]:
     """Return the tenant's present pauses, and those that were lifted after `since`, oldest first."""
-    theirs = Q(tenant=tenant_id) | Q(tenant=None)
-    found: list[Pause | PastPause] = [*Pause.objects.filter(theirs)]
-    found += PastPause.objects.filter(theirs, lifted_at__gt=since)
+    of_tenant = Q(tenant=tenant_id) | Q(tenant=None)
+    found: list[Pause | PastPause] = [*Pause.objects.filter(of_tenant)]
+    found += PastPause.objects.filter(of_tenant, lifted_at__gt=since)
     return sorted(found, key=lambda pause: pause.created_at)
 
 
@@ -60,21 +75,6 @@ def unpaused_time(job: Job, since: datetime, until: datetime, pauses: Iterable[P
             counted += max(timedelta(), min(pause.created_at, until) - reached)
             reached = max(reached, pause.lifted_at if isinstance(pause, PastPause) else until)
     return counted + max(timedelta(), until - reached)
-
-
-def fail_held_jobs() -> Iterator[None]:
-    """Fail the jobs whose time ran out while their window held them. The others find out when a try fails."""
-    now = timezone.now()
-    for window in Window.objects.filter(off_since__lt=now - limit()):
-        reason = f"Its destination has been switched off for {limit_in_words()}."
-        yield from fail_held(window, Failure(EXPIRED, reason), window.off_since or now, now)
-
-    # Only time up to the latest failure counts: while no worker ran, the destination may have been well.
-    lately = now - 2 * timedelta(seconds=backoff.MAX_RETRY_AFTER)
-    down = Window.objects.filter(windows.holding(now), down_since__lt=now - limit(), failed_at__gt=lately)
-    for window in down.filter(off_since=None):
-        failure = gave_up(Failure(window.last_error_code, window.last_error))
-        yield from fail_held(window, failure, window.down_since or now, window.failed_at or now)
 
 
 def fail_held(window: Window, failure: Failure, since: datetime, until: datetime) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Usage. A job under a quota is counted at intake. The others are counted afterwards, so that they share no row."""
+"""Counts usage. A job under a quota is counted at intake, and the others afterwards, so that they share no row."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -19,14 +19,10 @@ SETTLED = timedelta(minutes=5)
 
 def usage_of(tenant: Tenant) -> Fields:
     usage, limit = current_usage(tenant), tenant.limits.jobs_per_month
-    used = (
-        usage.used if limit is not None else usage.used + usage.tallied + untallied(tenant, usage.tallied_until).count()
-    )
+    used = usage.used
+    if limit is None:
+        used += usage.tallied + untallied(tenant, usage.tallied_until).count()
     return {"plan": tenant.plan, "used": used, "limit": limit, "periodEnd": usage.period_end}
-
-
-def untallied(tenant: Tenant, since: datetime) -> QuerySet[Job]:
-    return Job.objects.filter(tenant=tenant, test=False, tallied=True, id__gte=first_id_at(since))
 
 
 def tally_usage() -> Iterator[None]:
@@ -35,7 +31,11 @@ def tally_usage() -> Iterator[None]:
         if tenant.limits.jobs_per_month is None:
             since = current_usage(tenant).tallied_until
             if count := untallied(tenant, since).filter(id__lt=first_id_at(until)).count():
-                with transaction.atomic():
+                with transaction.atomic():  # SQLite's writers queue only for transactions.
                     unchanged = Usage.objects.filter(tenant=tenant, tallied_until=since)
                     unchanged.update(tallied=F("tallied") + count, tallied_until=until)
                 yield
+
+
+def untallied(tenant: Tenant, since: datetime) -> QuerySet[Job]:
+    return Job.objects.filter(tenant=tenant, test=False, tallied=True, id__gte=first_id_at(since))

@@ -22,6 +22,5 @@ class WebhooksConfig(AppConfig):
         chores.register(delete_expired_secrets, every=600)
         register_column(SigningSecret.objects.select_related("tenant"), "sealed", lambda row: owner(row.tenant))
         register_column(Endpoint.objects.all(), "sealed_url", lambda row: row.owner("url"))
-        register_column(
-            EndpointSecret.objects.select_related("endpoint"), "sealed", lambda row: row.endpoint.owner("secret")
-        )
+        endpoint_secrets = EndpointSecret.objects.select_related("endpoint")
+        register_column(endpoint_secrets, "sealed", lambda row: row.endpoint.owner("secret"))

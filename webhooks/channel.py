@@ -1,3 +1,5 @@
+"""The channel that the queue calls for webhooks and for endpoints' events."""
+
 from collections.abc import Callable, Sequence
 from uuid import UUID
 
@@ -7,8 +9,8 @@ from notifykit.core.api.fields import Fields
 from notifykit.core.api.parsing import RawJson
 from notifykit.core.net.guard import BadUrl, parse_url
 from tenants.models import Tenant
-from webhooks.endpoints import delivery
 from webhooks.endpoints.actions import DELETED
+from webhooks.endpoints.delivery import attempt_endpoint, parcels_for, switch_off_gone
 from webhooks.models import CHANNEL, destination_of, endpoint_id_in
 from webhooks.schema import WebhookRequest
 from webhooks.sending import Parcel, attempt, to_message, to_webhook
@@ -24,22 +26,23 @@ class WebhookChannel(Channel[Parcel | None]):
         return to_message
 
     def prepare(self, tenant: Tenant, deliveries: Sequence[Delivery]) -> list[Parcel | None]:
-        """An event has no parcel if its endpoint has been deleted."""
-        plain = [each for each in deliveries if endpoint_id_in(each.destination) is None]
-        secrets = signing_secrets(tenant) if plain else ()
-        parcels = delivery.parcels_for(tenant, deliveries) if len(plain) < len(deliveries) else {}
-        for each in plain:
-            parcels[each.job_id] = Parcel(each.job_id, to_webhook(each.body, each.private, each.secret), secrets)
-        return [parcels.get(each.job_id) for each in deliveries]
+        """Return a parcel for each delivery, or None for an event whose endpoint has been deleted."""
+        direct = [delivery for delivery in deliveries if endpoint_id_in(delivery.destination) is None]
+        secrets = signing_secrets(tenant) if direct else ()
+        parcels = parcels_for(tenant, deliveries) if len(direct) < len(deliveries) else {}
+        for delivery in direct:
+            webhook = to_webhook(delivery.body, delivery.private, delivery.secret)
+            parcels[delivery.job_id] = Parcel(delivery.job_id, webhook, secrets)
+        return [parcels.get(delivery.job_id) for delivery in deliveries]
 
     def send(self, parcel: Parcel | None) -> AttemptResult:
         if parcel is None:
             return AttemptResult(DELETED)
-        call = delivery.attempt_endpoint(parcel) if parcel.endpoint_id else attempt(parcel)
+        call = attempt_endpoint(parcel) if parcel.endpoint_id else attempt(parcel)
         return AttemptResult(call.outcome, (call,))
 
     def record(self, tenant: Tenant, sent: Sequence[tuple[Parcel | None, AttemptResult]]) -> None:
-        delivery.switch_off_gone(tenant, [(parcel, result) for parcel, result in sent if parcel])
+        switch_off_gone(tenant, [(parcel, result) for parcel, result in sent if parcel])
 
     def describe(self, body: bytes, private: bytes) -> Fields:
         webhook = to_webhook(body, private, secret=None)

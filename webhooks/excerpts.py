@@ -1,4 +1,4 @@
-"""What we keep of a receiver's reply. Debugging receivers and error pages quote the request, secrets and all."""
+"""Makes the excerpt of a reply that is logged. It is masked, because error pages can quote the request's secrets."""
 
 import html
 import json
@@ -20,7 +20,7 @@ SHORTEST_SECRET_PATH = 8
 
 
 def secrets_in(url: str) -> set[str]:
-    """Error pages and redirects quote the path. Its short words are ordinary ones, so those are hidden only in it."""
+    """Return the parts of a URL to mask. A short word is ordinary text, so it is masked only within its whole path."""
     target = parse_url(url).path
     path, _, query = target.partition("?")
     found = [part for part in (path.strip("/"), query) if len(part) >= SHORTEST_SECRET_PATH]
@@ -28,7 +28,7 @@ def secrets_in(url: str) -> set[str]:
 
 
 def excerpt(reply: bytes, *, hiding: Iterable[str]) -> str:
-    """The reply's beginning, as text. Secrets are looked for before it is cut, so that none is left half shown."""
+    """Return the start of a reply, as text. Secrets are found before it is cut, so that none is left half shown."""
     if not reply:
         return ""
     shown = bytearray(reply[:EXCERPT_BYTES])
@@ -41,7 +41,7 @@ def excerpt(reply: bytes, *, hiding: Iterable[str]) -> str:
 
 
 def occurrences(secret: bytes, reply: bytes) -> Iterator[int]:
-    """Where it starts within the excerpt, even if the reply breaks off in the middle of it."""
+    """Yield each position in the excerpt at which the secret starts, even if the reply ends in the middle of it."""
     after = 0
     while (start := reply.find(secret, after, EXCERPT_BYTES - 1 + len(secret))) >= 0:
         yield start
@@ -53,7 +53,7 @@ def occurrences(secret: bytes, reply: bytes) -> Iterator[int]:
 
 
 def parts(value: str) -> list[str]:
-    """A receiver may quote only the token of `Bearer token`, one cookie of several, or a decoded login."""
+    """Return the parts of a value that a receiver may quote alone: a bearer token, one cookie or a decoded login."""
     scheme, _, credentials = value.partition(" ")
     found = [value, credentials, *WORD.findall(value)]
     if scheme.lower() == "basic":

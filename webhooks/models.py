@@ -1,3 +1,5 @@
+"""Endpoints and signing secrets."""
+
 from uuid import UUID
 
 from django.db import models
@@ -25,7 +27,7 @@ def endpoint_id_in(destination: str) -> UUID | None:
 
 
 class Secret(models.Model):
-    """The present secret has no expiry. One that has been replaced goes on signing until its own."""
+    """A signing secret. The current one has no expiry, and a replaced one goes on signing until it expires."""
 
     sealed = models.BinaryField()
     created_at = models.DateTimeField(default=timezone.now)
@@ -80,7 +82,7 @@ class Endpoint(models.Model):
 
     @property
     def url(self) -> str:
-        """Without its login, which is shown to nobody."""
+        """The URL without its login, which is never shown."""
         return self.target.url
 
     @property

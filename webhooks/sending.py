@@ -1,34 +1,26 @@
-"""One attempt at a webhook, and what its reply means."""
+"""A webhook's stored form, and one attempt at sending it.
+
+The body is a line of JSON and then the payload. Header values are the secret part. A URL often holds a token too, but
+its tenant sees it again, so it is the private part. An event holds only its endpoint's id, because it goes to whatever
+URL the endpoint has when it is sent.
+"""
 
 import json
 import time
 from dataclasses import dataclass, field, replace
 from uuid import UUID
 
+from jobs import outcomes
 from jobs.channels import Message
-from jobs.outcomes import (
-    SERVER_BUSY,
-    Accepted,
-    Call,
-    Failure,
-    Outage,
-    Postponed,
-    Rejected,
-    Scope,
-    Throttled,
-    TryLater,
-    Unknown,
-)
+from jobs.outcomes import Accepted, Call, Failure, Outage, Rejected, Scope, Throttled, TryLater, Unknown
 from notifykit.core.api.fields import Fields
 from notifykit.core.net import http
 from webhooks.excerpts import MASK, excerpt, secrets_in
 from webhooks.models import destination_of
 from webhooks.signing import signature_headers
 
-# A webhook, and how it is stored: a line of JSON and then the payload, with the header values apart as the secret.
-#
-# A URL often holds a token too, but its tenant is shown it again, so it is the private part. An event for an
-# endpoint holds only the endpoint's id, because it goes wherever that points when it is sent.
+MAX_REPLY_BYTES = 64 * 1024  # Far more than the excerpt: a connection can be used again only if its reply was read.
+WORTH_RETRYING = {408, 409, 425}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +29,14 @@ class Webhook:
     method: str
     headers: dict[str, str] = field(repr=False)
     payload: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Parcel:
+    job_id: UUID
+    webhook: Webhook
+    signing_secrets: tuple[str, ...] = field(repr=False)
+    endpoint_id: UUID | None = None
 
 
 def to_message(fields: Fields) -> Message:
@@ -58,7 +58,7 @@ def for_endpoint(endpoint_id: UUID, payload: str) -> Message:
 
 
 def to_webhook(body: bytes, private: bytes, secret: bytes | None) -> Webhook:
-    """With None for the secret, the header values are masked, and with no private part so is the path."""
+    """Decode a stored webhook. Header values are masked if `secret` is None, and the path if `private` is empty."""
     line, _, payload = body.partition(b"\n")
     head = json.loads(line)
     if "endpoint" in head:
@@ -67,18 +67,6 @@ def to_webhook(body: bytes, private: bytes, secret: bytes | None) -> Webhook:
     values = json.loads(secret) if names and secret is not None else [MASK] * len(names)
     url = private.decode() or f"{head['origin']}/{MASK}"
     return Webhook(url, head["method"], dict(zip(names, values, strict=True)), payload)
-
-
-MAX_REPLY_BYTES = 64 * 1024  # Far more than the excerpt: a connection can be used again only if its reply was read.
-WORTH_RETRYING = {408, 409, 425}
-
-
-@dataclass(frozen=True, slots=True)
-class Parcel:
-    job_id: UUID
-    webhook: Webhook
-    signing_secrets: tuple[str, ...] = field(repr=False)
-    endpoint_id: UUID | None = None
 
 
 def attempt(parcel: Parcel) -> Call:
@@ -94,7 +82,7 @@ def attempt(parcel: Parcel) -> Call:
     except http.BadCertificate as error:
         return Call(Outage("bad_certificate", str(error)))
     except http.Shortage as error:
-        return Call(Postponed(SERVER_BUSY, str(error)))
+        return Call(outcomes.Postponed(outcomes.SERVER_BUSY, str(error)))
     except http.ConnectFailed as error:
         return Call(Outage("unreachable", str(error)))
     except http.ReplyLost as error:

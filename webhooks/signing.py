@@ -1,4 +1,4 @@
-"""Signing secrets, a tenant's or an endpoint's: making, rotating and reading them."""
+"""Signs webhooks in two schemes, and makes, rotates and reads the secrets of tenants and endpoints."""
 
 import hmac
 import os
@@ -20,8 +20,6 @@ from tenants.lifecycle import lock_tenant_row
 from tenants.models import Tenant
 from webhooks.models import EndpointSecret, SigningSecret
 
-# The two signature schemes, and the secrets that they take.
-
 PREFIX = "whsec_"
 SECRET = re.compile(PREFIX + r"(?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/]{2}(?:==)?|[A-Za-z0-9+/]{3}=?)?")
 SIGNATURE_HEADERS = {
@@ -31,40 +29,6 @@ SIGNATURE_HEADERS = {
     "x-webhook-timestamp",
     "x-webhook-signature",
 }
-
-
-def new_secret() -> str:
-    return PREFIX + b64encode(os.urandom(32)).decode()
-
-
-def is_secret(text: str) -> bool:
-    return bool(SECRET.fullmatch(text)) and 24 <= len(standard_key(text)) <= 64
-
-
-def standard_key(secret: str) -> bytes:
-    """Hex digits are valid base64 too, and that is how the Standard Webhooks libraries read them."""
-    return b64decode(secret.removeprefix(PREFIX) + "==")
-
-
-def signature_headers(message_id: str, timestamp: int, body: bytes, secrets: Sequence[str]) -> dict[str, str]:
-    """`secrets` has the newest last, because some verifiers read only the last `v1`."""
-    headers = {"webhook-id": message_id, "webhook-timestamp": str(timestamp)}
-    if not secrets:
-        return headers
-    timed = b"%d.%b" % (timestamp, body)
-    identified = b"%b.%b" % (message_id.encode(), timed)
-    standard = (b64encode(sign(standard_key(secret), identified)).decode() for secret in secrets)
-    hexadecimal = (sign(secret.encode(), timed).hex() for secret in secrets)
-    return headers | {
-        "webhook-signature": " ".join(f"v1,{signature}" for signature in standard),
-        "X-Webhook-Timestamp": str(timestamp),
-        "X-Webhook-Signature": f"t={timestamp}," + ",".join(f"v1={signature}" for signature in hexadecimal),
-    }
-
-
-def sign(key: bytes, content: bytes) -> bytes:
-    return hmac.new(key, content, "sha256").digest()
-
 
 OVERLAP = timedelta(hours=24)
 MAX_REPLACED = 4  # More than one, so that a rotation sent twice does not cut off the secret that receivers still use.
@@ -80,14 +44,30 @@ class SecretStatus:
         return self.created_at is not None
 
 
+def signature_headers(message_id: str, timestamp: int, body: bytes, secrets: Sequence[str]) -> dict[str, str]:
+    """Return a request's signature headers. Pass the newest secret last: some verifiers read only the last `v1`."""
+    headers = {"webhook-id": message_id, "webhook-timestamp": str(timestamp)}
+    if not secrets:
+        return headers
+    timed = b"%d.%b" % (timestamp, body)
+    identified = b"%b.%b" % (message_id.encode(), timed)
+    standard = (b64encode(sign(standard_key(secret), identified)).decode() for secret in secrets)
+    hexadecimal = (sign(secret.encode(), timed).hex() for secret in secrets)
+    return headers | {
+        "webhook-signature": " ".join(f"v1,{signature}" for signature in standard),
+        "X-Webhook-Timestamp": str(timestamp),
+        "X-Webhook-Signature": f"t={timestamp}," + ",".join(f"v1={signature}" for signature in hexadecimal),
+    }
+
+
+@transaction.atomic
 def rotate_secret(tenant: Tenant, *, secret: str | None = None, immediately: bool = False) -> str:
-    with transaction.atomic():
-        lock(tenant)
-        return replace_secret(tenant.signing_secrets, owner(tenant), secret=secret, immediately=immediately)
+    lock_tenant_row(tenant.id)
+    return replace_secret(tenant.signing_secrets, owner(tenant), secret=secret, immediately=immediately)
 
 
 def replace_secret(rows: Manager[Any], sealed_for: str, *, secret: str | None, immediately: bool) -> str:
-    """Make `secret`, or a new one, the present one of these. The caller has locked what they belong to."""
+    """Make `secret`, or a new one, the current secret, and return it. The caller has locked the rows' owner."""
     if secret is None:
         secret = new_secret()
     elif not is_secret(secret):
@@ -99,10 +79,10 @@ def replace_secret(rows: Manager[Any], sealed_for: str, *, secret: str | None, i
     return secret
 
 
+@transaction.atomic
 def remove_secrets(tenant: Tenant) -> None:
-    with transaction.atomic():
-        lock(tenant)
-        tenant.signing_secrets.all().delete()
+    lock_tenant_row(tenant.id)
+    tenant.signing_secrets.all().delete()
 
 
 @transaction.atomic
@@ -112,7 +92,7 @@ def delete_expired_secrets() -> None:
 
 
 def signing_secrets(tenant: Tenant) -> tuple[str, ...]:
-    """The newest comes last. They are not cached, so that a leaked one stops signing in every worker at once."""
+    """Return a tenant's secrets, newest last. They are not cached, so that a leaked one stops signing at once."""
     sql = """
         SELECT sealed FROM webhooks_signingsecret WHERE tenant_id = %s AND (expires_at IS NULL OR expires_at > %s)
         ORDER BY id
@@ -133,13 +113,26 @@ def in_use(rows: Manager[Any]) -> QuerySet[Any]:
     return rows.filter(unexpired).order_by("id")
 
 
-def lock(tenant: Tenant) -> None:
-    lock_tenant_row(tenant.id)
-
-
 def unseal(sealed: bytes | memoryview, sealed_for: str) -> str:
     return decrypt(sealed, owner=sealed_for).decode()
 
 
 def owner(tenant: Tenant) -> str:
     return f"{tenant.id}/signing-secret"
+
+
+def new_secret() -> str:
+    return PREFIX + b64encode(os.urandom(32)).decode()
+
+
+def is_secret(text: str) -> bool:
+    return bool(SECRET.fullmatch(text)) and 24 <= len(standard_key(text)) <= 64
+
+
+def standard_key(secret: str) -> bytes:
+    """Return the key as the Standard Webhooks libraries decode it. They read hex digits as base64 too."""
+    return b64decode(secret.removeprefix(PREFIX) + "==")
+
+
+def sign(key: bytes, content: bytes) -> bytes:
+    return hmac.new(key, content, "sha256").digest()

@@ -1,4 +1,4 @@
-"""Filters for failed jobs. None reads the whole table to find its choices."""
+"""Filters and a paginator for the console's list of failed jobs. None of them reads the whole table."""
 
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,8 @@ from jobs.monitoring.backlog import FAILED_INDEX, some_error_codes
 from tenants.models import Tenant
 
 Choices = list[tuple[str, str]]
+
+MAX_COUNT = 10_000
 
 
 class ExactFilter(admin.SimpleListFilter):
@@ -67,16 +69,6 @@ class DismissedFilter(admin.SimpleListFilter):
         return queryset.filter(dismissed=self.value() == "yes")
 
 
-def id_in(text: str) -> Any:
-    try:
-        return UUID(text.strip())
-    except ValueError:
-        return None
-
-
-MAX_COUNT = 10_000
-
-
 class AtLeast(int):
     """A count that stopped early, and says so wherever Django's templates print it."""
 
@@ -92,3 +84,10 @@ class CappedPaginator(Paginator):  # type: ignore[type-arg]
             rows = rows.order_by(*FAILED_INDEX)
         count: int = rows.values("pk")[: MAX_COUNT + 1].count()
         return AtLeast(MAX_COUNT) if count > MAX_COUNT else count
+
+
+def id_in(text: str) -> Any:
+    try:
+        return UUID(text.strip())
+    except ValueError:
+        return None

@@ -1,3 +1,5 @@
+"""The console's page for pauses."""
+
 from typing import Any
 
 from django import forms
@@ -17,9 +19,9 @@ class PauseForm(forms.ModelForm[Pause]):
     channel = forms.ChoiceField(choices=lambda: [("", "All"), *((name, name) for name in CHANNELS)], required=False)
 
     def clean_destination(self) -> str:
-        given = self.cleaned_data
+        data = self.cleaned_data
         try:
-            return pauses.destination_named(given["destination"], given.get("channel", ""), given.get("tenant"))
+            return pauses.destination_named(data["destination"], data.get("channel", ""), data.get("tenant"))
         except Refusal as refusal:
             raise forms.ValidationError(str(refusal)) from None
 
@@ -35,14 +37,13 @@ class PauseAdmin(admin.ModelAdmin[Pause]):
     actions = ("resume",)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Pause]:
-        """Lifting a cancellation's pause would send the jobs that it has yet to reach."""
+        """Leave out cancellations' pauses. Lifting one would send the jobs that are yet to be cancelled."""
         return Pause.objects.exclude(by=Pause.By.CANCELLING).order_by("-id")
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if db_field.name == "tenant":  # A plain list, without the admin's pop-ups for adding and changing one.
-            return db_field.formfield(
-                queryset=Tenant.objects.order_by("name"), empty_label="Every tenant", help_text=""
-            )
+            tenants = Tenant.objects.order_by("name")
+            return db_field.formfield(queryset=tenants, empty_label="Every tenant", help_text="")
         return super().formfield_for_dbfield(db_field, request, **kwargs)
 
     def has_change_permission(self, request: HttpRequest, obj: Pause | None = None) -> bool:

@@ -1,4 +1,4 @@
-"""Work out whether a failure is its job's own, its path's or its destination's, and change their windows to match."""
+"""Decides whether a failure is the fault of a job, its path or its destination, and updates the windows to match."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -10,24 +10,12 @@ from uuid import UUID
 from django.db.models import Value
 from django.db.models.functions import Coalesce
 
-from jobs import backoff
+from jobs import backoff, outcomes
 from jobs.engine import queries, windows
 from jobs.engine.sending import Result
 from jobs.models import AWAITS_RECOVERY, PATH_MARK, Job, State, Window
 from jobs.options import lanes_of
-from jobs.outcomes import (
-    Accepted,
-    Declined,
-    Deferred,
-    Failure,
-    Outage,
-    Postponed,
-    Rejected,
-    Scope,
-    Temporary,
-    Throttled,
-    Unknown,
-)
+from jobs.outcomes import Failure, Outage, Scope, Temporary, Throttled, Unknown
 from jobs.tickets import wake_workers
 from notifykit.core.db.sql import update
 
@@ -35,7 +23,10 @@ PATHS_TO_AGREE = 3
 AGREE_WITHIN_SECONDS = 60
 MAX_FAILING_PATHS = 20
 MAX_DIVERTED_PATHS = 100
-ASKED = "!"  # Follows a failing path whose reply had a Retry-After.
+ASKED = "!"  # Appended to a failing path whose reply had a Retry-After.
+
+# These concern the message or its recipients, and not the destination.
+MESSAGE_FAILURES = (outcomes.Rejected, outcomes.Declined, outcomes.Deferred)
 
 
 @dataclass(frozen=True)
@@ -52,105 +43,108 @@ class Blame:
 
 def assign(tenant_id: UUID, channel: str, results: Sequence[Result], now: datetime) -> dict[UUID, Blame]:
     """Update the windows that these attempts went through. Return the blame for each failure that touched one."""
-    jobs = [result.claim.job for result in results]
-    keys = {key for job in jobs for key in (job.destination, job.path_key)}
-    group = Group(queries.lock_windows(tenant_id, channel, keys), now)
-    successes = [result for result in results if shows_it_works(result)]
-    group.working = {key for one in successes for key in (one.claim.job.destination, one.claim.job.path_key)}
+    successes = [result for result in results if destination_worked(result)]
+    locked = LockedWindows(queries.lock_windows(tenant_id, channel, window_keys(results)), window_keys(successes), now)
+    blames = {}
     # Failures first, so that a window through which anything got through ends up open.
-    blames = {
-        result.claim.job.id: group.note_failure(result.claim.job, failure)
-        for result in results
-        if (failure := failure_of_destination(result))
-    }
     for result in results:
-        if result.claim.job.id in blames and result.report.calls:
-            group.note_reply(result.claim.job, answered=all(call.status_code for call in result.report.calls))
+        if failure := failure_of_destination(result):
+            blames[result.claim.job.id] = locked.record_failure(result.claim.job, failure)
+    for result in results:
+        if result.claim.job.id in blames and result.attempt.calls:
+            locked.record_reply(result.claim.job, answered=all(call.status_code for call in result.attempt.calls))
     for result in successes:
-        group.note_success(result.claim.job, crowded=result.claim.crowded)
-    group.save()
+        locked.record_success(result.claim.job, crowded=result.claim.crowded)
+    locked.save()
     return blames
 
 
-def shows_it_works(result: Result) -> bool:
-    """A verdict on the message shows that as well as an acceptance does, if it came from the far side."""
-    outcome = result.report.outcome
-    if result.claim.job.test or isinstance(outcome, Accepted):
+def window_keys(results: Sequence[Result]) -> set[str]:
+    return {key for result in results for key in (result.claim.job.destination, result.claim.job.path_key)}
+
+
+def destination_worked(result: Result) -> bool:
+    """Return whether the destination accepted the message, or answered with a verdict on it."""
+    outcome = result.attempt.outcome
+    if result.claim.job.test or isinstance(outcome, outcomes.Accepted):
         return True
-    return bool(result.report.calls) and isinstance(outcome, Rejected | Declined | Deferred)
+    return bool(result.attempt.calls) and isinstance(outcome, MESSAGE_FAILURES)
 
 
 def failure_of_destination(result: Result) -> Failure | None:
-    outcome = result.report.outcome
-    if result.claim.job.test or isinstance(outcome, Accepted | Rejected | Declined | Deferred | Postponed):
+    outcome = result.attempt.outcome
+    if result.claim.job.test or isinstance(outcome, (outcomes.Accepted, outcomes.Postponed, MESSAGE_FAILURES)):
         return None
     return outcome
 
 
-class Group:
-    """The locked windows of attempts that are recorded together. `working` has the keys that took one of them."""
+class LockedWindows:
+    """The windows of attempts that are recorded together. `working` has the keys of those that had a success."""
 
-    def __init__(self, locked: Sequence[Window], now: datetime) -> None:
+    def __init__(self, locked: Sequence[Window], working: set[str], now: datetime) -> None:
         self.windows = {window.key: window for window in locked}
         self.before = {window.key: copy(window) for window in locked}
-        self.working: set[str] = set()
-        self.now = now
+        self.working, self.now = working, now
 
     def window(self, job: Job, key: str) -> Window:
         if key not in self.windows:
             self.windows[key] = windows.new(job.tenant_id, job.channel, key)
         return self.windows[key]
 
-    def note_success(self, job: Job, *, crowded: bool) -> None:
+    def record_success(self, job: Job, *, crowded: bool) -> None:
         for key in {job.destination, job.path_key} & self.windows.keys():
-            windows.note_success(self.windows[key], crowded=crowded and key == job.window_key, now=self.now)
+            windows.record_success(self.windows[key], crowded=crowded and key == job.window_key, now=self.now)
 
-    def note_reply(self, job: Job, *, answered: bool) -> None:
+    def record_reply(self, job: Job, *, answered: bool) -> None:
         for key in {job.window_key, job.path_key} & self.windows.keys():
             self.windows[key].answering = answered
 
-    def note_failure(self, job: Job, failure: Failure) -> Blame:
-        whole, used = self.window(job, job.destination), self.window(job, job.window_key)
-        if failure.scope == Scope.DESTINATION or not job.path or self.paths_agree(whole, job, failure):
-            if used is not whole:
-                self.charge(whole, job, failure)
-            return self.charge(used, job, failure)
+    def record_failure(self, job: Job, failure: Failure) -> Blame:
+        """Charge a failure to the destination's `main` window, to the job's `current` one, or to its path's `own`."""
+        main, current = self.window(job, job.destination), self.window(job, job.window_key)
+        if failure.scope == Scope.DESTINATION or not job.path or self.paths_agree(main, job, failure):
+            if current is not main:
+                self.charge(main, job, failure)
+            return self.charge(current, job, failure)
         own = self.window(job, job.path_key)
-        if used is whole and is_under_a_known_limit(whole, own, failure):
-            windows.note_failure(own, failure, self.now)  # If it is refused again, the limit is its own.
-            return self.charge(whole, job, failure)
-        if used is whole and job.id.hex not in own.failing_jobs:
-            windows.shrink(whole)
-        if used is whole and whole.closed and not isinstance(failure, Unknown):
-            windows.reopen(whole, self.now)  # It answers, and only this path is known to fail.
+        if current is main and is_under_a_known_limit(main, own, failure):
+            windows.record_failure(own, failure, self.now)  # If it is refused again, the limit is its own.
+            return self.charge(main, job, failure)
+        if current is main and job.id.hex not in own.failing_jobs:
+            windows.shrink(main)
+        if current is main and main.closed and not isinstance(failure, Unknown):
+            windows.reopen(main, self.now)  # It answers, and only this path is known to fail.
         return self.charge(own, job, failure)
 
-    def paths_agree(self, whole: Window, job: Job, failure: Failure) -> bool:
-        """Count the job's path as failing. One that already has its own window has been counted before."""
-        if failure.scope != Scope.PATH_OR_MORE or job.window_key != whole.key or whole.key in self.working:
+    def paths_agree(self, main: Window, job: Job, failure: Failure) -> bool:
+        """Count the job's path as failing, and return whether enough paths are failing to blame the destination.
+
+        A path that already has its own window was counted before.
+        """
+        if failure.scope != Scope.PATH_OR_MORE or job.window_key != main.key or main.key in self.working:
             return False
-        now, paths = self.now.timestamp(), whole.failing_paths
-        if not whole.down_since:
+        now, paths = self.now.timestamp(), main.failing_paths
+        if not main.down_since:
             paths = {path: at for path, at in paths.items() if now - at < AGREE_WITHIN_SECONDS}
         asks_for_a_hold = isinstance(failure, Temporary) and bool(failure.after)
         entry = job.path + ASKED if asks_for_a_hold else job.path
-        whole.failing_paths = dict(sorted((paths | {entry: now}).items(), key=itemgetter(1))[-MAX_FAILING_PATHS:])
+        main.failing_paths = dict(sorted((paths | {entry: now}).items(), key=itemgetter(1))[-MAX_FAILING_PATHS:])
         if not asks_for_a_hold:
-            return len({path.removesuffix(ASKED) for path in whole.failing_paths}) >= PATHS_TO_AGREE
+            return len({path.removesuffix(ASKED) for path in main.failing_paths}) >= PATHS_TO_AGREE
         # One path must neither start a hold on all the others nor renew it. Others have to ask for it too.
-        return entry not in paths and sum(path.endswith(ASKED) for path in whole.failing_paths) >= PATHS_TO_AGREE
+        return entry not in paths and sum(path.endswith(ASKED) for path in main.failing_paths) >= PATHS_TO_AGREE
 
     def charge(self, window: Window, job: Job, failure: Failure) -> Blame:
         """Count a failure against one window."""
         others_succeed = window.key in self.working
-        held_since = window.down_since if windows.is_troubled(window, self.now) else None
+        held_since = window.down_since if windows.is_restricted(window, self.now) else None
         repeated_alone = self.is_repeated_alone(window, job, failure)
         if isinstance(failure, Throttled):
             windows.cut_rate(window, self.now)
             windows.shrink(window)
         elif job.id.hex not in window.failing_jobs:
             windows.shrink(window)
-        windows.note_failure(window, failure, self.now)
+        windows.record_failure(window, failure, self.now)
         if isinstance(failure, Throttled) or (isinstance(failure, Temporary) and failure.after):
             windows.wait_as_asked(window, failure.after, self.now)
         if not others_succeed and not isinstance(failure, Throttled):
@@ -177,50 +171,48 @@ class Group:
 
     def save(self) -> None:
         for window in list(self.windows.values()):
-            if window.path and (whole := self.windows.get(window.destination)):
-                set_diverted(whole, window.path, windows.is_troubled(window, self.now))
+            if window.path and (main := self.windows.get(window.destination)):
+                set_diverted(main, window.path, windows.is_restricted(window, self.now))
         new = [window for key, window in self.windows.items() if key not in self.before]
-        if worth_keeping := [one for one in new if one.down_since or windows.is_troubled(one, self.now)]:
-            Window.objects.bulk_create(worth_keeping, ignore_conflicts=True)
+        if failing := [window for window in new if window.down_since or windows.is_restricted(window, self.now)]:
+            Window.objects.bulk_create(failing, ignore_conflicts=True)
         for key, before in self.before.items():
             save_changes(self.windows[key], before, self.now)
         for key, before in self.before.items():
             if before.down_since and not self.windows[key].down_since:
-                hurry_jobs(self.windows[key], was_closed=before.closed, now=self.now)
+                end_backoffs(self.windows[key], was_closed=before.closed, now=self.now)
 
 
-def is_under_a_known_limit(whole: Window, own: Window, failure: Failure) -> bool:
-    """Once paths have agreed on a rate limit, the first brief refusal of another is put down to that."""
+def is_under_a_known_limit(main: Window, own: Window, failure: Failure) -> bool:
+    """Return whether this is a path's first brief refusal, at a destination that is known to have a rate limit."""
     brief = isinstance(failure, Throttled) and (failure.after or 0) <= backoff.LAST_PROBE
-    return brief and whole.refused_rate is not None and own.failed_at is None
+    return brief and main.refused_rate is not None and own.failed_at is None
 
 
-def set_diverted(whole: Window, path: str, diverted: bool) -> None:
-    """A path that is pushed off the list is put back by its next failure."""
-    if diverted != (path in whole.diverted_paths):
-        others = [other for other in whole.diverted_paths if other != path]
-        whole.diverted_paths = [*others, path][-MAX_DIVERTED_PATHS:] if diverted else others
+def set_diverted(main: Window, path: str, diverted: bool) -> None:
+    """Add a path to the diverted ones, or remove it. A path that drops off a full list returns at its next failure."""
+    if diverted != (path in main.diverted_paths):
+        others = [other for other in main.diverted_paths if other != path]
+        main.diverted_paths = [*others, path][-MAX_DIVERTED_PATHS:] if diverted else others
 
 
 def save_changes(window: Window, before: Window, now: datetime) -> None:
-    changed = {name for name, value in vars(window).items() if name != "_state" and value != vars(before)[name]}
-    if changed and changed <= {"size", "answering"}:  # The usual cases, for which the ORM is too slow.
-        update(Window, [window.id], size=window.size, answering=window.answering, changed_at=now)
-    elif changed:
-        window.changed_at = now
-        window.save()
+    changes = {name: value for name, value in vars(window).items() if name != "_state" and value != vars(before)[name]}
+    if changes:
+        update(Window, [window.id], **changes, changed_at=now)
 
 
-def hurry_jobs(window: Window, *, was_closed: bool, now: datetime) -> None:
-    """End the waits that a window's trouble caused, now that it is over."""
-    place = {"tenant": window.tenant_id, "channel": window.channel}
-    waiting = Job.objects.filter(AWAITS_RECOVERY, destination=window.destination, **place)
+def end_backoffs(window: Window, *, was_closed: bool, now: datetime) -> None:
+    """Make the jobs that were waiting for this window to recover ready now."""
+    owner = {"tenant": window.tenant_id, "channel": window.channel}
+    waiting = Job.objects.filter(AWAITS_RECOVERY, destination=window.destination, **owner)
     if window.path:
         waiting = waiting.filter(path=window.path)
     elif was_closed and window.diverted_paths:
         # The first paths to fail in an outage got windows of their own before it was known to be general.
         keys = [f"{window.key}{PATH_MARK}{path}" for path in window.diverted_paths]
-        Window.objects.filter(key__in=keys, closed=True, **place).update(held_until=Coalesce("asked_until", Value(now)))
+        Window.objects.filter(key__in=keys, closed=True, **owner).update(held_until=Coalesce("asked_until", Value(now)))
     unlocked = waiting.select_for_update(skip_locked=True).values("id")  # Jobs are otherwise locked before windows.
-    if Job.objects.filter(id__in=unlocked).update(state=State.READY, due_at=now):
+    released = Job.objects.filter(id__in=unlocked).update(state=State.READY, due_at=now)
+    if released:
         wake_workers(lanes_of(window.tenant_id, window.channel))

@@ -1,7 +1,7 @@
-"""A lane's turn: in one transaction, go round its streams and claim what their windows have room for.
+"""A lane's turn: one transaction that visits its streams in rotation, and claims what their windows have room for.
 
-A turn's cost is bounded by what it claims. It parks the jobs that cannot go for a while, and after a few streams with
-nothing to give, it goes round the lane's windows instead. Thousands of campaigns behind a full one are then one step.
+A turn's cost is bounded by what it claims. It parks the jobs that cannot be sent for a while. After a few streams that
+yield nothing it visits the lane's windows instead, so thousands of campaigns behind one full window cost one step.
 """
 
 from collections.abc import Collection
@@ -10,12 +10,11 @@ from datetime import datetime, timedelta
 from math import ceil, inf
 from uuid import UUID, uuid4
 
-from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
 from jobs.engine import parking, queries, windows
-from jobs.intake import INBOX
+from jobs.intake import TEST_DESTINATION
 from jobs.models import Job, Window, destination_in
 from jobs.options import Lane
 from jobs.pauses import is_paused, pauses_on
@@ -25,7 +24,7 @@ from notifykit.core.db.sql import update
 MAX_BYTES = 16 * 2**20
 LARGE_JOB_BYTES = 2**19
 MAX_SPLIT = 8
-MAX_FRUITLESS = 8
+MAX_MISSES = 8
 LOCKED_WAIT = timedelta(milliseconds=25)
 CROWDED_WAIT = timedelta(milliseconds=200)
 SEARCH_EVERY = timedelta(milliseconds=250)
@@ -33,7 +32,7 @@ SEARCH_EVERY = timedelta(milliseconds=250)
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Claim:
-    """A job in a worker's hands. `crowded`: its window was at least half full. `unproven`: it was not answering."""
+    """A leased job. `crowded`: its window was at least half full. `unproven`: its window was not answering."""
 
     job: Job
     lease: UUID
@@ -43,7 +42,7 @@ class Claim:
 
 @dataclass
 class Rotation:
-    """Where a lane's last turn stopped among its campaigns, and among the windows of each. Then the other way round."""
+    """Where a lane's last turn stopped: by campaign and then window, and by window and then campaign."""
 
     campaign: str | None = None
     windows: dict[str, str] = field(default_factory=dict)
@@ -71,10 +70,10 @@ NO_LIMITS = Limits()
 
 
 class Turn:
-    """Afterwards, `more` says that another turn would do more, and `blocked` that one will when a send ends.
+    """Claims jobs from one lane. After `take`, these attributes tell the scheduler when to take the next turn.
 
-    `held_until` is when a window that it stepped over is next worth a look. `cut_short` says that it stopped before it
-    had looked at every stream.
+    `more`: another turn would do more now. `blocked`: it would once a send ends. `held_until`: when the first skipped
+    window reopens. `cut_short`: this turn did not look at every stream.
     """
 
     def __init__(self, lane: Lane, slots: int, rotation: Rotation, limits: Limits = NO_LIMITS) -> None:
@@ -83,12 +82,12 @@ class Turn:
         self.claims: list[Claim] = []
         self.more = self.cut_short = self.blocked = False
         self.held_until: datetime | None = None
-        self.bytes = self.fruitless = 0
+        self.bytes = self.misses = 0
         self.unproven_room = limits.unproven
         self.windows: dict[str, Window | None] = {}
         self.in_flight: dict[str, int] = {}
         self.visited: set[tuple[str, str]] = set()
-        # What it has met that is to be moved or parked.
+        # What `park` is to move or park.
         self.diverting: dict[str, list[str]] = {}
         self.long_held: set[str] = set()
         self.crowded_out: set[str] = set()
@@ -100,14 +99,13 @@ class Turn:
         if is_paused(self.pauses, self.lane.channel):
             return self
         with transaction.atomic():
-            self.go_round_campaigns()
-            if self.fruitless >= MAX_FRUITLESS and not self.has_met_much_to_park:
-                self.go_round_lane()
-            if not self.unproven_room and any(window and is_unproven(window) for window in self.windows.values()):
-                self.search_for_answering()
+            self.claim_by_campaign()
+            if self.misses >= MAX_MISSES and not self.has_enough_to_park:
+                self.claim_by_window()
+            if not self.unproven_room and self.any_unproven(self.windows):
+                self.claim_from_answering()
             if self.claims:
-                now, lasts = timezone.now(), timedelta(seconds=settings.LEASE_SECONDS)
-                queries.lease([claim.job.id for claim in self.claims], self.lease, now, now + lasts)
+                queries.lease([claim.job.id for claim in self.claims], self.lease)
             self.park()
         return self
 
@@ -116,22 +114,23 @@ class Turn:
         return self.slots - len(self.claims) if self.bytes < MAX_BYTES else 0
 
     @property
-    def has_met_much_to_park(self) -> bool:
+    def has_enough_to_park(self) -> bool:
         return len(self.long_held) + len(self.crowded_out) + len(self.paused_streams) >= queries.PAGE
 
-    def go_round_campaigns(self) -> None:
+    def claim_by_campaign(self) -> None:
         served: list[str] = []
         for page in queries.ready_campaigns(self.lane, after=self.rotation.campaign):
             campaigns = [name for name in page if not is_paused(self.pauses, self.lane.channel, name)]
             self.paused_campaigns |= set(page) - set(campaigns)
-            self.fruitless += not campaigns
+            self.misses += not campaigns
             for index, campaign in enumerate(campaigns):
-                if not self.free or self.fruitless >= MAX_FRUITLESS:
+                if not self.free or self.misses >= MAX_MISSES:
                     break
-                if self.go_round_windows(campaign, ways=min(len(campaigns) - index, MAX_SPLIT)):
+                claimed = self.claim_from_campaign(campaign, ways=min(len(campaigns) - index, MAX_SPLIT))
+                if claimed:
                     served.append(campaign)
             else:
-                if self.fruitless < MAX_FRUITLESS:
+                if self.misses < MAX_MISSES:
                     continue
             self.stop_if_full()
             self.rotation.campaign = served[-1] if served else self.rotation.campaign
@@ -139,8 +138,8 @@ class Turn:
         if served:  # The one that went first had the larger half of every odd split, so it goes last next time.
             self.rotation.campaign = served[0]
 
-    def go_round_windows(self, campaign: str, *, ways: int) -> int:
-        """Claim one campaign's part of the free slots and of each window: one of `ways` parts."""
+    def claim_from_campaign(self, campaign: str, *, ways: int) -> int:
+        """Claim one campaign's share, which is one in `ways` of the free slots and of each window. Return the count."""
         part = left = ceil(self.free / ways)
         for page in queries.ready_windows(self.lane, campaign, after=self.rotation.windows.get(campaign)):
             open_windows, left_before = self.open_windows(campaign, page), left
@@ -149,46 +148,47 @@ class Turn:
                     self.more = self.cut_short = True
                     return part - left
                 share = ceil(left / min(len(open_windows) - index, MAX_SPLIT))
-                if claimed := self.claim(campaign, window, min(share, ceil(self.room(window) / ways))):
+                claimed = self.claim(campaign, window, min(share, ceil(self.room(window) / ways)))
+                if claimed:
                     left -= claimed
                     self.rotation.windows[campaign] = window.key
-            self.fruitless += left == left_before
-            if self.fruitless >= MAX_FRUITLESS or self.waits_for_unproven(page):
+            self.misses += left == left_before
+            if self.misses >= MAX_MISSES or self.waits_for_unproven(page):
                 break
         return part - left
 
-    def go_round_lane(self) -> None:
-        """Find the windows that have room, whatever their campaigns."""
+    def claim_by_window(self) -> None:
+        """Claim from the lane's windows that have room, whatever their campaigns."""
         for page in queries.windows_of_lane(self.lane, after=self.rotation.window):
-            if not self.serve_windows(page) or self.has_met_much_to_park or self.waits_for_unproven(page):
+            served_all = self.claim_from_windows(page)
+            if not served_all or self.has_enough_to_park or self.waits_for_unproven(page):
                 return
 
-    def search_for_answering(self) -> None:
-        """Go straight to them, because thousands of unproven windows take a while to get past, or to park.
+    def claim_from_answering(self) -> None:
+        """Claim from the windows that have been answering, without first passing thousands of unproven ones.
 
-        It reads all of the tenant's windows, so it is done only now and then.
+        This reads all of the tenant's windows, so it runs at most once in SEARCH_EVERY.
         """
         if self.free and (not self.rotation.searched_at or self.now >= self.rotation.searched_at + SEARCH_EVERY):
             self.rotation.searched_at = self.now
-            self.serve_windows(queries.answering_windows(self.lane, self.now, queries.PAGE))
+            self.claim_from_windows(queries.answering_windows(self.lane, self.now, queries.PAGE))
 
-    def serve_windows(self, keys: list[str]) -> bool:
+    def claim_from_windows(self, keys: list[str]) -> bool:
         """Claim from each of these that has room. Return False if the slots ran out first."""
         open_windows = self.open_windows("", keys)
         for index, window in enumerate(open_windows):
             if self.stop_if_full():
                 return False
-            self.go_round_campaigns_of(window, ceil(self.free / min(len(open_windows) - index, MAX_SPLIT)))
+            self.claim_from_window(window, ceil(self.free / min(len(open_windows) - index, MAX_SPLIT)))
         return True
 
-    def go_round_campaigns_of(self, window: Window, left: int) -> None:
-        page = next(
-            queries.campaigns_of_window(self.lane, window.key, after=self.rotation.campaigns.get(window.key)), []
-        )
-        campaigns = [campaign for campaign in page if self.unpaused(campaign, [window.key])][:MAX_SPLIT]
+    def claim_from_window(self, window: Window, left: int) -> None:
+        pages = queries.campaigns_of_window(self.lane, window.key, after=self.rotation.campaigns.get(window.key))
+        campaigns = [campaign for campaign in next(pages, []) if self.unpaused(campaign, [window.key])][:MAX_SPLIT]
         for index, campaign in enumerate(campaigns):
             count = ceil(min(left, self.free, self.room(window)) / (len(campaigns) - index))
-            if claimed := self.claim(campaign, window, count):
+            claimed = self.claim(campaign, window, count)
+            if claimed:
                 left -= claimed
                 self.rotation.window, self.rotation.campaigns[window.key] = window.key, campaign
 
@@ -199,10 +199,13 @@ class Turn:
 
     def waits_for_unproven(self, keys: list[str]) -> bool:
         """Return whether to stop looking: sends to unproven windows are ending quickly, and the rotation moves on."""
-        unproven = any((window := self.windows.get(key)) and is_unproven(window) for key in keys)
-        if waits := unproven and not self.unproven_room and not self.limits.unproven_hang:
-            self.step_over(self.now + CROWDED_WAIT)
-        return bool(waits)
+        if self.unproven_room or self.limits.unproven_hang or not self.any_unproven(keys):
+            return False
+        self.block_until(self.now + CROWDED_WAIT)
+        return True
+
+    def any_unproven(self, keys: Collection[str]) -> bool:
+        return any(window and is_unproven(window) for window in map(self.windows.get, keys))
 
     def unpaused(self, campaign: str, keys: list[str]) -> list[str]:
         paused = {key for key in keys if is_paused(self.pauses, self.lane.channel, campaign, destination_in(key))}
@@ -231,14 +234,14 @@ class Turn:
             self.in_flight |= queries.count_in_flight(self.lane, [window.key for window in locked])
 
     def lock_new_windows(self, missed: set[str]) -> list[Window]:
-        """Each of these windows is held, or is locked by another worker, or does not exist yet."""
+        """Create and lock those of the `missed` windows that do not exist. The others are held, or locked elsewhere."""
         held = queries.windows_of(self.lane.tenant_id, self.lane.channel, missed)
         for window in held:
             if parking.is_long_held(window, self.now):
                 self.long_held.add(window.key)
             else:
                 until = window.held_until
-                self.step_over(until if until and until > self.now else self.now + LOCKED_WAIT)
+                self.block_until(until if until and until > self.now else self.now + LOCKED_WAIT)
         if not (new := missed - {window.key for window in held}):
             return []
         windows.create(self.lane.tenant_id, self.lane.channel, new)
@@ -246,7 +249,7 @@ class Turn:
         self.more |= len(locked) < len(new)
         return locked
 
-    def step_over(self, until: datetime) -> None:
+    def block_until(self, until: datetime) -> None:
         self.blocked, self.held_until = True, min(until, self.held_until or until)
 
     def room(self, window: Window) -> int:
@@ -289,33 +292,32 @@ class Turn:
         if all(job.path not in window.diverted_paths for job in found):
             return found
         # Many more are likely to follow, and the jobs behind them should not wait for a turn each.
-        return self.undiverted(window, queries.lock_ready(self.lane, campaign, window.key, self.now, BATCH_SIZE))[
-            :count
-        ]
+        batch = queries.lock_ready(self.lane, campaign, window.key, self.now, BATCH_SIZE)
+        return self.divert(window, batch)[:count]
 
     def find_probe(self, campaign: str, window: Window) -> list[Job]:
-        """Choose the job that is likeliest to get through: one that is new or untried, or else the next in line."""
+        """Return the job that is likeliest to get through: a new or untried one, or else the next in line."""
         newest = queries.lock_ready(self.lane, campaign, window.key, self.now, parking.PROBE_CANDIDATES, newest=True)
-        candidates = self.undiverted(window, newest)
+        candidates = self.divert(window, newest)
         untried = [job for job in candidates if job.started_at is None]
         new = [job for job in candidates if windows.awaits_probe(window, job)]
         preferred = [job for job in new if job in untried] or new or untried
         return preferred[:1] or self.find_oldest(campaign, window, 1)
 
-    def undiverted(self, window: Window, jobs: list[Job]) -> list[Job]:
+    def divert(self, window: Window, jobs: list[Job]) -> list[Job]:
         """Move the jobs whose paths have windows of their own, and return the rest."""
-        if strays := [job.id for job in jobs if job.path in window.diverted_paths]:
-            queries.divert(strays)
+        if to_divert := [job.id for job in jobs if job.path in window.diverted_paths]:
+            queries.divert(to_divert)
             self.diverting[window.key] = window.diverted_paths
         return [job for job in jobs if job.path not in window.diverted_paths]
 
     def park(self) -> None:
-        """What a locked row keeps from being parked is met again when the sweeper next reminds us of the lane."""
+        """Divert and park what this turn has found. A row that is locked now is left to a later turn."""
         parked = bool(self.diverting)
         if self.diverting:  # Its other campaigns are likely to have jobs for those paths too.
             jobs = queries.lock_any_ready(self.lane, parking.BATCH, window_key=self.diverting.keys())
-            if strays := [job.id for job in jobs if job.path in self.diverting[job.window_key]]:
-                queries.divert(strays)
+            if to_divert := [job.id for job in jobs if job.path in self.diverting[job.window_key]]:
+                queries.divert(to_divert)
         if self.long_held or self.crowded_out:
             parked |= parking.park_held(self.lane, self.long_held, self.crowded_out, self.now)
         if self.paused_campaigns or self.paused_streams:
@@ -325,4 +327,4 @@ class Turn:
 
 
 def is_unproven(window: Window) -> bool:
-    return not window.answering and window.key != INBOX
+    return not window.answering and window.key != TEST_DESTINATION

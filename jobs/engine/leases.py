@@ -1,4 +1,4 @@
-"""A worker renews the leases of the jobs that it holds, and takes back those that others have let run out."""
+"""Renews the leases of a worker's jobs, and takes back those that other workers have let expire."""
 
 from collections.abc import Collection
 from datetime import timedelta
@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from jobs.engine import transitions
+from jobs.engine import queries, transitions
 from jobs.engine.claiming import Claim
 from jobs.engine.recording import log_of
 from jobs.events import proved_sent, unsent_among
@@ -22,31 +22,25 @@ LOST = Unknown("worker_lost", "The worker stopped answering while it was sending
 
 
 def renew(claims: Collection[Claim]) -> None:
-    """Rows that are locked are being recorded, and young leases can wait."""
-    lease, now = timedelta(seconds=settings.LEASE_SECONDS), timezone.now()
-    ageing = Job.objects.filter(
-        id__in=[claim.job.id for claim in claims],
-        lease__in={claim.lease for claim in claims},
-        lease_until__lt=now + lease * 0.8,
-    )
-    Job.objects.filter(id__in=list(ageing.select_for_update(skip_locked=True).values_list("id", flat=True))).update(
-        lease_until=now + lease
-    )
+    """Extend the leases that are more than a fifth used. A locked row is being recorded, so it is skipped."""
+    duration, now = timedelta(seconds=settings.LEASE_SECONDS), timezone.now()
+    ours = Job.objects.filter(id__in=[claim.job.id for claim in claims], lease__in={claim.lease for claim in claims})
+    queries.update_unlocked(ours.filter(lease_until__lt=now + duration * 0.8), lease_until=now + duration)
 
 
 def passed_on(claims: Collection[Claim]) -> set[Claim]:
-    """The claims whose jobs have been taken back."""
+    """Return the claims whose jobs have been taken back."""
     current = dict(Job.objects.filter(id__in=[claim.job.id for claim in claims]).values_list("id", "lease"))
     return {claim for claim in claims if current.get(claim.job.id) != claim.lease}
 
 
 def take_back() -> None:
-    """A lost lease is an unknown outcome that spends no attempt."""
-    run_out = Q(state=State.SENDING, lease_until__lt=timezone.now())
-    if not (found := list(Job.objects.filter(run_out)[:BATCH_SIZE])):
+    """Take back the jobs whose leases have expired. That is an unknown outcome, but it spends no attempt."""
+    expired = Q(state=State.SENDING, lease_until__lt=timezone.now())
+    if not (found := list(Job.objects.filter(expired)[:BATCH_SIZE])):
         return
     with transaction.atomic():
-        jobs = transitions.lock_and_reload(found, run_out)
+        jobs = transitions.lock_and_reload(found, expired)
         calls = [(job, Call(LOST)) for job in jobs]
         DeliveryLog.objects.bulk_create([log_of(job, call) for job, call in calls])
         proved = proved_sent(jobs)
@@ -55,7 +49,7 @@ def take_back() -> None:
             if job in proved:
                 continue
             if job.at_most_once:
-                failed[job] = transitions.left_unknown(LOST)
+                failed[job] = transitions.unknown_outcome(LOST)
             elif job.lost_leases + 1 >= MAX_LOST_LEASES:
                 failed[job] = Failure(LOST.code, f"{MAX_LOST_LEASES} workers stopped answering while sending this")
             else:

@@ -1,4 +1,4 @@
-"""Ordering keys. Of the unfinished jobs with one key, one is the head and the rest stand behind it."""
+"""Ordering keys. Of the unfinished jobs that share a key, one is the head and the rest wait behind it."""
 
 import zlib
 from collections import defaultdict
@@ -17,7 +17,7 @@ LOCKS_PER_TENANT = 128
 
 
 def lock(jobs: Iterable[Job]) -> None:
-    """Hold these jobs' keys until the transaction ends. Take them before any job's row, and all in one call."""
+    """Lock these jobs' keys until the transaction ends. Call it once, before locking any job's row."""
     if connection.vendor != "postgresql":
         return  # SQLite's one writer holds every key.
     locks = {
@@ -31,9 +31,10 @@ def lock(jobs: Iterable[Job]) -> None:
 
 
 def line_up(jobs: Sequence[Job]) -> None:
-    """Put each job at the back of its key's line, in memory. The caller holds the keys and saves the jobs."""
+    """Put each job at the back of its key's line, in memory. The caller locks the keys and saves the jobs."""
     for (tenant_id, test), group in by_owner(jobs).items():
-        heads = Job.objects.filter(HEAD, tenant_id=tenant_id, test=test, ordering_key__in=keys_of(group))
+        keys = {job.ordering_key for job in group}
+        heads = Job.objects.filter(HEAD, tenant_id=tenant_id, test=test, ordering_key__in=keys)
         last_position = Subquery(same_line().order_by("-position").values("position")[:1])
         last = dict(heads.annotate(last=last_position).values_list("ordering_key", "last"))
         for job in group:
@@ -44,7 +45,7 @@ def line_up(jobs: Sequence[Job]) -> None:
 
 
 def advance(heads: Sequence[UUID]) -> None:
-    """These heads have just ended, so the next job of each key may go."""
+    """Release the job behind each of these heads, which have just ended."""
     if not heads:
         return
     first_behind = Subquery(same_line().order_by("position").values("id")[:1])
@@ -69,7 +70,3 @@ def by_owner(jobs: Iterable[Job]) -> dict[tuple[UUID, bool], list[Job]]:
         if job.ordering_key:
             groups[job.tenant_id, job.test].append(job)
     return groups
-
-
-def keys_of(jobs: Iterable[Job]) -> set[str | None]:
-    return {job.ordering_key for job in jobs}

@@ -1,7 +1,7 @@
-"""Take the jobs that cannot go for a while out of the ready index, and put them back, so that waiting costs nothing.
+"""Moves jobs that cannot be sent for a while out of the ready index and back, so that waiting costs nothing.
 
-Turns park jobs as they meet them, a batch at a time. The sweeper releases them. A pause of a whole tenant or channel
-parks nothing, because its lanes get no turns.
+Turns park jobs as they find them, a batch at a time, and the sweeper releases them. A pause of a whole tenant or
+channel parks nothing, because its lanes get no turns.
 """
 
 import random
@@ -23,9 +23,9 @@ from notifykit.core.db.sql import update
 
 BATCH = 500
 LONG_HOLD = timedelta(seconds=3)
-WINDOWS_A_SWEEP = 100
+WINDOWS_PER_SWEEP = 100
 # For each tenant and channel, so that thousands of dead destinations are probed less often, not at a greater cost.
-PROBES_A_SWEEP = 5
+PROBES_PER_SWEEP = 5
 PROBE_CANDIDATES = 20
 
 # How many more sends a tenant may start on a channel to destinations that have not been answering.
@@ -45,16 +45,17 @@ def park_held(lane: Lane, keys: Collection[str], crowded_out: Collection[str], n
     locked = {window.key: window for window in free if window.key in crowded_out or is_long_held(window, now)}
     jobs = queries.lock_any_ready(lane, BATCH, window_key=locked.keys()) if locked else []
     # A new job is the likeliest to get through, so it stays, and brings the next probe forward.
-    new = {
-        job for job in jobs if job.window_key not in crowded_out and windows.awaits_probe(locked[job.window_key], job)
-    }
-    hurried = [locked[key] for key in {job.window_key for job in new} if windows.probe_soon(locked[key])]
-    for window in hurried:
-        update(Window, [window.id], held_until=window.held_until)
+    held = [job for job in jobs if job.window_key not in crowded_out]
+    new = {job for job in held if windows.awaits_probe(locked[job.window_key], job)}
+    changed = False
+    for window in (locked[key] for key in {job.window_key for job in new}):
+        if windows.probe_soon(window):
+            update(Window, [window.id], held_until=window.held_until)
+            changed = True
     if parked := [job for job in jobs if job not in new]:
         update(Job, [job.id for job in parked], state=State.HELD.value)
-        queries.note_parked({locked[job.window_key].id for job in parked}, now)
-    return bool(parked or hurried)
+        queries.mark_parked({locked[job.window_key].id for job in parked}, now)
+    return bool(parked) or changed
 
 
 def park_paused(lane: Lane, campaigns: Collection[str], streams: Collection[tuple[str, str]]) -> bool:
@@ -81,35 +82,42 @@ def release_held(unproven_room: UnprovenRoom) -> bool:
     more = False
     for tenant_id, channel in due.values_list("tenant", "channel").distinct():
         if not is_paused(pauses := pauses_on(tenant_id), channel):
-            theirs = due.filter(tenant=tenant_id, channel=channel)
-            more |= release_from(theirs, choose_windows(theirs, unproven_room(tenant_id, channel)), pauses)
+            of_tenant = due.filter(tenant=tenant_id, channel=channel)
+            more |= release_from(of_tenant, choose_windows(of_tenant, unproven_room(tenant_id, channel)), pauses)
+    return more
+
+
+def release_paused() -> bool:
+    """Release a batch of the jobs of each pause that has been lifted. Return whether there may be more."""
+    more = False
+    for pause in PastPause.objects.filter(released_up_to__isnull=False):
+        more |= release_batch_of(pause)
     return more
 
 
 def choose_windows(due: QuerySet[Window], unproven_room: int) -> list[int]:
-    """Return the ids of those that answer, and of a few that are to be tried and have no try under way."""
+    """Return the ids of the windows to release: those that answer, and a few idle ones that need a try."""
     idle = due.filter(~has_jobs(state=State.SENDING), ~has_jobs(state=State.READY, priority__in=Priority.values))
-    new = in_line(idle, closed=False, answering=False).filter(failed_at=None).reverse()
+    new = due_ids(idle, closed=False, answering=False).filter(failed_at=None).reverse()
     # Half of the room is for the newest, which would otherwise wait behind thousands that hang, and half is in order.
     chosen = list(new[: (unproven_room + random.getrandbits(1)) // 2])
-    chosen += in_line(idle, closed=False, answering=False).exclude(id__in=chosen)[: unproven_room - len(chosen)]
+    chosen += due_ids(idle, closed=False, answering=False).exclude(id__in=chosen)[: unproven_room - len(chosen)]
+    unproven_probes = PROBES_PER_SWEEP if unproven_room else 0
     down = [
-        *in_line(idle, closed=True, answering=True).values_list("held_until", "id")[:PROBES_A_SWEEP],
-        *in_line(idle, closed=True, answering=False).values_list("held_until", "id")[
-            : PROBES_A_SWEEP if unproven_room else 0
-        ],
+        *due_ids(idle, closed=True, answering=True).values_list("held_until", "id")[:PROBES_PER_SWEEP],
+        *due_ids(idle, closed=True, answering=False).values_list("held_until", "id")[:unproven_probes],
     ]
-    chosen += [window_id for _, window_id in sorted(down)[:PROBES_A_SWEEP]]
-    return [*in_line(due, closed=False, answering=True)[:WINDOWS_A_SWEEP], *chosen]
+    chosen += [window_id for _, window_id in sorted(down)[:PROBES_PER_SWEEP]]
+    return [*due_ids(due, closed=False, answering=True)[:WINDOWS_PER_SWEEP], *chosen]
 
 
 def has_jobs(**conditions: object) -> Exists:
-    """Return a condition on windows: that such a job belongs to it."""
+    """Return the condition that a window has a job that matches."""
     own = Job.objects.filter(tenant=OuterRef("tenant"), channel=OuterRef("channel"), window_key=OuterRef("key"))
     return Exists(own.filter(**conditions))
 
 
-def in_line(due: QuerySet[Window], *, closed: bool, answering: bool) -> QuerySet[Window, Any]:
+def due_ids(due: QuerySet[Window], *, closed: bool, answering: bool) -> QuerySet[Window, Any]:
     """Return the ids of one kind of window, longest due first. Without `Value`, SQLite would not use the index."""
     kind = due.filter(closed=Value(closed), answering=Value(answering))
     return kind.order_by("held_until").values_list("id", flat=True)
@@ -124,27 +132,25 @@ def release_from(due: QuerySet[Window], window_ids: Sequence[int], pauses: Pause
         for window in locked:
             if len(job_ids) < BATCH:
                 job_ids += next_jobs(window, pauses)
-        unlocked = Job.objects.filter(id__in=job_ids, state=State.HELD).select_for_update(skip_locked=True)
-        Job.objects.filter(id__in=list(unlocked.values_list("id", flat=True))).update(state=State.READY)
+        queries.update_unlocked(Job.objects.filter(id__in=job_ids, state=State.HELD), state=State.READY)
         emptied = Window.objects.filter(~has_jobs(state=State.HELD), id__in=[window.id for window in locked])
         emptied.update(has_parked_jobs=False)
         wake_workers(lane for window in locked[:1] for lane in lanes_of(window.tenant_id, window.channel))
-    return len(job_ids) >= BATCH or len(locked) >= WINDOWS_A_SWEEP
+    return len(job_ids) >= BATCH or len(locked) >= WINDOWS_PER_SWEEP
 
 
 def next_jobs(window: Window, pauses: Pauses) -> list[UUID]:
-    """Return a batch of a window's parked jobs, or only as many as it takes to find out whether it is well."""
+    """Return a batch of a window's parked jobs, or only as many as it takes to find out whether it works."""
     held = Job.objects.filter(state=State.HELD, tenant=window.tenant_id, channel=window.channel, window_key=window.key)
     in_order = held.order_by("priority", "due_at").values_list("id", flat=True)
-    is_well = window.answering and not window.closed and window.down_since is None
-    if is_well or is_paused(pauses, window.channel, "", window.destination):
+    is_healthy = window.answering and not window.closed and window.down_since is None
+    if is_healthy or is_paused(pauses, window.channel, "", window.destination):
         return list(in_order[:BATCH])
     paused = [campaign for _, campaign, _ in pauses if is_paused(pauses, window.channel, campaign, window.destination)]
     unpaused = ~Q(campaign__in=paused)
-    tries = (
-        next_probe(held.filter(unpaused)) if window.closed else list(in_order.filter(unpaused)[: windows.FIRST_SIZE])
-    )
-    return tries or list(in_order[:BATCH])  # If all are paused, they go back to be parked as that.
+    first_few = in_order.filter(unpaused)[: windows.FIRST_SIZE]
+    tries = next_probe(held.filter(unpaused)) if window.closed else list(first_few)
+    return tries or list(in_order[:BATCH])  # If all are paused, a turn will park them as paused.
 
 
 def next_probe(held: QuerySet[Job]) -> list[UUID]:
@@ -157,15 +163,9 @@ def next_probe(held: QuerySet[Job]) -> list[UUID]:
     return [min(firsts)[1]] if firsts else []
 
 
-def release_paused() -> bool:
-    """Release a batch of the jobs of each pause that has been lifted. Return whether there may be more."""
-    lifted = list(PastPause.objects.filter(released_up_to__isnull=False))
-    return sum(release_batch_of(pause) for pause in lifted) > 0
-
-
 def release_batch_of(pause: PastPause) -> bool:
-    scope = {"tenant": pause.tenant_id, "channel": pause.channel, "campaign": pause.campaign}
-    scope = {name: value for name, value in (scope | {"destination": pause.destination}).items() if value}
+    parts = ("tenant_id", "channel", "campaign", "destination")
+    scope = {name: value for name in parts if (value := getattr(pause, name))}
     parked = Job.objects.filter(state=State.PAUSED, id__gt=pause.released_up_to, **scope)
     ids = list(parked.order_by("id").values_list("id", flat=True)[:BATCH])
     with transaction.atomic():

@@ -1,16 +1,31 @@
-"""The SQL between a ticket and a send, and between a send and its record."""
+"""The queries between a ticket and a send, and between a send and its record.
+
+Lanes, campaigns and windows are found by hopping along the two indexes of ready jobs. Each hop skips all the jobs that
+share a value, so a stream of a million costs as much as a stream of one. Neither database does that for SELECT
+DISTINCT.
+"""
 
 from collections.abc import Collection, Iterator
-from datetime import datetime
-from functools import cache, partial
+from datetime import datetime, timedelta
+from functools import cache
 from typing import Any
 from uuid import UUID
+
+from django.conf import settings
+from django.db.models import QuerySet
+from django.utils import timezone
 
 from jobs.models import PATH_MARK, Content, Job, Window
 from jobs.options import Lane
 from notifykit.core.db.sql import execute, fetch, load, locking, placeholders
 
 SKIP_LOCKED = "FOR UPDATE SKIP LOCKED"
+UNHELD = "off_since IS NULL AND (held_until IS NULL OR held_until <= %s)"
+READY_IN_LANE = "state = 'ready' AND tenant_id = %s AND channel = %s AND priority = %s"
+
+INDEX = ("channel", "priority", "tenant_id", "campaign", "window_key")
+INDEX_BY_WINDOW = ("channel", "priority", "tenant_id", "window_key", "campaign")
+PAGE = 50
 
 
 def pauses(tenant_id: UUID, *, lock: bool = False) -> list[tuple[str, ...]]:
@@ -19,8 +34,7 @@ def pauses(tenant_id: UUID, *, lock: bool = False) -> list[tuple[str, ...]]:
 
 
 def lock_unheld_windows(lane: Lane, keys: Collection[str], now: datetime) -> list[Window]:
-    unheld = f"AND off_since IS NULL AND (held_until IS NULL OR held_until <= %s) {locking(SKIP_LOCKED)}"
-    return windows_of(lane.tenant_id, lane.channel, keys, unheld, now)
+    return windows_of(lane.tenant_id, lane.channel, keys, f"AND {UNHELD} {locking(SKIP_LOCKED)}", now)
 
 
 def lock_windows(tenant_id: UUID, channel: str, keys: Collection[str]) -> list[Window]:
@@ -37,10 +51,9 @@ def lock_free_windows(lane: Lane, keys: Collection[str]) -> list[Window]:
 
 
 def answering_windows(lane: Lane, now: datetime, count: int) -> list[str]:
-    """The keys of unheld windows that have been answering, and for which the lane has a job ready."""
-    sql = """
-        SELECT key FROM jobs_window AS known WHERE tenant_id = %s AND channel = %s AND answering
-        AND off_since IS NULL AND (held_until IS NULL OR held_until <= %s) AND (
+    """Return the keys of the unheld windows that have been answering, and for which the lane has a ready job."""
+    sql = f"""
+        SELECT key FROM jobs_window AS known WHERE tenant_id = %s AND channel = %s AND answering AND {UNHELD} AND (
             SELECT window_key FROM jobs_job WHERE state = 'ready' AND channel = known.channel AND priority = %s
             AND tenant_id = known.tenant_id AND window_key = known.key ORDER BY campaign LIMIT 1
         ) IS NOT NULL LIMIT %s
@@ -48,7 +61,7 @@ def answering_windows(lane: Lane, now: datetime, count: int) -> list[str]:
     return [key for (key,) in fetch(sql, lane.tenant_id, lane.channel, now, lane.priority, count)]
 
 
-def note_parked(window_ids: Collection[int], now: datetime) -> None:
+def mark_parked(window_ids: Collection[int], now: datetime) -> None:
     sql = f"""
         UPDATE jobs_window SET has_parked_jobs = TRUE, held_until = COALESCE(held_until, %s)
         WHERE id IN {placeholders(window_ids)}
@@ -65,9 +78,9 @@ def count_in_flight(lane: Lane, keys: Collection[str]) -> dict[str, int]:
 
 
 def lock_ready(lane: Lane, campaign: str, key: str, now: datetime, count: int, *, newest: bool = False) -> list[Job]:
-    """The oldest of a stream's jobs, or the newest."""
+    """Lock and return the oldest of a stream's ready jobs, or the newest."""
     sql = f"""
-        SELECT * FROM jobs_job WHERE state = 'ready' AND tenant_id = %s AND channel = %s AND priority = %s
+        SELECT * FROM jobs_job WHERE {READY_IN_LANE}
         AND campaign = %s AND window_key = %s AND (expires_at IS NULL OR expires_at > %s)
         ORDER BY {"due_at DESC, id DESC" if newest else "due_at, id"} LIMIT %s {locking(SKIP_LOCKED)}
     """
@@ -75,10 +88,10 @@ def lock_ready(lane: Lane, campaign: str, key: str, now: datetime, count: int, *
 
 
 def lock_any_ready(lane: Lane, count: int, **among: Collection[str]) -> list[Job]:
-    """Some of a lane's jobs whose columns have values `among` these. The order only chooses the index."""
+    """Lock and return some ready jobs whose columns have values `among` these. The ORDER BY only picks the index."""
     conditions = " ".join(f"AND {column} IN {placeholders(values)}" for column, values in among.items())
     sql = f"""
-        SELECT * FROM jobs_job WHERE state = 'ready' AND tenant_id = %s AND channel = %s AND priority = %s {conditions}
+        SELECT * FROM jobs_job WHERE {READY_IN_LANE} {conditions}
         ORDER BY {", ".join(among)} LIMIT %s {locking(SKIP_LOCKED)}
     """
     return load(Job, sql, *lane, *(value for values in among.values() for value in values), count)
@@ -86,19 +99,23 @@ def lock_any_ready(lane: Lane, count: int, **among: Collection[str]) -> list[Job
 
 def divert(job_ids: Collection[UUID]) -> None:
     """Move these jobs to their paths' own windows."""
-    execute(
-        f"UPDATE jobs_job SET window_key = destination || %s || path WHERE id IN {placeholders(job_ids)}",
-        PATH_MARK,
-        *job_ids,
-    )
+    sql = f"UPDATE jobs_job SET window_key = destination || %s || path WHERE id IN {placeholders(job_ids)}"
+    execute(sql, PATH_MARK, *job_ids)
 
 
-def lease(job_ids: Collection[UUID], token: UUID, now: datetime, until: datetime) -> None:
+def update_unlocked(jobs: QuerySet[Job], **values: object) -> None:
+    """Update those of the jobs that no other transaction has locked."""
+    ids = list(jobs.select_for_update(skip_locked=True).values_list("id", flat=True))
+    Job.objects.filter(id__in=ids).update(**values)
+
+
+def lease(job_ids: Collection[UUID], token: UUID) -> None:
+    now = timezone.now()
     sql = f"""
         UPDATE jobs_job SET state = 'sending', lease = %s, lease_until = %s, started_at = COALESCE(started_at, %s)
         WHERE id IN {placeholders(job_ids)}
     """
-    execute(sql, token, until, now, *job_ids)
+    execute(sql, token, now + timedelta(seconds=settings.LEASE_SECONDS), now, *job_ids)
 
 
 def contents(job_ids: Collection[UUID]) -> dict[UUID, Content]:
@@ -107,29 +124,15 @@ def contents(job_ids: Collection[UUID]) -> dict[UUID, Content]:
 
 
 def lock_leases(job_ids: Collection[UUID]) -> dict[tuple[UUID, UUID], bool]:
-    """Whether each job that has a lease is redacted, by its id and the lease's token."""
+    """Lock the jobs, and return whether each leased one is redacted, keyed by its id and its lease's token."""
     sql = f"SELECT id, lease, redacted FROM jobs_job WHERE id IN {placeholders(job_ids)} ORDER BY id"
     rows = fetch(f"{sql} {locking('FOR UPDATE')}", *job_ids)
     return {(as_uuid(job_id), as_uuid(token)): bool(redacted) for job_id, token, redacted in rows if token}
 
 
-def as_uuid(value: UUID | str) -> UUID:
-    return value if isinstance(value, UUID) else UUID(value)
-
-
-# Find the lanes, campaigns and windows that have ready jobs, by hopping along the two indexes of ready jobs.
-#
-# Each hop skips all the jobs that share a value, so a stream of a million costs as much as a stream of one. Neither
-# database does that for SELECT DISTINCT.
-
-INDEX = ("channel", "priority", "tenant_id", "campaign", "window_key")
-INDEX_BY_WINDOW = ("channel", "priority", "tenant_id", "window_key", "campaign")
-PAGE = 50
-
-
 def ready_lanes(channel: str, priority: int) -> list[Lane]:
     pages = pages_of_values(INDEX, [channel, priority], after=None)
-    return [Lane(UUID(str(tenant_id)), channel, priority) for page in pages for tenant_id in page]
+    return [Lane(as_uuid(tenant_id), channel, priority) for page in pages for tenant_id in page]
 
 
 def ready_campaigns(lane: Lane, *, after: str | None) -> Iterator[list[str]]:
@@ -148,14 +151,17 @@ def campaigns_of_window(lane: Lane, key: str, *, after: str | None) -> Iterator[
     return pages_of_values(INDEX_BY_WINDOW, [*prefix_of(lane), key], after)
 
 
+def as_uuid(value: UUID | str) -> UUID:
+    return value if isinstance(value, UUID) else UUID(value)
+
+
 def prefix_of(lane: Lane) -> list[Any]:
     return [lane.channel, lane.priority, lane.tenant_id]
 
 
 def pages_of_values(index: tuple[str, ...], prefix: list[Any], after: str | None) -> Iterator[list[Any]]:
-    """The values of the column that follows `prefix`, once round, starting behind `after`."""
-    page_after = partial(hop, index, prefix)
-    page = page_after(None)
+    """Yield each value of the column that follows `prefix`, in pages, starting behind `after` and wrapping round."""
+    page = hop(index, prefix, None)
     if len(page) < PAGE:
         start = position_after(page, after)
         yield page[start:] + page[:start]
@@ -163,7 +169,7 @@ def pages_of_values(index: tuple[str, ...], prefix: list[Any], after: str | None
     seen: set[Any] = set()
     for start_at in dict.fromkeys([after, None]):
         cursor = start_at
-        while (page := page_after(cursor)) and (new := [value for value in page if value not in seen]):
+        while (page := hop(index, prefix, cursor)) and (new := [value for value in page if value not in seen]):
             yield new
             seen.update(new)
             cursor = page[-1]

@@ -1,4 +1,4 @@
-"""Write down what came of attempts. It is safe to repeat: a job whose lease has passed on is left alone."""
+"""Stores the results of attempts. It is safe to repeat, because a job whose lease has changed is left alone."""
 
 import logging
 from collections import defaultdict
@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from jobs import recipients
 from jobs.channels import CHANNELS
-from jobs.content import inbox_copy
+from jobs.content import capture
 from jobs.engine import blame, ordering, queries, transitions
 from jobs.engine.blame import Blame
 from jobs.engine.retries import retry_or_fail
@@ -34,7 +34,7 @@ logger = logging.getLogger(__name__)
 
 
 def record(results: Sequence[Result]) -> None:
-    """Raises only when the database is away. One result that cannot be stored does not hold up the others."""
+    """Store the results, or raise if the database is unavailable. A bad result does not hold up the others."""
     try:
         record_together(results)
     except Exception as error:
@@ -42,10 +42,11 @@ def record(results: Sequence[Result]) -> None:
             raise
         first = results[0]
         ids = {"job_id": first.claim.job.id, "tenant_id": first.claim.job.tenant_id}
+        bare = Result(first.claim, AttemptResult(first.attempt.outcome), delivery=first.delivery)
         if len(results) > 1:
             for result in results:
                 record([result])
-        elif (bare := Result(first.claim, AttemptResult(first.report.outcome), delivery=first.delivery)) != first:
+        elif first != bare:
             logger.exception("Only the outcome of a job can be recorded", extra=ids)
             record([bare])
         else:
@@ -56,45 +57,54 @@ def record(results: Sequence[Result]) -> None:
 def record_together(results: Sequence[Result]) -> None:
     ordering.lock(result.claim.job for result in results)
     leases = queries.lock_leases([result.claim.job.id for result in results])
-    results = [redacted(one) if leases.get((one.claim.job.id, one.claim.lease)) else one for one in results]
-    # While its lease stands, a job is as it was claimed. It is copied because this may be rolled back and repeated.
-    ours = {copy(one.claim.job): one for one in results if (one.claim.job.id, one.claim.lease) in leases}
+    ours: dict[Job, Result] = {}
+    for result in results:
+        is_redacted = leases.get((result.claim.job.id, result.claim.lease))
+        if is_redacted is not None:  # The lease is still ours, so the job is as it was claimed.
+            current = redacted(result) if is_redacted else result
+            ours[copy(result.claim.job)] = current  # A copy, because this may be rolled back and repeated.
 
-    calls = [(job, call) for job, result in ours.items() for call in calls_in(result.report)]
+    calls = [
+        (job, call) for job, result in ours.items() for call in result.attempt.calls or [Call(result.attempt.outcome)]
+    ]
     insert([log_of(job, call) for job, call in calls])
     if long_failing := [job.id for job in ours if job.failing_since]:
         trim_logs(long_failing)
-    rehearsed = [(job, one) for job, one in ours.items() if job.test and isinstance(one.report.outcome, Accepted)]
-    insert([inbox_copy(job, result.delivery) for job, result in rehearsed if result.delivery])
-    recipients.save_outcomes((job, one) for job, result in ours.items() for one in result.report.recipients)
+    tests = [(job, result) for job, result in ours.items() if job.test and isinstance(result.attempt.outcome, Accepted)]
+    insert([capture(job, result.delivery) for job, result in tests if result.delivery])
+    recipients.save_outcomes((job, outcome) for job, result in ours.items() for outcome in result.attempt.recipients)
 
-    # Turns step over a locked window, so the usual work, completing jobs, is done before any is locked.
+    # Turns skip a locked window, so the usual work, completing jobs, is done before any is locked.
     failures = complete_accepted(ours, calls)
     now, groups = timezone.now(), by_tenant_and_channel(ours.values())
     blames: dict[UUID, Blame] = {}
     for (tenant_id, channel), group in groups:
         blames |= blame.assign(tenant_id, channel, group, now)
-    endings = {job: retry_or_fail(job, failure, blames.get(job.id, Blame()), now) for job, failure in failures.items()}
-    if failed := {job: failure for job, failure in endings.items() if failure}:
+    failed = {}
+    for job, failure in failures.items():
+        if ending := retry_or_fail(job, failure, blames.get(job.id, Blame()), now):
+            failed[job] = ending
+    if failed:
         transitions.end(failed=failed)
 
-    events = store_events((job, event) for job, result in ours.items() for event in result.report.events)
+    events = store_events((job, event) for job, result in ours.items() for event in result.attempt.events)
     revise_endings([event for event in events if event.type == "failed" and event.job.state == State.COMPLETED])
     for (tenant_id, channel), group in groups:
-        sent = [(one.parcel, one.report) for one in group if one.parcel is not None and not one.claim.job.test]
+        live = [result for result in group if not result.claim.job.test]
+        sent = [(result.parcel, result.attempt) for result in live if result.parcel is not None]
         if sent and (tenant := cached_tenant(tenant_id)):
             CHANNELS[channel].record(tenant, sent)
 
 
 def redacted(result: Result) -> Result:
-    """A person in the job may have been erased while it was in flight."""
+    """Return the result without its text, because a person in the job was erased while it was in flight."""
     result.claim.job.redacted = True
-    return replace(result, report=without_text(result.report), delivery=None)
+    return replace(result, attempt=without_text(result.attempt), delivery=None)
 
 
 def complete_accepted(results: Mapping[Job, Result], calls: Sequence[tuple[Job, Call]]) -> dict[Job, Failure]:
     """End the jobs that were accepted, or that an event proves were. Return the failures of the rest."""
-    outcomes = {job: result.report.outcome for job, result in results.items()}
+    outcomes = {job: result.attempt.outcome for job, result in results.items()}
     failures = {job: outcome for job, outcome in outcomes.items() if isinstance(outcome, Failure)}
     accepted = {job: outcome.message_id for job, outcome in outcomes.items() if isinstance(outcome, Accepted)}
     accepted |= proved_sent(failures)
@@ -114,20 +124,16 @@ def by_tenant_and_channel(results: Iterable[Result]) -> list[tuple[tuple[UUID, s
 
 
 def trim_logs(job_ids: Sequence[UUID]) -> None:
-    """Drop the middle of logs that a long outage has filled, but keep each acceptance and the first doubt."""
+    """Delete the middle of logs that a long outage has filled, except acceptances and the first unknown outcome."""
     lines = defaultdict(list)
     for line in DeliveryLog.objects.filter(job__in=job_ids).values_list("id", "job", "accepted", "unknown", named=True):
         lines[line.job].append(line)
     surplus = []
     for log in lines.values():
-        first_doubt = next((line for line in log if line.unknown), None)
+        first_unknown = next((line for line in log if line.unknown), None)
         middle = log[FIRST_LINES_KEPT:-LAST_LINES_KEPT]
-        surplus += [line.id for line in middle if not line.accepted and line is not first_doubt]
+        surplus += [line.id for line in middle if not line.accepted and line is not first_unknown]
     DeliveryLog.objects.filter(id__in=surplus).delete()
-
-
-def calls_in(report: AttemptResult) -> Sequence[Call]:
-    return report.calls or [Call(report.outcome)]
 
 
 def log_of(job: Job, call: Call) -> DeliveryLog:

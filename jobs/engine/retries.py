@@ -1,4 +1,4 @@
-"""What a failed try costs its job: an attempt or nothing, and then a wait or its end."""
+"""Decides what a failed try costs its job: an attempt or nothing, and then a wait or the end."""
 
 from datetime import datetime, timedelta
 
@@ -16,7 +16,7 @@ def retry_or_fail(job: Job, failure: Failure, blame: Blame, now: datetime) -> Fa
     job.attempts += spent
     job.failing_since = job.failing_since or min(now, max(job.due_at, blame.held_since or now))
     if failure.maybe_sent and job.at_most_once:
-        return transitions.left_unknown(failure)
+        return transitions.unknown_outcome(failure)
     if isinstance(failure, Rejected | Declined) or (isinstance(failure, AccountFault) and not blame.shared):
         return failure
     if spent and job.retry_rule != RetryRule.TIME:
@@ -46,10 +46,10 @@ def spends_attempt(job: Job, failure: Failure, blame: Blame) -> bool:
 
 def wait(job: Job, failure: Failure, blame: Blame, *, spent: bool, now: datetime) -> None:
     if job.error_code != failure.code or (job.awaits_recovery and isinstance(failure, Deferred)):
-        job.waits = 0  # A new kind of trouble begins with a short wait.
+        job.waits = 0  # A different error begins with a short wait.
     change: dict[str, object] = {"state": State.READY}
     if delay := own_delay(job, failure, blame, spent=spent):
-        change = {"state": State.BACKOFF, "due_at": time_limit.not_past_the_end(job, now + delay, now)}
+        change = {"state": State.BACKOFF, "due_at": time_limit.clamp(job, now + delay, now)}
     else:
         wake_workers([job.lane])
         if job.waits:  # It keeps its place in line once. After that the others get their turn.
@@ -67,11 +67,11 @@ def wait(job: Job, failure: Failure, blame: Blame, *, spent: bool, now: datetime
 
 
 def own_delay(job: Job, failure: Failure, blame: Blame, *, spent: bool) -> timedelta | None:
-    """Return None for a job that only waits for its window, like the others in it."""
+    """Return the job's back-off, or None if it only waits for its window, like the other jobs there."""
     if spent:
         return backoff.after_attempt(job)
     if isinstance(failure, Deferred):
         return backoff.after_deferral(job)
     if failure.maybe_sent:
-        return backoff.after_doubt(job)
-    return backoff.after_hiccup(job) if blame.repeated_alone or not blame.held else None
+        return backoff.after_possible_send(job)
+    return backoff.after_brief_failure(job) if blame.repeated_alone or not blame.held else None

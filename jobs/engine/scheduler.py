@@ -1,4 +1,4 @@
-"""Which lane gets a worker's free slots. All of it is in memory, and none of it need survive."""
+"""Chooses the lane that gets a worker's free slots. Its state is in memory, and need not survive a restart."""
 
 import threading
 import time
@@ -17,7 +17,7 @@ from jobs.options import Lane, Priority
 
 PRIORITIES = Priority.values
 STARVING_SECONDS = 30
-REST_SECONDS_A_JOB = 0.005
+REST_SECONDS_PER_JOB = 0.005
 MAX_REST_SECONDS = 0.05
 RECHECK_SECONDS = 1
 RECHECKS_PER_SECOND = 50
@@ -27,20 +27,20 @@ TOTAL_BYTES = 96 * 2**20
 FEW_UNPROVEN = 8
 TRICKLE_SECONDS = 2
 HANGING_SECONDS = 0.5
-JAMMED_SECONDS = 2
+SLOW_SECONDS = 2
 
 Key = TypeVar("Key")
 
 
 @dataclass
-class Place:
-    """A lane's place in this worker's line."""
+class LaneState:
+    """What this worker knows of a lane."""
 
     unserved_since: float
     due: float = inf  # When a turn would be worth taking.
-    rested_at: float = -inf  # A ring before then waits for it.
+    rest_until: float = -inf  # A ticket that comes earlier waits until then.
     blocked: bool = False  # It is due again as soon as a send of its tenant and channel ends.
-    reserve_is_no_use: bool = False  # Nothing has changed since a turn looked at all of its streams.
+    skip_reserve: bool = False  # Nothing has changed since a turn looked at all of its streams.
     rotation: Rotation = field(default_factory=Rotation)
     in_flight: Counter[str] = field(default_factory=Counter)  # By window.
 
@@ -61,16 +61,17 @@ class Grant:
 
 
 class Slots:
-    """A quarter of the slots are kept in reserve, because a healthy destination can start to hang at any moment.
+    """A worker's slots, and the lanes that wait for them.
 
-    Destinations that have not been answering are the likeliest to hang, so their sends get only some of the rest.
+    A quarter are kept in reserve, because a healthy destination can start to hang at any moment. Destinations that have
+    not been answering are the likeliest to hang, so their sends get only some of the rest.
     """
 
     def __init__(self, count: int) -> None:
         self.reserve = count // 4
         self.shared = count - self.reserve
         self.changed = threading.Condition()
-        self.places: dict[Lane, Place] = {}
+        self.lanes: dict[Lane, LaneState] = {}
         self.claims: dict[Claim, float] = {}  # When each was made.
         self.reserved: set[Claim] = set()
         self.by_tenant: Counter[UUID] = Counter()
@@ -79,67 +80,67 @@ class Slots:
         self.unproven_by_channel: Counter[tuple[UUID, str]] = Counter()
 
     def offer(self, lane: Lane) -> None:
-        """The lane has been rung. One that is busy rests a moment, so that its next turn claims several jobs."""
+        """Make a lane due, for a ticket. A busy lane rests first, so that its next turn claims several jobs."""
         with self.changed:
             now = time.monotonic()
-            place = self.places.setdefault(lane, Place(now))
-            if place.is_idle:
-                place.unserved_since = now
-            place.due = min(place.due, max(now, place.rested_at))
-            place.reserve_is_no_use = False
+            state = self.lanes.setdefault(lane, LaneState(now))
+            if state.is_idle:
+                state.unserved_since = now
+            state.due = min(state.due, max(now, state.rest_until))
+            state.skip_reserve = False
             self.changed.notify()
 
     def remind(self, lanes: Iterable[Lane]) -> None:
-        """These lanes have ready jobs. Those that are known to be held keep the time of their next turn."""
+        """Offer lanes that have ready jobs. Those that are known to be held keep the time of their next turn."""
         with self.changed:
             for lane in lanes:
-                if (place := self.places.get(lane)) and place.due < inf:
-                    place.reserve_is_no_use = False
+                if (state := self.lanes.get(lane)) and state.due < inf:
+                    state.skip_reserve = False
                 else:
                     self.offer(lane)
-            self.places = {lane: place for lane, place in self.places.items() if not place.is_idle}
+            self.lanes = {lane: state for lane, state in self.lanes.items() if not state.is_idle}
             self.changed.notify()
 
     def next_grant(self, timeout: float) -> Grant | None:
         with self.changed:
             now = time.monotonic()
             if grant := self.choose(now):
-                place = self.places[grant.lane]
-                place.due = inf
-                # Set before the turn, so that a ring or a release during it is not lost.
-                place.blocked = place.reserve_is_no_use = True
+                state = self.lanes[grant.lane]
+                state.due = inf
+                # Set before the turn, so that a ticket or a release during it is not lost.
+                state.blocked = state.skip_reserve = True
                 return grant
-            self.changed.wait(min([timeout, *(place.due - now for place in self.places.values() if place.due > now)]))
+            self.changed.wait(min([timeout, *(state.due - now for state in self.lanes.values() if state.due > now)]))
             return None
 
     def choose(self, now: float) -> Grant | None:
         free = self.shared - (len(self.claims) - len(self.reserved))
-        jammers = self.jammers(now) if free <= 0 else set()
-        due = [
-            lane
-            for lane, place in self.places.items()
-            if place.due <= now and (free > 0 or (not place.reserve_is_no_use and self.reserve_for(lane, jammers) > 0))
-        ]
+        slow_tenants = self.slow_tenants(now) if free <= 0 else set()
+        due = [lane for lane, state in self.lanes.items() if state.due <= now]
+        if free <= 0:
+            due = [
+                lane for lane in due if not self.lanes[lane].skip_reserve and self.reserve_for(lane, slow_tenants) > 0
+            ]
         if not due:
             return None
         lane = min(due, key=lambda lane: self.rank(lane, now))
-        place = self.places[lane]
+        state = self.lanes[lane]
         if free <= 0:
-            avoid = () if is_jammed_out(lane, jammers) else self.busy_destinations(lane)
+            avoid = () if waits_for_others(lane, slow_tenants) else self.busy_destinations(lane)
             limits = self.limits_for(lane, now, avoid)
-            return Grant(lane, self.reserve_for(lane, jammers), place.rotation, limits, reserved=True)
+            return Grant(lane, self.reserve_for(lane, slow_tenants), state.rotation, limits, reserved=True)
         rivals = sum(other.priority <= lane.priority for other in due)
         fair_share = ceil(self.shared / rivals) - self.by_tenant[lane.tenant_id]
         least = ceil(self.shared / 12)  # A turn costs the same for one job as for several.
         outranked = any(other.priority < lane.priority for other in due)
         slots = 1 if outranked else min(free, max(fair_share, least))
-        return Grant(lane, slots, place.rotation, self.limits_for(lane, now))
+        return Grant(lane, slots, state.rotation, self.limits_for(lane, now))
 
     def limits_for(self, lane: Lane, now: float, avoid: Collection[str] = ()) -> Limits:
         owner = lane.tenant_id, lane.channel
         share, slow = self.unproven_share(owner), self.older_than(HANGING_SECONDS, now)
         is_half_full = 2 * self.unproven_by_channel[owner] >= share
-        hang = is_half_full and 2 * sum(one.unproven and owner_of(one) == owner for one in slow) >= share
+        hang = is_half_full and 2 * sum(claim.unproven and owner_of(claim) == owner for claim in slow) >= share
         has_memory = self.bytes_by_tenant[lane.tenant_id] < TENANT_BYTES and self.bytes_by_tenant.total() < TOTAL_BYTES
         return Limits(
             avoid,
@@ -150,80 +151,83 @@ class Slots:
         )
 
     def unproven_share(self, owner: tuple[UUID, str]) -> int:
-        """A tenant may use a third of the shared slots for each channel, and all tenants two thirds, or a few each."""
+        """Return the most unproven sends: a third of the shared slots, within two thirds for all owners, or a few."""
         others = self.unproven_by_channel.total() - self.unproven_by_channel[owner]
         return max(FEW_UNPROVEN, min(self.shared // 3, 2 * self.shared // 3 - others))
 
     def unproven_room(self, tenant_id: UUID, channel: str) -> int:
-        """Past its share it may still start one now and then, or a new destination would wait for others' timeouts."""
+        """Return how many more unproven sends may start.
+
+        Past the share one may still start now and then, or a new destination would wait for the others' timeouts.
+        """
         with self.changed:
             owner, share = (tenant_id, channel), self.unproven_share((tenant_id, channel))
             if (room := share - self.unproven_by_channel[owner]) > 0:
                 return room
-            newest = next(one for one in reversed(self.claims) if one.unproven and owner_of(one) == owner)
+            newest = next(claim for claim in reversed(self.claims) if claim.unproven and owner_of(claim) == owner)
             return int(-room < share // 2 and time.monotonic() - self.claims[newest] > TRICKLE_SECONDS)
 
     def older_than(self, seconds: float, now: float) -> Iterator[Claim]:
         return takewhile(lambda claim: now - self.claims[claim] > seconds, self.claims)
 
-    def jammers(self, now: float) -> set[UUID]:
+    def slow_tenants(self, now: float) -> set[UUID]:
         """Return the tenants whose slow sends hold most of the shared slots, if such sends do."""
-        slow = [claim.job.tenant_id for claim in self.older_than(JAMMED_SECONDS, now)]
+        slow = [claim.job.tenant_id for claim in self.older_than(SLOW_SECONDS, now)]
         return set(slow) if 2 * len(slow) >= self.shared else set()
 
     def rank(self, lane: Lane, now: float) -> tuple[float, ...]:
-        place = self.places[lane]
-        if now - place.unserved_since > STARVING_SECONDS:
-            return (0, place.unserved_since)
-        return (lane.priority, self.by_tenant[lane.tenant_id], place.in_flight.total(), place.unserved_since)
+        state = self.lanes[lane]
+        if now - state.unserved_since > STARVING_SECONDS:
+            return (0, state.unserved_since)
+        return (lane.priority, self.by_tenant[lane.tenant_id], state.in_flight.total(), state.unserved_since)
 
-    def reserve_for(self, lane: Lane, jammers: Collection[UUID]) -> int:
-        """A tenant may take a few for each channel, and fewer as they run out. One that is jammed out may take half."""
+    def reserve_for(self, lane: Lane, slow_tenants: Collection[UUID]) -> int:
+        """Return how many reserved slots a lane may take: a few, or half if other tenants' slow sends fill the rest."""
         free, own = self.reserve - len(self.reserved), self.reserved_by_channel[lane.tenant_id, lane.channel]
-        return min(free, max(1, (free + own) // 2 if is_jammed_out(lane, jammers) else free // 8) - own)
+        return min(free, max(1, (free + own) // 2 if waits_for_others(lane, slow_tenants) else free // 8) - own)
 
     def busy_destinations(self, lane: Lane) -> set[str]:
-        """Reserved slots are not for these. At any priority: a destination that hangs does so for all of them."""
-        places = (self.places.get(lane._replace(priority=priority)) for priority in PRIORITIES)
-        return {destination for place in places if place for destination in place.in_flight}
+        """Return the windows with sends in flight, which get no reserved slots. A hang affects every priority."""
+        lanes = (self.lanes.get(lane._replace(priority=priority)) for priority in PRIORITIES)
+        return {destination for state in lanes if state for destination in state.in_flight}
 
     def after_turn(self, grant: Grant, turn: Turn) -> None:
         with self.changed:
-            now, place = time.monotonic(), self.places[grant.lane]
+            now, state = time.monotonic(), self.lanes[grant.lane]
             for claim in turn.claims:
                 self.count(claim, +1, reserved=grant.reserved)
-            place.rested_at = now + min(REST_SECONDS_A_JOB * len(turn.claims), MAX_REST_SECONDS)
+            state.rest_until = now + min(REST_SECONDS_PER_JOB * len(turn.claims), MAX_REST_SECONDS)
             if turn.claims or not grant.reserved:
-                place.unserved_since = now
-            place.blocked = turn.blocked
-            place.reserve_is_no_use &= not turn.cut_short
+                state.unserved_since = now
+            state.blocked = turn.blocked
+            state.skip_reserve &= not turn.cut_short
             if turn.more:
-                place.due = now
-            elif place.blocked:
+                state.due = now
+            elif state.blocked:
                 # Thousands of blocked lanes must not keep a worker busy with turns that find nothing.
-                wait = max(RECHECK_SECONDS, len(self.places) / RECHECKS_PER_SECOND)
+                wait = max(RECHECK_SECONDS, len(self.lanes) / RECHECKS_PER_SECOND)
                 if turn.held_until:
                     wait = min(wait, (turn.held_until - timezone.now()).total_seconds())
-                place.due = min(place.due, now + wait)
+                state.due = min(state.due, now + wait)
             else:
-                place.due = max(place.due, place.rested_at)
+                state.due = max(state.due, state.rest_until)
 
     def after_failed_turn(self, grant: Grant) -> None:
         with self.changed:
-            place = self.places[grant.lane]
-            place.due, place.reserve_is_no_use = time.monotonic() + RECHECK_SECONDS, False
+            state = self.lanes[grant.lane]
+            state.due, state.skip_reserve = time.monotonic() + RECHECK_SECONDS, False
 
     def release(self, claims: Collection[Claim]) -> None:
-        """Their outcomes are recorded. That frees their slots, and room in windows that other lanes may share."""
+        """Free the slots of recorded claims, and wake the lanes that may have been waiting for their windows."""
         with self.changed:
             for claim in claims:
                 self.count(claim, -1, reserved=claim in self.reserved)
             now, sharing = time.monotonic(), set(map(owner_of, claims))
-            for lane in (Lane(*both, priority) for both in sharing for priority in PRIORITIES):
-                if place := self.places.get(lane):
-                    place.reserve_is_no_use = False
-                    if place.blocked:
-                        place.due = min(place.due, now)
+            for lane in (Lane(*owner, priority) for owner in sharing for priority in PRIORITIES):
+                if state := self.lanes.get(lane):
+                    state.skip_reserve = False
+                    if state.blocked:
+                        state.due = min(state.due, now)
             self.changed.notify()
 
     def count(self, claim: Claim, step: int, *, reserved: bool) -> None:
@@ -236,7 +240,7 @@ class Slots:
             add(self.unproven_by_channel, owner_of(claim), step)
         add(self.by_tenant, job.tenant_id, step)
         add(self.bytes_by_tenant, job.tenant_id, step * job.size)
-        add(self.places[job.lane].in_flight, job.window_key, step)
+        add(self.lanes[job.lane].in_flight, job.window_key, step)
         if reserved:
             self.reserved ^= {claim}
             add(self.reserved_by_channel, owner_of(claim), step)
@@ -254,8 +258,8 @@ def owner_of(claim: Claim) -> tuple[UUID, str]:
     return claim.job.tenant_id, claim.job.channel
 
 
-def is_jammed_out(lane: Lane, jammers: Collection[UUID]) -> bool:
-    return bool(jammers) and lane.tenant_id not in jammers
+def waits_for_others(lane: Lane, slow_tenants: Collection[UUID]) -> bool:
+    return bool(slow_tenants) and lane.tenant_id not in slow_tenants
 
 
 def add(counter: Counter[Key], key: Key, amount: int) -> None:

@@ -1,4 +1,4 @@
-"""Call a channel for claimed jobs. A fault in the channel fails the job that met it, and no other."""
+"""Calls a channel for claimed jobs. An exception in the channel fails that one job."""
 
 import logging
 from collections.abc import Sequence
@@ -31,16 +31,16 @@ class Prepared:
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """An attempt that is yet to be recorded. It has no `parcel` if the channel has nothing to learn from it."""
+    """A claim and its attempt, to be recorded. It has no `parcel` if the channel did not finish the attempt."""
 
     claim: Claim
-    report: AttemptResult
+    attempt: AttemptResult
     parcel: object = None
     delivery: Delivery | None = None
 
 
 def prepare(claims: Sequence[Claim]) -> Sequence[Prepared | Result]:
-    """Make one lane's claims ready to send. Raises only when the database is away."""
+    """Make one lane's claims ready to send. Raise only if the database is unavailable."""
     try:
         return prepare_together(claims)
     except Exception as error:
@@ -48,7 +48,17 @@ def prepare(claims: Sequence[Claim]) -> Sequence[Prepared | Result]:
             raise
         if len(claims) == 1:
             return [Result(claims[0], crashed(claims[0].job, error, maybe_sent=False))]
-        return [one for claim in claims for one in prepare([claim])]
+        return [item for claim in claims for item in prepare([claim])]
+
+
+def send(prepared: Prepared) -> Result:
+    job = prepared.claim.job
+    channel = CHANNELS[job.channel]
+    try:
+        attempt = channel.simulate(prepared.parcel) if job.test else channel.send(prepared.parcel)
+    except Exception as error:
+        return Result(prepared.claim, crashed(job, error, maybe_sent=not job.test))
+    return Result(prepared.claim, attempt, prepared.parcel, prepared.delivery)
 
 
 def prepare_together(claims: Sequence[Claim]) -> Sequence[Prepared | Result]:
@@ -67,31 +77,17 @@ def prepare_together(claims: Sequence[Claim]) -> Sequence[Prepared | Result]:
         for job in (claim.job for claim in claims)
     ]
     parcels = CHANNELS[lane.channel].prepare(tenant, deliveries)
-    return [
-        Prepared(claim, parcel, delivery) for claim, parcel, delivery in zip(claims, parcels, deliveries, strict=True)
-    ]
-
-
-def send(prepared: Prepared) -> Result:
-    job = prepared.claim.job
-    channel = CHANNELS[job.channel]
-    try:
-        report = channel.simulate(prepared.parcel) if job.test else channel.send(prepared.parcel)
-    except Exception as error:
-        return Result(prepared.claim, crashed(job, error, maybe_sent=not job.test))
-    return Result(prepared.claim, report, prepared.parcel, prepared.delivery)
+    return [Prepared(*parts) for parts in zip(claims, parcels, deliveries, strict=True)]
 
 
 def crashed(job: Job, error: Exception, *, maybe_sent: bool) -> AttemptResult:
-    """Report an exception from a channel. It ends the job, unless it only shows that this server ran short."""
+    """Log a channel's exception, and return a result that fails the job, or postpones it if this server ran short."""
     # An exception's text may quote a header or a body, so only its type and its place are kept.
     name = type(error).__name__
     extra = {"job_id": job.id, "tenant_id": job.tenant_id, "trace": bare_traceback(error)}
     logger.error("Sending job %s raised %s", job.id, name, extra=extra)
     if isinstance(error, MemoryError) or is_shortage(error):
-        return AttemptResult(
-            Postponed(SERVER_BUSY, "NotifyKit was short of memory or open files", maybe_sent=maybe_sent)
-        )
-    return AttemptResult(
-        Rejected("internal_error", f"NotifyKit met an unexpected {name}. The worker's log says where.")
-    )
+        reason = "NotifyKit was short of memory or open files"
+        return AttemptResult(Postponed(SERVER_BUSY, reason, maybe_sent=maybe_sent))
+    reason = f"NotifyKit met an unexpected {name}. The worker's log says where."
+    return AttemptResult(Rejected("internal_error", reason))

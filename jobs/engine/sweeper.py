@@ -1,10 +1,10 @@
-"""The changes that time makes to jobs. Every worker sweeps, any number of times, without the broker."""
+"""Makes the changes that are due with time. Any worker may sweep, any number of times, without the broker."""
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from jobs.engine import parking, transitions
+from jobs.engine import parking, queries, transitions
 from jobs.models import MAY_EXPIRE, PENDING, Job, State, Window
 from jobs.monitoring.waiting import holding_windows_of
 from jobs.outcomes import EXPIRED, Failure
@@ -13,13 +13,15 @@ from notifykit.core.db.batches import BATCH_SIZE
 
 
 def sweep(unproven_room: parking.UnprovenRoom = lambda tenant_id, channel: BATCH_SIZE) -> bool:
-    """Do a batch of each kind of change. True if there may be more."""
-    most = max(expire_overdue(), make_due(State.BACKOFF), make_due(State.SCHEDULED))
-    return max(most >= BATCH_SIZE // 2, parking.release_held(unproven_room), parking.release_paused())
+    """Make a batch of each kind of change, and return whether there may be more."""
+    counts = expire_overdue(), make_due(State.BACKOFF), make_due(State.SCHEDULED)
+    more_held = parking.release_held(unproven_room)
+    more_paused = parking.release_paused()
+    return max(counts) >= BATCH_SIZE // 2 or more_held or more_paused
 
 
 def from_both_ends(jobs: QuerySet[Job], time_field: str) -> set[Job]:
-    """The oldest and the newest, so that a million that fall due together do not delay the next one that does."""
+    """Return the oldest and the newest jobs, so that a million that fall due together do not delay the next one."""
     oldest = set(jobs.order_by(time_field)[: BATCH_SIZE // 2])
     return oldest if len(oldest) < BATCH_SIZE // 2 else oldest | set(jobs.order_by(f"-{time_field}")[: BATCH_SIZE // 2])
 
@@ -28,8 +30,7 @@ def make_due(state: State) -> int:
     due = Job.objects.filter(state=state, due_at__lte=timezone.now())
     if jobs := from_both_ends(due, "due_at"):
         with transaction.atomic():
-            free = due.filter(id__in=[job.id for job in jobs]).select_for_update(skip_locked=True)
-            Job.objects.filter(id__in=list(free.values_list("id", flat=True))).update(state=State.READY)
+            queries.update_unlocked(due.filter(id__in=[job.id for job in jobs]), state=State.READY)
             wake_workers(job.lane for job in jobs)
     return len(jobs)
 

@@ -1,4 +1,4 @@
-"""The changes of state that more than one part of the engine makes. The caller holds a transaction and the jobs."""
+"""The changes of state that several parts of the engine make. The caller has locked the jobs, in a transaction."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -16,14 +16,13 @@ from notifykit.core.db.sql import update
 from tenants.lifecycle import cached_tenant
 
 MAX_REASON_LENGTH = 1000
-
 NO_FAILURE = Failure("", "")
 
 
-def lock_and_reload(jobs: Collection[Job], still: Q) -> list[Job]:
-    """Lock these jobs and their ordering keys, and read afresh those of which `still` is true."""
-    ordering.lock(jobs)
-    return list(Job.objects.filter(still, id__in=[job.id for job in jobs]).order_by("id").select_for_update())
+def lock_and_reload(jobs: Collection[Job], condition: Q) -> list[Job]:
+    """Lock the jobs that still match `condition`, and return fresh copies."""
+    ordering.lock(jobs)  # Always ordering keys first, then rows by id, so that two callers cannot deadlock.
+    return list(Job.objects.filter(condition, id__in=[job.id for job in jobs]).order_by("id").select_for_update())
 
 
 def end(
@@ -41,7 +40,7 @@ def end(
     for state, jobs in (State.COMPLETED, completed), (State.CANCELLED, cancelled):
         for job in jobs:
             groups[state, job.attempts, NO_FAILURE].append(job)
-    for job, failure in recipients.for_the_whole_job(failed or {}, except_for=UNKNOWN_OUTCOME).items():
+    for job, failure in recipients.job_endings(failed or {}).items():
         groups[State.FAILED if failure else State.COMPLETED, job.attempts, failure or NO_FAILURE].append(job)
 
     ended = [job for group in groups.values() for job in group]
@@ -51,37 +50,15 @@ def end(
         listener(ended, calls)
 
 
-def write_endings(groups: Mapping[tuple[State, int, Failure], Sequence[Job]], ended: Sequence[Job]) -> None:
-    now = timezone.now()
-    heads = [job for job in ended if job.ordering_key and job.position is None and job.finished_at is None]
-    for (state, attempts, failure), group in groups.items():
-        change = {"state": state.value, "finished_at": now, "erasable": state != State.FAILED, **error_fields(failure)}
-        update(Job, [job.id for job in group], attempts=attempts, lease=None, lease_until=None, position=None, **change)
-        for job in group:
-            vars(job).update(change)
-    ordering.advance([job.id for job in heads])
-    if spent := [job.id for job in ended if is_erased_at_once(job)]:
-        content.erase(spent)
-    if redacted := [job.id for job in ended if job.redacted]:
-        content.erase(redacted)
-        Job.objects.filter(id__in=redacted).update(ordering_key=None)  # It is often an address.
-    alert_failures([job for job in ended if job.state == State.FAILED])
-
-
-def is_erased_at_once(job: Job) -> bool:
-    tenant = cached_tenant(job.tenant_id)
-    return tenant is not None and (tenant.is_platform or (job.erasable and tenant.content_days == 0))
-
-
 def revise(failed: Mapping[Job, Failure]) -> None:
     """Change the error of jobs that have already failed."""
-    for job, failure in recipients.for_the_whole_job(failed, except_for=UNKNOWN_OUTCOME).items():
+    for job, failure in recipients.job_endings(failed).items():
         if failure and job.error_code != UNKNOWN_OUTCOME:
             Job.objects.filter(id=job.id).update(**error_fields(failure))
 
 
 def release(job: Job, failure: Failure, **change: object) -> None:
-    """Take a job out of a worker's hands without ending it, unless its only recipient has been erased."""
+    """End a job's lease and leave it pending, or cancel it if its only recipient has been erased."""
     if job.redacted and not Content.objects.filter(job=job).exists():
         end(cancelled=[job])
         return
@@ -94,6 +71,28 @@ def error_fields(failure: Failure) -> dict[str, str]:
     return {"error_code": storable(failure.code, 50), "error_message": storable(failure.reason, MAX_REASON_LENGTH)}
 
 
-def left_unknown(failure: Failure) -> Failure:
+def unknown_outcome(failure: Failure) -> Failure:
     reason = f"{failure.reason.rstrip('.')}. It may have been delivered, and atMostOnce forbids sending it again."
     return Failure(UNKNOWN_OUTCOME, reason)
+
+
+def write_endings(groups: Mapping[tuple[State, int, Failure], Sequence[Job]], ended: Sequence[Job]) -> None:
+    now = timezone.now()
+    heads = [job for job in ended if job.ordering_key and job.position is None and job.finished_at is None]
+    for (state, attempts, failure), group in groups.items():
+        change = {"state": state.value, "finished_at": now, "erasable": state != State.FAILED, **error_fields(failure)}
+        update(Job, [job.id for job in group], attempts=attempts, lease=None, lease_until=None, position=None, **change)
+        for job in group:
+            vars(job).update(change)
+    ordering.advance([job.id for job in heads])
+    if to_erase := [job.id for job in ended if is_erased_at_once(job)]:
+        content.erase(to_erase)
+    if redacted := [job.id for job in ended if job.redacted]:
+        content.erase(redacted)
+        Job.objects.filter(id__in=redacted).update(ordering_key=None)  # It is often an address.
+    alert_failures([job for job in ended if job.state == State.FAILED])
+
+
+def is_erased_at_once(job: Job) -> bool:
+    tenant = cached_tenant(job.tenant_id)
+    return tenant is not None and (tenant.is_platform or (job.erasable and tenant.content_days == 0))

@@ -1,6 +1,6 @@
 """Windows: slow start, the cap on concurrency, the circuit breaker and the rate limit, in one mechanism.
 
-The functions that take a window change it in memory. Their caller holds its row, and saves it.
+The functions that take a window change it in memory. Their caller has locked its row, and saves it.
 """
 
 from collections.abc import Collection, Iterator
@@ -22,7 +22,7 @@ FAILURES_TO_CLOSE = 5
 IDLE = timedelta(days=30)
 PATH_IDLE = timedelta(days=1)  # Some tenants use a new path for every job.
 
-# Sends a second. A step is added for each success, so a rate grows by that share of itself every second.
+# Rates are in sends a second. Each success adds a step, so a rate grows by that share of itself every second.
 FIRST_RATE = 2.0
 MIN_RATE = 0.2
 MAX_RATE = 500  # Past this, the limit has gone.
@@ -44,7 +44,7 @@ def new(tenant_id: UUID, channel: str, key: str) -> Window:
 
 
 def forget_idle_windows() -> Iterator[None]:
-    """Delete the windows that have long been unused. One that is needed again is made again, small."""
+    """Delete the windows that have long been unused. One that is needed again starts at its first size."""
     now = timezone.now()
     for kind, idle in (Q(), IDLE), (Q(key__contains=PATH_MARK), PATH_IDLE):
         unheld = (Q(held_until=None) | Q(held_until__lt=now - idle)) & Q(has_parked_jobs=False)
@@ -57,11 +57,15 @@ def holds_jobs(window: Window, now: datetime) -> bool:
 
 
 def holding(now: datetime) -> Q:
-    """As `holds_jobs`, for a query."""
+    """Return the condition of `holds_jobs`, for a query."""
     return Q(closed=True) | Q(held_until__gt=now) | Q(rate__isnull=False, held_until__gt=now - PACED_FOR)
 
 
-def is_troubled(window: Window, now: datetime) -> bool:
+def holding_or_off(now: datetime) -> Q:
+    return holding(now) | Q(off_since__isnull=False)
+
+
+def is_restricted(window: Window, now: datetime) -> bool:
     return window.refused_rate is not None or holds_jobs(window, now)
 
 
@@ -90,22 +94,22 @@ def pace(window: Window, sends: int, rate: float, now: datetime) -> None:
 
 
 def awaits_probe(window: Window, job: Job) -> bool:
-    """Return whether a job has become ready since the last failure of a closed window that could be tried sooner."""
+    """Return whether a job may bring a closed window's probe forward: it became ready after the last failure."""
     is_new = window.failed_at is not None and job.due_at > window.failed_at
-    asked_for_it = window.asked_until is not None and window.asked_until == window.held_until
-    return window.closed and is_new and not window.off_since and not asked_for_it
+    is_retry_after = window.asked_until is not None and window.asked_until == window.held_until
+    return window.closed and is_new and not window.off_since and not is_retry_after
 
 
 def probe_soon(window: Window) -> bool:
     """Bring the next probe forward as far as it may go. Return whether that changed it."""
     if not (window.failed_at and window.held_until):
         return False
-    rested = window.failed_at + backoff.scaled(backoff.FIRST_PROBE)
-    before, window.held_until = window.held_until, min(window.held_until, max(rested, window.asked_until or rested))
+    earliest = window.failed_at + backoff.scaled(backoff.FIRST_PROBE)
+    before, window.held_until = window.held_until, min(window.held_until, max(earliest, window.asked_until or earliest))
     return window.held_until < before
 
 
-def note_success(window: Window, *, crowded: bool, now: datetime) -> None:
+def record_success(window: Window, *, crowded: bool, now: datetime) -> None:
     """Open the window. It grows only while it is `crowded`, so it is never idly wide."""
     if window.closed:
         reopen(window, now)
@@ -114,7 +118,7 @@ def note_success(window: Window, *, crowded: bool, now: datetime) -> None:
     window.failing_jobs, window.failing_paths, window.down_since, window.answering = [], {}, None, True
     if window.refused_rate is not None:
         speed_up(window, window.refused_rate, now)
-    if not is_troubled(window, now):
+    if not is_restricted(window, now):
         window.last_error_code = window.last_error = ""
 
 
@@ -125,7 +129,7 @@ def reopen(window: Window, now: datetime) -> None:
 
 
 def speed_up(window: Window, refused_rate: float, now: datetime) -> None:
-    """Approach the rate that was refused carefully. Well past it, the limit has changed, so look for it quickly."""
+    """Raise the rate: slowly near the rate that was refused, and quickly once well past it."""
     if is_asked_to_wait(window, now):
         return  # It was in flight before the refusal, and says nothing of the rate since.
     if window.rate is None:
@@ -136,13 +140,13 @@ def speed_up(window: Window, refused_rate: float, now: datetime) -> None:
         window.rate += QUICK_STEP if window.rate * RATE_CUT > refused_rate else CAREFUL_STEP
 
 
-def note_failure(window: Window, failure: Failure, now: datetime) -> None:
+def record_failure(window: Window, failure: Failure, now: datetime) -> None:
     window.last_error_code, window.last_error = storable(failure.code, 50), storable(failure.reason, 500)
     window.down_since, window.failed_at = window.down_since or now, now
 
 
 def count_failure(window: Window, job_id: UUID) -> None:
-    """Count each job once: one bad payload says nothing of the rest."""
+    """Count a job as failing. Each counts once, because one bad payload says nothing about the rest."""
     if job_id.hex not in window.failing_jobs and not many_have_failed(window):
         window.failing_jobs = [*window.failing_jobs, job_id.hex]
 
@@ -152,7 +156,7 @@ def shrink(window: Window) -> None:
 
 
 def close(window: Window, now: datetime) -> None:
-    """Hold every job but one probe at a time."""
+    """Close the window, which then holds every job except one probe at a time."""
     window.closed = True
     hold_until(window, now + backoff.before_probe(now - (window.down_since or now)))
 
@@ -166,7 +170,7 @@ def cut_rate(window: Window, now: datetime) -> None:
 
 
 def wait_as_asked(window: Window, seconds: float | None, now: datetime) -> None:
-    """Obey a request to slow down. The longer nothing has got through, the longer the wait, whatever was asked."""
+    """Hold the window for as long as the destination asked, or longer if it has been failing for a while."""
     wait = backoff.before_probe(now - (window.down_since or now), at_least=backoff.SLOW_DOWN)
     until = now + max(wait, backoff.as_asked(seconds or 0))
     window.asked_until = max(until, window.asked_until or until)

@@ -1,7 +1,7 @@
-"""The jobs that are due, and how long they have waited, in a few queries however many there are.
+"""Summarises the queue for the operator in a few queries, however long it is: what is waiting, and what has failed.
 
-It hops along the ready index from the oldest job of one stream to that of the next, as `streams` does. Counting
-stops early, and a backlog is then marked `capped`: its figures are at least those given.
+The backlog hops along the ready index, from the oldest job of one stream to that of the next. Counting stops early, and
+the backlog is then marked `capped`: its figures are lower bounds.
 """
 
 from collections import defaultdict
@@ -17,7 +17,7 @@ from django.utils import timezone
 
 from jobs.channels import CHANNELS
 from jobs.engine.queries import INDEX
-from jobs.engine.windows import holding
+from jobs.engine.windows import holding, holding_or_off
 from jobs.models import Job, Pause, State, Window, destination_in
 from jobs.options import PLATFORM_QUEUE, Lane, Priority, queue_for
 from jobs.pauses import Pauses, is_paused
@@ -28,10 +28,14 @@ BRIEF_COUNT = 20
 BUDGET = 40_000
 MAX_STREAMS = 1_000  # After these, only the first stream of each lane is looked at.
 
+LATEST = 5_000
+# A query in this order reads the index of failed jobs, and can stop early.
+FAILED_INDEX = ("-tenant_id", "-test", "-id")
+
 
 @dataclass(frozen=True)
 class Backlog:
-    """`oldest_wait` is that of the `waiting` jobs, which lack nothing but a worker's turn."""
+    """Counts of due jobs. `waiting` ones lack only a worker's turn, and `oldest_wait` is the longest of their waits."""
 
     waiting: int = 0
     paused: int = 0  # Or their tenant is suspended.
@@ -50,7 +54,7 @@ class Backlog:
 
 
 def backlog_by_lane() -> dict[Lane, Backlog]:
-    """Only the lanes that have ready or parked jobs."""
+    """Return the backlog of each lane that has ready or parked jobs."""
     lanes = defaultdict(Backlog, ready_by_lane())
     for state in State.HELD, State.PAUSED:
         parked = Job.objects.filter(id__in=Job.objects.filter(state=state).values("id")[:BUDGET])
@@ -66,8 +70,7 @@ def ready_by_lane() -> dict[Lane, Backlog]:
     if not (streams := list(ready_streams())):
         return {}
     now, pauses = timezone.now(), pauses_by_tenant()
-    windows = holding_windows() | Window.objects.filter(off_since__isnull=False)
-    windows = windows.filter(key__in={job.window_key for job, _, _ in streams})
+    windows = Window.objects.filter(holding_or_off(now), key__in={job.window_key for job, _, _ in streams})
     held = set(windows.values_list("tenant", "channel", "key"))
     lanes: dict[Lane, Backlog] = defaultdict(Backlog)
     for job, count, capped in streams:
@@ -82,7 +85,7 @@ def ready_by_lane() -> dict[Lane, Backlog]:
 
 
 def backlog_by_queue(lanes: Mapping[Lane, Backlog]) -> dict[str, Backlog]:
-    """Every queue, the empty ones too."""
+    """Return the backlog of every queue, including the empty ones."""
     queues = dict.fromkeys(all_queues(), Backlog())
     for lane, backlog in lanes.items():
         queues[lane.queue] += backlog
@@ -97,17 +100,31 @@ def holding_windows() -> QuerySet[Window]:
     return Window.objects.filter(holding(timezone.now()))
 
 
+def failures_by_cause() -> list[dict[str, Any]]:
+    """Return the causes of the latest live failures that nobody has dismissed, the commonest first."""
+    latest = Job.objects.filter(state=State.FAILED, dismissed=False, test=False).order_by("-finished_at")[:LATEST]
+    causes = Job.objects.filter(id__in=latest.values("id")).values("channel", "error_code")
+    figures = causes.annotate(
+        count=Count("id"), tenants=Count("tenant", distinct=True), last=Max("finished_at"), example=Max("error_message")
+    )
+    return [dict(cause) for cause in figures.order_by("-count", "error_code")]
+
+
+def some_error_codes() -> set[str]:
+    """Return the error codes to offer as filters. With very many failures, a rare code may be missing."""
+    failed = Job.objects.filter(state=State.FAILED).order_by(*FAILED_INDEX)
+    return set(failed.values_list("error_code", flat=True)[:LATEST])
+
+
 def pauses_by_tenant() -> dict[UUID | None, Pauses]:
     pauses: dict[UUID | None, Pauses] = defaultdict(set)
-    for tenant_id, channel, campaign, destination in Pause.objects.values_list(
-        "tenant", "channel", "campaign", "destination"
-    ):
-        pauses[tenant_id].add((channel, campaign, destination))
+    for tenant_id, *scope in Pause.objects.values_list("tenant", "channel", "campaign", "destination"):
+        pauses[tenant_id].add(tuple(scope))
     return pauses
 
 
 def ready_streams() -> Iterator[tuple[Any, int, bool]]:
-    """Each stream's oldest job, the count of its jobs, and whether there may be more."""
+    """Yield each stream's oldest job, the count of its jobs, and whether there may be more."""
     before = 0
     jobs: list[Any] = list(Job.objects.raw(walk_sql()))
     for job in jobs:
@@ -142,26 +159,3 @@ def walk_sql() -> str:
             (SELECT suspended FROM tenants_tenant WHERE id = job.tenant_id) AS suspended
         FROM walk JOIN jobs_job job ON job.id = job_id WHERE seen > 0 ORDER BY seen
     """
-
-
-# Why jobs have been failing, across all tenants.
-
-LATEST = 5_000
-# A query in this order reads the index of failed jobs, and can stop early.
-FAILED_INDEX = ("-tenant_id", "-test", "-id")
-
-
-def failures_by_cause() -> list[dict[str, Any]]:
-    """Among the latest live failures that nobody has dismissed, the commonest first."""
-    latest = Job.objects.filter(state=State.FAILED, dismissed=False, test=False).order_by("-finished_at")[:LATEST]
-    causes = Job.objects.filter(id__in=latest.values("id")).values("channel", "error_code")
-    figures = causes.annotate(
-        count=Count("id"), tenants=Count("tenant", distinct=True), last=Max("finished_at"), example=Max("error_message")
-    )
-    return [dict(cause) for cause in figures.order_by("-count", "error_code")]
-
-
-def some_error_codes() -> set[str]:
-    """To offer as filters. With very many failures, a rare code may be missing."""
-    failed = Job.objects.filter(state=State.FAILED).order_by(*FAILED_INDEX)
-    return set(failed.values_list("error_code", flat=True)[:LATEST])

@@ -1,4 +1,8 @@
-"""Counts endings, calls and bounces in the engine's own transaction, and folds the counts together as they age."""
+"""Counts jobs, calls and bounces, and merges the counts into coarser spans of time as they age.
+
+Most are counted in the engine's own transaction. Accepted jobs are counted in memory, so that a sending request writes
+nothing more, and a killed process loses its last second of them.
+"""
 
 import threading
 from bisect import bisect_left
@@ -12,33 +16,51 @@ from uuid import UUID
 from django.db import connection, transaction
 from django.utils import timezone
 
+from jobs import outcomes
 from jobs.models import Job, JobEvent, State
 from jobs.monitoring.models import EVERYONE, Tally
-from jobs.outcomes import (
-    Accepted,
-    AccountFault,
-    Call,
-    Declined,
-    Deferred,
-    Failure,
-    Outage,
-    Postponed,
-    Rejected,
-    SenderFault,
-    Throttled,
-    TryLater,
-    Unknown,
-)
+from jobs.outcomes import Call, Failure
 from notifykit.core.db.batches import BATCH_SIZE
 from notifykit.core.db.sql import execute
 
 # The spans of time that figures are kept in. The older they are, the coarser.
-
 MOMENT, MINUTE, HOUR, LONG_AGO = 10, 60, 3600, 0
-
 # Each outlasts the longest range that is drawn from it.
 KEPT_FOR = {MOMENT: timedelta(minutes=6), MINUTE: timedelta(minutes=65), HOUR: timedelta(days=32)}
 COARSER = {MOMENT: MINUTE, MINUTE: HOUR, HOUR: LONG_AGO}
+
+# The bands of the time to deliver, by upper bound in seconds. One more holds the rest. Rows store the index, so
+# only append.
+BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 10_800, 28_800, 86_400)
+
+COUNTED_EVENTS = (Tally.Measure.BOUNCED, Tally.Measure.COMPLAINED)
+CALL_MEASURES = {
+    outcomes.Accepted: Tally.Measure.CALL_ACCEPTED,
+    outcomes.Rejected: Tally.Measure.CALL_REJECTED,
+    outcomes.AccountFault: Tally.Measure.CALL_ACCOUNT_FAULT,
+    outcomes.SenderFault: Tally.Measure.CALL_ACCOUNT_FAULT,
+    outcomes.Declined: Tally.Measure.CALL_ACCOUNT_FAULT,
+    outcomes.TryLater: Tally.Measure.CALL_TRY_LATER,
+    outcomes.Deferred: Tally.Measure.CALL_TRY_LATER,
+    outcomes.Outage: Tally.Measure.CALL_TRY_LATER,
+    outcomes.Postponed: Tally.Measure.CALL_TRY_LATER,
+    outcomes.Throttled: Tally.Measure.CALL_THROTTLED,
+    outcomes.Unknown: Tally.Measure.CALL_UNKNOWN,
+}
+
+unwritten = Counter[tuple[str, int]]()
+lock = threading.Lock()
+
+
+class Key(NamedTuple):
+    tenant_id: UUID
+    start: int
+    span: int
+    channel: str
+    priority: int
+    measure: str
+    band: int
+    provider: str = ""
 
 
 def start_of(moment: datetime | int, span: int) -> int:
@@ -46,18 +68,8 @@ def start_of(moment: datetime | int, span: int) -> int:
     return seconds - seconds % span if span else 0
 
 
-# A histogram of the time to deliver.
-
-# The upper bound of each band, in seconds. One more band holds the rest. Rows keep the index, so only append.
-BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 10_800, 28_800, 86_400)
-
-
-def band_of(seconds: float) -> int:
-    return bisect_left(BOUNDS, seconds)
-
-
 def percentile(counts: Mapping[int, int], share: float) -> float | None:
-    """An estimate, which takes a band's jobs to be spread evenly over it. Past the last bound it is infinite."""
+    """Estimate a percentile, as if each band's jobs were spread evenly over it. Past the last bound it is infinite."""
     rank = sum(counts.values()) * share
     for band, count in sorted(counts.items()):
         if rank <= count:
@@ -78,33 +90,6 @@ def in_words(seconds: float | None) -> str:
         if seconds >= size:
             return f"{seconds / size:.2g} {unit}"
     return f"{seconds * 1000:.0f} ms"
-
-
-COUNTED_EVENTS = (Tally.Measure.BOUNCED, Tally.Measure.COMPLAINED)
-CALL_MEASURES = {
-    Accepted: Tally.Measure.CALL_ACCEPTED,
-    Rejected: Tally.Measure.CALL_REJECTED,
-    AccountFault: Tally.Measure.CALL_ACCOUNT_FAULT,
-    SenderFault: Tally.Measure.CALL_ACCOUNT_FAULT,
-    Declined: Tally.Measure.CALL_ACCOUNT_FAULT,
-    TryLater: Tally.Measure.CALL_TRY_LATER,
-    Deferred: Tally.Measure.CALL_TRY_LATER,
-    Outage: Tally.Measure.CALL_TRY_LATER,
-    Postponed: Tally.Measure.CALL_TRY_LATER,
-    Throttled: Tally.Measure.CALL_THROTTLED,
-    Unknown: Tally.Measure.CALL_UNKNOWN,
-}
-
-
-class Key(NamedTuple):
-    tenant_id: UUID
-    start: int
-    span: int
-    channel: str
-    priority: int
-    measure: str
-    band: int
-    provider: str = ""
 
 
 def count_results(ended: Sequence[Job], calls: Sequence[tuple[Job, Call]]) -> None:
@@ -130,13 +115,8 @@ def count_results(ended: Sequence[Job], calls: Sequence[tuple[Job, Call]]) -> No
     add(counts)
 
 
-def measure_of(call: Call) -> str:
-    in_doubt = isinstance(call.outcome, Failure) and call.outcome.maybe_sent
-    return CALL_MEASURES[Unknown if in_doubt else type(call.outcome)]
-
-
 def count_events(events: Sequence[JobEvent]) -> None:
-    """An email counts once, however many of its recipients bounce, because the rates are shares of emails."""
+    """Count bounces and complaints once for each job, however many recipients it has: the rates are shares of jobs."""
     new = Counter((event.job, event.type) for event in events if event.type in COUNTED_EVENTS and not event.job.test)
     if not new:
         return
@@ -146,8 +126,53 @@ def count_events(events: Sequence[JobEvent]) -> None:
     add(Counter(Key(job.tenant_id, start, MOMENT, job.channel, job.priority, kind, 0) for job, kind in firsts))
 
 
+def fold_tallies() -> Iterator[None]:
+    """Merge old tallies into coarser spans. The oldest are kept in one row, so that a total never goes down."""
+    for span, coarser in COARSER.items():
+        old = Tally.objects.filter(span=span, start__lt=(timezone.now() - KEPT_FOR[span]).timestamp())
+        while old.exists():
+            with transaction.atomic():
+                unlocked = old.select_for_update(skip_locked=True)
+                rows = list(unlocked.values_list("id", "count", *Key._fields)[:BATCH_SIZE])
+                counts = Counter[Key]()
+                for _, count, tenant_id, start, _, *rest in rows:
+                    into = LONG_AGO if tenant_id == EVERYONE else coarser  # Nobody charts those.
+                    counts[Key(tenant_id, start_of(start, into), into, *rest)] += count
+                Tally.objects.filter(id__in=[row[0] for row in rows]).delete()
+                add(counts, shared=True)
+            yield
+
+
+def count_accepted(jobs: Sequence[Job]) -> None:
+    transaction.on_commit(partial(add_unwritten, Counter((job.channel, job.priority) for job in jobs if not job.test)))
+
+
+def write_accepted() -> None:
+    with lock:
+        counts = unwritten.copy()
+        unwritten.clear()
+    if not counts:
+        return
+    start = start_of(timezone.now(), MOMENT)
+    try:
+        with transaction.atomic():  # SQLite's writers queue only for transactions.
+            add({Key(EVERYONE, start, MOMENT, *lane, Tally.Measure.ACCEPTED, 0): counts[lane] for lane in counts})
+    except Exception:
+        add_unwritten(counts)
+        raise
+
+
+def band_of(seconds: float) -> int:
+    return bisect_left(BOUNDS, seconds)
+
+
+def measure_of(call: Call) -> str:
+    maybe_sent = isinstance(call.outcome, Failure) and call.outcome.maybe_sent
+    return CALL_MEASURES[outcomes.Unknown if maybe_sent else type(call.outcome)]
+
+
 def add(counts: Mapping[Key, int], *, shared: bool = False) -> None:
-    """The engine goes on to take other locks, so a row that its workers shared could deadlock them."""
+    """Add to the tallies. Each connection has its own rows, because workers go on to take locks and could deadlock."""
     if not counts:
         return
     writer = "pg_backend_pid()" if connection.vendor == "postgresql" and not shared else "0"
@@ -159,49 +184,6 @@ def add(counts: Mapping[Key, int], *, shared: bool = False) -> None:
     execute(sql, *(value for key in sorted(counts) for value in (*key, counts[key])))
 
 
-def fold_tallies() -> Iterator[None]:
-    """The oldest end in one row for each measure, so that a sum over all rows never goes down."""
-    for span, coarser in COARSER.items():
-        old = Tally.objects.filter(span=span, start__lt=(timezone.now() - KEPT_FOR[span]).timestamp())
-        while old.exists():
-            with transaction.atomic():
-                rows = list(
-                    old.select_for_update(skip_locked=True).values_list("id", "count", *Key._fields)[:BATCH_SIZE]
-                )
-                counts = Counter[Key]()
-                for _, count, tenant_id, start, _, *rest in rows:
-                    into = LONG_AGO if tenant_id == EVERYONE else coarser  # Nobody charts those.
-                    counts[Key(tenant_id, start_of(start, into), into, *rest)] += count
-                Tally.objects.filter(id__in=[row[0] for row in rows]).delete()
-                add(counts, shared=True)
-            yield
-
-
-# Counts accepted jobs in memory, so that a sending request writes nothing more. A kill loses its last second's.
-
-unwritten = Counter[tuple[str, int]]()
-lock = threading.Lock()
-
-
-def count_accepted(jobs: Sequence[Job]) -> None:
-    transaction.on_commit(partial(remember, Counter((job.channel, job.priority) for job in jobs if not job.test)))
-
-
-def remember(counts: Mapping[tuple[str, int], int]) -> None:
+def add_unwritten(counts: Mapping[tuple[str, int], int]) -> None:
     with lock:
         unwritten.update(counts)
-
-
-def write_accepted() -> None:
-    with lock:
-        counts = unwritten.copy()
-        unwritten.clear()
-    if not counts:
-        return
-    start = start_of(timezone.now(), MOMENT)
-    try:
-        with transaction.atomic():
-            add({Key(EVERYONE, start, MOMENT, *lane, Tally.Measure.ACCEPTED, 0): counts[lane] for lane in counts})
-    except Exception:
-        remember(counts)
-        raise

@@ -1,4 +1,4 @@
-"""The log's lines about jobs, written once the change is committed. They give codes: a reason may quote a message."""
+"""Logs what happens to jobs, once it is committed. It logs error codes only: a reason may quote a message."""
 
 import logging
 from collections.abc import Sequence

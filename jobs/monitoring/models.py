@@ -1,3 +1,5 @@
+"""The history that charts and metrics are drawn from."""
+
 from uuid import UUID
 
 from django.db import models

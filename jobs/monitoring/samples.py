@@ -1,4 +1,4 @@
-"""How many live jobs are due and have not gone out. One that is scheduled for later is not waiting yet."""
+"""Samples how many live jobs are due and unsent. A job that is scheduled for later is not waiting yet."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from django.db.models import Count, QuerySet
 from django.utils import timezone
 
 from jobs.channels import CHANNELS
-from jobs.intake import INBOX
+from jobs.intake import TEST_DESTINATION
 from jobs.models import Job, State
 from jobs.monitoring.counters import KEPT_FOR, MINUTE, MOMENT, start_of
 from jobs.monitoring.models import Backlog
@@ -20,26 +20,14 @@ from notifykit.core.db.batches import delete_in_batches
 from notifykit.core.db.sql import execute
 from tenants.models import Tenant
 
-TENANTS_A_COMMIT = 50
+TENANTS_PER_COMMIT = 50
 SAMPLE_EVERY = timedelta(seconds=MOMENT / 2)
-MOST_TO_COUNT = 10_000
-KEEP_THE_MOST = """
+MAX_COUNT = 10_000
+UPSERT_MAXIMUM = """
     INSERT INTO jobs_backlog (tenant_id, span, start, waiting) VALUES (%s, %s, %s, %s)
     ON CONFLICT (tenant_id, span, start) DO UPDATE SET waiting = excluded.waiting
     WHERE excluded.waiting > jobs_backlog.waiting
 """
-
-
-def waiting_jobs() -> list[QuerySet[Job]]:
-    """One query for each partial index."""
-    ready = Job.objects.filter(state=State.READY, channel__in=list(CHANNELS), priority__in=Priority.values)
-    return [
-        ready.exclude(window_key=INBOX),
-        Job.objects.filter(state=State.BACKOFF, test=False),
-        Job.objects.filter(state=State.HELD),
-        Job.objects.filter(state=State.PAUSED, test=False),
-        Job.objects.filter(position__isnull=False, test=False).exclude(send_at__gt=timezone.now()),
-    ]
 
 
 def sample_backlog() -> timedelta:
@@ -47,17 +35,17 @@ def sample_backlog() -> timedelta:
     for jobs in waiting_jobs():
         counts.update(dict(jobs.values_list("tenant").annotate(Count("tenant"))))
     samples = sorted(counts.items())
-    for start in range(0, len(samples), TENANTS_A_COMMIT):
+    for start in range(0, len(samples), TENANTS_PER_COMMIT):
         with transaction.atomic():
-            for (tenant_id, count), span in product(samples[start : start + TENANTS_A_COMMIT], KEPT_FOR):
-                execute(KEEP_THE_MOST, tenant_id, span, start_of(now, span), count)
+            for (tenant_id, count), span in product(samples[start : start + TENANTS_PER_COMMIT], KEPT_FOR):
+                execute(UPSERT_MAXIMUM, tenant_id, span, start_of(now, span), count)
     return max(SAMPLE_EVERY, (timezone.now() - now) * 20)  # A huge backlog must not keep the database counting.
 
 
 def waiting_now(tenant: Tenant) -> tuple[int, bool]:
-    """The number, and whether it is exact. Where there are too many to count, the last sample stands in."""
-    counts = [jobs.filter(tenant=tenant)[:MOST_TO_COUNT].count() for jobs in waiting_jobs()]
-    if MOST_TO_COUNT not in counts:
+    """Return how many jobs wait, and whether that is exact. If there are too many to count, use the last sample."""
+    counts = [jobs.filter(tenant=tenant)[:MAX_COUNT].count() for jobs in waiting_jobs()]
+    if MAX_COUNT not in counts:
         return sum(counts), True
     recent = Backlog.objects.filter(tenant=tenant, span=MOMENT, start__gte=timezone.now().timestamp() - MINUTE)
     return max(sum(counts), recent.order_by("start").values_list("waiting", flat=True).last() or 0), False
@@ -67,3 +55,15 @@ def purge_samples() -> Iterator[None]:
     for span, kept_for in KEPT_FOR.items():
         old = Backlog.objects.filter(span=span, start__lt=(timezone.now() - kept_for).timestamp())
         yield from delete_in_batches(old)
+
+
+def waiting_jobs() -> list[QuerySet[Job]]:
+    """Return the waiting jobs, as one query for each partial index."""
+    ready = Job.objects.filter(state=State.READY, channel__in=list(CHANNELS), priority__in=Priority.values)
+    return [
+        ready.exclude(window_key=TEST_DESTINATION),
+        Job.objects.filter(state=State.BACKOFF, test=False),
+        Job.objects.filter(state=State.HELD),
+        Job.objects.filter(state=State.PAUSED, test=False),
+        Job.objects.filter(position__isnull=False, test=False).exclude(send_at__gt=timezone.now()),
+    ]

@@ -5,10 +5,9 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import Q
 from django.utils import timezone
 
-from jobs.engine.windows import holding
+from jobs.engine.windows import holding_or_off
 from jobs.models import PENDING, Job, State, Window
 from jobs.pauses import Pauses, is_paused, pauses_on
 
@@ -16,7 +15,7 @@ REASONS = ("turn", "scheduled", "retry", "ordering", "paused", "destination_down
 
 
 class Waiting(NamedTuple):
-    """`detail` is the last error at a destination that is down."""
+    """Why a job waits. `detail` is the last error at a destination that is down."""
 
     reason: str
     until: datetime | None = None
@@ -24,7 +23,7 @@ class Waiting(NamedTuple):
 
 
 def why_waiting(jobs: Sequence[Job]) -> dict[UUID, Waiting]:
-    """For the pending ones among one tenant's jobs, in a fixed number of queries."""
+    """Return why each pending one of a tenant's jobs waits, in a fixed number of queries."""
     pending = [job for job in jobs if job.state in PENDING]
     if not pending:
         return {}
@@ -35,7 +34,7 @@ def why_waiting(jobs: Sequence[Job]) -> dict[UUID, Waiting]:
 def holding_windows_of(jobs: Sequence[Job]) -> dict[UUID, Window]:
     """Return the window that holds each of these jobs, for those that are held or switched off."""
     rows = Window.objects.filter(
-        holding(timezone.now()) | Q(off_since__isnull=False),
+        holding_or_off(timezone.now()),
         tenant__in={job.tenant_id for job in jobs},
         key__in={key for job in jobs for key in (job.path_key, job.window_key)},
     )

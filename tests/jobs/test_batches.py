@@ -32,7 +32,7 @@ def test_a_batch_is_neither_empty_nor_past_its_limit(api):
     assert api.post(BATCH, {"notifications": [WEBHOOK] * 1001}).status_code == 413
 
 
-def test_a_repeated_item_gives_its_first_job(api):
+def test_a_repeated_item_returns_its_first_job(api):
     a, b = WEBHOOK | {"idempotencyKey": "a"}, WEBHOOK | {"idempotencyKey": "b"}
     [first] = api.post(BATCH, {"notifications": [a]}).data["jobs"]
 

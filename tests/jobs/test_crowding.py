@@ -68,7 +68,7 @@ def test_endpoints_that_hang_leave_room_for_one_that_answers_and_for_other_tenan
 def test_a_destination_that_begins_to_hang_leaves_another_tenant_half_of_the_reserve(
     api, make_api, make_receiver, send_batch, worker, monkeypatch
 ):
-    monkeypatch.setattr(scheduler, "JAMMED_SECONDS", 0.2)
+    monkeypatch.setattr(scheduler, "SLOW_SECONDS", 0.2)
     receivers, clients = [make_receiver(), make_receiver()], [api, make_api()]
     worker.start()
     for receiver, client in zip(receivers, clients, strict=True):

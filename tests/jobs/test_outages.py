@@ -1,4 +1,4 @@
-"""A job waits out trouble that is not its own, at the default settings."""
+"""A job waits out failures that are not its own, at the default settings."""
 
 from collections import Counter
 from datetime import timedelta

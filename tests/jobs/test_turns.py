@@ -77,8 +77,8 @@ def test_work_that_cannot_go_costs_nothing_until_it_is_released(tenant, shape, c
     empty, many = an_idle_second(), range(1200)
     streams = [(f"c{n}", "host") for n in many] if shape == "campaigns" else [("c", f"host{n}") for n in many]
     add_jobs(tenant, streams)
-    trouble = {"held": in_an_hour(), "off": {"off_since": timezone.now()}, "paused": {}}[cause]
-    add_windows(tenant, {to for _, to in streams}, **trouble)
+    fields = {"held": in_an_hour(), "off": {"off_since": timezone.now()}, "paused": {}}[cause]
+    add_windows(tenant, {to for _, to in streams}, **fields)
     if cause == "paused":
         scope = {"destination": "host"} if shape == "campaigns" else {"campaign": "c"}
         pause = Pause.objects.create(tenant=tenant, **scope)

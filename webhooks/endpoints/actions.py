@@ -19,9 +19,10 @@ from notifykit.core.api.fields import Fields
 from notifykit.core.errors import Invalid, NotFound
 from operations.bulk import retry_each
 from operations.kinds import Kind, Run, Steps
+from tenants.lifecycle import lock_tenant_row
 from tenants.models import Tenant
 from webhooks import signing
-from webhooks.endpoints.events import notification_for, payload_of
+from webhooks.endpoints.events import payload_of, request_for
 from webhooks.endpoints.schema import status_events
 from webhooks.models import CHANNEL, Endpoint
 
@@ -42,8 +43,8 @@ def find_endpoint(tenant: Tenant, endpoint_id: UUID | str) -> Endpoint:
 
 @transaction.atomic
 def create_endpoint(tenant: Tenant, fields: Fields) -> tuple[Endpoint, str]:
-    """`fields` are those of `NewEndpoint`, validated. Gives the secret too, which is never shown again."""
-    signing.lock(tenant)
+    """Create an endpoint from the validated fields of `NewEndpoint`. Return it and its secret, which is shown once."""
+    lock_tenant_row(tenant.id)
     endpoint = Endpoint(tenant=tenant, consumer=fields.get("consumer", ""))
     if tenant.endpoints.count() >= MAX_ENDPOINTS:
         raise Invalid(f"A tenant can have at most {MAX_ENDPOINTS:,} endpoints")
@@ -57,10 +58,10 @@ def create_endpoint(tenant: Tenant, fields: Fields) -> tuple[Endpoint, str]:
 
 @transaction.atomic
 def change_endpoint(endpoint: Endpoint, fields: Fields) -> Endpoint:
-    """`fields` are those of `EndpointChange`, validated. Jobs that are waiting follow a new URL."""
-    signing.lock(endpoint.tenant)
-    destinations.lock(*place_of(endpoint))
-    lock(endpoint)
+    """Apply the validated fields of `EndpointChange`. Waiting jobs follow a new URL."""
+    lock_tenant_row(endpoint.tenant_id)
+    destinations.lock(*window_of(endpoint))
+    lock_and_reload(endpoint)
     was_enabled = endpoint.enabled
     # The URL is shown without its login, so sending back what was shown must not drop that.
     moved = "url" in fields and (fields["url"].url != endpoint.url or bool(fields["url"].login))
@@ -72,10 +73,35 @@ def change_endpoint(endpoint: Endpoint, fields: Fields) -> Endpoint:
         endpoint.disabled_reason = Endpoint.Off.MANUAL if was_enabled else ""
     endpoint.save()
     if not endpoint.enabled:
-        destinations.switch_off(*place_of(endpoint))
+        destinations.switch_off(*window_of(endpoint))
     elif moved or not was_enabled:
-        destinations.switch_on(*place_of(endpoint))
+        destinations.switch_on(*window_of(endpoint))
     return endpoint
+
+
+def delete_endpoint(endpoint: Endpoint) -> None:
+    """Delete an endpoint and fail its waiting jobs. Its window stays open, so that any job missed fails in its turn."""
+    with transaction.atomic():
+        destinations.switch_on(*window_of(endpoint))
+        lock_and_reload(endpoint)
+        Endpoint.objects.filter(id=endpoint.id).delete()
+    in_batches(partial(fail, failure=DELETED), jobs_to(endpoint).filter(state__in=PENDING))
+
+
+@transaction.atomic
+def rotate_endpoint_secret(endpoint: Endpoint, *, secret: str | None = None, immediately: bool = False) -> str:
+    lock_and_reload(endpoint)
+    return signing.replace_secret(endpoint.secrets, endpoint.owner("secret"), secret=secret, immediately=immediately)
+
+
+def send_test_event(endpoint: Endpoint) -> UUID:
+    """Send a test event as an ordinary job, whatever types the endpoint subscribes to, and return the job's id."""
+    payload = payload_of(TEST_EVENT, {"endpointId": endpoint.id}, timezone.now())
+    return enqueue(Caller(endpoint.tenant), [request_for(endpoint, payload)])[0].job_id
+
+
+def replay_run(endpoint: Endpoint, since: datetime) -> Run:
+    return Run(endpoint.tenant, {"endpoint": str(endpoint.id), "since": since.isoformat()})
 
 
 def subscribe(endpoint: Endpoint, event_types: list[str]) -> None:
@@ -88,51 +114,25 @@ def subscribe(endpoint: Endpoint, event_types: list[str]) -> None:
     endpoint.event_types, endpoint.wants_status = event_types, bool(named)
 
 
-def delete_endpoint(endpoint: Endpoint) -> None:
-    """Its waiting jobs fail. Its window is left open, so one that this misses fails as soon as its turn comes."""
-    with transaction.atomic():
-        destinations.switch_on(*place_of(endpoint))
-        lock(endpoint)
-        Endpoint.objects.filter(id=endpoint.id).delete()
-    in_batches(partial(fail, failure=DELETED), jobs_to(endpoint).filter(state__in=PENDING))
-
-
-@transaction.atomic
-def rotate_endpoint_secret(endpoint: Endpoint, *, secret: str | None = None, immediately: bool = False) -> str:
-    lock(endpoint)
-    return signing.replace_secret(endpoint.secrets, endpoint.owner("secret"), secret=secret, immediately=immediately)
-
-
-def send_test_event(endpoint: Endpoint) -> UUID:
-    """An ordinary job, whatever types the endpoint subscribes to."""
-    payload = payload_of(TEST_EVENT, {"endpointId": endpoint.id}, timezone.now())
-    return enqueue(Caller(endpoint.tenant), [notification_for(endpoint, payload)])[0].job_id
-
-
-def replay_run(endpoint: Endpoint, since: datetime) -> Run:
-    return Run(endpoint.tenant, {"endpoint": str(endpoint.id), "since": since.isoformat()})
-
-
 def replay_failures(run: Run) -> Steps[Fields]:
     """Retry the endpoint's jobs that have failed since then, the expired ones included."""
     endpoint, since = find_endpoint(run.tenant, run.fields["endpoint"]), datetime.fromisoformat(run.fields["since"])
     return (yield from retry_each(run, jobs_to(endpoint).filter(state=State.FAILED, finished_at__gte=since)))
 
 
-REPLAY = Kind("replay", replay_failures)
-
-
 def jobs_to(endpoint: Endpoint) -> QuerySet[Job]:
     return jobs_of(Caller(endpoint.tenant)).filter(channel=CHANNEL, destination=endpoint.destination)
 
 
-def place_of(endpoint: Endpoint) -> tuple[UUID, str, str]:
+def window_of(endpoint: Endpoint) -> tuple[UUID, str, str]:
     return endpoint.tenant_id, CHANNEL, endpoint.destination
 
 
-def lock(endpoint: Endpoint) -> None:
-    """And read it afresh."""
+def lock_and_reload(endpoint: Endpoint) -> None:
     try:
         endpoint.refresh_from_db(from_queryset=Endpoint.objects.select_for_update())
     except Endpoint.DoesNotExist:
         raise NotFound(MISSING) from None
+
+
+REPLAY = Kind("replay", replay_failures)

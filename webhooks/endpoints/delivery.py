@@ -1,4 +1,4 @@
-"""Sending to an endpoint: its present URL and secrets, and what a 410 from it means."""
+"""Sends to an endpoint with its current URL and secrets, and switches it off if it answers 410."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,10 +10,11 @@ from django.utils import timezone
 from jobs import destinations, time_limit
 from jobs.channels import Delivery
 from jobs.outcomes import AttemptResult, Call, Rejected, Throttled, TryLater
-from notifykit.core.db.sql import adapted, placeholders
+from notifykit.core.db.sql import fetch, placeholders
+from notifykit.core.net.guard import Target
 from tenants.models import Tenant
 from tenants.notices import notify_owners
-from webhooks.endpoints.actions import place_of
+from webhooks.endpoints.actions import window_of
 from webhooks.models import Endpoint, endpoint_id_in
 from webhooks.schema import basic_authorization
 from webhooks.sending import Parcel, Webhook, attempt, to_webhook
@@ -23,35 +24,26 @@ GONE = Throttled("http_410", "The receiver answered 410, which switches its endp
 
 
 def parcels_for(tenant: Tenant, deliveries: Sequence[Delivery]) -> dict[UUID, Parcel]:
-    """By job, for those that go to an endpoint that still exists. Nothing is cached, so a change counts at once."""
-    wanted = {each: endpoint_id for each in deliveries if (endpoint_id := endpoint_id_in(each.destination))}
-    ids = set(wanted.values())
+    """Return a parcel, by job id, for each event whose endpoint exists. Nothing is cached: changes apply at once."""
+    endpoint_ids = [endpoint_id_in(delivery.destination) for delivery in deliveries]
+    ids = set(filter(None, endpoint_ids))
     sql = f"""
-        SELECT endpoint.id, tenant_id, sealed_url, sealed FROM webhooks_endpoint endpoint
+        SELECT endpoint.id, sealed_url, sealed FROM webhooks_endpoint endpoint
         JOIN webhooks_endpointsecret secret ON endpoint_id = endpoint.id
         WHERE endpoint.id IN {placeholders(ids)} AND tenant_id = %s AND (expires_at IS NULL OR expires_at > %s)
         ORDER BY secret.id
     """
-    rows = list(Endpoint.objects.raw(sql, adapted([*ids, tenant.id, timezone.now()])))
+    targets: dict[UUID, Target] = {}
     secrets: dict[UUID, tuple[str, ...]] = defaultdict(tuple)
-    for row in rows:
-        secrets[row.id] += (unseal(vars(row)["sealed"], row.owner("secret")),)
-    webhooks = {row.id: empty_webhook(row) for row in rows}
+    for stored_id, sealed_url, sealed_secret in fetch(sql, *ids, tenant.id, timezone.now()):
+        endpoint = Endpoint(id=UUID(str(stored_id)), tenant_id=tenant.id, sealed_url=sealed_url)
+        targets[endpoint.id] = endpoint.target
+        secrets[endpoint.id] += (unseal(sealed_secret, endpoint.owner("secret")),)
     return {
-        each.job_id: Parcel(each.job_id, replace(webhooks[id], payload=payload_in(each)), secrets[id], id)
-        for each, id in wanted.items()
-        if id in webhooks
+        delivery.job_id: Parcel(delivery.job_id, webhook_to(targets[id], delivery), secrets[id], id)
+        for delivery, id in zip(deliveries, endpoint_ids, strict=True)
+        if id in targets
     }
-
-
-def empty_webhook(endpoint: Endpoint) -> Webhook:
-    target = endpoint.target
-    headers = {"Authorization": basic_authorization(target.login)} if target.login else {}
-    return Webhook(target.url, "POST", headers, b"")
-
-
-def payload_in(delivery: Delivery) -> bytes:
-    return to_webhook(delivery.body, delivery.private, delivery.secret).payload
 
 
 def attempt_endpoint(parcel: Parcel) -> Call:
@@ -65,17 +57,17 @@ def attempt_endpoint(parcel: Parcel) -> Call:
 
 
 def switch_off_gone(tenant: Tenant, sent: Sequence[tuple[Parcel, AttemptResult]]) -> None:
-    """The recording transaction holds these endpoints' windows, so nobody else is changing them."""
-    gone = {
-        (parcel.endpoint_id, parcel.webhook.url)
-        for parcel, report in sent
-        if parcel.endpoint_id and report.outcome == GONE
-    }
+    """Switch off the endpoints that answered 410. The recording transaction has already locked their windows."""
+    gone = {(parcel.endpoint_id, parcel.webhook.url) for parcel, result in sent if result.outcome == GONE}
     for endpoint_id, url in gone:
         still_on = tenant.endpoints.filter(id=endpoint_id, disabled_reason="")
         if (endpoint := still_on.first()) and endpoint.url == url:  # A 410 from its old URL says nothing of its new.
             still_on.update(disabled_reason=Endpoint.Off.GONE)
-            destinations.switch_off(*place_of(endpoint))
-            notify_owners(
-                tenant, "webhooks/endpoint_gone_email.txt", {"endpoint": endpoint, "limit": time_limit.limit_in_words()}
-            )
+            destinations.switch_off(*window_of(endpoint))
+            context = {"endpoint": endpoint, "limit": time_limit.limit_in_words()}
+            notify_owners(tenant, "webhooks/endpoint_gone_email.txt", context)
+
+
+def webhook_to(target: Target, delivery: Delivery) -> Webhook:
+    headers = {"Authorization": basic_authorization(target.login)} if target.login else {}
+    return Webhook(target.url, "POST", headers, to_webhook(delivery.body, delivery.private, delivery.secret).payload)

@@ -1,4 +1,8 @@
-"""An event becomes one ordinary job for each endpoint that wants it."""
+"""Turns an event into one ordinary job for each endpoint that wants it.
+
+Status events report what became of a tenant's jobs, and are stored in the transaction that makes the change. They have
+no ordering key and use no quota, so storing one waits for no lock.
+"""
 
 import logging
 from collections import defaultdict
@@ -28,35 +32,6 @@ from webhooks.sending import for_endpoint
 
 ATTEMPTS = 10
 
-
-def fan_out(tenant: Tenant, event: Fields) -> list[JobRequest]:
-    payload = payload_of(event["type"], event["data"], timezone.now())
-    endpoints = Endpoint.objects.filter(tenant=tenant, consumer=event.get("consumer", "")).only("event_types")
-    return [
-        notification_for(endpoint, payload, ordering_key=event.get("orderingKey"))
-        for endpoint in sorted(endpoints, key=lambda endpoint: endpoint.id)
-        if any(fnmatchcase(event["type"], pattern) for pattern in endpoint.event_types)
-    ]
-
-
-def payload_of(name: str, data: object, at: datetime) -> str:
-    return to_json({"type": name, "timestamp": at, "data": data})
-
-
-def notification_for(
-    endpoint: Endpoint, payload: str, *, ordering_key: str | None = None, is_status: bool = False
-) -> JobRequest:
-    options: Fields = {"maxAttempts": ATTEMPTS}
-    if ordering_key:
-        options["orderingKey"] = scoped_ordering_key(ordering_key, endpoint.id)
-    message = for_endpoint(endpoint.id, payload)
-    return JobRequest(CHANNEL, message, options, counted=not is_status, silent=is_status, retry_rule=RetryRule.TIME)
-
-
-# Status events tell a tenant's own endpoints what became of its jobs, in the transaction that makes the change.
-#
-# They have no ordering key and take no quota, so storing one waits for no lock.
-
 logger = logging.getLogger(__name__)
 
 
@@ -66,15 +41,39 @@ class Change(NamedTuple):
     event: JobEvent | None = None
 
 
+def fan_out(tenant: Tenant, event: Fields) -> list[JobRequest]:
+    payload = payload_of(event["type"], event["data"], timezone.now())
+    endpoints = Endpoint.objects.filter(tenant=tenant, consumer=event.get("consumer", "")).only("event_types")
+    return [
+        request_for(endpoint, payload, ordering_key=event.get("orderingKey"))
+        for endpoint in sorted(endpoints, key=lambda endpoint: endpoint.id)
+        if any(fnmatchcase(event["type"], pattern) for pattern in endpoint.event_types)
+    ]
+
+
+def payload_of(name: str, data: object, at: datetime) -> str:
+    return to_json({"type": name, "timestamp": at, "data": data})
+
+
+def request_for(
+    endpoint: Endpoint, payload: str, *, ordering_key: str | None = None, is_status: bool = False
+) -> JobRequest:
+    options: Fields = {"maxAttempts": ATTEMPTS}
+    if ordering_key:
+        options["orderingKey"] = scoped_ordering_key(ordering_key, endpoint.id)
+    message = for_endpoint(endpoint.id, payload)
+    return JobRequest(CHANNEL, message, options, counted=not is_status, silent=is_status, retry_rule=RetryRule.TIME)
+
+
 def report_endings(ended: Sequence[Job], calls: Sequence[tuple[Job, Call]]) -> None:
-    report([Change(f"job.{job.state}", job) for job in ended])
+    report_changes([Change(f"job.{job.state}", job) for job in ended])
 
 
 def report_events(events: Sequence[JobEvent]) -> None:
-    report([Change(f"{event.job.channel}.{event.type}", event.job, event) for event in events])
+    report_changes([Change(f"{event.job.channel}.{event.type}", event.job, event) for event in events])
 
 
-def report(changes: Sequence[Change]) -> None:
+def report_changes(changes: Sequence[Change]) -> None:
     by_tenant: dict[UUID, list[Change]] = defaultdict(list)
     offered = status_events()
     for change in changes:
@@ -87,7 +86,7 @@ def report(changes: Sequence[Change]) -> None:
     for endpoint in load(Endpoint, sql, *by_tenant):
         if wanted := [change for change in by_tenant[endpoint.tenant_id] if change.name in endpoint.event_types]:
             try:
-                tell(endpoint, wanted)
+                enqueue_status_events(endpoint, wanted)
             except Exception as error:  # Losing the change itself would send its job again.
                 if is_outage(error):
                     raise
@@ -96,7 +95,7 @@ def report(changes: Sequence[Change]) -> None:
 
 
 @transaction.atomic
-def tell(endpoint: Endpoint, changes: Sequence[Change]) -> None:
+def enqueue_status_events(endpoint: Endpoint, changes: Sequence[Change]) -> None:
     if (tenant := cached_tenant(endpoint.tenant_id)) is None:
         return
     recipients: dict[UUID, list[str]] = defaultdict(list)
@@ -104,7 +103,7 @@ def tell(endpoint: Endpoint, changes: Sequence[Change]) -> None:
     for job_id, key in rows.order_by("id").values_list("job", "key"):
         recipients[job_id].append(key)
     payloads = [payload_for(change, recipients[change.job.id]) for change in changes]
-    enqueue(Caller(tenant), [notification_for(endpoint, payload, is_status=True) for payload in payloads])
+    enqueue(Caller(tenant), [request_for(endpoint, payload, is_status=True) for payload in payloads])
 
 
 def payload_for(change: Change, recipients: list[str]) -> str:
@@ -117,7 +116,7 @@ def payload_for(change: Change, recipients: list[str]) -> str:
         "endpointId": endpoint_id_in(job.destination),
     }
     if event:
-        error = event.detail if event.type in FAILURE_EVENTS else ""  # That of a click is the link, which is content.
+        error = event.detail if event.type in FAILURE_EVENTS else ""  # A click's detail is a link, which is content.
         data |= {"recipient": event.recipient or None, "errorCode": None, "errorMessage": error or None}
         return payload_of(name, data, event.occurred_at)
     data |= {"recipient": next(iter(recipients), None), "recipients": recipients}

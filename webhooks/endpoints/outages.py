@@ -1,4 +1,4 @@
-"""Tell a tenant's owners of endpoints that have been down for an hour, and again when they recover."""
+"""Emails a tenant's owners about endpoints that have been down for an hour, and again when they recover."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,24 +17,24 @@ MAX_LISTED = 20
 
 
 def endpoint_windows() -> QuerySet[Window]:
-    """Those of the endpoints that are switched on."""
+    """Return the windows of the endpoints that are switched on."""
     return Window.objects.filter(channel=CHANNEL, key__startswith=ENDPOINT_PREFIX, off_since=None)
 
 
 @transaction.atomic
 def report_endpoint_outages() -> None:
-    """Endpoints that go down together, as when they share a host, are told of in one email."""
+    """Report new outages and recoveries. Endpoints that go down together, as on a shared host, share one email."""
     down, recovered = destinations.take_news(endpoint_windows())
     for tenant, pairs in by_tenant(recovered):
         alert(f"All clear: an endpoint of {tenant} is taking events again.", count=len(pairs))
-        notify_owners(tenant, "webhooks/endpoints_recovered_email.txt", listing(pairs))
+        notify_owners(tenant, "webhooks/endpoints_recovered_email.txt", email_context(pairs))
     for tenant, pairs in by_tenant(down):
         alert(f"An endpoint of {tenant} has been down for an hour.", count=len(pairs))
-        notify_owners(tenant, "webhooks/endpoints_down_email.txt", listing(pairs))
+        notify_owners(tenant, "webhooks/endpoints_down_email.txt", email_context(pairs))
 
 
 def by_tenant(windows: Sequence[Window]) -> Iterator[tuple[Tenant, list[tuple[Endpoint, Window]]]]:
-    """Leave out the windows of endpoints that have been deleted."""
+    """Yield each tenant with its endpoints and their windows, leaving out deleted endpoints."""
     by_id = {endpoint_id_in(window.key): window for window in windows}
     groups = defaultdict(list)
     for endpoint in Endpoint.objects.select_related("tenant").in_bulk(list(filter(None, by_id))).values():
@@ -42,7 +42,7 @@ def by_tenant(windows: Sequence[Window]) -> Iterator[tuple[Tenant, list[tuple[En
     yield from groups.items()
 
 
-def listing(pairs: Sequence[tuple[Endpoint, Window]]) -> dict[str, object]:
+def email_context(pairs: Sequence[tuple[Endpoint, Window]]) -> dict[str, object]:
     return {
         "count": len(pairs),
         "listed": pairs[:MAX_LISTED],

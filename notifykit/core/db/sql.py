@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS, connections
-from django.db.models import AutoField, Model
+from django.db.models import AutoField, JSONField, Model
 
 Row = TypeVar("Row", bound=Model)
 
@@ -66,9 +66,14 @@ def insert_values(model: type[Model], rows: Sequence[Sequence[object]]) -> None:
 
 
 def update(model: type[Model], ids: Collection[object], **values: object) -> None:
-    """Do `filter(id__in=ids).update(**values)`, for plain values."""
+    """Do `filter(id__in=ids).update(**values)`, for plain values and for the lists and dicts of JSON fields."""
     changes = ", ".join(f'"{name}" = %s' for name in values)
-    execute(f"UPDATE {model._meta.db_table} SET {changes} WHERE id IN {placeholders(ids)}", *values.values(), *ids)
+    params = [as_json(value) if isinstance(value, list | dict) else value for value in values.values()]
+    execute(f"UPDATE {model._meta.db_table} SET {changes} WHERE id IN {placeholders(ids)}", *params, *ids)
+
+
+def as_json(value: object) -> object:
+    return JSONField().get_db_prep_value(value, connections[DEFAULT_DB_ALIAS])
 
 
 def placeholders(values: Collection[object]) -> str:

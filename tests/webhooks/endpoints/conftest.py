@@ -15,7 +15,7 @@ def add(api, receiver):
 
 @pytest.fixture
 def emit(api):
-    """Sends an event, and gives the ids of its jobs."""
+    """Return a function that publishes an event and returns the ids of its jobs."""
 
     def emit(type="order.paid", client=api, **fields):
         reply = client.post("/events", {"type": type, "data": {}} | fields)

@@ -1,4 +1,4 @@
-"""An endpoint's events outlast its trouble, and its owners hear of it."""
+"""An endpoint's events outlast its outage, and its owners are emailed about it."""
 
 import pytest
 
@@ -76,7 +76,7 @@ def test_owners_and_the_operator_hear_once_after_an_hour_and_once_on_recovery(
     ]
 
 
-def test_nobody_is_told_of_one_failure_or_of_an_endpoint_that_is_off(
+def test_nobody_is_emailed_about_one_failure_or_of_an_endpoint_that_is_off(
     api, receiver, add, emit, change, simulation, notices
 ):
     add("/once", ["once"])

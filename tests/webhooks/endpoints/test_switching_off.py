@@ -45,7 +45,7 @@ def test_an_endpoint_that_is_off_holds_its_events(api, add, change, emit, receiv
     assert [api.wait_for(one)["attempts"] for one in (before, after)] == [1, 1]
 
 
-def test_a_410_switches_it_off_and_tells_the_owners_once(api, tenant, add, change, emit, receiver, worker, wait_until):
+def test_a_410_switches_it_off_and_emails_the_owners_once(api, tenant, add, change, emit, receiver, worker, wait_until):
     Member.objects.create(tenant=tenant, user=User.objects.create_user("owner@example.com"), role="owner")
     endpoint = add("/a-token-in-the-path")
     receiver.reply_with(410)
