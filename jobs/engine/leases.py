@@ -1,5 +1,6 @@
 """Renews the leases of a worker's jobs, and takes back those that other workers have let expire."""
 
+import logging
 from collections.abc import Collection
 from datetime import timedelta
 
@@ -13,12 +14,16 @@ from jobs.engine.claiming import Claim
 from jobs.engine.recording import log_of
 from jobs.events import proved_sent, unsent_among
 from jobs.models import DeliveryLog, Job, State
-from jobs.outcomes import Call, Failure, Unknown
+from jobs.outcomes import SERVER_BUSY, Call, Failure, Postponed, Unknown
 from jobs.tickets import wake_workers
 from notifykit.core.db.batches import BATCH_SIZE
+from notifykit.core.db.outages import is_outage
 
 MAX_LOST_LEASES = 3
 LOST = Unknown("worker_lost", "The worker stopped answering while it was sending this")
+UNCONFIRMED = Postponed(SERVER_BUSY, "The worker stalled, and could not confirm that it still held this job")
+
+logger = logging.getLogger(__name__)
 
 
 def renew(claims: Collection[Claim]) -> None:
@@ -28,9 +33,15 @@ def renew(claims: Collection[Claim]) -> None:
     queries.update_unlocked(ours.filter(lease_until__lt=now + duration * 0.8), lease_until=now + duration)
 
 
-def passed_on(claims: Collection[Claim]) -> set[Claim]:
-    """Return the claims whose jobs have been taken back."""
-    current = dict(Job.objects.filter(id__in=[claim.job.id for claim in claims]).values_list("id", "lease"))
+def unconfirmed(claims: Collection[Claim]) -> set[Claim]:
+    """Return the claims that must not be sent: those that were taken back, or all of them if the check fails."""
+    try:
+        current = dict(Job.objects.filter(id__in=[claim.job.id for claim in claims]).values_list("id", "lease"))
+    except Exception as error:  # Raising would leave the claims in their slots, with their leases renewed for ever.
+        if is_outage(error):
+            raise
+        logger.exception("The leases of claimed jobs could not be checked")
+        return set(claims)
     return {claim for claim in claims if current.get(claim.job.id) != claim.lease}
 
 

@@ -1,8 +1,7 @@
 """The queries between a ticket and a send, and between a send and its record.
 
-Lanes, campaigns and windows are found by hopping along the two indexes of ready jobs. Each hop skips all the jobs that
-share a value, so a stream of a million costs as much as a stream of one. Neither database does that for SELECT
-DISTINCT.
+Lanes, campaigns and windows are found by hopping along the two indexes of ready jobs. Unlike SELECT DISTINCT, each hop
+skips all the jobs that share a value, so a stream of a million costs as much as a stream of one.
 """
 
 from collections.abc import Collection, Iterator

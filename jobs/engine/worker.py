@@ -120,10 +120,10 @@ class Worker:
         prepared = retry_during_outage(partial(prepare, claims))
         # If we were frozen or cut off since the turn began, another worker may have sent these by now.
         stalled = time.monotonic() - self.last_turn > settings.LEASE_SECONDS / 2
-        lost = retry_during_outage(partial(leases.passed_on, claims)) if stalled else set()
+        lost = retry_during_outage(partial(leases.unconfirmed, claims)) if stalled else set()
         for item in prepared:
             if item.claim in lost:
-                self.results.put(Result(item.claim, AttemptResult(leases.LOST)))  # This only frees its slot.
+                self.results.put(Result(item.claim, AttemptResult(leases.UNCONFIRMED)))  # This frees its slot.
             elif isinstance(item, Prepared):
                 self.start_sending(item)
             else:  # It failed before it could be sent.

@@ -48,7 +48,7 @@ CALL_MEASURES = {
     outcomes.Unknown: Tally.Measure.CALL_UNKNOWN,
 }
 
-unwritten = Counter[tuple[str, int]]()
+unwritten = Counter[tuple[str, int]]()  # Accepted jobs, by channel and priority.
 lock = threading.Lock()
 
 

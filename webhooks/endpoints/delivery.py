@@ -58,8 +58,8 @@ def attempt_endpoint(parcel: Parcel) -> Call:
 
 def switch_off_gone(tenant: Tenant, sent: Sequence[tuple[Parcel, AttemptResult]]) -> None:
     """Switch off the endpoints that answered 410. The recording transaction has already locked their windows."""
-    gone = {(parcel.endpoint_id, parcel.webhook.url) for parcel, result in sent if result.outcome == GONE}
-    for endpoint_id, url in gone:
+    gone = [parcel for parcel, result in sent if result.outcome == GONE]
+    for endpoint_id, url in {(parcel.endpoint_id, parcel.webhook.url) for parcel in gone if parcel.endpoint_id}:
         still_on = tenant.endpoints.filter(id=endpoint_id, disabled_reason="")
         if (endpoint := still_on.first()) and endpoint.url == url:  # A 410 from its old URL says nothing of its new.
             still_on.update(disabled_reason=Endpoint.Off.GONE)
