@@ -69,4 +69,4 @@ def test_hosts_as_people_write_them_are_accepted_and_have_one_destination(api, u
     job_id = api.send_webhook(url=f" {url} ")["jobId"]
 
     assert api.job(job_id)["payload"]["url"] == url
-    assert CHANNELS["webhook"].destination_named(url) == destination
+    assert CHANNELS["webhook"].destination_named(url, None) == destination
