@@ -13,7 +13,7 @@ from billing.gateways import configured
 from billing.gateways.base import NotListed
 from billing.models import Account, FormerCustomer, PaymentEvent, Subscription
 from billing.reconcile import reconcile
-from jobs.alerts import report_all_clear, report_trouble
+from jobs.alerts import report_incident, resolve_incident
 from notifykit.core.errors import Refusal
 from tenants.models import Tenant, Usage
 
@@ -67,7 +67,7 @@ def reconcile_due() -> Iterator[None]:
             Account.objects.filter(pk=account.pk).update(due_at=timezone.now() + RETRY)
         try_to_reconcile(account.tenant)
         yield
-    report_all_clear("billing", "Subscriptions can be checked again.", quiet_for=5 * RETRY)
+    resolve_incident("billing", "Subscriptions can be checked again.", quiet_for=5 * RETRY)
 
 
 def try_to_reconcile(tenant: Tenant) -> str:
@@ -76,9 +76,9 @@ def try_to_reconcile(tenant: Tenant) -> str:
         reconcile(tenant)
     except NotListed as refusal:
         advice = "Restore the key, or write the subscription off in the console."
-        report_trouble(f"not listed {tenant.id}", f"{tenant} keeps its plan until you decide. {refusal} {advice}")
+        report_incident(f"not listed {tenant.id}", f"{tenant} keeps its plan until you decide. {refusal} {advice}")
         return str(refusal)
     except Refusal as refusal:
-        report_trouble("billing", f"The subscription of {tenant} could not be checked. {refusal}")
+        report_incident("billing", f"The subscription of {tenant} could not be checked. {refusal}")
         return str(refusal)
     return ""

@@ -10,7 +10,7 @@ from billing import notices
 from billing.gateways import configured, gateway_named
 from billing.models import Customer, FormerCustomer, Subscription
 from billing.reconcile import SOON
-from jobs.alerts import report_trouble
+from jobs.alerts import report_incident
 from notifykit.core.errors import Refusal
 from tenants.models import Tenant
 
@@ -40,7 +40,7 @@ def stop_late_payers() -> Iterator[None]:
         try:
             stop_subscriptions(former)
         except Refusal as refusal:
-            report_trouble("billing", f"The open checkout of a deleted tenant could not be checked. {refusal}")
+            report_incident("billing", f"The open checkout of a deleted tenant could not be checked. {refusal}")
             next_check = now + SOON
         with transaction.atomic():  # SQLite's writers queue only for transactions.
             # If an event has moved `due_at` meanwhile, that earlier check stands.

@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from billing.models import Subscription
-from jobs.alerts import report_trouble
+from jobs.alerts import report_incident
 from tenants.models import Tenant
 from tenants.notices import notify_owners
 
@@ -29,7 +29,7 @@ def announce_end(tenant: Tenant, plan: str) -> None:
 def report_paid_twice(tenant: Tenant, extra: Subscription) -> None:
     Subscription.objects.filter(id=extra.id).update(paid_twice=True)
     payment = extra.payments.latest("date") if extra.payments.exists() else extra.checkout
-    report_trouble(f"paid twice {extra.id}", f"{tenant} paid twice. Refund {payment} at {extra.gateway.title()}.")
+    report_incident(f"paid twice {extra.id}", f"{tenant} paid twice. Refund {payment} at {extra.gateway.title()}.")
     notify_owners(tenant, "billing/paid_twice_email.txt", {"subscription": extra, "payment": payment})
 
 
@@ -38,9 +38,9 @@ def report_unreachable(subscription: Subscription) -> None:
         f"The settings no longer reach {subscription.code or subscription.checkout}, which is {subscription}. "
         "It ends with its paid time. Restore them, or cancel it there: it may still be charged."
     )
-    report_trouble(f"out of reach {subscription.id}", text)
+    report_incident(f"out of reach {subscription.id}", text)
 
 
 def report_late_payment(gateway: str, code: str) -> None:
     text = f"A deleted tenant's checkout was paid. Its subscription {code} is being stopped: refund it at {gateway}."
-    report_trouble(f"paid late {code}"[:100], text)
+    report_incident(f"paid late {code}"[:100], text)

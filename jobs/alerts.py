@@ -42,7 +42,7 @@ def alert_failures(jobs: Sequence[Job]) -> None:
 
 
 @transaction.atomic
-def report_trouble(name: str, text: str) -> None:
+def report_incident(name: str, text: str) -> None:
     """Log an incident and alert the operator once, however many workers report it and however long it lasts."""
     _, created = Incident.objects.update_or_create(name=name, defaults={"seen_at": timezone.now()})
     if created:
@@ -50,7 +50,7 @@ def report_trouble(name: str, text: str) -> None:
         alert(text)
 
 
-def report_all_clear(name: str, text: str, *, quiet_for: timedelta = timedelta()) -> None:
+def resolve_incident(name: str, text: str, *, quiet_for: timedelta = timedelta()) -> None:
     """Close an incident that has not been reported for `quiet_for`, and say so once."""
     resolved = Incident.objects.filter(name=name, seen_at__lte=timezone.now() - quiet_for)
     if resolved.exists():

@@ -54,7 +54,7 @@ def describe(job: Job, *, for_operator: bool = False) -> Fields | None:
     return CHANNELS[job.channel].describe(bytes(content.body), private)
 
 
-def describe_inbox_message(message: CapturedMessage) -> Fields:
+def describe_captured(message: CapturedMessage) -> Fields:
     return CHANNELS[message.channel].describe(*captured_parts(message))
 
 

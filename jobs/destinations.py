@@ -61,7 +61,7 @@ def long_down() -> Q:
     return Q(down_since__lte=timezone.now() - LONG_OUTAGE, failed_at__gte=F("down_since") + LONG_OUTAGE / 2)
 
 
-def take_news(rows: QuerySet[Row]) -> tuple[list[Row], list[Row]]:
+def take_outage_changes(rows: QuerySet[Row]) -> tuple[list[Row], list[Row]]:
     """Return the rows that are newly down and those that have recovered, and mark them as reported.
 
     Send the notices in the same transaction. Rows that a worker has locked are left for the next call.

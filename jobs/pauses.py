@@ -91,7 +91,7 @@ def resume_own(pause: Pause) -> None:
     resume(pause)
 
 
-def note_suspension_lifted(tenant: Tenant) -> None:
+def record_suspension_lifted(tenant: Tenant) -> None:
     """Restart the time limit of a tenant's waiting jobs, because the start of its suspension is not recorded."""
     PastPause.objects.create(tenant=tenant, created_at=tenant.created_at)
 

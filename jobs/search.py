@@ -46,7 +46,7 @@ def search_jobs(caller: Caller, filters: Fields) -> QuerySet[Job]:
     return jobs
 
 
-def filter_meant_by(caller: Caller, text: str) -> Fields:
+def filter_for_text(caller: Caller, text: str) -> Fields:
     """Return the filter for the text of a search box: a campaign if it names one, or else a recipient."""
     in_campaign = search_jobs(caller, {"campaign": text}).order_by("state", "id").values_list("id")
     return {"campaign" if in_campaign.first() else "recipient": text}

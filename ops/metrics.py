@@ -22,7 +22,7 @@ from jobs.monitoring.counters import BOUNDS, CALL_MEASURES
 from jobs.monitoring.health import is_broker_up, live_workers, paused_since, workers_by_queue
 from jobs.monitoring.models import EVERYONE, Tally
 from jobs.options import Priority
-from notifykit.core.db.outages import is_outage, note_outage
+from notifykit.core.db.outages import is_outage, log_outage
 from providers.models import Provider
 from webhooks.endpoints.outages import endpoint_windows
 
@@ -124,7 +124,7 @@ def metrics(request: HttpRequest) -> HttpResponse:
     except Exception as error:
         if not is_outage(error):
             raise
-        note_outage(error)
+        log_outage(error)
         return error_response(503, "The database is unavailable.")
 
 

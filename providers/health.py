@@ -161,7 +161,7 @@ def notify_owners_once(provider: Provider, subject: str, now: datetime) -> None:
 @transaction.atomic
 def report_provider_outages() -> None:
     """Tell owners and the operator of each provider that has been down for an hour, and again when it recovers."""
-    down, recovered = destinations.take_news(Provider.objects.defer("credentials"))
+    down, recovered = destinations.take_outage_changes(Provider.objects.defer("credentials"))
     for provider in recovered:
         alert(f"All clear: {provider.label} is taking {provider.channel} from {provider.tenant} again.")
         notify_owners(provider.tenant, "providers/recovered_email.txt", {"provider": provider})

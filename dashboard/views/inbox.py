@@ -13,7 +13,7 @@ from dashboard.destinations import describe_destinations
 from dashboard.forms import PAGE_SIZE, cursor_page, parse_id
 from dashboard.previews import preview_response
 from jobs.channels import CHANNELS
-from jobs.content import captured_parts, describe_inbox_message
+from jobs.content import captured_parts, describe_captured
 from jobs.models import CapturedMessage
 from tenants.lifecycle import PLATFORM_ID
 
@@ -41,7 +41,7 @@ def list_messages(request: TenantRequest) -> HttpResponse:
 @tenant_page
 def show_message(request: TenantRequest, job_id: UUID) -> HttpResponse:
     message = get_message(request, job_id)
-    context = {"message": message, "channel": CHANNELS[message.channel], "payload": describe_inbox_message(message)}
+    context = {"message": message, "channel": CHANNELS[message.channel], "payload": describe_captured(message)}
     return render_page(request, "inbox/detail.html", context)
 
 

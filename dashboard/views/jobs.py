@@ -24,7 +24,7 @@ from jobs.monitoring.waiting import Waiting, why_waiting
 from jobs.outcomes import UNKNOWN_OUTCOME
 from jobs.pauses import visible_pauses
 from jobs.recipients import recipient_statuses
-from jobs.search import filter_meant_by, newest_jobs, search_jobs
+from jobs.search import filter_for_text, newest_jobs, search_jobs
 from jobs.time_limit import limit_in_words
 from notifykit.core.api.fields import Fields
 from notifykit.core.errors import NotFound
@@ -54,7 +54,7 @@ class SearchForm(forms.Form):
         caller = Caller(tenant, filters.pop("test"))
         text = filters.pop("q", "")
         if text and text != filters.get("campaign"):
-            filters |= {"recipient": text} if "campaign" in filters else filter_meant_by(caller, text)
+            filters |= {"recipient": text} if "campaign" in filters else filter_for_text(caller, text)
         return caller, filters
 
 

@@ -9,7 +9,7 @@ from drf_spectacular.utils import (
 from rest_framework import serializers
 
 from jobs.channels import CHANNELS
-from jobs.content import describe, describe_inbox_message
+from jobs.content import describe, describe_captured
 from jobs.idempotency import Receipt
 from jobs.models import STATES_BY_STATUS, CapturedMessage, DeliveryLog, Job, State
 from jobs.monitoring.waiting import REASONS, why_waiting
@@ -142,7 +142,7 @@ def show_inbox(messages: Sequence[CapturedMessage]) -> list[Fields]:
             break
         spent_before = budget.spent
         with budget.next_item():
-            payload = describe_inbox_message(message)
+            payload = describe_captured(message)
             if budget.spent > spent_before:  # It was rendered, so it may be far larger than what is stored.
                 characters = sum(len(value) for value in payload.values() if isinstance(value, str))
                 spend(characters // CHARACTERS_PER_STEP)

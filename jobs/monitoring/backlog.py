@@ -28,13 +28,13 @@ BRIEF_COUNT = 20
 BUDGET = 40_000
 MAX_STREAMS = 1_000  # After these, only the first stream of each lane is looked at.
 
-LATEST = 5_000
+MAX_FAILURES_READ = 5_000
 # A query in this order reads the index of failed jobs, and can stop early.
 FAILED_INDEX = ("-tenant_id", "-test", "-id")
 
 
 @dataclass(frozen=True)
-class Backlog:
+class QueueBacklog:
     """Counts of due jobs. `waiting` ones lack only a worker's turn, and `oldest_wait` is the longest of their waits."""
 
     waiting: int = 0
@@ -44,7 +44,7 @@ class Backlog:
     capped: bool = False
 
     def __add__(self, other: "Backlog") -> "Backlog":
-        return Backlog(
+        return QueueBacklog(
             self.waiting + other.waiting,
             self.paused + other.paused,
             self.held + other.held,
@@ -53,40 +53,40 @@ class Backlog:
         )
 
 
-def backlog_by_lane() -> dict[Lane, Backlog]:
+def backlog_by_lane() -> dict[Lane, QueueBacklog]:
     """Return the backlog of each lane that has ready or parked jobs."""
-    lanes = defaultdict(Backlog, ready_by_lane())
+    lanes = defaultdict(QueueBacklog, ready_by_lane())
     for state in State.HELD, State.PAUSED:
         parked = Job.objects.filter(id__in=Job.objects.filter(state=state).values("id")[:BUDGET])
         counts = list(parked.values_list("tenant", "channel", "priority").annotate(Count("id")))
         capped = sum(count for *_, count in counts) == BUDGET
         for tenant_id, channel, priority, count in counts:
             held, paused = (count, 0) if state == State.HELD else (0, count)
-            lanes[Lane(tenant_id, channel, priority)] += Backlog(held=held, paused=paused, capped=capped)
+            lanes[Lane(tenant_id, channel, priority)] += QueueBacklog(held=held, paused=paused, capped=capped)
     return dict(lanes)
 
 
-def ready_by_lane() -> dict[Lane, Backlog]:
+def ready_by_lane() -> dict[Lane, QueueBacklog]:
     if not (streams := list(ready_streams())):
         return {}
     now, pauses = timezone.now(), pauses_by_tenant()
     windows = Window.objects.filter(holding_or_off(now), key__in={job.window_key for job, _, _ in streams})
     held = set(windows.values_list("tenant", "channel", "key"))
-    lanes: dict[Lane, Backlog] = defaultdict(Backlog)
+    lanes: dict[Lane, QueueBacklog] = defaultdict(QueueBacklog)
     for job, count, capped in streams:
         where = job.channel, job.campaign, destination_in(job.window_key)
         if job.suspended or is_paused(pauses[None], *where) or is_paused(pauses[job.tenant_id], *where):
-            lanes[job.lane] += Backlog(paused=count, capped=capped)
+            lanes[job.lane] += QueueBacklog(paused=count, capped=capped)
         elif (job.tenant_id, job.channel, job.window_key) in held:
-            lanes[job.lane] += Backlog(held=count, capped=capped)
+            lanes[job.lane] += QueueBacklog(held=count, capped=capped)
         else:
-            lanes[job.lane] += Backlog(waiting=count, oldest_wait=now - job.due_at, capped=capped)
+            lanes[job.lane] += QueueBacklog(waiting=count, oldest_wait=now - job.due_at, capped=capped)
     return dict(lanes)
 
 
-def backlog_by_queue(lanes: Mapping[Lane, Backlog]) -> dict[str, Backlog]:
+def backlog_by_queue(lanes: Mapping[Lane, QueueBacklog]) -> dict[str, QueueBacklog]:
     """Return the backlog of every queue, including the empty ones."""
-    queues = dict.fromkeys(all_queues(), Backlog())
+    queues = dict.fromkeys(all_queues(), QueueBacklog())
     for lane, backlog in lanes.items():
         queues[lane.queue] += backlog
     return queues
@@ -102,7 +102,9 @@ def holding_windows() -> QuerySet[Window]:
 
 def failures_by_cause() -> list[dict[str, Any]]:
     """Return the causes of the latest live failures that nobody has dismissed, the commonest first."""
-    latest = Job.objects.filter(state=State.FAILED, dismissed=False, test=False).order_by("-finished_at")[:LATEST]
+    latest = Job.objects.filter(state=State.FAILED, dismissed=False, test=False).order_by("-finished_at")[
+        :MAX_FAILURES_READ
+    ]
     causes = Job.objects.filter(id__in=latest.values("id")).values("channel", "error_code")
     figures = causes.annotate(
         count=Count("id"), tenants=Count("tenant", distinct=True), last=Max("finished_at"), example=Max("error_message")
@@ -113,7 +115,7 @@ def failures_by_cause() -> list[dict[str, Any]]:
 def some_error_codes() -> set[str]:
     """Return the error codes to offer as filters. With very many failures, a rare code may be missing."""
     failed = Job.objects.filter(state=State.FAILED).order_by(*FAILED_INDEX)
-    return set(failed.values_list("error_code", flat=True)[:LATEST])
+    return set(failed.values_list("error_code", flat=True)[:MAX_FAILURES_READ])
 
 
 def pauses_by_tenant() -> dict[UUID | None, Pauses]:

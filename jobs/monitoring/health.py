@@ -16,9 +16,9 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from jobs import chores, listeners
-from jobs.alerts import post_alerts, report_all_clear, report_trouble
+from jobs.alerts import post_alerts, report_incident, resolve_incident
 from jobs.models import Chore, Heartbeat
-from jobs.monitoring.backlog import Backlog, all_queues, backlog_by_queue, ready_by_lane
+from jobs.monitoring.backlog import QueueBacklog, all_queues, backlog_by_queue, ready_by_lane
 from jobs.options import Lane
 from jobs.pauses import whole_pauses
 from notifykit.core import redis
@@ -49,7 +49,7 @@ def unserved_queues(workers: Collection[Heartbeat]) -> list[str]:
     return [queue for queue, count in workers_by_queue(workers).items() if not count]
 
 
-def slow_queues(lanes: Mapping[Lane, Backlog]) -> dict[str, Backlog]:
+def slow_queues(lanes: Mapping[Lane, QueueBacklog]) -> dict[str, QueueBacklog]:
     """Return the backlog of each queue in which a job has waited too long for a worker."""
     limit = timedelta(minutes=LONG_WAIT_MINUTES)
     return {queue: backlog for queue, backlog in backlog_by_queue(lanes).items() if backlog.oldest_wait > limit}
@@ -94,18 +94,18 @@ def watch_backlog() -> None:
     for queue in all_queues():
         if backlog := slow.get(queue):
             count = f"{'at least ' if backlog.capped else ''}{backlog.waiting:,}"
-            report_trouble(f"backlog {queue}", f"{describe_wait([queue])}: {count} waiting.")
+            report_incident(f"backlog {queue}", f"{describe_wait([queue])}: {count} waiting.")
         else:
             text = f"All clear: {queue} is keeping up again."
-            report_all_clear(f"backlog {queue}", text, quiet_for=BACKLOG_STEADY_FOR)
+            resolve_incident(f"backlog {queue}", text, quiet_for=BACKLOG_STEADY_FOR)
 
 
 def watch_pauses() -> None:
     if not (since := paused_since()):
-        report_all_clear(PAUSED, "All clear: sending is no longer paused.")
+        resolve_incident(PAUSED, "All clear: sending is no longer paused.")
     elif timezone.now() - since > timedelta(minutes=LONG_PAUSE_MINUTES):
         text = f"Everything has been paused for over {LONG_PAUSE_MINUTES} minutes. Run `notifykit resume` to send."
-        report_trouble(PAUSED, text)
+        report_incident(PAUSED, text)
 
 
 class WorkerWatch:
@@ -118,11 +118,11 @@ class WorkerWatch:
         # The clock starts again if the query fails: while the database is down, no worker can write its heartbeat.
         since, self.missing_since = self.missing_since, None
         if live_workers().exists():
-            report_all_clear(NO_WORKER, "All clear: a worker is alive again.", quiet_for=WORKERS_STEADY_FOR)
+            resolve_incident(NO_WORKER, "All clear: a worker is alive again.", quiet_for=WORKERS_STEADY_FOR)
             return
         self.missing_since = since or time.monotonic()
         if time.monotonic() - self.missing_since > SILENT_FOR.total_seconds():
-            report_trouble(NO_WORKER, "No worker is alive. Jobs are accepted, but none is sent.")
+            report_incident(NO_WORKER, "No worker is alive. Jobs are accepted, but none is sent.")
             if settings.SLACK_WEBHOOK_URL:
                 for name in chores.take_due([post_alerts.__name__]):
                     chores.run(name, threading.Event())
@@ -158,9 +158,9 @@ class BrokerWatch:
         self.misses = self.misses + 1 if was_absent is None else 0
         if self.misses > redis.SKIP_SECONDS + 1:  # One slow answer is not an outage.
             effect = "Jobs are still accepted and delivered, a little later, and rate limits count per process."
-            report_trouble(BROKER, f"Redis is not answering. {effect}")
+            report_incident(BROKER, f"Redis is not answering. {effect}")
         elif was_absent and self.has_seen_mark:
-            report_trouble(BROKER, "Redis has lost its data. No job is lost, but rate limits start from zero.")
+            report_incident(BROKER, "Redis has lost its data. No job is lost, but rate limits start from zero.")
         elif was_absent is not None:
             self.has_seen_mark = True
-            report_all_clear(BROKER, "All clear: Redis is working again.", quiet_for=BROKER_STEADY_FOR)
+            resolve_incident(BROKER, "All clear: Redis is working again.", quiet_for=BROKER_STEADY_FOR)

@@ -9,7 +9,14 @@ from django.utils import timezone
 from emails.platform import missing_for_platform_mail
 from jobs.models import Heartbeat
 from jobs.monitoring import health
-from jobs.monitoring.backlog import LATEST, Backlog, all_queues, backlog_by_lane, failures_by_cause, holding_windows
+from jobs.monitoring.backlog import (
+    MAX_FAILURES_READ,
+    QueueBacklog,
+    all_queues,
+    backlog_by_lane,
+    failures_by_cause,
+    holding_windows,
+)
 from jobs.options import Lane
 from tenants.lifecycle import PLATFORM_ID
 from tenants.models import Tenant
@@ -33,14 +40,14 @@ def status() -> dict[str, Any]:
         "now": timezone.now(),
         "problems": [*sending_problems(workers, paused), *warnings(lanes)],
         "paused": paused,
-        "total": sum(lanes.values(), Backlog()),
+        "total": sum(lanes.values(), QueueBacklog()),
         "lanes": worst_lanes(lanes),
         "lane_count": len(lanes),
         "workers": workers,
         "queue_count": len(all_queues()),
         "causes": causes[:MAX_ROWS],
         "failed": sum(cause["count"] for cause in causes),
-        "latest": LATEST,
+        "latest": MAX_FAILURES_READ,
         "destinations": list(down[:MAX_ROWS]),
         "destination_count": down.count(),
     }
@@ -58,7 +65,7 @@ def sending_problems(workers: list[Heartbeat], paused: bool) -> Iterator[Problem
         yield Problem("bad", "Redis is not answering.", "Nothing is lost, but jobs wait a few seconds longer.")
 
 
-def warnings(lanes: Mapping[Lane, Backlog]) -> Iterator[Problem]:
+def warnings(lanes: Mapping[Lane, QueueBacklog]) -> Iterator[Problem]:
     if slow := health.slow_queues(lanes):
         yield Problem("warn", f"{health.describe_wait(slow)}.", "The backlog below shows whose they are.")
     if missing := missing_for_platform_mail():
@@ -67,7 +74,7 @@ def warnings(lanes: Mapping[Lane, Backlog]) -> Iterator[Problem]:
         yield Problem("warn", "The platform's mail goes to its inbox.", advice, link)
 
 
-def worst_lanes(lanes: Mapping[Lane, Backlog]) -> list[tuple[Tenant, Lane, Backlog]]:
+def worst_lanes(lanes: Mapping[Lane, QueueBacklog]) -> list[tuple[Tenant, Lane, QueueBacklog]]:
     worst = sorted(lanes, key=lambda lane: (lanes[lane].oldest_wait, lanes[lane].held), reverse=True)[:MAX_ROWS]
     tenants = Tenant.objects.in_bulk({lane.tenant_id for lane in worst})
     return [(tenants[lane.tenant_id], lane, lanes[lane]) for lane in worst if lane.tenant_id in tenants]

@@ -19,7 +19,7 @@ from billing.gateways import configured
 from billing.models import Account, QuotaWarning
 from dashboard.forms import post_data
 from dashboard.templatetags.ui import badge, moment
-from jobs.pauses import note_suspension_lifted, pause_whole, resume_whole, whole_pauses
+from jobs.pauses import pause_whole, record_suspension_lifted, resume_whole, whole_pauses
 from jobs.usage import usage_of
 from ops.onboarding import onboard_tenant
 from tenants.admin import MemberInline, describe_changes
@@ -89,7 +89,7 @@ class TenantAdmin(admin.ModelAdmin[Tenant]):
     def save_model(self, request: HttpRequest, obj: Tenant, form: Any, change: bool) -> None:
         obj.save(update_fields=[name for name in form.changed_data if name != "plan"])
         if "suspended" in form.changed_data and not obj.suspended:
-            note_suspension_lifted(obj)
+            record_suspension_lifted(obj)
         if "plan" in form.changed_data:
             grant_plan(request, obj, obj.plan)
         transaction.on_commit(clear_caches)
@@ -171,7 +171,7 @@ def suspend_tenant(tenant: Tenant) -> None:
 def reinstate_tenant(tenant: Tenant) -> None:
     Tenant.objects.filter(id=tenant.id).update(suspended=False)
     if tenant.suspended:
-        note_suspension_lifted(tenant)
+        record_suspension_lifted(tenant)
 
 
 def clear_usage(tenant: Tenant) -> None:

@@ -24,7 +24,7 @@ def endpoint_windows() -> QuerySet[Window]:
 @transaction.atomic
 def report_endpoint_outages() -> None:
     """Report new outages and recoveries. Endpoints that go down together, as on a shared host, share one email."""
-    down, recovered = destinations.take_news(endpoint_windows())
+    down, recovered = destinations.take_outage_changes(endpoint_windows())
     for tenant, pairs in by_tenant(recovered):
         alert(f"All clear: an endpoint of {tenant} is taking events again.", count=len(pairs))
         notify_owners(tenant, "webhooks/endpoints_recovered_email.txt", email_context(pairs))

@@ -17,7 +17,7 @@ from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
 from notifykit.core.api.parsing import PIECE_BYTES, RawJson
-from notifykit.core.db.outages import is_outage, note_outage
+from notifykit.core.db.outages import is_outage, log_outage
 from notifykit.core.errors import Invalid, MethodNotAllowed, NotFound, Refusal, Unavailable
 
 logger = logging.getLogger(__name__)
@@ -104,7 +104,7 @@ def handle_exception(error: Exception, context: Mapping[str, Any]) -> HttpRespon
         case SuspiciousOperation():
             return error_response(Invalid(str(error)))
         case _ if is_outage(error):
-            note_outage(error)
+            log_outage(error)
             return error_response(Unavailable("The database is unavailable. Try again shortly.", retryAfter=2))
         case _:
             logger.error("Unexpected error in %s", type(context["view"]).__name__, exc_info=error)

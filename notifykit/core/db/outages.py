@@ -52,7 +52,7 @@ def is_outage(error: Exception) -> bool:
     return isinstance(error, OperationalError)  # There is no code when PostgreSQL could not be reached.
 
 
-def note_outage(error: Exception) -> None:
+def log_outage(error: Exception) -> None:
     """Log the outage, at most once in 30 seconds for each cause."""
     _warn_once(str(error).partition("\n")[0])
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from django.db import connection
 
-from notifykit.core.db.outages import is_outage, note_outage
+from notifykit.core.db.outages import is_outage, log_outage
 
 RETRY_SECONDS = 0.25
 BRIEF_PAUSE_SECONDS = 0.01
@@ -61,7 +61,7 @@ def run_once(step: Callable[[], object]) -> None:
 
 def log_and_disconnect(error: Exception) -> None:
     if is_outage(error):
-        note_outage(error)
+        log_outage(error)
     else:
         logger.error("Unexpected error in the %s thread", threading.current_thread().name, exc_info=error)
     connection.close()

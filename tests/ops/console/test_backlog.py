@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from jobs.models import Pause, Window
 from jobs.monitoring import backlog
-from jobs.monitoring.backlog import Backlog, backlog_by_lane, backlog_by_queue
+from jobs.monitoring.backlog import QueueBacklog, backlog_by_lane, backlog_by_queue
 from jobs.options import Lane
 from tenants.lifecycle import platform
 from tenants.models import Tenant
@@ -54,12 +54,12 @@ def test_a_queue_adds_up_its_lanes(make_tenant, add_jobs):
 
     queues = backlog_by_queue(backlog_by_lane())
 
-    assert {name: figures(found) for name, found in queues.items() if found != Backlog()} == {
+    assert {name: figures(found) for name, found in queues.items() if found != QueueBacklog()} == {
         "webhook.normal": (3, 4, 0, 2, False),
         "webhook.critical": (5, 0, 0, 0, False),
         "platform": (0, 6, 0, 0, False),
     }
-    assert queues["email.low"] == Backlog()
+    assert queues["email.low"] == QueueBacklog()
 
 
 def test_a_count_that_stops_early_says_so_and_no_lane_is_missed(add_jobs, small_limits):
