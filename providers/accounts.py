@@ -15,7 +15,7 @@ from providers.channel import channel_named
 from providers.events.registering import UNREGISTERED, register_events
 from providers.health import HEALTHY
 from providers.models import Provider
-from providers.routing import ALL_PROVIDERS, PLATFORM_PROVIDERS
+from providers.routing import ALL_PROVIDERS, PLATFORM_PROVIDERS, check_plan
 from tenants.lifecycle import lock_tenant_row
 from tenants.models import Tenant
 
@@ -111,11 +111,6 @@ def find_provider(tenant: Tenant, name: str) -> Provider:
     raise NotFound("No provider with that name is set up")
 
 
-def check_plan(tenant: Tenant) -> None:
-    if not tenant.limits.own_providers:
-        raise Forbidden(f"The {tenant.plan} plan cannot have providers of its own", code="not_in_plan")
-
-
 def checked_name(name: str, provider_type: str) -> str:
     if not NAME.fullmatch(name):
         raise Invalid("must be ASCII letters, digits, dashes or underscores, such as backup-relay", field="name")
@@ -128,9 +123,8 @@ def checked_name(name: str, provider_type: str) -> str:
 
 def check_room_for(new: Provider) -> None:
     providers = Provider.objects.filter(tenant=new.tenant_id)
-    if providers.filter(name__iexact=new.name).exists():
-        advice = f"Change it with PATCH /api/v1/providers/{new.name}, or give this one another name"
-        raise Conflict(f"{new.name} is already set up. {advice}")
+    if taken := providers.filter(name__iexact=new.name).first():
+        raise Conflict(f"{taken.name} is already set up. Change that provider, or give this one another name")
     if providers.filter(channel=new.channel).count() >= MAX_PROVIDERS:
         message = f"A tenant has at most {MAX_PROVIDERS} {new.channel} providers. Remove one first"
         raise Forbidden(message, code="too_many_providers")

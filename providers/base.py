@@ -6,9 +6,11 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 from uuid import UUID
 
+from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
 from jobs import backoff
@@ -27,6 +29,7 @@ STILL_SENDING = "still_sending"  # Unknown, and an earlier try is at this provid
 
 EVENT_SECRET = "eventSecret"  # The field of the credentials with which a provider's events are verified.
 MASK = "********"
+FLAT_FIELDS = (serializers.CharField, serializers.ChoiceField, serializers.IntegerField, serializers.BooleanField)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +65,8 @@ class OutgoingMessage(ABC):
 
     def without(self, addresses: Collection[str]) -> Self:
         """Return a copy that does not name these. A message that can have several recipients overrides this."""
+        if len(self.addresses) > 1:
+            raise NotImplementedError
         return self
 
     def to_bytes(self) -> bytes:
@@ -157,7 +162,7 @@ class Adapter(ABC, Generic[M]):
                 shown[name] = MASK if value else None
         return shown
 
-    @property
+    @cached_property
     def fields(self) -> dict[str, Any]:
         return dict(built(self.schema).fields)
 
@@ -166,7 +171,10 @@ ADAPTERS: dict[str, Adapter[Any]] = {}
 
 
 def register(*adapters: Adapter[Any]) -> None:
-    ADAPTERS.update({adapter.type: adapter for adapter in adapters})
+    for adapter in adapters:
+        if not all(isinstance(field, FLAT_FIELDS) for field in adapter.fields.values()):
+            raise TypeError(f"{adapter.type} has a nested field, in which `mask` would not find a secret")
+        ADAPTERS[adapter.type] = adapter
 
 
 def adapters_for(channel: str) -> list[Adapter[Any]]:

@@ -150,7 +150,7 @@ class HttpAdapter(Adapter[M]):
             outcome = Unknown("no_reply", str(error))
         else:
             result = self.result_of(response, message)
-            excerpt = scrubbed(response.raw.body[:4096].decode(errors="replace"), credentials)
+            excerpt = self.scrubbed(response.raw.body[:4096].decode(errors="replace"), credentials)
             return replace(result, calls=(Call(result.outcome, status_code=response.status, excerpt=excerpt),))
         return AttemptResult(outcome, (Call(outcome),))
 
@@ -180,9 +180,16 @@ class HttpAdapter(Adapter[M]):
             data = json.loads(raw.body)
         except (ValueError, RecursionError):
             data = None
-        message = scrubbed(self.error_message(data), credentials)
+        message = self.scrubbed(self.error_message(data), credentials)
         reason = f"{self.label} answered {raw.status}" + (f": {message}" if message else "")
         return Response(raw, data, message, reason)
+
+    def scrubbed(self, text: str, credentials: Fields) -> str:
+        """Mask the secrets in a provider's text, which may repeat one, perhaps cut short."""
+        for name, secret in credentials.items():
+            if secret and self.fields[name].write_only and secret[:12] in text:
+                text = re.sub(re.escape(secret[:12]) + r"[\w.+/=-]*", MASK, text.replace(secret, MASK))
+        return storable(text, MAX_TEXT)
 
 
 def trusts_responses(method: Method) -> Method:
@@ -229,11 +236,3 @@ def text_at(data: object, *path: str) -> str:
 
 def list_at(data: object, *path: str) -> Collection[object]:
     return value if isinstance(value := value_at(data, *path), list) else ()
-
-
-def scrubbed(text: str, credentials: Fields) -> str:
-    """Mask the credentials in a provider's text, which may repeat one, perhaps cut short."""
-    for secret in credentials.values():
-        if isinstance(secret, str) and secret and secret[:12] in text:
-            text = re.sub(re.escape(secret[:12]) + r"[\w.+/=-]*", MASK, text.replace(secret, MASK))
-    return storable(text, MAX_TEXT)

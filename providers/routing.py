@@ -5,13 +5,14 @@ from functools import cached_property
 from uuid import UUID
 
 from jobs.channels import Caller, Message
-from jobs.models import PROVIDER_NAME_LENGTH
+from jobs.models import PROVIDER_NAME_LENGTH, Job
 from jobs.options import Options
 from jobs.outcomes import Failure
 from notifykit.core.api.fields import Fields, SingleLineField
 from notifykit.core.errors import Forbidden, Invalid
 from providers.base import OutgoingMessage, adapters_for
 from providers.models import Provider
+from tenants.models import Tenant
 
 ALL_PROVIDERS = "providers"
 PLATFORM_PROVIDERS = "platform"
@@ -66,17 +67,20 @@ class Routes:
         if len(set(pinned.values())) < len(pinned):
             raise Invalid("must differ from provider", field="fallback")
         if not (caller.test or shared):
+            check_plan(tenant)
             self.require(pinned)
         return tuple(pinned.values())
 
+    @cached_property
+    def known_names(self) -> dict[str, str]:
+        """Each name as its provider spells it, by its upper case. Types count too: a test key needs no provider."""
+        names = [provider.name for provider in self.providers] + [each.type for each in adapters_for(self.channel)]
+        return {name.upper(): name for name in names}
+
     def known_name(self, text: str, field: str) -> str:
-        """Return a name as its provider spells it. A type always counts, because a test key needs no provider."""
-        names = [provider.name for provider in self.providers]
-        names += [adapter.type for adapter in adapters_for(self.channel) if adapter.type not in names]
-        for name in names:
-            if name.lower() == text.lower():
-                return name
-        raise Invalid(f"must be one of {', '.join(names)}", field=field)
+        if text.isascii() and text.upper() in self.known_names:
+            return self.known_names[text.upper()]
+        raise Invalid(f"must be one of {', '.join(self.known_names.values())}", field=field)
 
     def require(self, pinned: Mapping[str, str]) -> None:
         if not self.providers:
@@ -90,13 +94,21 @@ class Routes:
     def destination_named(self, text: str) -> str | None:
         if text.strip().lower() in (ALL_PROVIDERS, PLATFORM_PROVIDERS):
             return text.strip().lower()
-        try:
-            pinned = [self.known_name(name.strip(), "destination") for name in text.split(",")]
-        except Invalid:
-            return None
-        return ",".join(pinned) if len(set(pinned)) == len(pinned) <= len(PINNING_FIELDS) else None
+        pinned = [name.strip().upper() for name in text.split(",")]
+        destination = ",".join(pinned)
+        if len(set(pinned)) == len(pinned) <= len(PINNING_FIELDS) and set(pinned) <= self.known_names.keys():
+            return destination
+        # A job keeps its destination after a provider in it is removed.
+        waiting = Job.objects.filter(tenant=self.tenant_id, channel=self.channel, finished_at=None)
+        return destination if text.isascii() and waiting.filter(destination=destination).exists() else None
 
 
 def for_engine(message: OutgoingMessage) -> Message:
-    destination = PLATFORM_PROVIDERS if message.shared else ",".join(message.pinned) or ALL_PROVIDERS
+    # In upper case, so that a pause still holds if a name comes back in another spelling.
+    destination = PLATFORM_PROVIDERS if message.shared else ",".join(message.pinned).upper() or ALL_PROVIDERS
     return Message(destination, message.to_bytes(), recipients=message.addresses)
+
+
+def check_plan(tenant: Tenant) -> None:
+    if not tenant.limits.own_providers:
+        raise Forbidden(f"The {tenant.plan} plan cannot have providers of its own", code="not_in_plan")

@@ -174,6 +174,8 @@ def add(request: TenantRequest, provider_type: str) -> HttpResponse:
     if not request.tenant.limits.own_providers:
         return redirect_to(request, "providers")
     needs_name = request.tenant.providers.filter(name=adapter.type).exists()
+    if needs_name and request.method == "POST" and not request.POST.get("name"):  # The first form, sent again.
+        return redirect_to(request, "providers_change", adapter.type)
     form = NewProviderForm(post_data(request), adapter, needs_name=needs_name)
     if form.is_valid():
         credentials = form.credentials()

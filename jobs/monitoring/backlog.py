@@ -43,7 +43,7 @@ class QueueBacklog:
     oldest_wait: timedelta = timedelta()
     capped: bool = False
 
-    def __add__(self, other: "Backlog") -> "Backlog":
+    def __add__(self, other: "QueueBacklog") -> "QueueBacklog":
         return QueueBacklog(
             self.waiting + other.waiting,
             self.paused + other.paused,

@@ -21,7 +21,7 @@ def log_results(ended: Sequence[Job], calls: Sequence[tuple[Job, Call]]) -> None
     for job, call in calls:
         if isinstance(call.outcome, Failure):
             code, status = call.outcome.code, call.status_code
-            log(logging.INFO, "Attempt failed", job, provider=call.provider, code=code, status=status)
+            log(logging.INFO, "Attempt failed", job, provider=call.provider_name, code=code, status=status)
     for job in ended:
         if job.state == State.FAILED:
             log(logging.WARNING, "Job failed", job, attempts=job.attempts, code=job.error_code)

@@ -40,7 +40,7 @@ ID_BYTES = 16
 
 class LogInline(ReadOnly, admin.TabularInline[DeliveryLog, Job]):
     model = DeliveryLog
-    fields = ("attempt", "created_at", "provider", "status_code", "error_message", "excerpt")
+    fields = ("attempt", "created_at", "provider_name", "status_code", "error_message", "excerpt")
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         """Leave out a provider's reply to the platform's mail, because it may quote that mail."""

@@ -69,7 +69,7 @@ def jobs_open_to(provider: Provider) -> QuerySet[Job]:
 
 
 def job_of_late_bounce(provider: Provider, event: ProviderEvent) -> Job | None:
-    """Return the job of a bounce that names only an address: the last that this provider took for it before then.
+    """Return the job of a bounce that names only an address: the last that such a provider took for it before then.
 
     Being stored on a job is what makes its replay harmless, so one that fits no job suppresses nobody.
     """
@@ -78,7 +78,7 @@ def job_of_late_bounce(provider: Provider, event: ProviderEvent) -> Job | None:
     to_address = jobs_open_to(provider).filter(recipients__key=event.recipient)
     if to_address.filter(events__key=digest(key_of(provider, event))).exists():
         return None
-    taken = to_address.filter(logs__provider_name=provider.name, logs__accepted=True)
+    taken = to_address.filter(logs__provider=provider.type, logs__accepted=True)
     return taken.filter(created_at__lt=event.occurred_at + ROUNDING).order_by("-id").first()
 
 

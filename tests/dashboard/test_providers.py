@@ -28,7 +28,8 @@ def test_a_second_provider_of_a_type_is_named_and_managed_by_that_name(pages, ap
     first, second = make_smtp().provider, make_smtp().provider
     pages.post("providers/add/SMTP/", **first)
 
-    for name in "", "smtp", "no blanks":
+    assert "Change SMTP" in pages.post("providers/add/SMTP/", **first).text
+    for name in "smtp", "no blanks":
         assert pages.post("providers/add/SMTP/", **second, name=name).context["form"].errors
     assert "backup (SMTP) is connected" in pages.post("providers/add/SMTP/", **second, name="backup").text
     assert f'value="{second["port"]}"' in pages.get("providers/backup/").text

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from providers.accounts import MAX_PROVIDERS
@@ -34,7 +36,7 @@ def test_a_name_that_would_be_ambiguous_in_a_url_or_a_pause_is_refused(api, smtp
 def test_a_name_stands_wherever_a_type_does_in_any_case(api, server, backup, deliver):
     job = deliver(provider="backup")
     [log] = job["deliveryLogs"]
-    assert (log["usedProvider"], log["providerName"], job["destination"]) == ("SMTP", "Backup", "Backup")
+    assert (log["usedProvider"], log["providerName"], job["destination"]) == ("SMTP", "Backup", "BACKUP")
     assert (len(server.received), len(backup.received)) == (0, 1)
 
     assert api.put("/providers/order", {"order": ["BACKUP", "smtp"]}).status_code == 200
@@ -42,12 +44,34 @@ def test_a_name_stands_wherever_a_type_does_in_any_case(api, server, backup, del
     assert api.patch("/providers/backup", {"name": "other"}).body["error"] == "name: cannot be changed"
     assert names(api) == ["Backup", "SMTP"]
 
-    assert api.post("/pauses", {"destination": "backup"}).data["destination"] == "Backup"
+    assert api.post("/pauses", {"destination": "backup"}).data["destination"] == "BACKUP"
     assert api.post("/pauses", {"destination": "bakup"}).status_code == 400
     assert api.job(api.send_email(provider="Backup")["jobId"])["waiting"]["reason"] == "paused"
 
     assert api.delete("/providers/BACKUP").data == {"name": "Backup", "type": "SMTP", "deleted": True}
     assert names(api) == ["SMTP"]
+
+
+def test_a_pause_outlasts_the_removal_of_a_provider_and_the_return_of_its_name(api, backup):
+    waiting = api.job(api.send_email(provider="Backup", fallback="SMTP")["jobId"])
+    api.post("/pauses", {"destination": "Backup"})
+    api.delete("/providers/Backup")
+
+    assert api.post("/pauses", {"destination": waiting["destination"]}).status_code == 201
+    assert api.job(waiting["id"])["waiting"]["reason"] == "paused"
+    api.post("/providers", backup.provider | {"name": "backup"})
+    assert api.job(api.send_email(provider="backup")["jobId"])["waiting"]["reason"] == "paused"
+
+
+def test_a_late_bounce_finds_mail_that_another_key_of_the_account_sent(api, sendgrid, tenant, deliver):
+    sendgrid.add_domain("shop.example")
+    api.post("/providers", sendgrid.send_only_provider | {"eventSecret": sendgrid.event_secret})
+    api.post("/providers", sendgrid.send_only_provider | {"name": "bulk"})
+    deliver(**{"from": "billing@shop.example"}, provider="bulk")
+    headers, body = sendgrid.event("hard_bounce", sg_message_id=None, timestamp=time.time() + 5)
+
+    assert api.post(f"/webhooks/sendgrid/{tenant.id}", raw=body, headers=headers).status_code == 200
+    assert [entry["address"] for entry in api.get("/suppressions").data["data"]] == ["ada@example.com"]
 
 
 def test_an_unknown_name_is_refused_with_the_known_ones(api, backup, post_email):

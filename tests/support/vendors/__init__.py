@@ -6,7 +6,7 @@ from tests.support.vendors.postmark import FakePostmark
 from tests.support.vendors.resend import FakeResend
 from tests.support.vendors.sendgrid import FakeSendGrid
 
-# Each becomes a fixture of that name, and a case of the `vendor` fixture.
+# The email providers. Each becomes a fixture of that name, and a case of the contract tests.
 FAKES = {"sendgrid": FakeSendGrid, "resend": FakeResend, "postmark": FakePostmark}
 
 
@@ -27,8 +27,9 @@ def fixture_for(name, fake_class):
 globals().update({name: fixture_for(name, fake_class) for name, fake_class in FAKES.items()})
 
 
-@pytest.fixture(params=FAKES)
+@pytest.fixture(params=[name for name, fake in FAKES.items() if hasattr(fake, "event_body")])
 def vendor(request):
+    """Each provider that has domains and events."""
     return request.getfixturevalue(request.param)
 
 

@@ -137,6 +137,9 @@ class Vendor:
         body = self.event_body(kind, email, recipient, overrides)
         return self.sign(body), body
 
+    def records_for(self, name):
+        return []
+
     def make_id(self):
         return next(self.ids)
 
