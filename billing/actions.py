@@ -63,12 +63,6 @@ def start_checkout(tenant: Tenant, gateway: str, plan: str, *, email: str, retur
     return open_checkout(tenant, chosen, plan, email=email, return_url=return_url)
 
 
-def finish_checkout(tenant: Tenant) -> SubscriptionStatus:
-    """Reconcile after a checkout. Anyone can open the return page, so the visit itself proves nothing."""
-    reconcile(tenant)
-    return status_of(tenant)
-
-
 def change_plan(tenant: Tenant, plan: str, *, email: str, return_url: str) -> str | None:
     """Return a URL if the change needs a checkout. Choosing the current plan undoes a cancellation or a downgrade."""
     if plan == FREE.name:
@@ -89,18 +83,17 @@ def change_plan(tenant: Tenant, plan: str, *, email: str, return_url: str) -> st
         if had_pending_change:
             return None
         raise Conflict(f"Your subscription already renews on the {plan} plan.")
-    if not gateway.switches_plans:
+    if gateway.switches_plans:
+        try:
+            gateway.switch(current.customer, current, plan)
+        except Refusal:
+            with suppress(Refusal):
+                reconcile(tenant)  # Part of it may have been done, and the page must show that.
+            raise
+    else:
         if continuing and continuing != current:
             stop(continuing)
         create_subscription(current.customer, gateway, plan, replaces=current)
-        reconcile(tenant)
-        return None
-    try:
-        gateway.switch(current.customer, current, plan)
-    except Refusal:
-        with suppress(Refusal):
-            reconcile(tenant)  # Part of it may have been done, and the page must show that.
-        raise
     reconcile(tenant)
     return None
 

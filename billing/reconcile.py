@@ -45,7 +45,6 @@ def reconcile_each_gateway(tenant: Tenant) -> Problems:
     if changes := list(tenant.subscriptions.filter(pending_change=True).exclude(gateway__in=problems)):
         problems |= apply_and_refresh(tenant, request_change, changes)
     tenant.refresh_from_db(fields=["plan", "plan_granted", "history_kept_until"])
-    vars(tenant).pop("limits", None)  # It is a cached property.
     return problems
 
 
@@ -169,9 +168,9 @@ def apply_plan(account: Account, current: Subscription | None) -> None:
     old_plan, plan = tenant.plan, current.plan if current else FREE.name
     if plan != old_plan:
         set_plan(tenant, plan)
-    if current is None:
-        if plan != old_plan:
+        if current is None:
             notices.announce_end(tenant, old_plan)
+    if current is None:
         return
     if current.period_start and current.paid_through:
         refill = account.refilled_for is None or current.period_start > account.refilled_for

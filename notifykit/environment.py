@@ -102,10 +102,18 @@ def one_of(*words: str) -> Callable[[str], str]:
     return validator
 
 
-def bearer_token(text: str) -> str:
-    if not re.fullmatch(r"[!-~]+", text):
-        raise ValueError("must be ASCII without blanks; make one: openssl rand -hex 24")
-    return text
+def matching(pattern: str, message: str) -> Callable[[str], str]:
+    def validator(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(message)
+        return text
+
+    return validator
+
+
+bearer_token = matching("[!-~]+", "must be ASCII without blanks; make one: openssl rand -hex 24")
+paystack_key = matching("sk_(test|live)_[!-~]+", "must be the secret key, which begins with sk_test_ or sk_live_")
+polar_version = matching("[0-9]{4}-[0-9]{2}", "must be a year and a month, such as 2026-10")
 
 
 def duration(text: str, unit: str, *, maximum: int, example: int) -> float:
@@ -148,18 +156,6 @@ def encryption_keys(text: str) -> list[bytes]:
     if {len(key) for key in keys} != {ENCRYPTION_KEY_BYTES}:
         raise ValueError("must be comma-separated keys of 32 bytes in base64; make one: openssl rand -base64 32")
     return keys
-
-
-def paystack_key(text: str) -> str:
-    if not re.fullmatch(r"sk_(test|live)_[!-~]+", text):
-        raise ValueError("must be the secret key, which begins with sk_test_ or sk_live_")
-    return text
-
-
-def polar_version(text: str) -> str:
-    if not re.fullmatch(r"[0-9]{4}-[0-9]{2}", text):
-        raise ValueError("must be a year and a month, such as 2026-10")
-    return text
 
 
 def products(text: str) -> dict[str, str]:

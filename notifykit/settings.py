@@ -36,7 +36,6 @@ METRICS_TOKEN = env.read("NOTIFYKIT_METRICS_TOKEN", environment.bearer_token, ""
 LOG_FORMAT = env.read("NOTIFYKIT_LOG_FORMAT", environment.one_of("text", "json"), "text")
 LOG_LEVEL = env.read("NOTIFYKIT_LOG_LEVEL", environment.one_of("debug", "info", "warning", "error"), "info").upper()
 
-
 PAYSTACK_URL = env.read("NOTIFYKIT_PAYSTACK_URL", environment.http_url, "https://api.paystack.co").rstrip("/")
 env.read_together("NOTIFYKIT_PAYSTACK_SECRET_KEY", "NOTIFYKIT_PAYSTACK_PLANS")
 PAYSTACK_SECRET_KEY = env.read("NOTIFYKIT_PAYSTACK_SECRET_KEY", environment.paystack_key, "")

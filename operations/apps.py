@@ -13,7 +13,7 @@ class OperationsConfig(AppConfig):
 
         kinds.register(bulk.RETRY, bulk.RETRY_DRY_RUN, bulk.CANCEL)
         pauses_in_use.append(bulk.pauses_of_unfinished_cancels)
-        chores.register_shared(storing.RUNNER, running.run_operations, while_true=storing.any_unfinished)
+        chores.register_shared(storing.RUNNER, running.run_operations, while_true=lambda: storing.unfinished().exists())
         chores.register(storing.purge_operations, every=storing.PURGE_SECONDS)
         register_column(Operation.objects.all(), "sealed", lambda row: row.owner)
         register_column(Input.objects.select_related("operation"), "sealed", lambda row: row.owner)

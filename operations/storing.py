@@ -151,10 +151,6 @@ def unfinished() -> QuerySet[Operation]:
     return Operation.objects.filter(UNFINISHED, kind__in=KINDS, tenant__deleted_at=None)
 
 
-def any_unfinished() -> bool:
-    return unfinished().exists()
-
-
 def still_held(operation_id: UUID, lease: UUID | None) -> QuerySet[Operation]:
     return Operation.objects.filter(UNFINISHED, id=operation_id, lease=lease)
 

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -32,16 +33,9 @@ class Finding(NamedTuple):
     fix: str = ""
 
 
-def ok(text: str) -> Finding:
-    return Finding("ok", text)
-
-
-def warning(text: str, fix: str) -> Finding:
-    return Finding("warn", text, fix)
-
-
-def problem(text: str, fix: str) -> Finding:
-    return Finding("FAIL", text, fix)
+ok = partial(Finding, "ok")
+warning = partial(Finding, "warn")
+problem = partial(Finding, "FAIL")
 
 
 def check_settings() -> Iterator[Finding]:

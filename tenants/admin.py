@@ -6,7 +6,7 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from notifykit.core.admin import ReadOnly
+from notifykit.core.admin import LogsValues, ReadOnly
 from tenants.keys import revoke_key
 from tenants.models import ApiKey, Member, User
 
@@ -20,7 +20,7 @@ class MemberInline(ReadOnly, admin.TabularInline[Member, Any]):
 
 
 @admin.register(User)
-class UserAdmin(ReadOnly, admin.ModelAdmin[User]):
+class UserAdmin(LogsValues, ReadOnly, admin.ModelAdmin[User]):
     list_display = fields = ("email", "is_active", "is_staff", "last_login", "date_joined")
     readonly_fields = ("email", "last_login", "date_joined")
     list_filter = ("is_active", "is_staff")
@@ -41,9 +41,6 @@ class UserAdmin(ReadOnly, admin.ModelAdmin[User]):
             obj.is_superuser = obj.is_staff
         obj.save(update_fields=("is_active", "is_staff", "is_superuser"))
 
-    def construct_change_message(self, request: HttpRequest, form: Any, formsets: Any, add: bool = False) -> Any:
-        return describe_changes(form)
-
 
 @admin.register(ApiKey)
 class ApiKeyAdmin(ReadOnly, admin.ModelAdmin[ApiKey]):
@@ -62,16 +59,3 @@ class ApiKeyAdmin(ReadOnly, admin.ModelAdmin[ApiKey]):
             revoke_key(key)
             self.log_change(request, key, "Revoked")
         self.message_user(request, "Revoked. Every process refuses them within two seconds.")
-
-
-def describe_changes(form: Any) -> str:
-    """Describe a form's changes for the log. Django's own message names the fields, but not their values."""
-
-    def shown(value: object) -> object:
-        return "empty" if value is None else value
-
-    changes = [
-        f"{form[name].label}: {shown(form[name].initial)} → {shown(form.cleaned_data[name])}"
-        for name in form.changed_data
-    ]
-    return "; ".join(changes) or "Saved with no change"

@@ -69,7 +69,6 @@ def set_plan(tenant: Tenant, plan: str, *, granted: bool = False) -> None:
     if granted or plan == FREE.name:
         Usage.objects.filter(tenant=tenant).update(paid=False)
     tenant.plan, tenant.plan_granted, tenant.history_kept_until = plan, granted, kept_until
-    vars(tenant).pop("limits", None)  # It is a cached property.
     transaction.on_commit(cached_tenant.cache_clear)
 
 
@@ -88,9 +87,7 @@ def read_tenant(tenant_id: UUID) -> Tenant | None:
     return found[0] if found else None
 
 
-@ttl_cache(maxsize=10_000, ttl=CACHE_SECONDS)
-def cached_tenant(tenant_id: UUID) -> Tenant | None:
-    return read_tenant(tenant_id)
+cached_tenant = ttl_cache(maxsize=10_000, ttl=CACHE_SECONDS)(read_tenant)
 
 
 def why_cannot_create(user: User) -> str | None:

@@ -97,8 +97,8 @@ def current_usage(tenant: Tenant) -> Usage:
 
 def take_quota(tenant: Tenant, channels: Iterable[str]) -> None:
     """Count one job for each item. Call it last in the transaction that stores them, because it locks the row."""
-    limit = tenant.limits.jobs_per_month
-    count = sum(channel not in tenant.limits.uncounted_channels for channel in channels)
+    limit, uncounted = tenant.limits.jobs_per_month, tenant.limits.uncounted_channels
+    count = sum(channel not in uncounted for channel in channels)
     if limit is None or not count:
         return
     with_room = Usage.objects.filter(tenant=tenant, used__lte=limit - count)

@@ -1,5 +1,4 @@
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, ClassVar
 from uuid import uuid4
 
@@ -65,7 +64,7 @@ class Tenant(models.Model):
     def __str__(self) -> str:
         return self.name
 
-    @cached_property
+    @property
     def limits(self) -> Plan:
         """Return its plan, with the operator's overrides."""
         plan = PLANS[self.plan]

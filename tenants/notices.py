@@ -1,3 +1,5 @@
+"""Emails to a tenant's owners."""
+
 from collections.abc import Mapping
 
 from django.conf import settings

@@ -1,3 +1,5 @@
+"""The plans, and what each allows."""
+
 from dataclasses import dataclass
 
 

@@ -12,19 +12,8 @@ from dateutil.relativedelta import relativedelta
 from django.conf import settings
 from django.utils import timezone
 
-from billing.gateways.base import (
-    MAX_PAGES,
-    Gateway,
-    GatewayFailed,
-    NotListed,
-    RemoteSubscription,
-    call,
-    checking_replies,
-    parse_time,
-    refused,
-    web_url,
-    word_at,
-)
+from billing.gateways.base import Gateway, GatewayFailed, NotListed, RemoteSubscription
+from billing.gateways.calls import MAX_PAGES, call, checking_replies, parse_time, refused, web_url, word_at
 from billing.models import Customer, Payment, PaymentEvent, Subscription
 from notifykit.core.api.envelope import iso_time
 from tenants.models import Tenant
@@ -177,11 +166,6 @@ def list_for(customer: Customer, path: str) -> list[Any]:
     return [row for row in rows if word_at(row, "customer", "customer_code") == customer.code]
 
 
-def verify(reference: str) -> Any:
-    """Return a transaction with its plan, which is always empty in the list of transactions."""
-    return request("GET", f"/transaction/verify/{quote(reference, safe='')}")["data"]
-
-
 def retrieve(code: str) -> Any:
     return request("GET", subscription_path(code))["data"]
 
@@ -204,9 +188,8 @@ def disputed_since(day: date) -> set[str]:
 def list_all(path: str, filters: Mapping[str, str]) -> list[Any]:
     rows = []
     for page in range(1, MAX_PAGES + 1):
-        reply = request(
-            "GET", f"{path}?{urlencode({**filters, 'perPage': PAGE_SIZE, 'per_page': PAGE_SIZE, 'page': page})}"
-        )
+        query = urlencode({**filters, "perPage": PAGE_SIZE, "per_page": PAGE_SIZE, "page": page})
+        reply = request("GET", f"{path}?{query}")
         rows += reply["data"]
         if page >= int(reply["meta"]["pageCount"]):
             return [row for row in rows if row["domain"] == mode()]
@@ -214,11 +197,12 @@ def list_all(path: str, filters: Mapping[str, str]) -> list[Any]:
 
 
 def add_plans(charges: list[Any], subscriptions: Sequence[Subscription]) -> None:
-    """Add the plan to each charge that may be a new payment. That takes a call each, so the others stay without."""
+    """Add the plan to each charge that may be a new payment. The list omits it, and it takes a call each."""
     recorded = set(Payment.objects.filter(subscription__in=subscriptions).values_list("reference", flat=True))
     for charge in charges:
         if charge["reference"] not in recorded and any(pays_for(sub, charge) for sub in subscriptions):
-            charge["plan"] = product_of(verify(charge["reference"]))
+            verified = request("GET", f"/transaction/verify/{quote(charge['reference'], safe='')}")
+            charge["plan"] = product_of(verified["data"])
 
 
 def with_invoice(subscription: Subscription, remote: Any) -> Any:

@@ -12,19 +12,8 @@ from django.conf import settings
 from django.utils import timezone
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from billing.gateways.base import (
-    MAX_PAGES,
-    Gateway,
-    GatewayFailed,
-    NotListed,
-    RemoteSubscription,
-    call,
-    checking_replies,
-    parse_time,
-    refused,
-    web_url,
-    word_at,
-)
+from billing.gateways.base import Gateway, GatewayFailed, NotListed, RemoteSubscription
+from billing.gateways.calls import MAX_PAGES, call, checking_replies, parse_time, refused, web_url, word_at
 from billing.models import Customer, Payment, PaymentEvent, Subscription
 from notifykit.core.errors import Invalid, Refusal
 from tenants.models import Tenant

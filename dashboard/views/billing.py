@@ -13,6 +13,7 @@ from billing import actions
 from billing.actions import SubscriptionStatus
 from billing.gateways import configured
 from billing.gateways.base import Gateway
+from billing.reconcile import reconcile
 from dashboard.access import TenantRequest, View, owner_page, redirect_to, render_page
 from jobs.usage import usage_of
 from notifykit.core.errors import Refusal
@@ -91,7 +92,7 @@ def start_checkout(request: TenantRequest) -> HttpResponse:
 @billing_page
 def finish_checkout(request: TenantRequest) -> HttpResponse:
     try:
-        actions.finish_checkout(request.tenant)
+        reconcile(request.tenant)  # Anyone can open this page, so the visit itself proves nothing.
     except Refusal as refusal:
         messages.warning(request, f"{refusal} If you paid, your plan will change by itself.")
     return redirect_to(request, "billing")

@@ -21,6 +21,17 @@ class ReadOnly:
         return False
 
 
+class LogsValues:
+    """Logs a change with its old and new values. Django's own message names only the fields."""
+
+    def construct_change_message(self, request: HttpRequest, form: Any, formsets: Any, add: bool = False) -> Any:
+        changes = []
+        for name in form.changed_data:
+            old, new = ("empty" if value is None else value for value in (form[name].initial, form.cleaned_data[name]))
+            changes.append(f"{form[name].label}: {old} → {new}")
+        return "; ".join(changes) or "Saved with no change"
+
+
 def log_bulk_action(request: HttpRequest, model: type[Model], subject: str, message: str) -> LogEntry:
     """Write one entry in the admin's log for an action on any number of rows."""
     return LogEntry.objects.create(

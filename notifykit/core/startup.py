@@ -10,6 +10,7 @@ import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from django.apps import apps
@@ -131,7 +132,7 @@ def _create_sqlite_file(path: Path) -> None:
 def _generate_missing_keys() -> None:
     if not missing_keys():
         return
-    with _writing_to_data_folder(), open(settings.KEYS_FILE, "a", opener=_open_privately) as file:
+    with _writing_to_data_folder(), open(settings.KEYS_FILE, "a", opener=partial(os.open, mode=0o600)) as file:
         fcntl.flock(file, fcntl.LOCK_EX)  # Two first starts at once must agree on the keys.
         _load_keys()
         file.writelines(f"\n{name}={base64.b64encode(secrets.token_bytes(32)).decode()}\n" for name in missing_keys())
@@ -152,10 +153,6 @@ def _has_secret_key() -> bool:
         return bool(settings.SECRET_KEY)
     except ImproperlyConfigured:  # How Django says that it is empty.
         return False
-
-
-def _open_privately(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 @contextmanager

@@ -96,7 +96,8 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
         payload = describe(job, for_operator=True)
         if payload is None:
             return "The platform's mail is never shown." if job.tenant_id == PLATFORM_ID else "Erased"
-        return format_html("<pre>{}</pre>", "\n".join(payload_lines(payload)))
+        shown = {name: value if isinstance(value, str) else to_json(value) for name, value in payload.items() if value}
+        return format_html("<pre>{}</pre>", "\n".join(f"{name}: {text}" for name, text in shown.items()))
 
     @admin.action(description="Retry the selected jobs", permissions=["act"])
     def retry(self, request: HttpRequest, jobs: QuerySet[Job]) -> HttpResponse | None:
@@ -206,12 +207,6 @@ def describe_selection(request: HttpRequest) -> str:
         return ", ".join(request.POST.getlist("_selected_action"))
     filters = ", ".join(f"{name}={value}" for name, value in request.GET.items())
     return f"all with {filters}" if filters else "all"
-
-
-def payload_lines(payload: dict[str, Any]) -> list[str]:
-    return [
-        f"{name}: {value if isinstance(value, str) else to_json(value)}" for name, value in payload.items() if value
-    ]
 
 
 BULK_ACTION = Kind("console", act_on_selection)  # The platform owns it, as the jobs may be any tenant's.

@@ -21,8 +21,9 @@ from dashboard.forms import post_data
 from dashboard.templatetags.ui import badge, moment
 from jobs.pauses import pause_whole, record_suspension_lifted, resume_whole, whole_pauses
 from jobs.usage import usage_of
+from notifykit.core.admin import LogsValues
 from ops.onboarding import onboard_tenant
-from tenants.admin import MemberInline, describe_changes
+from tenants.admin import MemberInline
 from tenants.keys import clear_caches
 from tenants.lifecycle import set_plan
 from tenants.models import Tenant, Usage, User
@@ -51,7 +52,7 @@ class NewTenantForm(forms.Form):
 
 
 @admin.register(Tenant)
-class TenantAdmin(admin.ModelAdmin[Tenant]):
+class TenantAdmin(LogsValues, admin.ModelAdmin[Tenant]):
     list_display = ("name", "state", "plan", "quota_used", "created_at")
     list_filter = ("plan", "suspended")
     search_fields = ("name", "=id", "members__user__email")
@@ -93,9 +94,6 @@ class TenantAdmin(admin.ModelAdmin[Tenant]):
         if "plan" in form.changed_data:
             grant_plan(request, obj, obj.plan)
         transaction.on_commit(clear_caches)
-
-    def construct_change_message(self, request: HttpRequest, form: Any, formsets: Any, add: bool = False) -> Any:
-        return describe_changes(form)
 
     def state(self, tenant: Any) -> str:
         if tenant.suspended:

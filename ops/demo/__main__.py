@@ -1,4 +1,4 @@
-"""Seals the process off from any real installation, and only then loads Django."""
+"""Isolates the demo from any real installation, and only then loads Django."""
 
 import os
 import socket
@@ -13,7 +13,7 @@ from django.core.management import CommandError
 from ops.demo.fakes import HOST, Fakes, start_fakes
 
 KEPT_VARIABLES = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR")
-SEALED = "The demo reaches nothing but its own stand-ins"
+BLOCKED = "The demo reaches nothing but its own stand-ins"
 NEED_NO_LOOKUP = (HOST, HOST.encode())
 
 
@@ -35,9 +35,9 @@ def allow_only(ports: Collection[int]) -> None:
 
     def check(event: str, arguments: tuple[Any, ...]) -> None:
         if event in ("socket.connect", "socket.sendto") and arguments[1] not in allowed:
-            raise PermissionError(SEALED)
+            raise PermissionError(BLOCKED)
         if event in ("socket.getaddrinfo", "socket.gethostbyname") and arguments[0] not in NEED_NO_LOOKUP:
-            raise socket.gaierror(socket.EAI_NONAME, SEALED)
+            raise socket.gaierror(socket.EAI_NONAME, BLOCKED)
 
     sys.addaudithook(check)
 

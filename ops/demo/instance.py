@@ -6,7 +6,6 @@ from django.conf import settings
 from django.core.management import CommandError, call_command
 
 from jobs.tasks import embedded_worker
-from notifykit.core import startup
 from notifykit.core.server.process import catch_stop_signals
 from notifykit.core.server.runner import Server, listen, local_url
 from ops.demo.fakes import HOST, Fakes
@@ -28,7 +27,6 @@ def serve(port: int, fakes: Fakes) -> None:
     listener, should_stop = listen(HOST, port), catch_stop_signals()
     # Browsers share cookies between ports, and signing in here must not sign anyone out of a real instance.
     settings.SESSION_COOKIE_NAME = "notifykit_demo_session"
-    startup.prepare_to_migrate()
     call_command("migrate", verbosity=0, interactive=False)
     first = onboard_operator()
     if not (first and first.new_tenant):

@@ -25,12 +25,14 @@ def test_paying_raises_the_limits_and_the_payment_is_listed(shop, gateway, make_
     assert actions.card_url(shop.tenant, return_url="https://notify.example") == f"{gateway.url}/card"
 
 
-def test_the_return_page_grants_only_what_was_paid(shop, gateway):
+def test_reconciling_after_a_checkout_grants_only_what_was_paid(shop, gateway):
     url = shop.checkout(gateway)
-    assert actions.finish_checkout(shop.tenant).plan == "free"
+    actions.reconcile(shop.tenant)
+    assert actions.status_of(shop.tenant).plan == "free"
 
     gateway.pay(url)
-    assert actions.finish_checkout(shop.tenant).plan == "indie"
+    actions.reconcile(shop.tenant)
+    assert actions.status_of(shop.tenant).plan == "indie"
 
 
 def test_metadata_does_not_choose_the_plan(shop, gateway):

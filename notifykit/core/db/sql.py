@@ -44,7 +44,7 @@ def load(model: type[Row], sql: str, *params: object) -> list[Row]:
 
 
 def insert(rows: Sequence[Model]) -> None:
-    """Insert instances that hold plain values, like `bulk_create`, without load_plan back their ids."""
+    """Insert instances that hold plain values, like `bulk_create`, without reading back their ids."""
     if rows:
         _, get_values, _ = insert_plan(type(rows[0]))
         insert_values(type(rows[0]), [get_values(row) for row in rows])

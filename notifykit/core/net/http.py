@@ -4,6 +4,7 @@ import re
 import ssl
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC
 from email.utils import parsedate_to_datetime
@@ -122,7 +123,9 @@ def exchange(sock: Socket, *, message: bytes, origin: Origin, guarded: bool, max
     reader = ReplyReader(max_bytes)
     written = False
     try:
-        written = write(sock, message)
+        with suppress(OSError):  # The server may have answered before it closed the connection.
+            sock.sendall(message)
+            written = True
         return reader.read(sock)
     except OSError as error:
         failure = ReplyLost if reader.received or isinstance(error, TimeoutError) else HungUp
@@ -154,15 +157,6 @@ def connect(origin: Origin, deadline: Deadline, *, guarded: bool) -> Socket:
             raise Shortage(f"NotifyKit could not open a connection: {explain(error)}") from None
         failure = BadCertificate if isinstance(error, ssl.SSLCertVerificationError) else ConnectFailed
         raise failure(f"Could not connect to {origin.host_header}: {explain(error)}") from None
-
-
-def write(sock: Socket, message: bytes) -> bool:
-    """Return whether all was written. Even if not, the server may have answered before it closed the connection."""
-    try:
-        sock.sendall(message)
-    except OSError:
-        return False
-    return True
 
 
 class ReplyReader:

@@ -31,11 +31,8 @@ class Site:
             return
         connection = clients.current.get()
         async with connection.serving():
-            await self.route(connection, scope, receive, send)
-
-    async def route(self, connection: clients.Connection, scope: Message, receive: Receive, send: Send) -> None:
-        """Answer one request. A reply that stays open belongs here, as a coroutine, where it costs no thread."""
-        await self.bridge.serve(connection, scope, receive, send)
+            # A reply that stays open belongs here, as a coroutine, where it costs no thread.
+            await self.bridge.serve(connection, scope, receive, send)
 
     async def lifespan(self, receive: Receive, send: Send) -> None:
         await receive()
