@@ -43,7 +43,7 @@ def template_called(tenant: Tenant, name: str) -> Template:
 
 
 class RowReader:
-    """A column gives the variable that differs from its heading only in case, spaces and punctuation."""
+    """A column fills the variable that differs from its heading only in case, spaces and punctuation."""
 
     def __init__(self, tenant: Tenant, template: Template, fields: Fields, sheet: Sheet) -> None:
         self.template, self.sheet, self.fields = template, sheet, {**fields, "marketing": True}

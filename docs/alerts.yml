@@ -8,7 +8,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No web process gives metrics, or the database is away. Run `notifykit doctor`.
+          summary: No web process returns metrics, or the database is unavailable. Run `notifykit doctor`.
 
       - alert: NotifyKitQueueUnserved
         expr: max by (queue) (notifykit_queue_workers) == 0

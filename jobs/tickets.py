@@ -51,4 +51,4 @@ def clear_pending(lane: Lane) -> None:
 
 
 def pending_key(lane: Lane) -> str:
-    return f"{settings.REDIS_PREFIX}rung:{lane.tenant_id.hex}:{lane.queue}"
+    return f"{settings.REDIS_PREFIX}ticket:{lane.tenant_id.hex}:{lane.queue}"

@@ -5,6 +5,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -22,14 +24,20 @@ SETTINGS = "notifykit.settings"
 ROOT = str(Path(__file__).parents[1])
 
 
+@contextmanager
+def exiting_on_bad_setting() -> Iterator[None]:
+    """Exit with one line, as the `notifykit` command does, where the `celery` command would print a traceback."""
+    try:
+        yield
+    except BadSetting as error:
+        sys.exit(str(error))
+
+
+@exiting_on_bad_setting()
 def load_settings() -> None:
-    """Choose the settings for the `celery` command, and exit with one line if one of them is bad."""
     if not settings.configured:
         os.environ["DJANGO_SETTINGS_MODULE"] = SETTINGS
-        try:
-            import_module(SETTINGS)
-        except BadSetting as error:
-            sys.exit(str(error))
+        import_module(SETTINGS)
 
 
 def configuration() -> dict[str, Any]:
@@ -79,4 +87,5 @@ def set_up_django(**kwargs: Any) -> None:
         if ROOT not in sys.path:  # In a checkout, Celery finds this package, but none of the apps beside it.
             sys.path.insert(0, ROOT)
         load_settings()
-        django.setup()
+        with exiting_on_bad_setting():  # Providers' adapters read theirs as they register.
+            django.setup()

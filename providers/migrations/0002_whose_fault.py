@@ -3,6 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
+        ("jobs", "0001_initial"),
         ("providers", "0001_initial"),
     ]
 

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.both_setups
 
 @pytest.fixture
 def report(api, mailer, tenant, settings):
-    """The provider reports on these emails. Gives the pauses once they have been judged."""
+    """The provider reports on these emails. Returns the pauses once they have been judged."""
     settings.EMAIL_BACKEND = "django.core.mail.backends.locmem.EmailBackend"
     Member.objects.create(tenant=tenant, user=User.objects.create_user("owner@example.com"), role="owner")
     api.patch("/providers/sendgrid", {"eventSecret": mailer.event_secret})

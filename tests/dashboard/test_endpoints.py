@@ -124,13 +124,13 @@ def test_only_an_owner_rotates_or_deletes(pages, make_pages, api, path, receiver
 
 def test_pages_name_an_endpoint_by_its_host(pages, api, test_api, endpoint, receiver, worker, wait_until):
     receiver.reply_with(410)
-    rehearsed = publish(test_api)
+    simulated = publish(test_api)
     worker.drain()
     worker.start()
     job_id = publish(api, orderingKey="order-7")
     wait_until(lambda: not api.get(f"/endpoints/{endpoint['id']}").data["enabled"])
 
-    for path in "", "jobs/", f"jobs/{job_id}/", "inbox/", f"inbox/{rehearsed}/", "endpoints/":
+    for path in "", "jobs/", f"jobs/{job_id}/", "inbox/", f"inbox/{simulated}/", "endpoints/":
         page = pages.get(path).text
         assert receiver.url.split("/")[2] in page, path
         assert endpoint["destination"] not in page, path

@@ -22,7 +22,7 @@ def server(set_up, smtp):
 
 @pytest.fixture
 def deliver(api, worker):
-    """Sends an email, lets the worker finish with it, and gives its job."""
+    """Sends an email, lets the worker finish with it, and returns its job."""
 
     def deliver(**fields):
         job_id = api.send_email(**fields)["jobId"]

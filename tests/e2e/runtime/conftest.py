@@ -16,7 +16,7 @@ def first_start(request, tmp_path_factory):
 
 @pytest.fixture
 def refusal():
-    """Gives the one line with which a command refused to run."""
+    """Return the one line with which a command refused to run."""
 
     def refusal(finished):
         assert (finished.returncode, finished.stdout) == (1, ""), finished.stderr

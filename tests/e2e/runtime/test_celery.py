@@ -157,8 +157,22 @@ def test_a_worker_delivers_and_stops_without_redis(site, celery, receiver, fault
         (["-Q", "platform", "-X", "platform"], {}, "leaves this worker no queue"),
         (["-c", "2001"], {}, "must be from 1 to 2000"),
         ([], {"NOTIFYKIT_LEASE_SECONDS": "soon"}, "NOTIFYKIT_LEASE_SECONDS must be a number"),
+        ([], {"NOTIFYKIT_RESEND_URL": "nonsense"}, "NOTIFYKIT_RESEND_URL must be a URL"),
         ([], {"NOTIFYKIT_ENCRYPTION_KEYS": "A" * 43 + "="}, "encrypted with a key that this process does not have"),
     ],
 )
 def test_a_worker_that_cannot_start_says_why_in_one_line(celery, refusal, options, env, expected):
     assert expected in refusal(celery.run("worker", *options, **env))
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (["--channels", "webhook", "--priorities", "critical"], "160 slots, for webhook.critical, platform\n"),
+        (["--channels", "email", "--priorities", "low,5", "--slots", "7"], "7 slots, for email.normal, email.low\n"),
+    ],
+)
+def test_the_worker_commands_options_choose_its_queues_and_slots(deployment, options, expected):
+    deployment.migrate()
+
+    assert expected in deployment.add_worker(*options).log

@@ -18,7 +18,7 @@ def adapter(vendor):
 
 @pytest.fixture
 def send(credentials):
-    """Sends one email straight through the fake's adapter, and gives the report."""
+    """Sends one email straight through the fake's adapter, and returns the report."""
 
     def send(fake, *, job_id=None, key=None, **fields):
         fake.add_domain("shop.example")

@@ -21,14 +21,14 @@ def test_it_says_which_record_is_missing_or_wrong(connect, add, verify, vendor, 
     first, second, *_ = add()["providers"][0]["records"]
     nameserver.publish(first["type"], first["name"], "old.example")
 
-    [standing] = verify()["providers"]
+    [status] = verify()["providers"]
 
-    assert [(one["status"], one["found"]) for one in standing["records"][:2]] == [
+    assert [(one["status"], one["found"]) for one in status["records"][:2]] == [
         ("wrong", ["old.example"]),
         ("missing", []),
     ]
-    assert f"{first['name']} is wrong: found old.example." in standing["message"]
-    assert f"{second['name']} is missing." in standing["message"]
+    assert f"{first['name']} is wrong: found old.example." in status["message"]
+    assert f"{second['name']} is missing." in status["message"]
 
 
 def test_published_records_wait_for_the_providers_word(connect, add, verify, vendor, nameserver):
@@ -36,10 +36,10 @@ def test_published_records_wait_for_the_providers_word(connect, add, verify, ven
     for record in add()["providers"][0]["records"]:
         nameserver.publish(record["type"], record["name"], record["value"])
 
-    [standing] = verify()["providers"]
+    [status] = verify()["providers"]
 
-    assert standing["status"] == "pending"
-    assert {record["status"] for record in standing["records"]} == {"published"}
+    assert status["status"] == "pending"
+    assert {record["status"] for record in status["records"]} == {"published"}
 
 
 def test_a_broken_resolver_does_not_call_a_record_missing(connect, add, verify, resend, nameserver):

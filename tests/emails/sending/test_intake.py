@@ -106,11 +106,11 @@ def test_the_free_plan_sends_only_to_the_inbox_and_names_no_provider(make_api, p
 
 
 def test_a_test_key_needs_no_provider_and_no_sender(test_api, worker):
-    job_id = test_api.send_email(subject="Rehearsal")["jobId"]
+    job_id = test_api.send_email(subject="Simulation")["jobId"]
     worker.drain()
 
     assert test_api.job(job_id)["status"] == "completed"
-    assert b"Rehearsal" in test_api.get("/inbox").content
+    assert b"Simulation" in test_api.get("/inbox").content
 
 
 def test_nothing_from_a_test_key_reaches_the_provider(test_api, server, worker):

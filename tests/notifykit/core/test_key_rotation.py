@@ -29,7 +29,7 @@ def test_after_a_rotation_the_old_key_is_not_needed(api, test_api, receiver, smt
     [old], new = settings.ENCRYPTION_KEYS, os.urandom(32)
     check_keys()
     api.post("/providers", smtp.provider)
-    test_api.send_webhook(url=f"{receiver.url}/rehearsed")
+    test_api.send_webhook(url=f"{receiver.url}/simulated")
     worker.drain()
     api.send_webhook(url=f"{receiver.url}/live", headers={"X-Token": "hunter2"})
     api.send_email(**{"from": "shop@example.com"})
@@ -45,7 +45,7 @@ def test_after_a_rotation_the_old_key_is_not_needed(api, test_api, receiver, smt
     [request] = receiver.received
     assert (request.target, request.headers["X-Token"], len(smtp.received)) == ("/live", "hunter2", 1)
     Webhook(api.tenant.signing_secret).verify(request.body, dict(request.headers))
-    assert api.get("/inbox").data["data"][0]["payload"]["url"].endswith("/rehearsed")
+    assert api.get("/inbox").data["data"][0]["payload"]["url"].endswith("/simulated")
 
 
 def test_a_rotation_waits_until_every_worker_has_the_new_key(worker, settings, wait_until):

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.both_setups
 
 
 def doctor(deployment, **env):
-    """Gives what failed. Every finding must come with a fix, and the exit status must agree."""
+    """Return what failed. Every finding must come with a fix, and the exit status must agree."""
     finished = deployment.run("doctor", **env)
     assert finished.stderr == ""
     assert "hunter2" not in finished.stdout

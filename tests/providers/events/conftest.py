@@ -19,7 +19,7 @@ def listen(api):
 
 @pytest.fixture
 def post(tenant):
-    """Posts an event as its provider would, and gives the reply."""
+    """Posts an event as its provider would, and returns the reply."""
 
     def post(vendor, event, to=tenant.id):
         headers, body = event
@@ -30,7 +30,7 @@ def post(tenant):
 
 @pytest.fixture
 def send(api, worker):
-    """Sends an email, and gives it as the provider took it."""
+    """Sends an email, and returns it as the provider took it."""
 
     def send(vendor, client=api, **fields):
         client.send_email(**fields)

@@ -18,7 +18,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_jobs_are_accepted_and_delivered_without_redis_and_the_operator_hears_once(site, ledger, fault, wait_until):
-    strike, mend, alert = FAULTS[fault]
+    strike, repair, alert = FAULTS[fault]
     log, earlier = NewLines(site.deployment.worker, site.deployment.server), len(site.slack.received)
 
     def news():
@@ -32,7 +32,7 @@ def test_jobs_are_accepted_and_delivered_without_redis_and_the_operator_hears_on
         wait_until(lambda: f"jobs.alerts: {alert}" in str(log), timeout=PATIENCE)
         waits = [entry.seconds for entry in ledger.since(struck)]
     finally:
-        mend(site.redis)
+        repair(site.redis)
 
     with site.redis.client() as redis:
         redis.config_resetstat()
