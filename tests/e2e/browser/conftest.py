@@ -63,7 +63,10 @@ def check_page():
         """No serious axe finding, and nothing that makes the page scroll sideways."""
         page.evaluate("Promise.allSettled(document.getAnimations().map(animation => animation.finished))")
         options = {"resultTypes": ["violations"], "iframes": False, "preload": False}
-        found = Axe().run(page, options=options).response["violations"]
+        if not page.evaluate("'axe' in window"):
+            page.evaluate(Axe().axe_script)
+        # `Axe.run` would load the script each time, and carry every rule that passed back to Python.
+        found = page.evaluate("options => axe.run(options).then(results => results.violations)", options)
         serious = [one for one in found if one["impact"] in ("serious", "critical")]
         assert {one["id"]: [node["html"] for node in one["nodes"][:3]] for one in serious} == {}, page.url
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url
