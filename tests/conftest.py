@@ -15,12 +15,15 @@ from tests.support.receiver import Receiver
 from tests.support.worker import WorkerRunner
 
 pytest_plugins = [
+    "tests.support.console",
     "tests.support.deployment",
     "tests.support.nameserver",
+    "tests.support.pages",
     "tests.support.payments",
     "tests.support.simulation",
     "tests.support.smtp",
     "tests.support.vendors",
+    "tests.support.campaigns",  # After vendors, which it imports, so that pytest can rewrite their asserts.
 ]
 
 

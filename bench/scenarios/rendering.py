@@ -8,7 +8,7 @@ import urllib3
 from bench.load import load_on
 from bench.registry import Broken, Figure, scenario
 from bench.stack import Stack
-from tests.content.newsletter import NEWSLETTER, reader
+from tests.support.newsletter import NEWSLETTER, reader
 
 LOOP = "{% for i in (1..16000) %}{% assign a = i %}{% endfor %}Hi"
 COSTLY = {"subject": LOOP, "html": LOOP, "text": LOOP}

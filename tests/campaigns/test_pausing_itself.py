@@ -3,7 +3,7 @@ from django.core import mail
 
 from campaigns.reputation import judge_campaigns
 from tenants.models import Member, User
-from tests.campaigns.conftest import people
+from tests.support.campaigns import people
 from tests.support.client import Api
 
 pytestmark = pytest.mark.both_setups

@@ -12,7 +12,7 @@ from jobs.models import Job, Recipient
 from operations.kinds import Run, run_now
 from tenants.keys import clear_caches
 from tenants.models import Tenant
-from tests.campaigns.conftest import people
+from tests.support.campaigns import people
 from tests.support.dates import LATER_YEAR
 
 pytestmark = pytest.mark.both_setups

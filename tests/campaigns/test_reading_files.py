@@ -1,7 +1,7 @@
 import pytest
 
 from jobs.models import Campaign, Job
-from tests.campaigns.conftest import people
+from tests.support.campaigns import people
 
 MIXED = (
     "Spring list\n\nE-mail ;First name\nada@example.com;Ada\n\nnope;Bo\ncy@example.com;\n"

@@ -9,8 +9,8 @@ from emails.rendering import Completer
 from jobs.models import CapturedMessage, Content, Job
 from notifykit.core.errors import Invalid
 from notifykit.core.spreadsheets import read_sheet
-from tests.campaigns.conftest import mailer, people, upload  # noqa: F401
-from tests.content.newsletter import NEWSLETTER, PROSE, framed, reader
+from tests.support.campaigns import people
+from tests.support.newsletter import NEWSLETTER, PROSE, framed, reader
 
 # Each is within the limits of one email. A range is charged by its length, so `COSTLY` is quick to test with.
 LOOP = "{% for i in (1..16000) %}{{ '' }}{% endfor %}Hi"
@@ -187,7 +187,7 @@ def test_a_jobs_size_is_that_of_what_it_renders(test_api, save, post_email, extr
 
 
 @pytest.mark.parametrize("html", [COSTLY, COSTLY * 2], ids=["good rows", "bad rows"])
-def test_a_costly_template_refuses_a_file_once_within_its_first_rows(upload, save, html):  # noqa: F811
+def test_a_costly_template_refuses_a_file_once_within_its_first_rows(upload, save, html):
     save(html, name="sale")
 
     reply = upload(people(5000), skipInvalid="true")
@@ -198,13 +198,13 @@ def test_a_costly_template_refuses_a_file_once_within_its_first_rows(upload, sav
     assert int(problem["message"].split("at most ")[1].split()[0]) < 15
 
 
-def test_a_files_budget_grows_with_its_rows(upload, save):  # noqa: F811
+def test_a_files_budget_grows_with_its_rows(upload, save):
     save(framed("Hi {{ first_name | capitalize }}") * 30 + framed(PROSE) * 160, name="sale")
 
     assert upload(people(2000), dryRun="true").data["valid"] == 2000  # More steps than it starts with.
 
 
-def test_a_row_cannot_give_more_variables_than_an_email_may_have(upload, save):  # noqa: F811
+def test_a_row_cannot_give_more_variables_than_an_email_may_have(upload, save):
     save("{{ ab }}{{ a_b }}{{ AB }}", name="sale")
 
     report = upload(f"email,ab\na@example.com,{'x' * 90_000}\nb@example.com,x\n", dryRun="true").data
@@ -217,18 +217,18 @@ def header(columns):
     return ",".join(["email", "first_name", *(f"c{n}" for n in range(columns - 2))])
 
 
-def test_a_file_with_9000_columns_is_refused(upload):  # noqa: F811
+def test_a_file_with_9000_columns_is_refused(upload):
     reply = upload(f"{header(9000)}\na@example.com,A\n")
 
     assert reply.status_code == 400
     assert "has 9,000 columns, and at most 1,000" in reply.body["error"]
 
 
-def test_columns_without_a_heading_do_not_count(upload):  # noqa: F811
+def test_columns_without_a_heading_do_not_count(upload):
     assert upload(f"{header(1000)}{',' * 15_000}\na@example.com,A\n", dryRun="true").data["valid"] == 1
 
 
-def test_a_long_heading_is_cut_short_in_messages(upload):  # noqa: F811
+def test_a_long_heading_is_cut_short_in_messages(upload):
     [error] = upload(f"email,first name{'.' * 90_000}\na@example.com,\n", dryRun="true").data["errors"]
 
     assert error["message"] == f"first name{'.' * 90} is empty, and the template needs it"
@@ -248,7 +248,7 @@ def test_the_reader_refuses_what_is_costly_to_read(rows, cause):
         list(read_sheet(BytesIO(f"email\n{rows}".encode()), ["email"]).rows)
 
 
-def test_the_largest_plain_template_costs_less_than_a_row_adds_to_the_budget(upload, save, monkeypatch):  # noqa: F811
+def test_the_largest_plain_template_costs_less_than_a_row_adds_to_the_budget(upload, save, monkeypatch):
     monkeypatch.setattr("notifykit.core.budget.STEPS_TO_START", 100)  # So what passes here passes for any length.
     save("x" * 250_000, text="x" * 250_000, name="sale")
 

@@ -6,7 +6,6 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from emails.models import DefaultSender
 from jobs.models import Job
 from providers.models import Provider
-from tests.campaigns.conftest import mailer  # noqa: F401
 from tests.support.dates import LATER_YEAR
 
 pytestmark = pytest.mark.usefixtures("mailer")

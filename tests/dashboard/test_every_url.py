@@ -5,11 +5,11 @@ from uuid import uuid4
 
 import pytest
 from django.test import Client
-from django.urls import URLResolver, get_resolver
 
 from campaigns.models import Upload
 from tenants.members import invite
 from tenants.models import Invitation, Tenant
+from tests.support.pages import routes
 
 pytestmark = pytest.mark.both_setups
 
@@ -23,14 +23,6 @@ PUBLIC = re.compile(
     r"api/v1/(ping|info|openapi\.json|health|health/simple|\^?(webhooks|payment)/.*)|\^api/v1/"
     r"|docs|accounts/.*|admin/(login|logout)/|invitations/.*|metrics|u/<str:token>"
 )
-
-
-def routes(patterns=None, prefix=""):
-    for pattern in get_resolver().url_patterns if patterns is None else patterns:
-        if isinstance(pattern, URLResolver):
-            yield from routes(pattern.url_patterns, prefix + str(pattern.pattern))
-        else:
-            yield prefix + str(pattern.pattern)
 
 
 def guarded(prefix=""):

@@ -6,9 +6,6 @@ from urllib3 import encode_multipart_formdata
 
 from operations import running
 from operations.models import Operation
-from tests.campaigns.conftest import mailer  # noqa: F401
-from tests.dashboard.conftest import make_pages, pages  # noqa: F401
-from tests.ops.console.conftest import act, add_jobs, logged, operator  # noqa: F401
 
 ASYNC = {"Prefer": "respond-async"}
 SINCE = {"since": "2020-01-01T00:00:00Z"}

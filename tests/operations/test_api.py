@@ -9,9 +9,9 @@ from operations import storing
 from operations.models import Input, Operation
 from tenants.deletion import erase
 from tenants.models import Tenant
-from tests.campaigns.conftest import people
 from tests.operations.conftest import ASYNC, SINCE, finish_all, read, start_upload
-from tests.recipients.erasure.conftest import tables_with  # noqa: F401
+from tests.support.campaigns import people
+from tests.support.leaks import tables_with
 
 pytestmark = pytest.mark.both_setups
 
@@ -101,7 +101,7 @@ def test_what_a_tenant_has_waiting_is_bounded(api, mailer, make_api, monkeypatch
     assert make_api().post("/notifications/jobs/retry", SINCE, headers=ASYNC).status_code == 202
 
 
-def test_input_and_results_are_encrypted_and_follow_a_new_key(api, mailer, settings, tables_with):  # noqa: F811
+def test_input_and_results_are_encrypted_and_follow_a_new_key(api, mailer, settings):
     finished = start_upload(api, MIXED, dryRun="true")
     finish_all()
     waiting = start_upload(api, MIXED, dryRun="true")

@@ -3,8 +3,8 @@ from django.utils import timezone
 
 from jobs.models import Heartbeat, Job
 from operations.models import Operation
-from tests.campaigns.conftest import people
 from tests.operations.conftest import finish_all, has_done
+from tests.support.campaigns import people
 
 
 def check(pages, content):

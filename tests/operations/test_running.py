@@ -19,8 +19,8 @@ from notifykit.core.ids import new_id
 from operations import running
 from operations.models import Input, Operation
 from operations.storing import RUNNER
-from tests.campaigns.conftest import people
 from tests.operations.conftest import ASYNC, SINCE, expire_leases, finish_all, has_done, read, start_upload
+from tests.support.campaigns import people
 
 pytestmark = pytest.mark.both_setups
 

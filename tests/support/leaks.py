@@ -1,4 +1,4 @@
-"""Everything that a deployment has written down, to be searched for secrets."""
+"""Search everything that NotifyKit has stored for a secret or an address."""
 
 import base64
 import socket
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import psycopg
+from django.db import connection
 from psycopg import sql
 
 
@@ -39,3 +40,18 @@ def is_readable_in(haystack, secret):
     secret = secret.encode()
     in_base64 = [base64.b64encode(secret[start:])[:-4] for start in range(3)]
     return any(spelling in haystack for spelling in [secret, secret.hex().encode(), *in_base64])
+
+
+def tables_with(text):
+    """Return the tables of this process's database that hold a lower-case text, in any case."""
+    found = set()
+    with connection.cursor() as cursor:
+        for table in connection.introspection.table_names():
+            cursor.execute(f"SELECT * FROM {table}")
+            if any(text in lower_text(value) for row in cursor.fetchall() for value in row):
+                found.add(table)
+    return found
+
+
+def lower_text(value):
+    return str(bytes(value) if isinstance(value, memoryview) else value).lower()

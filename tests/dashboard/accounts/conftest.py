@@ -6,7 +6,6 @@ from django.test import Client
 
 from tenants.lifecycle import platform
 from tenants.models import User
-from tests.dashboard.conftest import make_pages, pages  # noqa: F401
 
 PASSWORD = "correct horse battery"
 

@@ -12,7 +12,7 @@ from ops.chores import erase_deleted_tenants
 from tenants import deletion
 from tenants.lifecycle import platform
 from tenants.models import Tenant, User
-from tests.dashboard.conftest import Pages
+from tests.support.pages import Pages
 
 pytestmark = pytest.mark.both_setups
 

@@ -36,7 +36,7 @@ def test_postgresql_stopped_for_longer_than_a_lease_loses_nothing_and_repeats_no
 
 
 @pytest.mark.only_on("production")
-def test_postgresql_that_comes_back_read_only_counts_as_away(site, ledger):
+def test_postgresql_that_comes_back_read_only_counts_as_unavailable(site, ledger):
     database = site.deployment.env["DATABASE_URL"].rpartition("/")[2]
     log = NewLines(site.deployment.worker, site.deployment.server)
     hold_sends(ledger.receiver)

@@ -1,3 +1,3 @@
-from tests.providers.conftest import deliver, post_email, server, set_up
+from tests.support.emails import deliver, post_email, server, set_up
 
 __all__ = ["deliver", "post_email", "server", "set_up"]

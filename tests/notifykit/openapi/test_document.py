@@ -11,7 +11,7 @@ from jsonschema_rs import Draft202012Validator
 
 from jobs.api.service import PingView
 from notifykit.core.api.openapi_generator import build_document
-from tests.dashboard.test_every_url import routes
+from tests.support.pages import routes
 
 
 @pytest.fixture(scope="module")

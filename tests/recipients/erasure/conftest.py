@@ -1,5 +1,4 @@
 import pytest
-from django.db import connection
 
 
 @pytest.fixture
@@ -17,19 +16,3 @@ def erase(api):
         return reply.data
 
     return erase
-
-
-@pytest.fixture
-def tables_with():
-    def text_of(value):
-        return str(bytes(value) if isinstance(value, memoryview) else value).lower()
-
-    def tables_with(text):
-        found = set()
-        with connection.cursor() as cursor:
-            for table in connection.introspection.table_names():
-                cursor.execute(f"SELECT * FROM {table}")
-                found |= {table for row in cursor.fetchall() if any(text in text_of(value) for value in row)}
-        return found
-
-    return tables_with

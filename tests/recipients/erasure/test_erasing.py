@@ -9,6 +9,7 @@ from notifykit.core.encryption import rotate
 from operations.kinds import run_now
 from providers.models import Provider
 from recipients.erasure import ERASURE, erasure_run
+from tests.support.leaks import tables_with
 from tests.support.suppressions import listed
 from tests.support.vendors import connect
 
@@ -21,7 +22,7 @@ def reached(smtp):
     return [address for email in smtp.received for address in email.recipients]
 
 
-def test_no_table_holds_the_address_or_its_mail(api, test_api, server, receiver, slack, worker, erase, tables_with):
+def test_no_table_holds_the_address_or_its_mail(api, test_api, server, receiver, slack, worker, erase):
     api.send_email(text="diagnosis", orderingKey=ADA, idempotencyKey=f"welcome-{ADA}")
     api.send_email(to=BOB, replyTo=ADA)
     api.send_email(to=BOB, text=f"Write to\n{ADA}.")
@@ -53,7 +54,7 @@ def test_similar_addresses_and_other_tenants_are_left_alone(api, make_api, serve
     assert all(client.job(job["jobId"])["payload"] for client, job in jobs)
 
 
-def test_the_other_recipients_still_get_their_mail(api, server, worker, erase, tables_with):
+def test_the_other_recipients_still_get_their_mail(api, server, worker, erase):
     api.send_email(to=ADA, cc=BOB, text="minutes")
 
     assert erase() == {"jobs": 1, "cancelled": 0, "keptForOthers": 1}
@@ -71,7 +72,7 @@ def test_the_other_recipients_still_get_their_mail(api, server, worker, erase, t
         (f"550 5.1.1 <{ADA}> is unknown", "failed", {None: "hard_bounce"}),
     ],
 )
-def test_a_job_in_flight_writes_nothing_back(api, server, slack, worker, erase, tables_with, reply, status, suppressed):
+def test_a_job_in_flight_writes_nothing_back(api, server, slack, worker, erase, reply, status, suppressed):
     arrived, erased, answer = threading.Event(), threading.Event(), server.handle_RCPT
 
     async def answer_once_erased(server, session, envelope, address, options):
@@ -108,7 +109,7 @@ def test_a_job_erased_between_its_claim_and_its_send_is_not_sent(api, server, wo
     assert (api.job(job_id)["errorCode"], reached(server)) == ("erased", [BOB])
 
 
-def test_a_later_bounce_suppresses_without_naming_them(api, vendor, worker, erase, tables_with):
+def test_a_later_bounce_suppresses_without_naming_them(api, vendor, worker, erase):
     connect(api, vendor)
     api.patch(f"/providers/{vendor.type}", {"eventSecret": vendor.event_secret})
     api.send_email(**{"from": "billing@shop.example"})

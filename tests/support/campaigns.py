@@ -1,3 +1,5 @@
+"""A tenant that is ready to send campaigns, and files of recipients to upload."""
+
 import pytest
 from urllib3 import encode_multipart_formdata
 
@@ -17,7 +19,7 @@ def post_file(api, content, campaign="sale", **fields):
 
 @pytest.fixture
 def mailer(api, sendgrid, settings):
-    """The tenant is ready to send the template `sale` through this provider."""
+    """Return a provider through which the tenant is ready to send the template `sale`."""
     settings.PUBLIC_URL = "https://notify.example"
     settings.SECURE_PROXY_SSL_HEADER = ("SERVER_NAME", "testserver")
     connect(api, sendgrid)

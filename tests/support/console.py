@@ -1,3 +1,5 @@
+"""An operator who is signed in to the console."""
+
 from datetime import timedelta
 
 import pytest
@@ -32,7 +34,7 @@ def logged():
 
 @pytest.fixture
 def add_jobs(tenant):
-    """Rows alone, for states and numbers that would take a worker long to reach."""
+    """Return a function that adds bare rows, for states and numbers that would take a worker long to reach."""
 
     def add_jobs(count=1, *, waited=0, **fields):
         then = timezone.now() - timedelta(seconds=waited)

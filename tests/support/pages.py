@@ -1,5 +1,8 @@
+"""Signed-in users of the dashboard, and the list of routes."""
+
 import pytest
 from django.test import Client
+from django.urls import URLResolver, get_resolver
 
 from operations.running import run_operations
 from tenants.models import Member, User
@@ -19,7 +22,7 @@ class Pages:
         return self.client.get(self.url(path), query, follow=True)
 
     def post(self, path, **fields):
-        """If it leads to a progress bar, this does a worker's part and goes on to the result."""
+        """Post a form. If that leads to a progress bar, do the worker's part and go on to the result."""
         page = self.client.post(self.url(path), fields, follow=True)
         if page.redirect_chain and "/operations/" in (bar := page.redirect_chain[-1][0]):
             list(run_operations())
@@ -40,3 +43,11 @@ def make_pages(tenant):
 @pytest.fixture
 def pages(make_pages):
     return make_pages("owner@example.com")
+
+
+def routes(patterns=None, prefix=""):
+    for pattern in get_resolver().url_patterns if patterns is None else patterns:
+        if isinstance(pattern, URLResolver):
+            yield from routes(pattern.url_patterns, prefix + str(pattern.pattern))
+        else:
+            yield prefix + str(pattern.pattern)
