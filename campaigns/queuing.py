@@ -3,7 +3,6 @@
 Whoever locks an upload's row may queue its next batch.
 """
 
-import json
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -24,7 +23,7 @@ from notifykit.core.db.sql import fetch, insert_values, placeholders
 from notifykit.core.errors import Conflict
 from notifykit.core.ids import first_id_at, new_id
 from operations.kinds import Run, Steps
-from recipients.erasure import Person, erase_from_jobs
+from recipients.erasure import Person, erase_from_jobs, mentions
 from recipients.suppressions.lists import hashes_of
 from tenants.limits import refund_quota, take_quota
 
@@ -67,9 +66,8 @@ def accept(upload_id: UUID, send_at: datetime | None) -> None:
 def queue(upload_id: UUID) -> Iterator[None]:
     """Make jobs of an accepted upload, a batch at a time."""
     # By ranges of row numbers: for "the next few", PostgreSQL sorts all the rest until it has analysed them.
-    span = StagedRow.objects.filter(upload=upload_id).aggregate(
-        first=Min("number", default=1), last=Max("number", default=0)
-    )
+    rows = StagedRow.objects.filter(upload=upload_id)
+    span = rows.aggregate(first=Min("number", default=1), last=Max("number", default=0))
     for first in range(span["first"], span["last"] + 1, BATCH_SIZE):
         if not queue_batch(upload_id, first):
             return
@@ -127,9 +125,8 @@ def being_queued(campaign: Campaign) -> QuerySet[Upload]:
 
 
 def has_open_uploads(tenant_id: UUID, before: datetime) -> bool:
-    return (
-        Upload.objects.filter(tenant=tenant_id, id__lt=first_id_at(before)).exclude(state=Upload.State.CLOSED).exists()
-    )
+    earlier = Upload.objects.filter(tenant=tenant_id, id__lt=first_id_at(before))
+    return earlier.exclude(state=Upload.State.CLOSED).exists()
 
 
 def count_unqueued(campaign: Campaign) -> int:
@@ -160,7 +157,7 @@ def erase_from_uploads(person: Person) -> Iterator[None]:
     with transaction.atomic():
         StagedRow.objects.filter(upload__in=uploads, email=person.address).delete()
     for upload in list(uploads.filter(state=Upload.State.STAGED)):
-        if (yield from mentions(upload, person)):
+        if (yield from upload_mentions(upload, person)):
             discard(upload)
     for upload_id in list(uploads.filter(state=Upload.State.ACCEPTED).values_list("id", flat=True)):
         yield from queue(upload_id)
@@ -170,8 +167,8 @@ def erase_from_uploads(person: Person) -> Iterator[None]:
         yield from erase_from_jobs(person, Run(person.tenant, {}))
 
 
-def mentions(upload: Upload, person: Person) -> Steps[bool]:
-    if person.is_in(json.dumps(upload.report, ensure_ascii=False)):
+def upload_mentions(upload: Upload, person: Person) -> Steps[bool]:
+    if mentions(upload.report, person):
         return True
     for ids in batches_of_ids(upload.rows.all()):
         if any(person.is_in(bytes(body)) for body in upload.rows.filter(pk__in=ids).values_list("body", flat=True)):

@@ -33,7 +33,7 @@ def note_events(events: Sequence[JobEvent]) -> None:
     """Mark these events' campaigns for `judge_campaigns`, which counts once however many events arrive."""
     jobs = (event.job for event in events if event.type in THRESHOLDS)
     for tenant_id, name in sorted({(job.tenant_id, job.campaign) for job in jobs if job.campaign and not job.test}):
-        notes = [Reputation(campaign=each) for each in Campaign.objects.filter(tenant=tenant_id, name=name)]
+        notes = [Reputation(campaign=campaign) for campaign in Campaign.objects.filter(tenant=tenant_id, name=name)]
         Reputation.objects.bulk_create(
             notes, update_conflicts=True, unique_fields=["campaign"], update_fields=["unjudged"]
         )
@@ -74,14 +74,8 @@ def pause_itself(reputation: Reputation, finding: str) -> None:
     if not Reputation.objects.filter(pk=campaign.id, paused_at=reputation.paused_at).update(paused_at=timezone.now()):
         return
     # It is the tenant's own pause, so the tenant can lift it.
-    what = {
-        "tenant": campaign.tenant,
-        "by": Pause.By.TENANT,
-        "campaign": campaign.name,
-        "channel": "",
-        "destination": "",
-    }
+    own = {"tenant": campaign.tenant, "by": Pause.By.TENANT, "campaign": campaign.name}
     reason = f"It paused itself: {finding}."
-    if not Pause.objects.filter(**what).update(reason=reason):
-        Pause.objects.create(**what, reason=reason)
+    if not Pause.objects.filter(**own, channel="", destination="").update(reason=reason):
+        Pause.objects.create(**own, reason=reason)
     notify_owners(campaign.tenant, "campaigns/paused_email.txt", {"campaign": campaign, "finding": finding})

@@ -20,6 +20,7 @@ from notifykit.core.spreadsheets import Row, Sheet, normalize_heading
 from tenants.models import Tenant
 
 MAILBOX = MailboxField()
+MAX_LISTED = 100
 STEPS_A_ROW = 3_000  # Less than for an email of a batch: a file has far more rows, and they hold no lists.
 SMALLER_FILES = "Make the template smaller or its loops shorter, or upload at most {fitting:,} rows at a time"
 
@@ -57,7 +58,7 @@ class RowReader:
         self.columns = {name: column for name, column in columns.items() if column in sheet.headings}
 
     def read(self, row: Row) -> GoodRow:
-        """Raises `BadRow` for a fault of this row, and a `Refusal` for one of the whole upload."""
+        """Return the row with its message. Raise `BadRow` if the row is at fault, or a `Refusal` if the upload is."""
         if row.problem:
             raise BadRow(row.problem)
         to = self.recipient(row.cells[self.sheet.key])
@@ -101,9 +102,6 @@ class RowReader:
         mail = preview(self.template, row.variables)
         parts = {"subject": mail.subject, "html": mail.html, "text": mail.plain_text()}
         return {"row": row.number, "to": str(row.to), **parts}
-
-
-MAX_LISTED = 100
 
 
 @dataclass

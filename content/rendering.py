@@ -19,16 +19,7 @@ from content import sandbox
 from content.fields import MAX_SUBJECT
 from content.models import Template
 from content.plaintext import text_of
-from content.sandbox import (
-    MAX_STEPS,
-    Context,
-    MissingVariable,
-    OverBudget,
-    characters_in_tags,
-    check_delimiters,
-    meter,
-    values_in,
-)
+from content.sandbox import MAX_STEPS, Context, MissingVariable, Number, OverBudget
 from notifykit.core.api.fields import CONTROL, UNSTORABLE
 from notifykit.core.api.parsing import STRING, RawJson
 from notifykit.core.budget import load_once, spend
@@ -39,9 +30,11 @@ UNSUBSCRIBE_URL = "unsubscribe_url"
 BUILT_IN = {"now", "today", UNSUBSCRIBE_URL}
 MAX_OUTPUT_BYTES = 2 * 2**20
 CACHED_CHARACTERS = 4_000_000
+DECODER = json.JSONDecoder(parse_float=Number)
 # What a request pays for the time and the memory that it takes to read a template, or an email's variables.
 CHARACTERS_PER_STEP = 4
 STEPS_PER_TAG_CHARACTER = 10
+TAG = re.compile(r"\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z)", re.DOTALL)
 # Filters of Liquid's let these through when they are given odd values.
 FAULTS = (ArithmeticError, AssertionError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
@@ -61,9 +54,8 @@ class Sandbox(Environment):
     def __init__(self, *, autoescape: bool) -> None:
         super().__init__(autoescape=autoescape)
         del self.tags["include"], self.tags["render"]
-        self.filters = {
-            name: sandbox.guarded(name, each) for name, each in {**self.filters, "date": sandbox.date}.items()
-        }
+        self.filters["date"] = sandbox.date
+        self.filters = {name: sandbox.guarded(name, apply) for name, apply in self.filters.items()}
 
 
 HTML, PLAIN = Sandbox(autoescape=True), Sandbox(autoescape=False)
@@ -73,7 +65,7 @@ class Parsed:
     def __init__(self, part: str, source: str) -> None:
         self.size = len(source) + 100
         self.liquid: BoundTemplate = (HTML if part == "html" else PLAIN).from_string(source)
-        self.top_level_steps = meter(self.liquid.nodes, RenderContext(self.liquid))
+        self.top_level_steps = sandbox.meter(self.liquid.nodes, RenderContext(self.liquid))
 
 
 parsed = cached(LRUCache(CACHED_CHARACTERS, getsizeof=lambda part: part.size), lock=threading.Lock())(Parsed)
@@ -81,7 +73,7 @@ parsed = cached(LRUCache(CACHED_CHARACTERS, getsizeof=lambda part: part.size), l
 
 def check(template: Template) -> None:
     for part in PARTS:
-        check_delimiters(part, getattr(template, part))
+        sandbox.check_delimiters(part, getattr(template, part))
         with explaining(part):
             used = parsed(part, getattr(template, part)).liquid.analyze(include_partials=False).filters
             if unknown := sorted(used.keys() - PLAIN.filters.keys()):
@@ -107,9 +99,8 @@ def parse_parts(template: Template) -> dict[str, Parsed]:
 def cost_of_parsing(template: Template) -> int:
     """Return the steps that parsing takes. They are charged even if it is cached, so that the answer never varies."""
     sources = [getattr(template, part) for part in PARTS]
-    return sum(
-        len(text) // CHARACTERS_PER_STEP + characters_in_tags(text) * STEPS_PER_TAG_CHARACTER for text in sources
-    )
+    in_tags = sum(len(tag) for text in sources for tag in TAG.findall(text))
+    return sum(len(text) // CHARACTERS_PER_STEP for text in sources) + in_tags * STEPS_PER_TAG_CHARACTER
 
 
 def render(template: Template, variables: str, now: datetime, unsubscribe_url: str) -> Rendered:
@@ -117,7 +108,8 @@ def render(template: Template, variables: str, now: datetime, unsubscribe_url: s
     parts = load_once(template.id, partial(parse_parts, template), partial(cost_of_parsing, template))
     spend(len(variables) // CHARACTERS_PER_STEP)
     with explaining("variables"):
-        values = {"now": now, "today": now.date(), **values_in(variables), UNSUBSCRIBE_URL: unsubscribe_url or None}
+        values = {"now": now, "today": now.date(), **DECODER.decode(variables)}
+    values[UNSUBSCRIBE_URL] = unsubscribe_url or None
 
     def render_part(part: str) -> str:
         if part not in parts:

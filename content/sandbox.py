@@ -5,9 +5,8 @@ read or made, costs steps. Steps are counted, not timed, so what passed at intak
 For the same reason, no charge here may ever rise: mail that is already accepted would fail.
 """
 
-import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, NoReturn, Self, TextIO, cast
 
@@ -40,7 +39,6 @@ DECODING_COSTS: dict[str, Callable[[str], int]] = {
 
 CLOSING = {"{{": "}}", "{%": "%}"}
 OPENING = re.compile(r"\{[{%]")
-TAG = re.compile(r"\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z)", re.DOTALL)
 VERBATIM = re.compile(r"\{%-?\s*(raw|doc)\b")
 LONG_BLANK = re.compile(r"(?<!\s)\s{101}")
 MAX_VERBATIM = 50
@@ -80,29 +78,11 @@ class Missing(Mapping[str, object]):
     def __getitem__(self, key: str) -> object:
         return self
 
-    def __iter__(self) -> Iterator[str]:
-        self.refuse()
-
-    def __len__(self) -> int:
-        self.refuse()
-
-    def __int__(self) -> int:
-        self.refuse()
-
-    def __repr__(self) -> str:
-        self.refuse()
+    __iter__ = __len__ = __int__ = __repr__ = refuse
 
 
 def is_null(value: object) -> bool:
     return value in (None,)  # The `map` filter has a null of its own, which only equals None.
-
-
-DECODER = json.JSONDecoder(parse_float=Number)
-
-
-def values_in(variables: str) -> dict[str, Any]:
-    values: dict[str, Any] = DECODER.decode(variables)
-    return values
 
 
 class OverBudget(Exception):
@@ -289,10 +269,6 @@ def parse_date(text: str) -> datetime:
     except ValueError:
         raise FilterArgumentError("date needs Unix seconds or ISO 8601, such as 2027-01-05", token=None) from None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-def characters_in_tags(source: str) -> int:
-    return sum(map(len, TAG.findall(source)))
 
 
 def check_delimiters(part: str, source: str) -> None:

@@ -7,26 +7,13 @@ from rest_framework.exceptions import ValidationError
 
 from content.fields import MAX_SUBJECT, TemplateName, Variables
 from emails.domains.routing import EmailRoutes
-from emails.fields import (
-    MAX_ATTACHMENTS,
-    MAX_RECIPIENTS,
-    AttachmentFields,
-    Headers,
-    Mailboxes,
-    MailboxField,
-)
+from emails.fields import MAX_ATTACHMENTS, MAX_RECIPIENTS, AttachmentFields, Headers, Mailboxes, MailboxField
 from emails.message import CHANNEL, Email, Mailbox
 from emails.platform import missing_for_platform_mail
 from emails.rendering import Drafter
 from emails.senders import usual_sender
 from jobs.channels import Caller, Message
-from notifykit.core.api.fields import (
-    BoundedListField,
-    Fields,
-    SingleLineField,
-    StrictBooleanField,
-    TextField,
-)
+from notifykit.core.api.fields import BoundedListField, Fields, SingleLineField, StrictBooleanField, TextField
 from notifykit.core.budget import Budget
 from notifykit.core.errors import Forbidden, Invalid, TooLarge
 from providers.base import SENDER_REFUSED
@@ -130,9 +117,8 @@ class Intake:
             return self.platform_sender(fields.get("from"))
         sender = fields.get("from") or self.usual_sender
         if sender is None:
-            raise Invalid(
-                "is required until you verify a domain, or set a sender with PUT /api/v1/sender", field="from"
-            )
+            message = "is required until you verify a domain, or set a sender with PUT /api/v1/sender"
+            raise Invalid(message, field="from")
         sender = self.without_em(sender)
         if not (providers := self.routes.allowed(pinned, marketing=fields.get("marketing", False))):
             raise Invalid(NO_MARKETING_PROVIDER, field="marketing", code="no_provider")

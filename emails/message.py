@@ -141,11 +141,6 @@ class Email(OutgoingMessage):
         return self.to + self.cc + self.bcc
 
     @property
-    def envelope(self) -> tuple[Mailbox, ...]:
-        """The recipients of this send."""
-        return tuple(mailbox for mailbox in self.recipients if self.only_to is None or mailbox.key in self.only_to)
-
-    @property
     def addresses(self) -> tuple[str, ...]:
         return tuple(mailbox.key for mailbox in self.recipients)
 

@@ -42,22 +42,18 @@ class Failure:
     maybe_sent: bool = False
 
 
-@dataclass(frozen=True)
 class Rejected(Failure):
     """The message is at fault, and nobody would take it. The job fails now."""
 
 
-@dataclass(frozen=True)
 class Declined(Failure):
     """This provider will not take this message, but another may. With no other, the job fails now."""
 
 
-@dataclass(frozen=True)
 class SenderFault(Declined):
     """This provider takes nothing from this sender."""
 
 
-@dataclass(frozen=True)
 class AccountFault(Failure):
     """The tenant's key or login is refused. The job fails now, until so many have that it counts as an outage."""
 
@@ -76,12 +72,10 @@ class Temporary(Failure):
     after: float | None = None
 
 
-@dataclass(frozen=True)
 class TryLater(Temporary):
     """The message may be at fault. It spends an attempt, until so many jobs have failed that it counts as an outage."""
 
 
-@dataclass(frozen=True)
 class Deferred(Temporary):
     """Some recipients cannot take it yet. The job waits alone, and spends no attempt."""
 
@@ -97,12 +91,10 @@ class Outage(Temporary):
     saw_message: bool = field(default=False, kw_only=True)
 
 
-@dataclass(frozen=True)
 class Throttled(Temporary):
     """The far side wants less traffic. Its jobs slow down, and spend no attempts."""
 
 
-@dataclass(frozen=True)
 class Postponed(Temporary):
     """This server was short of something, such as open files. The job waits a moment, and nothing else is affected."""
 

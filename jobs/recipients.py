@@ -32,18 +32,16 @@ class RecipientSummary(NamedTuple):
 
 
 def recipient_statuses(job: Job) -> list[RecipientSummary]:
-    def show(row: Recipient) -> RecipientSummary:
+    def status_and_detail(row: Recipient) -> tuple[str, str]:
         if row.status:
-            return RecipientSummary(row.key, row.status, row.detail)
+            return row.status, row.detail
         if job.state == State.COMPLETED:
-            return RecipientSummary(row.key, Status.SENT, "")
+            return Status.SENT, ""
         if job.state == State.CANCELLED:
-            return RecipientSummary(row.key, Status.FAILED, "The job was cancelled")
-        return RecipientSummary(
-            row.key, Status.FAILED if job.finished_at else "pending", row.detail or job.error_message
-        )
+            return Status.FAILED, "The job was cancelled"
+        return Status.FAILED if job.finished_at else "pending", row.detail or job.error_message
 
-    return [show(row) for row in job.recipients.order_by("id")]
+    return [RecipientSummary(row.key, *status_and_detail(row)) for row in job.recipients.order_by("id")]
 
 
 def rows_of(job_ids: Collection[UUID]) -> dict[UUID, list[Recipient]]:

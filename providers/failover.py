@@ -27,15 +27,7 @@ from jobs.outcomes import (
     TryLater,
     Unknown,
 )
-from providers.base import (
-    QUOTA_SPENT,
-    RATE_LIMITED,
-    SENDER_REFUSED,
-    STILL_SENDING,
-    M,
-    OutgoingMessage,
-    SendIds,
-)
+from providers.base import QUOTA_SPENT, RATE_LIMITED, SENDER_REFUSED, STILL_SENDING, M, OutgoingMessage, SendIds
 from providers.health import seconds_held
 from providers.models import Provider
 
@@ -105,7 +97,7 @@ def without_refusals(result: AttemptResult) -> AttemptResult:
     return replace(
         result,
         events=tuple(event for event in result.events if event.type != "failed"),
-        recipients=tuple(each for each in result.recipients if each.status != RecipientStatus.FAILED),
+        recipients=tuple(recipient for recipient in result.recipients if recipient.status != RecipientStatus.FAILED),
     )
 
 

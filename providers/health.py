@@ -66,7 +66,7 @@ def healthy_first(providers: Sequence[Provider]) -> list[Provider]:
 def take_probe(provider: Provider) -> bool:
     """Return True to one caller each time that a demoted provider is due to be tried in its usual place."""
     now = timezone.now()
-    if not is_demoted(provider) or (provider.probe_at and provider.probe_at > now):
+    if provider.probe_at and provider.probe_at > now:
         return False
     seen, provider.probe_at = provider.probe_at, now + PROBE_EVERY
     with transaction.atomic():  # On SQLite, only a transaction waits its turn to write.
@@ -78,9 +78,8 @@ def update_health(provider: Provider, calls: Sequence[tuple[Call, str]]) -> None
     if is_untroubled(provider) and all(is_good_sign(call) for call, _ in calls):
         return
     # Calls made with credentials that have since been replaced say nothing of the new ones.
-    current = (
-        Provider.objects.select_for_update(no_key=True).filter(id=provider.id, changed_at=provider.changed_at).first()
-    )
+    unchanged = Provider.objects.filter(id=provider.id, changed_at=provider.changed_at)
+    current = unchanged.select_for_update(no_key=True).first()
     if current is None:
         return
     before, now = dict(current.problems), timezone.now()

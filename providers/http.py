@@ -127,9 +127,8 @@ class HttpAdapter(Adapter[M]):
             case status if status >= 300:
                 return Outage("redirected", response.reason)
             case _:
-                return Unknown(
-                    "unreadable_reply", f"{response.reason}, but did not say that it took the {self.channel}"
-                )
+                reason = f"{response.reason}, but did not say that it took the {self.channel}"
+                return Unknown("unreadable_reply", reason)
 
     def result_of(self, response: Response, message: M) -> AttemptResult:
         """Return the result of a send. A subclass may add what the response says of single recipients."""

@@ -12,17 +12,7 @@ from django.db.models import Q, QuerySet
 
 from jobs import content
 from jobs.channels import CHANNELS, Caller
-from jobs.models import (
-    Alert,
-    CapturedMessage,
-    Content,
-    DeliveryLog,
-    IdempotencyKey,
-    Job,
-    JobEvent,
-    Recipient,
-    Window,
-)
+from jobs.models import Alert, CapturedMessage, Content, DeliveryLog, IdempotencyKey, Job, JobEvent, Recipient, Window
 from jobs.redaction import erase_recipient
 from jobs.search import jobs_of
 from notifykit.core.api.fields import Fields
@@ -205,10 +195,9 @@ def erase_from_alerts(person: Person) -> None:
 @transaction.atomic
 def erase_from_notices(person: Person) -> None:
     """Delete notices to owners that quote them, which land in an inbox while the platform has no provider."""
-    members = {
-        email.lower() for email in Member.objects.filter(tenant=person.tenant).values_list("user__email", flat=True)
-    }
-    notices = CapturedMessage.objects.filter(tenant=PLATFORM_ID, job__recipients__key__in=members - {person.address})
+    members = Member.objects.filter(tenant=person.tenant).values_list("user__email", flat=True)
+    others = {email.lower() for email in members} - {person.address}
+    notices = CapturedMessage.objects.filter(tenant=PLATFORM_ID, job__recipients__key__in=others)
     quoting = [pk for pk, body in notices.values_list("pk", "body") if person.is_in(bytes(body))]
     CapturedMessage.objects.filter(pk__in=quoting).delete()
 

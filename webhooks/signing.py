@@ -51,8 +51,8 @@ def signature_headers(message_id: str, timestamp: int, body: bytes, secrets: Seq
         return headers
     timed = b"%d.%b" % (timestamp, body)
     identified = b"%b.%b" % (message_id.encode(), timed)
-    standard = (b64encode(sign(standard_key(secret), identified)).decode() for secret in secrets)
-    hexadecimal = (sign(secret.encode(), timed).hex() for secret in secrets)
+    standard = (b64encode(hmac.digest(standard_key(secret), identified, "sha256")).decode() for secret in secrets)
+    hexadecimal = (hmac.digest(secret.encode(), timed, "sha256").hex() for secret in secrets)
     return headers | {
         "webhook-signature": " ".join(f"v1,{signature}" for signature in standard),
         "X-Webhook-Timestamp": str(timestamp),
@@ -69,7 +69,7 @@ def rotate_secret(tenant: Tenant, *, secret: str | None = None, immediately: boo
 def replace_secret(rows: Manager[Any], sealed_for: str, *, secret: str | None, immediately: bool) -> str:
     """Make `secret`, or a new one, the current secret, and return it. The caller has locked the rows' owner."""
     if secret is None:
-        secret = new_secret()
+        secret = PREFIX + b64encode(os.urandom(32)).decode()
     elif not is_secret(secret):
         raise Invalid("must be whsec_ and then either 24 to 64 bytes in base64 or 64 hex digits", field="secret")
     others = [] if immediately else [row.id for row in in_use(rows) if unseal(row.sealed, sealed_for) != secret]
@@ -109,8 +109,7 @@ def secret_status(tenant: Tenant) -> SecretStatus:
 
 
 def in_use(rows: Manager[Any]) -> QuerySet[Any]:
-    unexpired = Q(expires_at=None) | Q(expires_at__gt=timezone.now())
-    return rows.filter(unexpired).order_by("id")
+    return rows.filter(Q(expires_at=None) | Q(expires_at__gt=timezone.now())).order_by("id")
 
 
 def unseal(sealed: bytes | memoryview, sealed_for: str) -> str:
@@ -121,10 +120,6 @@ def owner(tenant: Tenant) -> str:
     return f"{tenant.id}/signing-secret"
 
 
-def new_secret() -> str:
-    return PREFIX + b64encode(os.urandom(32)).decode()
-
-
 def is_secret(text: str) -> bool:
     return bool(SECRET.fullmatch(text)) and 24 <= len(standard_key(text)) <= 64
 
@@ -132,7 +127,3 @@ def is_secret(text: str) -> bool:
 def standard_key(secret: str) -> bytes:
     """Return the key as the Standard Webhooks libraries decode it. They read hex digits as base64 too."""
     return b64decode(secret.removeprefix(PREFIX) + "==")
-
-
-def sign(key: bytes, content: bytes) -> bytes:
-    return hmac.new(key, content, "sha256").digest()

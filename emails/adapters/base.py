@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from notifykit.core.api.fields import Fields
 
@@ -43,3 +44,7 @@ class DomainAdapter(ABC):
     @abstractmethod
     def delete_domain(self, credentials: Fields, remote_id: str) -> None:
         """Delete the domain at the provider. One that has already gone counts as deleted."""
+
+
+def domain_path(remote_id: str, collection: str = "/domains") -> str:
+    return f"{collection}/{quote(remote_id, safe='')}"

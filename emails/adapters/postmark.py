@@ -5,12 +5,11 @@ import re
 import secrets
 from base64 import b64decode
 from collections.abc import Mapping
-from urllib.parse import quote
 from uuid import UUID
 
 from rest_framework.exceptions import ValidationError
 
-from emails.adapters.base import INVALID_EMAIL, DnsRecord, DomainAdapter, RemoteDomain
+from emails.adapters.base import INVALID_EMAIL, DnsRecord, DomainAdapter, RemoteDomain, domain_path
 from emails.message import CHANNEL, Attachment, Email
 from jobs.outcomes import (
     Accepted,
@@ -299,10 +298,6 @@ def inactive_recipients(email: Email, outcome: Outcome, response: Response) -> l
         named = {word.rstrip(".") for word in listed.replace(",", " ").split()}
         return [address for address in email.addresses if address in named]
     return list(email.addresses) if outcome.code == ALL_INACTIVE else []
-
-
-def domain_path(remote_id: str) -> str:
-    return f"/domains/{quote(remote_id, safe='')}"
 
 
 def to_domain(domain: Fields) -> RemoteDomain:

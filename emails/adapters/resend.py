@@ -10,7 +10,7 @@ from uuid import UUID
 
 from rest_framework.exceptions import ValidationError
 
-from emails.adapters.base import INVALID_EMAIL, DnsRecord, DomainAdapter, RemoteDomain
+from emails.adapters.base import INVALID_EMAIL, DnsRecord, DomainAdapter, RemoteDomain, domain_path
 from emails.fields import MAX_RECIPIENTS
 from emails.message import CHANNEL, Attachment, Email
 from jobs.outcomes import Accepted, AccountFault, AttemptResult, Outcome, Rejected, SenderFault, TryLater, Unknown
@@ -240,10 +240,6 @@ def attachment(file: Attachment) -> Fields:
         filename += mimetypes.guess_extension(media_type) or ""
     inline = {"content_id": file.content_id} if file.content_id else {}
     return {"content": file.content, "filename": filename, "content_type": content_type, **inline}
-
-
-def domain_path(remote_id: str) -> str:
-    return f"/domains/{quote(remote_id, safe='')}"
 
 
 def to_domain(domain: Fields) -> RemoteDomain:

@@ -11,7 +11,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 from rest_framework.exceptions import ValidationError
 
-from emails.adapters.base import INVALID_EMAIL, DnsRecord, DomainAdapter, RemoteDomain
+from emails.adapters.base import INVALID_EMAIL, DnsRecord, DomainAdapter, RemoteDomain, domain_path
 from emails.message import CHANNEL, Attachment, Email, Mailbox
 from jobs.outcomes import Accepted, AttemptResult, Outcome, Rejected, SenderFault
 from notifykit.core.api.fields import Fields, Schema, TextField, storable
@@ -137,7 +137,7 @@ class SendGrid(HttpAdapter[Email], DomainAdapter, EventAdapter):
 
     @trusts_responses
     def verify_domain(self, credentials: Fields, name: str, remote_id: str) -> RemoteDomain | None:
-        path = f"{DOMAINS}/{quote(remote_id, safe='')}"
+        path = domain_path(remote_id, DOMAINS)
         validation = self.request(credentials, "POST", f"{path}/validate")
         if validation.status == 404 and validation.message:
             return None
@@ -146,7 +146,7 @@ class SendGrid(HttpAdapter[Email], DomainAdapter, EventAdapter):
         return to_domain(self.fetch(credentials, "GET", path))
 
     def delete_domain(self, credentials: Fields, remote_id: str) -> None:
-        response = self.request(credentials, "DELETE", f"{DOMAINS}/{quote(remote_id, safe='')}")
+        response = self.request(credentials, "DELETE", domain_path(remote_id, DOMAINS))
         if not (response.status == 404 and response.message):
             response.require_ok()
 

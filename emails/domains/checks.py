@@ -52,9 +52,8 @@ def match_registrations(tenant_id: UUID) -> None:
     due_at = timezone.now() + LEASE  # Whoever made the change checks them next.
     for provider in Provider.objects.filter(tenant=tenant_id, manages_domains=True):
         missing = Domain.objects.filter(tenant=tenant_id).exclude(registrations__provider=provider)
-        Registration.objects.bulk_create(
-            Registration(domain=each, provider=provider, due_at=due_at) for each in missing
-        )
+        new = [Registration(domain=domain, provider=provider, due_at=due_at) for domain in missing]
+        Registration.objects.bulk_create(new)
 
 
 def set_verified(tenant_id: UUID) -> None:
@@ -87,7 +86,7 @@ def check_now(registrations: QuerySet[Registration]) -> None:
     registrations.update(due_at=timezone.now() + LEASE)
     while waiting and time.monotonic() < deadline:
         check(waiting.pop(0), asked=True)
-    Registration.objects.filter(id__in=[each.id for each in waiting]).update(due_at=timezone.now())
+    Registration.objects.filter(id__in=[registration.id for registration in waiting]).update(due_at=timezone.now())
 
 
 def check(registration: Registration, *, asked: bool = False) -> None:

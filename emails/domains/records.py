@@ -99,7 +99,7 @@ class DomainStatus:
 
 def statuses_of(domain: Domain) -> list[DomainStatus]:
     """Return its status at each provider. For many domains, prefetch `registrations` and `tenant__providers`."""
-    registrations = {each.provider_id: each for each in domain.registrations.all()}
+    registrations = {registration.provider_id: registration for registration in domain.registrations.all()}
     return [
         managed(provider, registrations[provider.id]) if provider.id in registrations else unmanaged(provider, domain)
         for provider in domain.tenant.providers.all()

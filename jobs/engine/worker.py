@@ -57,25 +57,20 @@ class Worker:
         self.turns = Loop("turns", self.take_turn)
         self.recorder = Loop("record", self.record_results)
         self.renewer = Loop("leases", self.keep_leases, pause=min(2, settings.LEASE_SECONDS / 5))
-        self.sweeper = Loop("sweeper", self.sweep, pause=tick)
         self.chores = Loop("chores", self.start_chores, pause=1)
-        self.broker_watch = Loop("watch", BrokerWatch().check, pause=1)
-        self.flusher = Loop("flush", listeners.flush, pause=1)
+        self.periodic = (
+            Loop("sweeper", self.sweep, pause=tick),
+            self.chores,
+            Loop("watch", BrokerWatch().check, pause=1),
+            Loop("flush", listeners.flush, pause=1),
+        )
 
     def start(self) -> None:
-        for thread in (
-            self.renewer,
-            self.recorder,
-            self.turns,
-            self.sweeper,
-            self.chores,
-            self.broker_watch,
-            self.flusher,
-        ):
-            thread.start()
+        for loop in self.renewer, self.recorder, self.turns, *self.periodic:
+            loop.start()
 
     def stop_claiming(self) -> None:
-        for loop in self.turns, self.sweeper, self.chores, self.broker_watch, self.flusher:
+        for loop in self.turns, *self.periodic:
             loop.stopping.set()
 
     def stop(self) -> None:
@@ -87,7 +82,7 @@ class Worker:
         self.results.close()
         self.recorder.join()
         self.renewer.stopping.set()
-        for loop in self.renewer, self.sweeper, self.chores, self.broker_watch, self.flusher:
+        for loop in self.renewer, *self.periodic:
             loop.join()
         for thread in self.running_chores:
             thread.join()

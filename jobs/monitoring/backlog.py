@@ -102,9 +102,8 @@ def holding_windows() -> QuerySet[Window]:
 
 def failures_by_cause() -> list[dict[str, Any]]:
     """Return the causes of the latest live failures that nobody has dismissed, the commonest first."""
-    latest = Job.objects.filter(state=State.FAILED, dismissed=False, test=False).order_by("-finished_at")[
-        :MAX_FAILURES_READ
-    ]
+    failed = Job.objects.filter(state=State.FAILED, dismissed=False, test=False)
+    latest = failed.order_by("-finished_at")[:MAX_FAILURES_READ]
     causes = Job.objects.filter(id__in=latest.values("id")).values("channel", "error_code")
     figures = causes.annotate(
         count=Count("id"), tenants=Count("tenant", distinct=True), last=Max("finished_at"), example=Max("error_message")

@@ -5,14 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from hashlib import sha256
 from typing import NamedTuple, TypeVar
 from uuid import UUID
 
 from django.utils import timezone
 
 from jobs.channels import CHANNELS
-from jobs.outcomes import Unsent
+from jobs.events import digest
+from jobs.outcomes import Event, Unsent
 from notifykit.core.api.fields import Fields, storable
 from notifykit.core.errors import Invalid
 from providers.http import JOB_ID, MAX_TEXT, SHAPE_ERRORS, text_at
@@ -40,24 +40,18 @@ UNSUBSCRIBE = Meaning("unsubscribed", "unsubscribe")
 
 
 @dataclass(frozen=True)
-class ProviderEvent:
-    """`key` is the same when the provider repeats it. `job_id` is from our metadata, and `message_id` is theirs."""
+class ProviderEvent(Event):
+    """An event that has yet to be matched to its job. `job_id` is from our metadata, and `message_id` is theirs."""
 
-    type: str
-    key: str
-    recipient: str
-    occurred_at: datetime
     job_id: UUID | None = None
-    message_id: str = ""
-    detail: str = ""
     suppress: str = ""
-    unsent: Unsent | None = None
 
 
 class EventAdapter(ABC):
     """Its schema has an `eventSecret`, and each of its providers gets an event URL."""
 
     channel: str
+    type: str
 
     def new_event_secret(self) -> str | None:
         """Return a new secret, if we choose it. It is committed before `register_events`, whose test may use it."""
@@ -86,12 +80,17 @@ class EventAdapter(ABC):
         message_id: str,
         detail: str,
     ) -> list[ProviderEvent]:
-        """Return one event that is safe to store, or none if it means nothing to us or names nobody."""
+        """Return one event that is safe to store, or none if it means nothing to us or names nobody.
+
+        `key` must be the same when the provider repeats the event.
+        """
         address = CHANNELS[self.channel].address_in(recipient)
         if not (meaning and key and address):
             return []
         event = ProviderEvent(
-            key=sha256(f"{key}/{address}".encode(errors="replace")).hexdigest()[:32],
+            # By type, because two providers may be one account, which posts each event to both.
+            key=f"{self.type}/{digest(f'{key}/{address}')[:32]}",
+            from_provider=True,
             recipient=address,
             occurred_at=parse_time(at),
             job_id=job_id_in(metadata),

@@ -10,7 +10,6 @@ from django.db.models import Q, QuerySet
 
 from jobs.events import digest, receive_events
 from jobs.models import DeliveryLog, Job
-from jobs.outcomes import Event
 from notifykit.core.db.batches import BATCH_SIZE
 from notifykit.core.errors import Unauthorized
 from providers.base import EVENT_SECRET
@@ -76,7 +75,7 @@ def job_of_late_bounce(provider: Provider, event: ProviderEvent) -> Job | None:
     if event.job_id or event.message_id or event.suppress != Suppression.Reason.HARD_BOUNCE:
         return None
     to_address = jobs_open_to(provider).filter(recipients__key=event.recipient)
-    if to_address.filter(events__key=digest(key_of(provider, event))).exists():
+    if to_address.filter(events__key=digest(event.key)).exists():
         return None
     taken = to_address.filter(logs__provider=provider.type, logs__accepted=True)
     return taken.filter(created_at__lt=event.occurred_at + ROUNDING).order_by("-id").first()
@@ -85,29 +84,11 @@ def job_of_late_bounce(provider: Provider, event: ProviderEvent) -> Job | None:
 @transaction.atomic
 def store(provider: Provider, matched: Sequence[tuple[Job, ProviderEvent]]) -> None:
     """Store events. Only a new one suppresses, so a replay cannot undo a tenant's removal of the address."""
-    stored = receive_events([(job, as_job_event(provider, event)) for job, event in matched])
+    stored = receive_events(matched)
     new = {(row.job_id, row.key) for row in stored}
     reports: dict[UUID, list[tuple[UUID, str, str]]] = defaultdict(list)
     for job, event in matched:
-        if event.suppress and (job.id, digest(key_of(provider, event))) in new:
+        if event.suppress and (job.id, digest(event.key)) in new:
             reports[job.tenant_id].append((job.id, event.recipient, event.suppress))
     for tenant_id in sorted(reports):
         suppress_reported(tenant_id, provider.channel, reports[tenant_id])
-
-
-def key_of(provider: Provider, event: ProviderEvent) -> str:
-    # By type, because two providers may be one account, which posts each event to both.
-    return f"{provider.type}/{event.key}"
-
-
-def as_job_event(provider: Provider, event: ProviderEvent) -> Event:
-    return Event(
-        event.type,
-        event.recipient,
-        key_of(provider, event),
-        event.detail,
-        event.occurred_at,
-        from_provider=True,
-        message_id=event.message_id,
-        unsent=event.unsent,
-    )

@@ -78,9 +78,8 @@ def register_outstanding() -> Iterator[None]:
     if not is_public():
         return
     # Registering twice at once could leave two webhooks, one of them with a secret that we do not have.
-    able = Provider.objects.filter(registers_events=True).exclude(
-        **UNREGISTERED, changed_at__gt=timezone.now() - LEFT_TO_ITS_REQUEST
-    )
+    recently = timezone.now() - LEFT_TO_ITS_REQUEST
+    able = Provider.objects.filter(registers_events=True).exclude(**UNREGISTERED, changed_at__gt=recently)
     outstanding = able.exclude(events_url__startswith=f"{settings.PUBLIC_URL}/api/")
     for provider_id in list(outstanding.values_list("id", flat=True)):
         if provider := outstanding.filter(id=provider_id).first():

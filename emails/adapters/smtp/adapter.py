@@ -103,7 +103,8 @@ class Transfer:
     def __init__(self, server: Server, email: Email, job_id: UUID, *, owner: Hashable) -> None:
         self.server, self.email, self.job_id, self.account = server, email, job_id, (owner, server)
         self.message = to_mime(email, job_id)
-        self.left = list(email.envelope)
+        owed = email.owed
+        self.left = [recipient for recipient in email.recipients if recipient.key in owed]
         self.sent: list[Mailbox] = []
         self.refusals: list[tuple[Refused, Failure]] = []
         self.calls: list[Call] = []
@@ -179,7 +180,7 @@ class Transfer:
             self.calls.append(last)
         sent = [RecipientOutcome(recipient.key, RecipientStatus.SENT) for recipient in self.sent]
         refused = [RecipientOutcome(each.what, status_after(each, why), each.reply.text) for each, why in self.refusals]
-        events = [self.event_for(each) for each in refused if each.status]
+        events = [self.event_for(recipient) for recipient in refused if recipient.status]
         return AttemptResult(
             self.calls[-1].outcome, tuple(self.calls), tuple(events), (*(sent if last else ()), *refused)
         )
@@ -219,9 +220,8 @@ def only_theirs(refused: Refused, failure: Failure) -> tuple[Refused, Failure]:
 def status_after(refused: Refused, failure: Failure) -> RecipientStatus:
     if isinstance(failure, Deferred):
         return RecipientStatus.OWED
-    return (
-        RecipientStatus.BOUNCED if isinstance(failure, Rejected) and is_hard_bounce(refused) else RecipientStatus.FAILED
-    )
+    bounced = isinstance(failure, Rejected) and is_hard_bounce(refused)
+    return RecipientStatus.BOUNCED if bounced else RecipientStatus.FAILED
 
 
 def call_of(outcome: Accepted | Failure, reply: Reply) -> Call:
