@@ -3,7 +3,7 @@ from io import BytesIO
 
 import pytest
 
-from content.rendering import parsed
+from content.rendering import parsed, render
 from emails.message import Email
 from emails.rendering import Completer
 from jobs.models import CapturedMessage, Content, Job
@@ -102,22 +102,21 @@ def test_the_worker_sends_more_than_one_request_could_render(save, post_batch, w
     assert CapturedMessage.objects.count() == 16
 
 
-def test_a_tenant_renders_in_one_sending_thread_at_a_time(save, post_batch):
+def test_a_tenant_renders_in_one_sending_thread_at_a_time(save, post_batch, monkeypatch):
     save(LOOP)
     post_batch(1)
     email = Email.from_bytes(bytes(Content.objects.get().body))
     completer = Completer([email], sending=True)
-    [version] = completer.versions.values()
     running, at_once = [], []
 
     def watched(*arguments):
         running.append(1)
-        mail = version.render(*arguments)
+        mail = render(*arguments)
         at_once.append(len(running))
         running.pop()
         return mail
 
-    completer.versions[version.id] = version._replace(render=watched)
+    monkeypatch.setattr("emails.rendering.render", watched)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(completer.complete, [email] * 4))
 
