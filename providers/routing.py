@@ -109,6 +109,6 @@ def for_engine(message: OutgoingMessage) -> Message:
     return Message(destination, message.to_bytes(), recipients=message.addresses)
 
 
-def check_plan(tenant: Tenant) -> None:
+def check_plan(tenant: Tenant, wanted: str = "providers") -> None:
     if not tenant.limits.own_providers:
-        raise Forbidden(f"The {tenant.plan} plan cannot have providers of its own", code="not_in_plan")
+        raise Forbidden(f"The {tenant.plan} plan cannot have {wanted} of its own", code="not_in_plan")

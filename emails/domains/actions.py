@@ -6,6 +6,7 @@ from emails.domains.checks import changing_domains, check_now, drop_problem, rem
 from emails.models import Domain, Registration
 from notifykit.core.errors import Conflict, Forbidden, Invalid, NotFound
 from providers.models import Provider
+from providers.routing import check_plan
 from tenants.models import Tenant
 
 MAX_NAME = 253
@@ -34,7 +35,7 @@ def parse_domain(text: str) -> str:
 
 
 def add_domain(tenant: Tenant, text: str) -> Domain:
-    check_plan(tenant)
+    check_plan(tenant, "domains")
     name = parse_domain(text)
     with changing_domains(tenant.id):
         if tenant.domains.filter(name=name).exists():
@@ -46,7 +47,7 @@ def add_domain(tenant: Tenant, text: str) -> Domain:
 
 
 def verify_domain(tenant: Tenant, text: str) -> Domain:
-    check_plan(tenant)
+    check_plan(tenant, "domains")
     check_now(find_domain(tenant, text).registrations.all())
     return find_domain(tenant, text)
 
@@ -81,8 +82,3 @@ def find_domain(tenant: Tenant, text: str) -> Domain:
     if domain := tenant.domains.filter(name=parse_domain(text)).first():
         return domain
     raise NotFound("That domain has not been added")
-
-
-def check_plan(tenant: Tenant) -> None:
-    if not tenant.limits.own_providers:
-        raise Forbidden(f"The {tenant.plan} plan cannot have domains of its own", code="not_in_plan")
