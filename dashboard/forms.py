@@ -80,10 +80,3 @@ def page_of(request: HttpRequest, rows: Any) -> Page[Any]:
 def cursor_page(rows: list[Any]) -> CursorPage:
     """Return a page of the rows. Pass one more than a page holds, which shows that there is another page."""
     return CursorPage(rows[:PAGE_SIZE], rows[PAGE_SIZE - 1].pk if len(rows) > PAGE_SIZE else None)
-
-
-def parse_id(text: str) -> UUID | None:
-    try:
-        return UUID(text)
-    except ValueError:
-        return None

@@ -12,7 +12,7 @@ from notifykit.core.api.openapi import ViewSchema
 from notifykit.core.errors import Forbidden
 from notifykit.core.logging import note_tenant
 from tenants.keys import authenticate
-from tenants.limits import check_rate
+from tenants.limits import check_rate, check_send_rate
 from tenants.models import ApiKey, Tenant
 
 
@@ -73,6 +73,4 @@ class SendingAPIView(TenantAPIView):
     scope = ApiKey.Scope.SEND
 
     def check_throttles(self, request: Request) -> None:
-        # A test suite must not use up the limit that live mail needs.
-        name = f"{'test' if self.key.test else 'send'}:{self.tenant.id}"
-        check_rate(name, self.tenant.limits.sends_per_minute, what="sending requests")
+        check_send_rate(self.tenant, test=self.key.test)

@@ -49,6 +49,11 @@ def check_rate(name: str, limit: int | None, *, what: str) -> None:
         raise RateLimited(message, retryAfter=ceil(wait))
 
 
+def check_send_rate(tenant: Tenant, *, test: bool = False) -> None:
+    # A test suite must not use up the limit that live mail needs.
+    check_rate(f"{'test' if test else 'send'}:{tenant.id}", tenant.limits.sends_per_minute, what="sending requests")
+
+
 def take_shared(name: str, limit: int) -> float:
     if not settings.REDIS_URL:
         return 0

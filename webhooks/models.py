@@ -7,7 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from notifykit.core.encryption import decrypt, encrypt
-from notifykit.core.ids import new_id
+from notifykit.core.ids import new_id, parse_id
 from notifykit.core.net.guard import Target, parse_url
 from tenants.models import Tenant
 
@@ -20,10 +20,7 @@ def destination_of(endpoint_id: UUID | str) -> str:
 
 
 def endpoint_id_in(destination: str) -> UUID | None:
-    try:
-        return UUID(destination.removeprefix(ENDPOINT_PREFIX)) if destination.startswith(ENDPOINT_PREFIX) else None
-    except ValueError:
-        return None
+    return parse_id(destination.removeprefix(ENDPOINT_PREFIX)) if destination.startswith(ENDPOINT_PREFIX) else None
 
 
 class Secret(models.Model):

@@ -34,7 +34,7 @@ from operations.bulk import CANCEL, cancel_run
 from operations.kinds import Run
 from providers.base import SENDER_REFUSED
 from recipients.suppressions.files import read_upload
-from tenants.limits import check_rate
+from tenants.limits import check_send_rate
 from tenants.models import Tenant
 
 FINAL_STATUSES = ("completed", "failed", "cancelled")
@@ -177,7 +177,7 @@ def upload_file(request: TenantRequest) -> HttpResponse:
     form = UploadForm(request, templates)
     if form.is_valid():
         with refusals_on(form):
-            check_rate(f"send:{tenant.id}", tenant.limits.sends_per_minute, what="sending requests")
+            check_send_rate(tenant)
             data = filled_fields(form)
             content = read_upload(data.pop("file").read)
             fields = validated(UploadFields, data)

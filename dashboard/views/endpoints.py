@@ -23,7 +23,7 @@ from jobs.pauses import is_paused, pauses_on
 from jobs.search import search_jobs
 from jobs.time_limit import limit_in_words
 from notifykit.core.api.fields import Fields, validated
-from tenants.limits import check_rate
+from tenants.limits import check_send_rate
 from tenants.models import Tenant
 from webhooks.endpoints import actions
 from webhooks.endpoints.actions import find_endpoint
@@ -168,8 +168,8 @@ def switch(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
 @tenant_page
 @require_POST
 def send_test(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
-    tenant, endpoint = request.tenant, find_endpoint(request.tenant, endpoint_id)
-    check_rate(f"send:{tenant.id}", tenant.limits.sends_per_minute, what="sends")
+    endpoint = find_endpoint(request.tenant, endpoint_id)
+    check_send_rate(request.tenant)
     actions.send_test_event(endpoint)
     message = "A test event is on its way." if endpoint.enabled else "The test event will go once you switch it on."
     return redirect_to(request, "endpoints_detail", endpoint_id, message=message)

@@ -10,11 +10,12 @@ from django.urls import path
 
 from dashboard.access import TenantRequest, render_page, tenant_page
 from dashboard.destinations import describe_destinations
-from dashboard.forms import PAGE_SIZE, cursor_page, parse_id
+from dashboard.forms import PAGE_SIZE, cursor_page
 from dashboard.previews import preview_response
 from jobs.channels import CHANNELS
 from jobs.content import captured_parts, describe_captured
 from jobs.models import CapturedMessage
+from notifykit.core.ids import parse_id
 from tenants.lifecycle import PLATFORM_ID
 
 

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST
 
 from dashboard.access import TenantRequest, redirect_to, render_page, tenant_page
 from dashboard.destinations import describe_destinations
-from dashboard.forms import PAGE_SIZE, cursor_page, datetime_field, filled_fields, optional_choice, parse_id
+from dashboard.forms import PAGE_SIZE, cursor_page, datetime_field, filled_fields, optional_choice
 from dashboard.previews import preview_response
 from dashboard.views.operations import start_operation
 from jobs import actions
@@ -28,6 +28,7 @@ from jobs.search import filter_for_text, newest_jobs, search_jobs
 from jobs.time_limit import limit_in_words
 from notifykit.core.api.fields import Fields
 from notifykit.core.errors import NotFound
+from notifykit.core.ids import parse_id
 from operations.bulk import RETRY, retry_run
 from providers.channel import provider_channels
 from tenants.lifecycle import PLATFORM_ID

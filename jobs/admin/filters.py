@@ -2,7 +2,6 @@
 
 from functools import cached_property
 from typing import Any
-from uuid import UUID
 
 from django.contrib import admin
 from django.contrib.admin.options import IncorrectLookupParameters
@@ -13,6 +12,7 @@ from django.http import HttpRequest
 from jobs.channels import CHANNELS
 from jobs.models import Job
 from jobs.monitoring.backlog import FAILED_INDEX, some_error_codes
+from notifykit.core.ids import parse_id
 from tenants.models import Tenant
 
 Choices = list[tuple[str, str]]
@@ -50,7 +50,8 @@ class TenantFilter(ExactFilter):
     def lookups(self, request: HttpRequest, model_admin: Any) -> Choices:
         if not (chosen := self.value()):
             return []
-        if not (tenant := Tenant.objects.filter(id=id_in(chosen)).first()):
+        tenant_id = parse_id(chosen.strip())
+        if not tenant_id or not (tenant := Tenant.objects.filter(id=tenant_id).first()):
             raise IncorrectLookupParameters
         return [(chosen, tenant.name)]
 
@@ -84,10 +85,3 @@ class CappedPaginator(Paginator):  # type: ignore[type-arg]
             rows = rows.order_by(*FAILED_INDEX)
         count: int = rows.values("pk")[: MAX_COUNT + 1].count()
         return AtLeast(MAX_COUNT) if count > MAX_COUNT else count
-
-
-def id_in(text: str) -> Any:
-    try:
-        return UUID(text.strip())
-    except ValueError:
-        return None

@@ -21,7 +21,7 @@ from django_htmx.http import HttpResponseClientRefresh
 from dashboard.forms import form_token
 from dashboard.progress import progress_context
 from jobs import actions
-from jobs.admin.filters import CappedPaginator, CauseFilter, ChannelFilter, DismissedFilter, TenantFilter, id_in
+from jobs.admin.filters import CappedPaginator, CauseFilter, ChannelFilter, DismissedFilter, TenantFilter
 from jobs.content import describe
 from jobs.models import DeadLetter, DeliveryLog, Job, State
 from notifykit.core.admin import ReadOnly, log_bulk_action
@@ -29,6 +29,7 @@ from notifykit.core.api.envelope import to_json
 from notifykit.core.api.fields import Fields
 from notifykit.core.db.batches import BATCH_SIZE
 from notifykit.core.errors import Refusal, TooLarge
+from notifykit.core.ids import parse_id
 from operations.kinds import Kind, Run, Steps, run_now
 from operations.models import Operation
 from operations.storing import submit, submitted_with, unfinished, unseal
@@ -71,7 +72,7 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
         return DeadLetter.objects.filter(state=State.FAILED).prefetch_related("tenant")
 
     def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> tuple[Any, bool]:
-        if job_id := id_in(search_term):
+        if job_id := parse_id(search_term.strip()):
             return queryset.filter(id=job_id), False
         return super().get_search_results(request, queryset, search_term)
 

@@ -15,6 +15,7 @@ from jobs.events import digest
 from jobs.outcomes import Event, Unsent
 from notifykit.core.api.fields import Fields, storable
 from notifykit.core.errors import Invalid
+from notifykit.core.ids import parse_id
 from providers.http import JOB_ID, MAX_TEXT, SHAPE_ERRORS, text_at
 
 Shape = TypeVar("Shape")
@@ -93,7 +94,7 @@ class EventAdapter(ABC):
             from_provider=True,
             recipient=address,
             occurred_at=parse_time(at),
-            job_id=job_id_in(metadata),
+            job_id=parse_id(text_at(metadata, JOB_ID)),
             message_id=storable(message_id, 200),
             detail=storable(detail, MAX_TEXT),
             **meaning._asdict(),
@@ -128,10 +129,3 @@ def parse_time(at: object) -> datetime:
     except (*SHAPE_ERRORS, OSError):
         return timezone.now()
     return read if 1970 <= read.year <= 9000 else timezone.now()
-
-
-def job_id_in(metadata: object) -> UUID | None:
-    try:
-        return UUID(text_at(metadata, JOB_ID))
-    except ValueError:
-        return None

@@ -12,6 +12,7 @@ from jobs.events import digest, receive_events
 from jobs.models import DeliveryLog, Job
 from notifykit.core.db.batches import BATCH_SIZE
 from notifykit.core.errors import Unauthorized
+from notifykit.core.ids import parse_id
 from providers.base import EVENT_SECRET
 from providers.events.base import EventAdapter, ProviderEvent
 from providers.models import Provider
@@ -39,10 +40,9 @@ def receive_post(tenant_id: str, name: str, headers: Mapping[str, str], body: by
 
 
 def provider_of(tenant_id: str, name: str) -> Provider | None:
-    try:
-        providers = Provider.objects.filter(tenant=UUID(tenant_id))
-    except ValueError:
+    if not (tenant := parse_id(tenant_id)):
         return None
+    providers = Provider.objects.filter(tenant=tenant)
     return next((provider for provider in providers if provider.is_called(name)), None)
 
 

@@ -12,7 +12,7 @@ from emails.message import CHANNEL, Mailbox
 from jobs.channels import Caller
 from jobs.intake import enqueue, validate
 from notifykit.core.errors import Refusal
-from tenants.limits import check_rate
+from tenants.limits import check_send_rate
 from tenants.models import Tenant
 
 # A first request, to copy.
@@ -81,7 +81,7 @@ def checklist_of(tenant: Tenant) -> Checklist:
 def send_test_email(tenant: Tenant, to: str) -> tuple[UUID, bool]:
     """Send an email, under the API's rate limit. Return its job's id, and whether it is live."""
     caller = Caller(tenant, test=live_sender(tenant) is None)
-    check_rate(f"{'test' if caller.test else 'send'}:{tenant.id}", tenant.limits.sends_per_minute, what="sends")
+    check_send_rate(tenant, test=caller.test)
     [receipt] = enqueue(caller, [validate(caller, CHANNEL, {"to": to, **TEST_EMAIL})])
     return receipt.job_id, not caller.test
 
