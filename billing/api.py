@@ -4,10 +4,7 @@ import json
 from collections.abc import Mapping
 
 from django.db import transaction
-from drf_spectacular.utils import (
-    OpenApiParameter,
-    extend_schema,
-)
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 

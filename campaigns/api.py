@@ -1,10 +1,6 @@
 """The API's call that mails a template to the rows of a CSV file."""
 
-from drf_spectacular.utils import (
-    OpenApiResponse,
-    PolymorphicProxySerializer,
-    extend_schema,
-)
+from drf_spectacular.utils import OpenApiResponse, PolymorphicProxySerializer, extend_schema
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -60,11 +56,8 @@ class RecipientsView(SendingAPIView):
             given[field] = request.data[field]
         given["campaign"] = name
         fields = validated(UploadFields, given)
-        run = Run(
-            self.tenant,
-            {name: value for name, value in given.items() if value},
-            read_upload(request.FILES["file"].read),
-        )
+        filled = {field: value for field, value in given.items() if value}
+        run = Run(self.tenant, filled, read_upload(request.FILES["file"].read))
         if fields["dryRun"]:
             return respond(request, DRY_RUN, run, subject=fields["campaign"])
         return respond(request, UPLOAD, run, subject=fields["campaign"], status=202)

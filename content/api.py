@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from drf_spectacular.utils import (
-    extend_schema,
-)
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
@@ -78,9 +76,7 @@ class TemplatesView(TenantAPIView):
     @extend_schema(summary="List templates", parameters=[PageQuery], responses=TemplateSummarySerializer(many=True))
     def get(self, request: Request) -> Response:
         templates = current_templates(self.tenant).defer("html", "text", "sample")
-        return Response(
-            serialized_page(templates, validated(PageQuery, request.query_params), TemplateSummarySerializer)
-        )
+        return serialized_page(templates, validated(PageQuery, request.query_params), TemplateSummarySerializer)
 
 
 class TemplateView(TenantAPIView):
@@ -97,7 +93,7 @@ class TemplateView(TenantAPIView):
     @extend_schema(summary="Delete a template", responses={200: RemovedTemplateSerializer, 400: None})
     def delete(self, request: Request, name: str) -> Response:
         delete_template(self.tenant, checked_name(name))
-        return Response(RemovedTemplateSerializer({"name": name, "deleted": True}).data)
+        return Response({"name": name, "deleted": True})
 
 
 class PreviewView(TenantAPIView):

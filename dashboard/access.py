@@ -1,4 +1,4 @@
-"""Who may see a tenant's pages, and how they reply. Every view under /t/<tenant_id>/ has one of the two decorators."""
+"""Who may see a tenant's pages, and how they reply. Every view under /t/<tenant_id>/ has one of its decorators."""
 
 from collections.abc import Callable, Mapping
 from functools import partial, wraps
@@ -12,6 +12,7 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.utils.cache import add_never_cache_headers
 from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 from django_htmx.middleware import HtmxDetails
 
@@ -55,7 +56,13 @@ def tenant_page(view: View, *, owners_only: bool = False, while_suspended: bool 
     return guarded
 
 
+def tenant_action(view: View, *, owners_only: bool = False) -> View:
+    """Guard a view that takes only a POST, such as a button's."""
+    return tenant_page(require_POST(view), owners_only=owners_only)
+
+
 owner_page = partial(tenant_page, owners_only=True)
+owner_action = partial(tenant_action, owners_only=True)
 
 
 def render_page(request: TenantRequest, template: str, context: Mapping[str, Any] | None = None) -> HttpResponse:

@@ -44,11 +44,6 @@ class Progress:
             return "Waiting to start"
         return STAGES.get(self.operation.stage, "Starting")
 
-    @property
-    def total(self) -> int:
-        """Return the number of items to process, or 0 until that is known."""
-        return self.operation.shown_total or 0
-
 
 def progress_context(operation: Operation) -> dict[str, Any]:
     return {

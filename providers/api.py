@@ -5,12 +5,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from drf_spectacular.utils import (
-    OpenApiParameter,
-    PolymorphicProxySerializer,
-    extend_schema,
-    extend_schema_field,
-)
+from drf_spectacular.utils import OpenApiParameter, PolymorphicProxySerializer, extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -175,7 +170,7 @@ class ProviderView(TenantAPIView):
     @extend_schema(summary="Remove a provider", responses={200: RemovedProviderSerializer})
     def delete(self, request: Request, provider_name: str) -> Response:
         provider = remove_provider(self.tenant, provider_name)
-        return Response(RemovedProviderSerializer({"name": provider.name, "type": provider.type, "deleted": True}).data)
+        return Response({"name": provider.name, "type": provider.type, "deleted": True})
 
 
 class ProviderOrderView(TenantAPIView):
@@ -198,7 +193,7 @@ def provider_list(tenant: Tenant, request: Request) -> Response:
     query, providers = validated(ProviderQuery, request.query_params), tenant.providers.all()
     if "channel" in query:
         providers = providers.filter(channel=query["channel"])
-    return Response(serialized_page(providers, query, ProviderSerializer))
+    return serialized_page(providers, query, ProviderSerializer)
 
 
 def pop_settings(given: Fields) -> Fields:

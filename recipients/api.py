@@ -1,13 +1,9 @@
 """The API's calls on suppressions, and on erasing a person."""
 
-from collections.abc import Iterable
 from typing import Any
 
-from django.http import StreamingHttpResponse
-from drf_spectacular.utils import (
-    OpenApiParameter,
-    extend_schema,
-)
+from django.http import HttpRequest, StreamingHttpResponse
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.parsers import MultiPartParser
@@ -24,6 +20,7 @@ from recipients.models import DEFAULT_CHANNEL
 from recipients.suppressions.files import export_suppressions, import_suppressions, read_upload
 from recipients.suppressions.lists import Reason, add_suppression, entries_for, find_suppressions, remove_suppression
 from tenants.api import TenantAPIView
+from tenants.models import Tenant
 
 CSV = {"type": "string", "examples": ["email,reason\nkim@example.com,unsubscribe\n"]}
 FORM = {"type": "object", "properties": {"file": {"type": "string", "format": "binary"}}, "required": ["file"]}
@@ -97,6 +94,14 @@ class ImportedSerializer(serializers.Serializer[Any]):
     alreadyListed = serializers.IntegerField(source="already_listed")
 
 
+class ErasedSerializer(serializers.Serializer[Any]):
+    jobs = serializers.IntegerField(help_text="The jobs that were to the address, or mentioned it.")
+    cancelled = serializers.IntegerField(help_text="Those that were waiting, and to nobody else.")
+    keptForOthers = serializers.IntegerField(
+        help_text="Those that others still wait for. Their content is erased when they end."
+    )
+
+
 class SuppressionsView(TenantAPIView):
     @extend_schema(
         summary="List suppressions", parameters=[SuppressionQuery], responses=SuppressionSerializer(many=True)
@@ -107,7 +112,7 @@ class SuppressionsView(TenantAPIView):
         if "address" in query:
             wanted = validated(AddressFields, {"channel": query["channel"], "address": query["address"]})
             found &= entries_for(self.tenant, **wanted)
-        return Response(serialized_page(found, query, SuppressionSerializer))
+        return serialized_page(found, query, SuppressionSerializer)
 
     @extend_schema(summary="Suppress an address", request=SuppressionFields, responses={201: SuppressionSerializer})
     def post(self, request: Request) -> Response:
@@ -152,20 +157,7 @@ class ImportView(TenantAPIView):
 class ExportView(TenantAPIView):
     @extend_schema(summary="Export suppressions", responses={(200, "text/csv"): CSV})
     def get(self, request: Request) -> StreamingHttpResponse:
-        return download_of(export_suppressions(self.tenant) if request.method == "GET" else ())
-
-
-def download_of(pieces: Iterable[str]) -> StreamingHttpResponse:
-    headers = {"Content-Disposition": 'attachment; filename="suppressions.csv"'}
-    return StreamingHttpResponse(pieces, content_type="text/csv; charset=utf-8", headers=headers)
-
-
-class ErasedSerializer(serializers.Serializer[Any]):
-    jobs = serializers.IntegerField(help_text="The jobs that were to the address, or mentioned it.")
-    cancelled = serializers.IntegerField(help_text="Those that were waiting, and to nobody else.")
-    keptForOthers = serializers.IntegerField(
-        help_text="Those that others still wait for. Their content is erased when they end."
-    )
+        return export_response(request, self.tenant)
 
 
 @extend_schema(tags=["Account"])
@@ -179,3 +171,9 @@ class ErasuresView(TenantAPIView):
     def post(self, request: Request) -> Response:
         """Cancels the address's waiting mail, and erases it from jobs, logs, events and the inbox."""
         return respond(request, ERASURE, erasure_run(self.tenant, **validated(AddressFields, request.data)))
+
+
+def export_response(request: HttpRequest, tenant: Tenant) -> StreamingHttpResponse:
+    pieces = export_suppressions(tenant) if request.method == "GET" else ()  # A HEAD would read it all for nothing.
+    headers = {"Content-Disposition": 'attachment; filename="suppressions.csv"'}
+    return StreamingHttpResponse(pieces, content_type="text/csv; charset=utf-8", headers=headers)

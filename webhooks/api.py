@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from drf_spectacular.utils import (
-    extend_schema,
-)
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -41,7 +39,7 @@ class SigningSecretView(TenantAPIView):
     def post(self, request: Request) -> Response:
         """Returns the new secret, this once. The old one also signs for 24 hours, unless `immediately` is true."""
         secret = rotate_secret(self.tenant, **validated(Rotation, request.data))
-        return Response(NewSecretSerializer({"secret": secret}).data, status=201)
+        return Response({"secret": secret}, status=201)
 
     @extend_schema(summary="Remove the signing secret", responses={200: SecretStatusSerializer})
     def delete(self, request: Request) -> Response:

@@ -33,7 +33,6 @@ TRANSPORT_HEADERS = {
 
 @extend_schema_field({"type": "string", "maxLength": MAX_URL_LENGTH, "description": "HTTPS, to a public address."})
 class Url(serializers.Field):  # type: ignore[type-arg]
-    default_error_messages = {"required": "is required"}
     text = SingleLineField(max_length=MAX_URL_LENGTH)
 
     def to_internal_value(self, data: Any) -> Target:

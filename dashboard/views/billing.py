@@ -1,7 +1,7 @@
 """The Billing page, and the forms that buy, change and cancel a plan."""
 
-from dataclasses import dataclass
 from functools import partial, wraps
+from typing import NamedTuple
 
 from django.contrib import messages
 from django.http import Http404, HttpResponse, HttpResponseBase
@@ -21,8 +21,7 @@ from tenants.models import Tenant
 from tenants.plans import FREE, PLANS, Plan, rank
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(NamedTuple):
     """A plan, its prices, and what this tenant can do to get it."""
 
     plan: Plan

@@ -12,14 +12,13 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import path
 from django.utils import timezone
-from django.views.decorators.http import require_POST
 
 from campaigns.models import Upload
 from campaigns.queuing import count_unqueued, discard
 from campaigns.reading import MAX_ROWS, UploadFields, check_first_row
 from campaigns.uploads import CHECK, SEND, send_run
 from content.library import current_templates
-from dashboard.access import TenantRequest, redirect_to, render_page, tenant_page
+from dashboard.access import TenantRequest, redirect_to, render_page, tenant_action, tenant_page
 from dashboard.forms import filled_fields, page_of, post_data, refusals_on
 from dashboard.previews import HEADERS
 from dashboard.views.operations import start_operation
@@ -145,17 +144,14 @@ def show_campaign(request: TenantRequest, campaign_id: int) -> HttpResponse:
     return render_page(request, "campaigns/detail.html", context)
 
 
-@tenant_page
-@require_POST
+@tenant_action
 def pause(request: TenantRequest, campaign_id: int) -> HttpResponse:
     pauses.pause(request.tenant, campaign=get_campaign(request, campaign_id).name)
-    return redirect_to(
-        request, "campaigns_detail", campaign_id, message="Paused. Sends that are in flight will finish."
-    )
+    message = "Paused. Sends that are in flight will finish."
+    return redirect_to(request, "campaigns_detail", campaign_id, message=message)
 
 
-@tenant_page
-@require_POST
+@tenant_action
 def resume(request: TenantRequest, campaign_id: int) -> HttpResponse:
     campaign = get_campaign(request, campaign_id)
     for own_pause in Pause.objects.filter(tenant=request.tenant, campaign=campaign.name, by=Pause.By.TENANT):
@@ -163,8 +159,7 @@ def resume(request: TenantRequest, campaign_id: int) -> HttpResponse:
     return redirect_to(request, "campaigns_detail", campaign_id, message="Resumed.")
 
 
-@tenant_page
-@require_POST
+@tenant_action
 def cancel(request: TenantRequest, campaign_id: int) -> HttpResponse:
     campaign = get_campaign(request, campaign_id)
     return start_operation(request, CANCEL, cancel_run(campaign), subject=campaign.name)
@@ -212,14 +207,12 @@ def preview(request: TenantRequest, upload_id: UUID) -> HttpResponse:
     return HttpResponse(report["preview"]["html"], headers=HEADERS)
 
 
-@tenant_page
-@require_POST
+@tenant_action
 def discard_upload(request: TenantRequest, upload_id: UUID) -> HttpResponse:
     upload = get_upload(request, upload_id)
     discard(upload)
-    return redirect_to(
-        request, "campaigns", message="That file was already sent." if upload.accepted_at else "Discarded."
-    )
+    message = "That file was already sent." if upload.accepted_at else "Discarded."
+    return redirect_to(request, "campaigns", message=message)
 
 
 def progress_of(tenant: Tenant, campaigns: Sequence[Campaign]) -> list[CampaignProgress]:

@@ -4,9 +4,8 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.urls import path
-from django.views.decorators.http import require_POST
 
-from dashboard.access import TenantRequest, redirect_to, render_page, tenant_page
+from dashboard.access import TenantRequest, redirect_to, render_page, tenant_action, tenant_page
 from dashboard.forms import page_of, post_data, refusals_on
 from emails.domains.actions import add_domain, find_domain, remove_domain, verify_domain
 from emails.domains.records import has_dmarc, statuses_of
@@ -34,13 +33,11 @@ def list_domains(request: TenantRequest) -> HttpResponse:
 def show_domain(request: TenantRequest, domain: str) -> HttpResponse:
     found = find_domain(request.tenant, domain)
     dmarc = None if request.htmx else has_dmarc(found.name)  # The part that refreshes itself does not show it.
-    return render_page(
-        request, "domains/detail.html", {"domain": found, "statuses": statuses_of(found), "dmarc": dmarc}
-    )
+    context = {"domain": found, "statuses": statuses_of(found), "dmarc": dmarc}
+    return render_page(request, "domains/detail.html", context)
 
 
-@tenant_page
-@require_POST
+@tenant_action
 def verify(request: TenantRequest, domain: str) -> HttpResponse:
     checked = verify_domain(request.tenant, domain)
     if checked.verified and all(status.status != "pending" for status in statuses_of(checked)):
@@ -50,8 +47,7 @@ def verify(request: TenantRequest, domain: str) -> HttpResponse:
     return redirect_to(request, "domains_detail", checked.name)
 
 
-@tenant_page
-@require_POST
+@tenant_action
 def remove(request: TenantRequest, domain: str) -> HttpResponse:
     left_at = remove_domain(request.tenant, domain)
     for provider, reason in left_at.items():

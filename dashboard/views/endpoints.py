@@ -10,9 +10,16 @@ from django.http import HttpResponse
 from django.urls import path
 from django.utils import timezone
 from django.views.decorators.debug import sensitive_post_parameters
-from django.views.decorators.http import require_POST
 
-from dashboard.access import TenantRequest, owner_page, redirect_to, render_page, tenant_page
+from dashboard.access import (
+    TenantRequest,
+    owner_action,
+    owner_page,
+    redirect_to,
+    render_page,
+    tenant_action,
+    tenant_page,
+)
 from dashboard.forms import datetime_field, filled_fields, page_of, post_data, refusals_on
 from dashboard.views.keys import SecretForm
 from dashboard.views.operations import start_operation
@@ -116,9 +123,8 @@ def add(request: TenantRequest) -> HttpResponse:
     if form.is_valid():
         with refusals_on(form):
             endpoint, secret = actions.create_endpoint(request.tenant, validated(NewEndpoint, form.api_fields()))
-            return render_page(
-                request, "endpoints/secret.html", {"endpoint": endpoint, "new_secret": secret, "added": True}
-            )
+            context = {"endpoint": endpoint, "new_secret": secret, "added": True}
+            return render_page(request, "endpoints/secret.html", context)
     return render_page(request, "endpoints/form.html", {"form": form})
 
 
@@ -136,10 +142,8 @@ def edit(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
 
 @tenant_page
 def show_endpoint(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
-    yesterday = timezone.now() - timedelta(days=1)
-    return render_endpoint(
-        request, find_endpoint(request.tenant, endpoint_id), ReplayForm(initial={"since": yesterday})
-    )
+    form = ReplayForm(initial={"since": timezone.now() - timedelta(days=1)})
+    return render_endpoint(request, find_endpoint(request.tenant, endpoint_id), form)
 
 
 @sensitive_post_parameters()
@@ -151,22 +155,19 @@ def rotate(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
         with refusals_on(form):
             new_secret = actions.rotate_endpoint_secret(endpoint, **filled_fields(form))
             if form.cleaned_data["secret"]:
-                return redirect_to(
-                    request, "endpoints_detail", endpoint.id, message="Events are now signed with your secret."
-                )
+                message = "Events are now signed with your secret."
+                return redirect_to(request, "endpoints_detail", endpoint.id, message=message)
     return render_page(request, "endpoints/secret.html", {"endpoint": endpoint, "form": form, "new_secret": new_secret})
 
 
-@tenant_page
-@require_POST
+@tenant_action
 def switch(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     enabled = request.POST.get("to") == "on"
     actions.change_endpoint(find_endpoint(request.tenant, endpoint_id), {"enabled": enabled})
     return redirect_to(request, "endpoints_detail", endpoint_id, message="Switched on." if enabled else "")
 
 
-@tenant_page
-@require_POST
+@tenant_action
 def send_test(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     endpoint = find_endpoint(request.tenant, endpoint_id)
     check_send_rate(request.tenant)
@@ -175,8 +176,7 @@ def send_test(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     return redirect_to(request, "endpoints_detail", endpoint_id, message=message)
 
 
-@tenant_page
-@require_POST
+@tenant_action
 def replay(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     endpoint, form = find_endpoint(request.tenant, endpoint_id), ReplayForm(request.POST)
     if not form.is_valid():
@@ -185,8 +185,7 @@ def replay(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     return start_operation(request, actions.REPLAY, run, subject=str(endpoint.id))
 
 
-@owner_page
-@require_POST
+@owner_action
 def delete(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     actions.delete_endpoint(find_endpoint(request.tenant, endpoint_id))
     return redirect_to(request, "endpoints", message="Deleted the endpoint.")

@@ -16,7 +16,6 @@ from jobs.channels import CHANNELS
 from jobs.content import captured_parts, describe_captured
 from jobs.models import CapturedMessage
 from notifykit.core.ids import parse_id
-from tenants.lifecycle import PLATFORM_ID
 
 
 class Row(NamedTuple):
@@ -35,8 +34,8 @@ def list_messages(request: TenantRequest) -> HttpResponse:
     # One at a time, because each may carry megabytes of attachments.
     page = cursor_page([row_of(message) for message in messages[: PAGE_SIZE + 1].iterator(chunk_size=1)])
     destinations = describe_destinations(request.tenant, (message.to for message in page.rows))
-    context = {"page": page, "rows": [(message, destinations[message.to]) for message in page.rows]}
-    return render_page(request, "inbox/list.html", {**context, "is_platform": request.tenant.id == PLATFORM_ID})
+    rows = [(message, destinations[message.to]) for message in page.rows]
+    return render_page(request, "inbox/list.html", {"page": page, "rows": rows})
 
 
 @tenant_page

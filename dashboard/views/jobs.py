@@ -1,6 +1,6 @@
 """The Jobs pages: searching, retrying a search, and one job with its timeline and its buttons."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
@@ -9,9 +9,8 @@ from django import forms
 from django.db.models import prefetch_related_objects
 from django.http import HttpResponse
 from django.urls import path, reverse
-from django.views.decorators.http import require_POST
 
-from dashboard.access import TenantRequest, redirect_to, render_page, tenant_page
+from dashboard.access import TenantRequest, View, redirect_to, render_page, tenant_action, tenant_page
 from dashboard.destinations import describe_destinations
 from dashboard.forms import PAGE_SIZE, cursor_page, datetime_field, filled_fields, optional_choice
 from dashboard.previews import preview_response
@@ -31,7 +30,6 @@ from notifykit.core.errors import NotFound
 from notifykit.core.ids import parse_id
 from operations.bulk import RETRY, retry_run
 from providers.channel import provider_channels
-from tenants.lifecycle import PLATFORM_ID
 from tenants.models import Tenant
 
 
@@ -72,9 +70,8 @@ class TimelineEntry(NamedTuple):
 def list_jobs(request: TenantRequest) -> HttpResponse:
     form = SearchForm(request.GET)
     if not form.is_valid():
-        return render_page(
-            request, "jobs/list.html", {"form": form, "test": form.cleaned_data["test"], "filtered": True}
-        )
+        test = form.cleaned_data["test"]
+        return render_page(request, "jobs/list.html", {"form": form, "test": test, "filtered": True})
     job_id = parse_id(form.cleaned_data["q"])
     if job_id and Job.objects.filter(tenant=request.tenant, id=job_id).exists():
         return redirect_to(request, "jobs_detail", job_id)
@@ -104,7 +101,7 @@ def retry_matching(request: TenantRequest) -> HttpResponse:
     if request.method == "POST":
         return start_operation(request, RETRY, retry_run(caller, filters))
     failed = search_jobs(caller, filters).filter(state=State.FAILED)
-    back = f"{reverse('jobs', args=[request.tenant.id])}?{request.GET.urlencode()}"
+    back = reverse("jobs", args=[request.tenant.id], query=request.GET)
     count = actions.safe_to_retry(failed).count()
     context = {"count": count, "left_out": max(0, failed.count() - count), "filters": filters, "test": caller.test}
     return render_page(request, "jobs/retry.html", {**context, "back": back})
@@ -127,7 +124,6 @@ def show_job(request: TenantRequest, job_id: UUID) -> HttpResponse:
         "cause": waiting and blocker_of(job, waiting),
         "may_have_arrived": job.error_code == UNKNOWN_OUTCOME,
         "erased": not Content.objects.filter(job=job).exists(),
-        "is_platform": job.tenant_id == PLATFORM_ID,
         "payload": None if request.htmx else describe(job),  # A refresh leaves the content as it is.
     }
     return render_page(request, "jobs/detail.html", context)
@@ -137,37 +133,25 @@ def show_job(request: TenantRequest, job_id: UUID) -> HttpResponse:
 def preview(request: TenantRequest, job_id: UUID) -> HttpResponse:
     job = get_job(request, job_id)
     content = Content.objects.filter(job=job).first()
-    if content is None or job.tenant_id == PLATFORM_ID:
+    if content is None or request.tenant.is_platform:
         raise NotFound("This job has no content to show")
     return preview_response(job.channel, bytes(content.body))
 
 
-@tenant_page
-@require_POST
-def retry(request: TenantRequest, job_id: UUID) -> HttpResponse:
-    actions.retry_job(get_job(request, job_id))
-    return redirect_to(request, "jobs_detail", job_id, message="The job will be tried again.")
+def job_button(action: Callable[[Job], object], message: str) -> View:
+    """Return the view behind one of a job's buttons."""
+
+    def view(request: TenantRequest, job_id: UUID) -> HttpResponse:
+        action(get_job(request, job_id))
+        return redirect_to(request, "jobs_detail", job_id, message=message)
+
+    return tenant_action(view)
 
 
-@tenant_page
-@require_POST
-def send_now(request: TenantRequest, job_id: UUID) -> HttpResponse:
-    actions.send_now(get_job(request, job_id))
-    return redirect_to(request, "jobs_detail", job_id, message="The job is due now.")
-
-
-@tenant_page
-@require_POST
-def cancel(request: TenantRequest, job_id: UUID) -> HttpResponse:
-    actions.cancel_job(get_job(request, job_id))
-    return redirect_to(request, "jobs_detail", job_id, message="Cancelled. The job will not be sent.")
-
-
-@tenant_page
-@require_POST
-def dismiss(request: TenantRequest, job_id: UUID) -> HttpResponse:
-    actions.dismiss_job(get_job(request, job_id))
-    return redirect_to(request, "jobs_detail", job_id, message="Dismissed. The job will be purged with its history.")
+retry = job_button(actions.retry_job, "The job will be tried again.")
+send_now = job_button(actions.send_now, "The job is due now.")
+cancel = job_button(actions.cancel_job, "Cancelled. The job will not be sent.")
+dismiss = job_button(actions.dismiss_job, "Dismissed. The job will be purged with its history.")
 
 
 def recipients_of(job: Job) -> list[str]:
@@ -194,9 +178,8 @@ def collapse_repeats(logs: Iterable[DeliveryLog]) -> list[TimelineEntry]:
         failure = (log.attempt, log.provider_name, log.error_message, log.excerpt)
         key = log.id if log.accepted or log.unknown else failure
         earlier = entries.get(key)
-        entries[key] = TimelineEntry(
-            log.created_at, log=log, same_since=earlier and (earlier.same_since or earlier.time)
-        )
+        same_since = earlier and (earlier.same_since or earlier.time)
+        entries[key] = TimelineEntry(log.created_at, log=log, same_since=same_since)
     return list(entries.values())
 
 

@@ -7,9 +7,16 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import path
 from django.views.decorators.debug import sensitive_post_parameters
-from django.views.decorators.http import require_POST
 
-from dashboard.access import TenantRequest, owner_page, redirect_to, render_page, tenant_page
+from dashboard.access import (
+    TenantRequest,
+    owner_action,
+    owner_page,
+    redirect_to,
+    render_page,
+    tenant_action,
+    tenant_page,
+)
 from dashboard.forms import filled_fields, page_of, post_data, refusals_on
 from tenants.keys import create_key, revoke_key
 from webhooks.signing import remove_secrets, rotate_secret, secret_status
@@ -55,8 +62,7 @@ def list_keys(request: TenantRequest) -> HttpResponse:
     return render_page(request, "keys/list.html", context)
 
 
-@tenant_page
-@require_POST
+@tenant_action
 def revoke(request: TenantRequest, key_id: UUID) -> HttpResponse:
     key = get_object_or_404(request.tenant.keys, id=key_id)
     revoke_key(key)
@@ -76,8 +82,7 @@ def set_secret(request: TenantRequest) -> HttpResponse:
     return render_page(request, "keys/secret.html", context)
 
 
-@owner_page
-@require_POST
+@owner_action
 def remove_secret(request: TenantRequest) -> HttpResponse:
     remove_secrets(request.tenant)
     return redirect_to(request, "keys", message="Removed the signing secret.")

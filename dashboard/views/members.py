@@ -7,9 +7,15 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import path
-from django.views.decorators.http import require_POST
 
-from dashboard.access import TenantRequest, owner_page, redirect_to, render_page, tenant_page
+from dashboard.access import (
+    TenantRequest,
+    owner_action,
+    redirect_to,
+    render_page,
+    tenant_action,
+    tenant_page,
+)
 from dashboard.forms import post_data, refusals_on
 from emails.platform import missing_for_platform_mail
 from notifykit.core.errors import Forbidden
@@ -44,31 +50,27 @@ def list_members(request: TenantRequest) -> HttpResponse:
     return render_page(request, "members.html", context)
 
 
-@owner_page
-@require_POST
+@owner_action
 def change_role(request: TenantRequest, member_id: int) -> HttpResponse:
     members.change_role(members.find_member(request.tenant, id=member_id), request.POST.get("role", ""))
     return redirect_to(request, "members", message="Role changed.")
 
 
-@owner_page
-@require_POST
+@owner_action
 def remove(request: TenantRequest, member_id: int) -> HttpResponse:
     member = members.find_member(request.tenant, id=member_id)
     members.remove_member(member)
     return redirect_to(request, "members", message=f"Removed {member.user.email}. Revoke any API keys that they hold.")
 
 
-@tenant_page
-@require_POST
+@tenant_action
 def leave(request: TenantRequest) -> HttpResponse:
     members.remove_member(members.find_member(request.tenant, user=request.user))
     messages.success(request, f"You have left {request.tenant.name}.")
     return redirect("tenants")
 
 
-@owner_page
-@require_POST
+@owner_action
 def revoke(request: TenantRequest, invitation_id: int) -> HttpResponse:
     members.revoke(request.tenant, invitation_id)
     return redirect_to(request, "members", message="Revoked. The link no longer works.")

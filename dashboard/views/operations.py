@@ -1,6 +1,5 @@
 """The Background work pages: the list of operations, and each one's progress bar, which leads to its result."""
 
-from collections.abc import Callable
 from uuid import UUID
 
 from django.contrib import messages
@@ -15,7 +14,6 @@ from dashboard.access import TenantRequest, redirect_to, render_page, tenant_pag
 from dashboard.forms import form_token, page_of
 from dashboard.progress import Progress, progress_context
 from jobs.campaigns import find_campaign
-from notifykit.core.api.fields import Fields
 from operations.kinds import Kind, Run
 from operations.models import Operation
 from operations.storing import submit, unseal
@@ -40,8 +38,8 @@ def show_operation(request: TenantRequest, operation_id: UUID) -> HttpResponse:
     operation = get_object_or_404(Operation, tenant=request.tenant, id=operation_id)
     if operation.finished_at and request.htmx:
         return HttpResponseClientRefresh()
-    if operation.status == Operation.Status.COMPLETED and operation.kind in RESULTS:
-        return RESULTS[operation.kind](request, operation, unseal(operation))
+    if operation.status == Operation.Status.COMPLETED and (response := redirect_to_result(request, operation)):
+        return response
     return render_page(request, "operations/detail.html", progress_context(operation))
 
 
@@ -50,69 +48,51 @@ def with_query(request: TenantRequest, url: str) -> str:
     return f"{url}?{request.GET.urlencode()}" if request.GET else url
 
 
-def after_check(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
-    if not Upload.objects.filter(id=result["upload"]).exists():
-        messages.warning(request, "That upload is no longer kept. If you did not send it, choose the file again.")
-        return redirect_to(request, "campaigns")
-    return redirect_to(request, "campaigns_review", result["upload"])
+def redirect_to_result(request: TenantRequest, operation: Operation) -> HttpResponse | None:
+    """Redirect to the page that shows what a completed operation did, if its kind has one."""
+    result = unseal(operation)
+    match operation.kind:
+        case "upload_check":
+            if Upload.objects.filter(id=result["upload"]).exists():
+                return redirect_to(request, "campaigns_review", result["upload"])
+            messages.warning(request, "That upload is no longer kept. If you did not send it, choose the file again.")
+            return redirect_to(request, "campaigns")
+        case "upload_dry_run":
+            message = "Rows to mail: {valid:,}. Bad rows: {invalid:,}. It was a dry run, and sent nothing."
+            return redirect_to(request, "operations", message=message.format_map(result))
+        case "upload" | "upload_send":
+            message = f"{'Scheduled' if result.get('scheduled') else 'Queued'} {counted(result['queued'], 'email')}."
+            return redirect_to_campaign(request, operation.subject, message)
+        case "cancel":
+            return redirect_to_campaign(request, operation.subject, f"Cancelled {counted(result['count'], 'job')}.")
+        case "retry":
+            messages.success(request, f"{counted(result['count'], 'job')} will be tried again.")
+            jobs = reverse("jobs", args=[request.tenant.id])
+            return redirect(f"{jobs}?test=1" if operation.test and not request.GET else with_query(request, jobs))
+        case "retry_dry_run":
+            message = f"Jobs that could be retried: {result['count']:,}. It was a dry run, and retried none."
+            return redirect_to(request, "operations", message=message)
+        case "replay":
+            return redirect_to_endpoint(request, operation.subject, result["count"])
+        case "erasure":
+            counts = "Jobs found: {jobs:,}. Cancelled: {cancelled:,}. Still going to others: {keptForOthers:,}."
+            return redirect_to(request, "suppressions", message=f"Erased. {counts.format_map(result)}")
+    return None
 
 
-def after_upload_dry_run(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
-    message = f"Rows to mail: {result['valid']:,}. Bad rows: {result['invalid']:,}. It was a dry run, and sent nothing."
-    return redirect_to(request, "operations", message=message)
+def redirect_to_campaign(request: TenantRequest, name: str, message: str) -> HttpResponse:
+    return redirect_to(request, "campaigns_detail", find_campaign(request.tenant, name).id, message=message)
 
 
-def after_send(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
-    count = result["queued"]
-    message = f"{'Scheduled' if result.get('scheduled') else 'Queued'} {count:,} email{pluralize(count)}."
-    return redirect_to(
-        request, "campaigns_detail", find_campaign(request.tenant, operation.subject).id, message=message
-    )
+def redirect_to_endpoint(request: TenantRequest, endpoint_id: str, replayed: int) -> HttpResponse:
+    if not request.tenant.endpoints.filter(id=endpoint_id).exists():
+        return redirect_to(request, "endpoints", message=f"Replayed {replayed:,}. The endpoint has since been deleted.")
+    message = f"{counted(replayed, 'event')} will be tried again." if replayed else "There is nothing to replay."
+    return redirect_to(request, "endpoints_detail", endpoint_id, message=message)
 
 
-def after_cancel(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
-    message = f"Cancelled {result['count']:,} job{pluralize(result['count'])}."
-    return redirect_to(
-        request, "campaigns_detail", find_campaign(request.tenant, operation.subject).id, message=message
-    )
-
-
-def after_retry(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
-    messages.success(request, f"{result['count']:,} job{pluralize(result['count'])} will be tried again.")
-    jobs = reverse("jobs", args=[request.tenant.id])
-    return redirect(f"{jobs}?test=1" if operation.test and not request.GET else with_query(request, jobs))
-
-
-def after_retry_dry_run(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
-    message = f"Jobs that could be retried: {result['count']:,}. It was a dry run, and retried none."
-    return redirect_to(request, "operations", message=message)
-
-
-def after_replay(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
-    count = result["count"]
-    message = f"{count:,} event{pluralize(count)} will be tried again." if count else "There is nothing to replay."
-    if not request.tenant.endpoints.filter(id=operation.subject).exists():
-        return redirect_to(request, "endpoints", message=f"Replayed {count:,}. The endpoint has since been deleted.")
-    return redirect_to(request, "endpoints_detail", operation.subject, message=message)
-
-
-def after_erasure(request: TenantRequest, operation: Operation, result: Fields) -> HttpResponse:
-    message = "Erased. Jobs found: {jobs:,}. Cancelled: {cancelled:,}. Still going to others: {keptForOthers:,}."
-    return redirect_to(request, "suppressions", message=message.format_map(result))
-
-
-# Where each kind of operation redirects to once it has completed.
-RESULTS: dict[str, Callable[[TenantRequest, Operation, Fields], HttpResponse]] = {
-    "upload_check": after_check,
-    "upload_dry_run": after_upload_dry_run,
-    "upload_send": after_send,
-    "upload": after_send,
-    "cancel": after_cancel,
-    "retry": after_retry,
-    "retry_dry_run": after_retry_dry_run,
-    "replay": after_replay,
-    "erasure": after_erasure,
-}
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{pluralize(count)}"
 
 
 urlpatterns = [

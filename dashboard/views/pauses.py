@@ -5,9 +5,8 @@ from uuid import UUID
 from django import forms
 from django.http import HttpResponse
 from django.urls import path
-from django.views.decorators.http import require_POST
 
-from dashboard.access import TenantRequest, redirect_to, render_page, tenant_page
+from dashboard.access import TenantRequest, redirect_to, render_page, tenant_action, tenant_page
 from dashboard.forms import filled_fields, optional_choice, page_of, post_data, refusals_on
 from jobs import pauses
 from jobs.api.controls import NewPause
@@ -29,13 +28,11 @@ def list_pauses(request: TenantRequest) -> HttpResponse:
         with refusals_on(form):
             pauses.pause(request.tenant, **validated(NewPause, filled_fields(form)))
             return redirect_to(request, "pauses", message="Paused. Sends that are in flight will finish.")
-    return render_page(
-        request, "pauses.html", {"form": form, "page": page_of(request, pauses.visible_pauses(request.tenant))}
-    )
+    context = {"form": form, "page": page_of(request, pauses.visible_pauses(request.tenant))}
+    return render_page(request, "pauses.html", context)
 
 
-@tenant_page
-@require_POST
+@tenant_action
 def resume(request: TenantRequest, pause_id: UUID) -> HttpResponse:
     pauses.resume_own(pauses.find_pause(request.tenant, pause_id))
     return redirect_to(request, "pauses", message="Resumed.")

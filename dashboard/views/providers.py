@@ -7,10 +7,16 @@ from django import forms
 from django.http import Http404, HttpResponse
 from django.urls import path
 from django.views.decorators.debug import sensitive_post_parameters
-from django.views.decorators.http import require_POST
 from rest_framework import serializers
 
-from dashboard.access import TenantRequest, owner_page, redirect_to, render_page, tenant_page
+from dashboard.access import (
+    TenantRequest,
+    owner_action,
+    redirect_to,
+    render_page,
+    tenant_action,
+    tenant_page,
+)
 from dashboard.forms import filled_fields, post_data, refusals_on
 from emails import senders
 from emails.fields import MailboxField
@@ -71,19 +77,17 @@ class CredentialsForm(forms.Form):
 class NewProviderForm(CredentialsForm):
     def __init__(self, data: Any, adapter: Adapter[Any], *, needs_name: bool) -> None:
         super().__init__(data, adapter)
-        use = "The API knows it by this name, which cannot be changed."
+        need = f"You have {adapter.label} already, so name this one." if needs_name else "Optional."
         self.fields["name"] = forms.CharField(
             max_length=PROVIDER_NAME_LENGTH,
             required=needs_name,
-            help_text=f"You have {adapter.label} already, so name this one. {use}"
-            if needs_name
-            else f"Optional. {use}",
+            help_text=f"{need} The API knows it by this name, which cannot be changed.",
             widget=forms.TextInput({"placeholder": "backup" if needs_name else adapter.type}),
         )
 
 
 def form_field(field: Any) -> forms.Field:
-    """Return the input for a field of a provider's schema. It only collects: the schema does the judging."""
+    """Return the input for a field of a provider's schema. It only collects: the schema validates."""
     options = {"label": field.label, "help_text": field.help_text or "", "required": field.required}
     placeholder = field.style.get("placeholder", "")
     if isinstance(field, serializers.ChoiceField):
@@ -94,9 +98,8 @@ def form_field(field: Any) -> forms.Field:
         return forms.BooleanField(**options)
     widget: forms.Widget = forms.TextInput({"placeholder": placeholder})
     if field.write_only:
-        widget = forms.PasswordInput(
-            {"autocomplete": "new-password", "type": field.style.get("input_type", "password")}
-        )
+        input_type = field.style.get("input_type", "password")
+        widget = forms.PasswordInput({"autocomplete": "new-password", "type": input_type})
     return forms.CharField(widget=widget, strip=field.trim_whitespace, **options)
 
 
@@ -213,23 +216,20 @@ def set_up_events(request: TenantRequest, name: str) -> HttpResponse:
     return render_page(request, "providers/events.html", context)
 
 
-@tenant_page
-@require_POST
+@tenant_action
 def move(request: TenantRequest, name: str) -> HttpResponse:
     accounts.move_provider(request.tenant, name, up=request.POST.get("way") == "up")
     return redirect_to(request, "providers", message="Saved the order.")
 
 
-@tenant_page
-@require_POST
+@tenant_action
 def set_marketing(request: TenantRequest, name: str) -> HttpResponse:
     provider = accounts.set_marketing(request.tenant, name, allowed=request.POST.get("allowed") == "yes")
     takes = "takes" if provider.marketing else "no longer takes"
     return redirect_to(request, "providers", message=f"{provider.label} {takes} marketing mail.")
 
 
-@owner_page
-@require_POST
+@owner_action
 def remove(request: TenantRequest, name: str) -> HttpResponse:
     provider = accounts.remove_provider(request.tenant, name)
     return redirect_to(request, "providers", message=f"Removed {provider.label}.")

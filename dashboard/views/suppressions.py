@@ -4,17 +4,23 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse, StreamingHttpResponse
 from django.urls import path
-from django.views.decorators.http import require_POST
 
-from dashboard.access import TenantRequest, redirect_back, redirect_to, render_page, tenant_page
+from dashboard.access import (
+    TenantRequest,
+    redirect_back,
+    redirect_to,
+    render_page,
+    tenant_action,
+    tenant_page,
+)
 from dashboard.forms import filled_fields, page_of, post_data, refusals_on
 from dashboard.views.operations import start_operation
 from emails.message import CHANNEL
 from jobs.channels import CHANNELS
 from notifykit.core.api.fields import validated
-from recipients.api import AddressFields, SuppressionFields, download_of
+from recipients.api import AddressFields, SuppressionFields, export_response
 from recipients.erasure import ERASURE, erasure_run
-from recipients.suppressions.files import export_suppressions, import_suppressions, read_upload
+from recipients.suppressions.files import import_suppressions, read_upload
 from recipients.suppressions.lists import Reason, add_suppression, find_suppressions, remove_suppression
 
 REASONS = [(reason, reason.replace("_", " ").capitalize()) for reason in Reason.values]
@@ -55,16 +61,14 @@ def list_suppressions(request: TenantRequest) -> HttpResponse:
             return redirect_to(request, "suppressions", message=f"{fields['address']} is suppressed.")
     found = request.tenant.suppressions.none()
     if search.is_valid():
-        found = find_suppressions(
-            request.tenant, CHANNEL, search=search.cleaned_data["q"], reason=search.cleaned_data["reason"]
-        )
+        filters = search.cleaned_data
+        found = find_suppressions(request.tenant, CHANNEL, search=filters["q"], reason=filters["reason"])
     searched_address = CHANNELS[CHANNEL].address_in(request.GET.get("q", ""))
     context = {"form": form, "search": search, "page": page_of(request, found), "searched_address": searched_address}
     return render_page(request, "suppressions/list.html", context)
 
 
-@tenant_page
-@require_POST
+@tenant_action
 def remove(request: TenantRequest) -> HttpResponse:
     fields = validated(AddressFields, {"email": request.POST.get("email")})
     remove_suppression(request.tenant, **fields)
@@ -77,9 +81,8 @@ def erase(request: TenantRequest) -> HttpResponse:
     form = AddressForm(post_data(request))
     if form.is_valid():
         with refusals_on(form):
-            return start_operation(
-                request, ERASURE, erasure_run(request.tenant, **validated(AddressFields, filled_fields(form)))
-            )
+            fields = validated(AddressFields, filled_fields(form))
+            return start_operation(request, ERASURE, erasure_run(request.tenant, **fields))
     return render_page(request, "suppressions/erase.html", {"form": form})
 
 
@@ -90,15 +93,14 @@ def import_file(request: TenantRequest) -> HttpResponse:
         with refusals_on(form):
             content = read_upload(form.cleaned_data["file"].read)
             added, listed = import_suppressions(request.tenant, content, form.cleaned_data["reason"])
-            return redirect_to(
-                request, "suppressions", message=f"Imported: {added:,} added, {listed:,} already listed."
-            )
+            message = f"Imported: {added:,} added, {listed:,} already listed."
+            return redirect_to(request, "suppressions", message=message)
     return render_page(request, "suppressions/import.html", {"form": form})
 
 
 @tenant_page
 def export_file(request: TenantRequest) -> StreamingHttpResponse:
-    return download_of(export_suppressions(request.tenant) if request.method == "GET" else ())
+    return export_response(request, request.tenant)
 
 
 urlpatterns = [

@@ -5,13 +5,12 @@ import json
 from django import forms
 from django.http import HttpResponse
 from django.urls import path
-from django.views.decorators.http import require_POST
 
 from content.api import TemplateFields, checked_name
 from content.library import current_templates, delete_template, find_template, save_template
 from content.models import Template
 from content.rendering import PARTS, check, preview, variables_of
-from dashboard.access import TenantRequest, redirect_to, render_page, tenant_page
+from dashboard.access import TenantRequest, redirect_to, render_page, tenant_action, tenant_page
 from dashboard.forms import page_of, post_data, refusals_on
 from dashboard.previews import HEADERS, load_preview, store_preview
 from notifykit.core.api.fields import Fields, validated
@@ -68,15 +67,13 @@ def edit(request: TenantRequest, name: str = "") -> HttpResponse:
             sample = form.cleaned_data["sample"]
             parse_sample(sample)  # Only to refuse one that is not valid.
             save_template(request.tenant, name, sample=sample, **form.parts())
-            return redirect_to(
-                request, "templates_edit", name, message="Saved. Mail that is already accepted is unchanged."
-            )
+            message = "Saved. Mail that is already accepted is unchanged."
+            return redirect_to(request, "templates_edit", name, message=message)
     context = preview_context(request, request.POST.dict() or initial)
     return render_page(request, "templates/edit.html", {"form": form, "template": template, **context})
 
 
-@tenant_page
-@require_POST
+@tenant_action
 def live_preview(request: TenantRequest) -> HttpResponse:
     return render_page(request, "templates/preview.html", preview_context(request, request.POST.dict()))
 
@@ -86,8 +83,7 @@ def frame(request: TenantRequest) -> HttpResponse:
     return HttpResponse(load_preview(editor_id(request), request.GET.get("key", "")), headers=HEADERS)
 
 
-@tenant_page
-@require_POST
+@tenant_action
 def delete(request: TenantRequest, name: str) -> HttpResponse:
     delete_template(request.tenant, name)
     return redirect_to(request, "templates", message="Deleted. Mail that is already accepted will still be sent.")

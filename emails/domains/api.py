@@ -2,11 +2,7 @@
 
 from typing import Any
 
-from drf_spectacular.utils import (
-    OpenApiParameter,
-    extend_schema,
-    extend_schema_field,
-)
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -78,7 +74,7 @@ class DomainsView(TenantAPIView):
     @extend_schema(summary="List domains", parameters=[PageQuery], responses=DomainSerializer(many=True))
     def get(self, request: Request) -> Response:
         domains = Domain.objects.filter(tenant=self.tenant).prefetch_related("registrations", "tenant__providers")
-        return Response(serialized_page(domains, validated(PageQuery, request.query_params), DomainSerializer))
+        return serialized_page(domains, validated(PageQuery, request.query_params), DomainSerializer)
 
     @extend_schema(summary="Add a domain", request=DomainFields, responses={201: DomainSerializer, 409: None})
     def post(self, request: Request) -> Response:
@@ -96,8 +92,7 @@ class DomainView(TenantAPIView):
     @extend_schema(summary="Remove a domain", responses={200: RemovedDomainSerializer, 400: None})
     def delete(self, request: Request, domain: str) -> Response:
         left_at = {provider.name: reason for provider, reason in remove_domain(self.tenant, domain).items()}
-        removed = {"domain": parse_domain(domain), "deleted": True, "leftAt": left_at}
-        return Response(RemovedDomainSerializer(removed).data)
+        return Response({"domain": parse_domain(domain), "deleted": True, "leftAt": left_at})
 
 
 @extend_schema(parameters=[DOMAIN])

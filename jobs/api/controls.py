@@ -4,9 +4,7 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
-from drf_spectacular.utils import (
-    extend_schema,
-)
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -60,14 +58,13 @@ class PauseListView(TenantAPIView):
     @extend_schema(summary="List pauses", parameters=[PageQuery], responses=PauseSerializer(many=True))
     def get(self, request: Request) -> Response:
         query = validated(PageQuery, request.query_params)
-        return Response(serialized_page(pauses.visible_pauses(self.tenant), query, PauseSerializer))
+        return serialized_page(pauses.visible_pauses(self.tenant), query, PauseSerializer)
 
     @extend_schema(summary="Pause sending", request=NewPause, responses={201: PauseSerializer})
     def post(self, request: Request) -> Response:
         """Holds the jobs that match every field given. With none, it holds them all."""
-        return Response(
-            PauseSerializer(pauses.pause(self.tenant, **validated(NewPause, request.data))).data, status=201
-        )
+        pause = pauses.pause(self.tenant, **validated(NewPause, request.data))
+        return Response(PauseSerializer(pause).data, status=201)
 
 
 class PauseView(TenantAPIView):
@@ -83,7 +80,7 @@ class CampaignListView(TenantAPIView):
     def get(self, request: Request) -> Response:
         campaigns = Campaign.objects.filter(tenant=self.tenant).order_by("-id")
         query = validated(PageQuery, request.query_params)
-        return Response(page_of(campaigns, query, partial(show_campaigns, self.tenant)))
+        return page_of(campaigns, query, partial(show_campaigns, self.tenant))
 
 
 class CampaignView(TenantAPIView):

@@ -3,10 +3,7 @@
 from collections.abc import Callable
 from uuid import UUID
 
-from drf_spectacular.utils import (
-    OpenApiParameter,
-    extend_schema,
-)
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -78,7 +75,7 @@ class JobListView(JobAPIView):
     def get(self, request: Request) -> Response:
         """Returns the newest first. `since` is included and `until` is not."""
         query = validated(JobQuery, request.query_params)
-        return Response(newest_first(search_jobs(self.caller, query), query, show_jobs))
+        return newest_first(search_jobs(self.caller, query), query, show_jobs)
 
 
 @extend_schema(parameters=[OpenApiParameter("job_id", UUID, "path", description="The `jobId` that sending returned.")])
@@ -134,4 +131,4 @@ class InboxView(JobAPIView):
         if not self.key.test and self.key.scope != ApiKey.Scope.FULL:
             raise Forbidden("The inbox needs a test key, or a key with scope full", code="insufficient_scope")
         query = validated(CursorQuery, request.query_params)
-        return Response(newest_first(CapturedMessage.objects.filter(tenant=self.tenant), query, show_inbox))
+        return newest_first(CapturedMessage.objects.filter(tenant=self.tenant), query, show_inbox)

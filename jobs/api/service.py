@@ -1,9 +1,7 @@
 """The API's calls on the service itself, and on a tenant's usage."""
 
 from django.conf import settings
-from drf_spectacular.utils import (
-    extend_schema,
-)
+from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -15,16 +13,14 @@ from notifykit.core.errors import Unavailable
 from tenants.api import PublicAPIView, TenantAPIView
 
 
-@extend_schema(tags=["Service"])
 class PingView(PublicAPIView):
-    @extend_schema(summary="Ping", responses=serializers.PongSerializer)
+    @extend_schema(summary="Ping", tags=["Service"], responses=serializers.PongSerializer)
     def get(self, request: Request) -> Response:
         return Response({"message": "pong"})
 
 
-@extend_schema(tags=["Service"])
 class InfoView(PublicAPIView):
-    @extend_schema(summary="Get the version", responses=serializers.InfoSerializer)
+    @extend_schema(summary="Get the version", tags=["Service"], responses=serializers.InfoSerializer)
     def get(self, request: Request) -> Response:
         return Response(
             {
@@ -36,16 +32,14 @@ class InfoView(PublicAPIView):
         )
 
 
-@extend_schema(tags=["Service"])
 class SimpleHealthView(PublicAPIView):
-    @extend_schema(summary="Check the process", responses=serializers.SimpleHealthSerializer)
+    @extend_schema(summary="Check the process", tags=["Service"], responses=serializers.SimpleHealthSerializer)
     def get(self, request: Request) -> Response:
         return Response({"status": "ok"})
 
 
-@extend_schema(tags=["Service"])
 class HealthView(PublicAPIView):
-    @extend_schema(summary="Check health", responses={200: serializers.HealthSerializer, 503: None})
+    @extend_schema(summary="Check health", tags=["Service"], responses={200: serializers.HealthSerializer, 503: None})
     def get(self, request: Request) -> Response:
         """Reports on the database, the broker and the workers. Returns 503 when jobs cannot be accepted."""
         health = check_health()
@@ -54,8 +48,7 @@ class HealthView(PublicAPIView):
         return Response(health)
 
 
-@extend_schema(tags=["Account"])
 class UsageView(TenantAPIView):
-    @extend_schema(summary="Get usage", responses=serializers.UsageSerializer)
+    @extend_schema(summary="Get usage", tags=["Account"], responses=serializers.UsageSerializer)
     def get(self, request: Request) -> Response:
         return Response(usage_of(self.tenant))

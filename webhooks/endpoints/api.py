@@ -3,9 +3,7 @@
 from typing import Any
 from uuid import UUID
 
-from drf_spectacular.utils import (
-    extend_schema,
-)
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -49,7 +47,7 @@ class EndpointListView(TenantAPIView):
         query, endpoints = validated(EndpointQuery, request.query_params), self.tenant.endpoints.order_by("-id")
         if "consumer" in query:
             endpoints = endpoints.filter(consumer=query["consumer"])
-        return Response(serialized_page(endpoints, query, EndpointSerializer))
+        return serialized_page(endpoints, query, EndpointSerializer)
 
     @extend_schema(summary="Add an endpoint", request=NewEndpoint, responses={201: CreatedEndpointSerializer})
     def post(self, request: Request) -> Response:
@@ -67,9 +65,8 @@ class EndpointView(TenantAPIView):
     def patch(self, request: Request, endpoint_id: UUID) -> Response:
         """Waiting events follow a new URL. While it is not `enabled`, they are held, for up to 72 hours."""
         endpoint = find_endpoint(self.tenant, endpoint_id)
-        return Response(
-            EndpointSerializer(actions.change_endpoint(endpoint, validated(EndpointChange, request.data))).data
-        )
+        changed = actions.change_endpoint(endpoint, validated(EndpointChange, request.data))
+        return Response(EndpointSerializer(changed).data)
 
     @extend_schema(summary="Delete an endpoint", responses={200: EndpointSerializer})
     def delete(self, request: Request, endpoint_id: UUID) -> Response:

@@ -33,7 +33,7 @@ class EventPattern(SingleLineField):
 
 
 class EventTypes(serializers.ListField):
-    default_error_messages = {"required": "is required", "empty": "must not be empty", "not_a_list": "must be a list"}
+    default_error_messages = {"empty": "must not be empty", "not_a_list": "must be a list"}
 
     def __init__(self, **options: Any) -> None:
         super().__init__(child=EventPattern(max_length=200), allow_empty=False, **options)
@@ -66,7 +66,7 @@ class EndpointQuery(PageQuery):
 
 
 class ReplayRequest(Schema):
-    since = AwareDateTimeField(error_messages={"required": "is required"})
+    since = AwareDateTimeField()
 
     example = {"since": "2027-01-05T00:00:00Z"}
 

@@ -1,7 +1,6 @@
 """Lays out the overview's chart. Horizontal positions are percentages, so it fits any width without scaling text."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
@@ -31,15 +30,13 @@ class Tick(NamedTuple):
     label: str
 
 
-@dataclass(frozen=True)
-class Plot:
+class Plot(NamedTuple):
     height: int
     columns: list[Column]
     gridlines: list[Tick]
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(NamedTuple):
     finished: Plot
     backlog: Plot
     bar_width: float

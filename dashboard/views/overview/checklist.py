@@ -1,6 +1,5 @@
 """The steps from a new tenant to its first delivered message."""
 
-from dataclasses import dataclass
 from string import Template
 from typing import NamedTuple
 from uuid import UUID
@@ -63,8 +62,7 @@ class Step(NamedTuple):
     page: str
 
 
-@dataclass(frozen=True)
-class Checklist:
+class Checklist(NamedTuple):
     steps: list[Step]
     sender: Mailbox | None
     snippets: dict[str, str]

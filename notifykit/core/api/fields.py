@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from django.core.validators import ProhibitNullCharactersValidator
 from django.http import QueryDict
 from rest_framework import serializers
-from rest_framework.exceptions import ValidationError
+from rest_framework.exceptions import ErrorDetail, ValidationError
 from rest_framework.validators import ProhibitSurrogateCharactersValidator
 
 from notifykit.core.api.parsing import MAX_RAW_BYTES, Layout, RawJson
@@ -28,11 +28,7 @@ def storable(text: str, limit: int) -> str:
 
 
 class TextField(serializers.CharField):
-    default_error_messages = {
-        "required": "is required",
-        "blank": "must not be empty",
-        "max_length": "must be at most {max_length} characters",
-    }
+    default_error_messages = {"blank": "must not be empty", "max_length": "must be at most {max_length} characters"}
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -59,11 +55,7 @@ class SingleLineField(TextField):
 
 
 class StrictIntegerField(serializers.IntegerField):
-    default_error_messages = {
-        "required": "is required",
-        "min_value": "must be at least {min_value}",
-        "max_value": "must be at most {max_value}",
-    }
+    default_error_messages = {"min_value": "must be at least {min_value}", "max_value": "must be at most {max_value}"}
 
     def to_internal_value(self, data: object) -> int:
         if isinstance(data, float) and data.is_integer():
@@ -82,8 +74,6 @@ class StrictBooleanField(serializers.BooleanField):
 
 class KeywordField(serializers.ChoiceField):
     """One of a fixed list of words, in any case."""
-
-    default_error_messages = {"required": "is required"}
 
     def to_internal_value(self, data: object) -> str:
         for word in self.choices:
@@ -111,8 +101,6 @@ class AwareDateTimeField(serializers.DateTimeField):
 class RawJsonField(serializers.Field):  # type: ignore[type-arg]
     """An object or array that is kept as it was written. Its schema must be the view's `serializer_class`."""
 
-    default_error_messages = {"required": "is required"}
-
     def __init__(self, *, max_bytes: int = MAX_RAW_BYTES, **options: Any) -> None:
         super().__init__(**options)
         self.max_bytes = max_bytes
@@ -126,7 +114,7 @@ class RawJsonField(serializers.Field):  # type: ignore[type-arg]
 class BoundedListField(serializers.ListField):
     """A list whose length is checked before its items are."""
 
-    default_error_messages = {"required": "is required", "not_a_list": "must be a list", "empty": "must not be empty"}
+    default_error_messages = {"not_a_list": "must be a list", "empty": "must not be empty"}
 
     def __init__(self, child: serializers.Field, **options: Any) -> None:  # type: ignore[type-arg]
         child.error_messages["null"] = "must not be null"
@@ -202,5 +190,7 @@ def problems_in(detail: object) -> Iterator[Problem]:
         for index, inner in enumerate(detail):
             for problem in problems_in(inner):
                 yield problem.under(str(index)) if isinstance(inner, Mapping) else problem
+    elif isinstance(detail, ErrorDetail) and detail.code == "required":
+        yield Problem("", "is required")
     else:
         yield Problem("", str(detail))

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from django.db.models import Model, QuerySet
 from rest_framework import serializers
+from rest_framework.response import Response
 
 from notifykit.core.api.fields import Fields, Schema
 from notifykit.core.errors import Invalid
@@ -28,19 +29,17 @@ class CursorQuery(PageQuery):
     cursor = serializers.UUIDField(required=False, help_text="The `nextCursor` of the page before.")
 
 
-def page_of(rows: QuerySet[Row], query: Fields, show: Callable[[Sequence[Row]], Any]) -> Fields:
+def page_of(rows: QuerySet[Row], query: Fields, show: Callable[[Sequence[Row]], Any]) -> Response:
     page, limit, total = query["page"], query["limit"], rows.count()
-    return {
-        "data": show(list(rows[(page - 1) * limit : page * limit])),
-        "pagination": {"page": page, "limit": limit, "total": total, "totalPages": ceil(total / limit)},
-    }
+    pagination = {"page": page, "limit": limit, "total": total, "totalPages": ceil(total / limit)}
+    return Response({"data": show(list(rows[(page - 1) * limit : page * limit])), "pagination": pagination})
 
 
-def serialized_page(rows: QuerySet[Row], query: Fields, serializer: type[serializers.Serializer[Any]]) -> Fields:
+def serialized_page(rows: QuerySet[Row], query: Fields, serializer: type[serializers.Serializer[Any]]) -> Response:
     return page_of(rows, query, lambda page: serializer(page, many=True).data)
 
 
-def newest_first(rows: QuerySet[Row], query: Fields, show: Callable[[Sequence[Row]], Any]) -> Fields:
+def newest_first(rows: QuerySet[Row], query: Fields, show: Callable[[Sequence[Row]], Any]) -> Response:
     """Return a page of rows whose ids follow time. With a cursor nothing is counted or skipped, so depth is free.
 
     `show` may return only the first few rows. The next cursor then continues from the last of those.
@@ -59,4 +58,4 @@ def newest_first(rows: QuerySet[Row], query: Fields, show: Callable[[Sequence[Ro
             raise Invalid("is too much work to show whole. Follow nextCursor instead", field="page", code="over_budget")
         pagination = dict.fromkeys(pagination) | {"limit": limit}
     next_cursor = found[len(shown) - 1].pk if len(found) > len(shown) else None
-    return {"data": shown, "pagination": {**pagination, "nextCursor": next_cursor}}
+    return Response({"data": shown, "pagination": {**pagination, "nextCursor": next_cursor}})
