@@ -50,7 +50,7 @@ class JobRequest:
 class Batch(Schema):
     notifications = serializers.ListField(
         allow_empty=False,
-        error_messages={"required": "is required", "empty": "must not be empty", "not_a_list": "must be a list"},
+        error_messages={"empty": "must not be empty", "not_a_list": "must be a list"},
     )
 
 

@@ -37,7 +37,7 @@ def test_the_free_plan_needs_no_provider_or_domain_and_keeps_its_rate_limit(make
     for _ in range(6):
         page = pages.post("", to="me@example.com")
 
-    assert "The limit is 5 sends" in page.text
+    assert "The limit is 5 sending requests" in page.text
     assert Job.objects.count() == 5
 
 
