@@ -18,7 +18,6 @@ def sqlite(path: Path) -> dict[str, Any]:
             "transaction_mode": "IMMEDIATE",
             "timeout": 30,
         },
-        "TEST": {"NAME": str(path.with_name("test.sqlite3"))},
         **PERSISTENT,
     }
 

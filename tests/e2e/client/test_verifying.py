@@ -1,12 +1,18 @@
+import base64
+import os
 import time
 
 import pytest
 
 from notifykit_client import InvalidSignature, Webhook, verify_webhook
-from webhooks.signing import new_secret, signature_headers
+from webhooks.signing import signature_headers
 
 pytestmark = pytest.mark.only_on("embedded")
 schemes = pytest.mark.parametrize("scheme", ["webhook-", "x-webhook-"])
+
+
+def new_secret():
+    return "whsec_" + base64.b64encode(os.urandom(32)).decode()
 
 
 def only(scheme, headers):
