@@ -1,5 +1,6 @@
 """The `notifykit` command: Django's command line, with our settings."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -22,6 +23,7 @@ def main() -> None:
     if arguments[:1] == ["demo"]:
         os.environ["NOTIFYKIT_ENV_FILE"] = os.devnull  # It uses no real setting, so a bad one must not stop it.
     os.environ["DJANGO_SETTINGS_MODULE"] = SETTINGS
+    gc.set_threshold(100_000)  # Imports make almost no garbage, and looking for it takes a sixth of the start.
     try:
         import_module(SETTINGS)  # Django would report a bad setting late, or with a traceback.
         execute_from_command_line(["notifykit", *arguments])

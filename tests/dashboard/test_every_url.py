@@ -72,7 +72,7 @@ def everything_of(tenant_id):
         if relation.auto_created and not relation.concrete
     ]
     return [
-        list(relation.related_model._base_manager.filter(**{relation.field.name: tenant_id}).values())
+        list(relation.related_model._base_manager.filter(**{relation.field.name: tenant_id}).order_by("pk").values())
         for relation in related
     ]
 

@@ -10,8 +10,6 @@ from jobs.models import Job
 from tests.support.ports import free_port
 from tests.support.receiver import Reply
 
-pytestmark = pytest.mark.both_setups
-
 
 def counts():
     return Counter(job.status for job in Job.objects.all())
@@ -71,6 +69,7 @@ def test_a_lost_reply_spends_an_attempt_even_in_an_outage(api, receiver, send_ba
     assert counts() == {"failed": 8}
 
 
+@pytest.mark.both_setups
 def test_a_new_job_need_not_wait_for_the_next_probe(api, receiver, send_batch, simulation):
     receiver.reply_with(503)
     send_batch(api, [{"url": receiver.url}] * 30)
@@ -88,6 +87,7 @@ def test_a_new_job_need_not_wait_for_the_next_probe(api, receiver, send_batch, s
 
 
 @pytest.mark.parametrize("status", [500, 503])
+@pytest.mark.both_setups
 def test_a_job_that_fails_while_others_succeed_is_hurried_once_and_spends_its_attempts(
     api, receiver, simulation, status
 ):
@@ -108,6 +108,7 @@ def test_a_job_that_fails_while_others_succeed_is_hurried_once_and_spends_its_at
     assert story(api, bad) == ("failed", 3)
 
 
+@pytest.mark.both_setups
 def test_a_job_whose_time_is_up_fails_with_the_last_error_and_a_bulk_retry_takes_it(
     api, receiver, send_batch, simulation, settings
 ):
@@ -129,6 +130,7 @@ def test_a_job_whose_time_is_up_fails_with_the_last_error_and_a_bulk_retry_takes
     assert counts() == {"completed": 200}
 
 
+@pytest.mark.both_setups
 def test_scheduled_and_paused_time_do_not_count(api, receiver, simulation, settings):
     settings.HOLD_HOURS = 0.5
     receiver.reply_with(503)
@@ -152,6 +154,7 @@ def test_scheduled_and_paused_time_do_not_count(api, receiver, simulation, setti
     assert statuses() == ["failed"] * 3
 
 
+@pytest.mark.both_setups
 def test_jobs_do_not_fail_for_the_time_that_no_worker_ran(api, receiver, send_batch, simulation):
     receiver.reply_with(503)
     send_batch(api, [{"url": receiver.url}] * 10)
@@ -163,6 +166,7 @@ def test_jobs_do_not_fail_for_the_time_that_no_worker_ran(api, receiver, send_ba
     assert counts() == {"completed": 10}
 
 
+@pytest.mark.both_setups
 def test_an_expiry_replaces_the_time_limit_and_names_the_last_error(api, receiver, send_batch, simulation, settings):
     settings.HOLD_HOURS = 0.1
     receiver.reply_with(503)
@@ -177,6 +181,7 @@ def test_an_expiry_replaces_the_time_limit_and_names_the_last_error(api, receive
 
 
 @pytest.mark.parametrize("reply", [500, 503, Reply(429, {"Retry-After": "600"})], ids=["500", "503", "429"])
+@pytest.mark.both_setups
 def test_a_reply_speaks_only_for_its_path(api, receiver, send_batch, simulation, reply):
     receiver.respond = lambda request: reply if request.target.startswith("/broken") else 200
     send_batch(api, [{"url": f"{receiver.url}/broken?n={n}"} for n in range(600)])
@@ -191,6 +196,7 @@ def test_a_reply_speaks_only_for_its_path(api, receiver, send_batch, simulation,
 
 
 @pytest.mark.parametrize("reply", [503, Reply(429, {"Retry-After": "600"})], ids=["503", "429"])
+@pytest.mark.both_setups
 def test_paths_that_agree_hold_the_whole_host(api, receiver, send_batch, simulation, reply):
     receiver.reply_with(reply)
     send_batch(api, [{"url": f"{receiver.url}/orders/{n}"} for n in range(100)])
@@ -202,6 +208,7 @@ def test_paths_that_agree_hold_the_whole_host(api, receiver, send_batch, simulat
     assert counts() == {"completed": 100}
 
 
+@pytest.mark.both_setups
 def test_a_pause_of_a_host_holds_a_path_that_has_its_own_window(api, receiver, simulation):
     receiver.reply_with(503, 200)
     job_id = api.send_webhook(url=f"{receiver.url}/in")["jobId"]
@@ -245,6 +252,7 @@ def test_a_tiny_retry_after_is_no_licence_to_spin(api, receiver, simulation):
     assert len(receiver.received) < 30
 
 
+@pytest.mark.both_setups
 def test_a_bad_critical_job_does_not_keep_a_destination_closed_once_it_recovers(api, receiver, simulation):
     receiver.reply_with(502)
     good = [api.send_webhook(url=receiver.url, payload={"bad": False})["jobId"] for _ in range(2)]

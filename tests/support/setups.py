@@ -42,7 +42,9 @@ def pytest_addoption(parser):
         default="embedded",
         help="embedded: SQLite and memory. production: PostgreSQL and Redis, which pytest starts.",
     )
-    parser.addoption("--marked-only", action="store_true", help="Leave tests that name no set-up to another run.")
+    parser.addoption(
+        "--split", action="store_true", help="Share the tests that name no set-up with a run on the other."
+    )
     parser.addoption("--program", help="An installed `notifykit` for deployments to run, in place of the checkout.")
 
 
@@ -78,9 +80,13 @@ def pytest_collection_modifyitems(config, items):
 
 def runs_here(item):
     """Return whether this run takes the test. `only_on` overrides `both_setups`."""
+    setup = item.config.getoption("setup")
     if only_on := item.get_closest_marker("only_on"):
-        return only_on.args[0] == item.config.getoption("setup")
-    return bool(item.get_closest_marker("both_setups")) or not item.config.getoption("marked_only")
+        return only_on.args[0] == setup
+    if item.get_closest_marker("both_setups") or not item.config.getoption("split"):
+        return True
+    # A simulation repeats the same few queries thousands of times, which costs far less on SQLite.
+    return setup == ("embedded" if "simulation" in item.fixturenames else "production")
 
 
 def pytest_collection_finish():
