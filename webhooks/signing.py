@@ -51,13 +51,18 @@ def signature_headers(message_id: str, timestamp: int, body: bytes, secrets: Seq
         return headers
     timed = b"%d.%b" % (timestamp, body)
     identified = b"%b.%b" % (message_id.encode(), timed)
-    standard = (b64encode(hmac.digest(standard_key(secret), identified, "sha256")).decode() for secret in secrets)
-    hexadecimal = (hmac.digest(secret.encode(), timed, "sha256").hex() for secret in secrets)
+    standard = (b64encode(sign(standard_key(secret), identified)).decode() for secret in secrets)
+    hexadecimal = (sign(secret.encode(), timed).hex() for secret in secrets)
     return headers | {
         "webhook-signature": " ".join(f"v1,{signature}" for signature in standard),
         "X-Webhook-Timestamp": str(timestamp),
         "X-Webhook-Signature": f"t={timestamp}," + ",".join(f"v1={signature}" for signature in hexadecimal),
     }
+
+
+def sign(key: bytes, content: bytes) -> bytes:
+    # `hmac.digest` gives up the interpreter's lock on every call, and a sending thread must then wait for it.
+    return hmac.new(key, content, "sha256").digest()
 
 
 @transaction.atomic
