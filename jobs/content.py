@@ -46,8 +46,8 @@ def capture(job: Job, delivery: Delivery) -> CapturedMessage:
 
 
 def describe(job: Job, *, for_operator: bool = False) -> Fields | None:
-    """Return a job's payload, or None if it has been erased or is platform mail, which may hold a sign-in code."""
-    content = None if job.tenant_id == PLATFORM_ID else Content.objects.filter(job=job).first()
+    """Return a job's payload, or None if it has been erased, is sensitive or is platform mail."""
+    content = None if job.sensitive or job.tenant_id == PLATFORM_ID else Content.objects.filter(job=job).first()
     if content is None:
         return None
     private = b"" if for_operator else open_part(job.tenant_id, job.id, "private", content.private)

@@ -88,6 +88,8 @@ class Job(models.Model):
     max_attempts = models.SmallIntegerField(default=DEFAULT_ATTEMPTS)
     retry_rule = models.CharField(max_length=10, choices=RetryRule, default=RetryRule.OWN_FAULTS.value)
     at_most_once = models.BooleanField(default=False)
+    sensitive = models.BooleanField(default=False, help_text="Its content is shown to nobody.")
+    made_by = models.UUIDField(null=True, help_text="The id of the API key that made it, if one did.")
     send_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
     ordering_key = models.CharField(max_length=300, null=True)  # noqa: DJ001
