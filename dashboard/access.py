@@ -30,14 +30,19 @@ class TenantRequest(HttpRequest):
     tenant: Tenant
     tenants: list[Tenant]
     is_owner: bool
+    sees_content: bool
     htmx: HtmxDetails
 
 
-def roles_of(user: User) -> dict[Tenant, str]:
-    """Return the user's role in each of their tenants. An operator also owns the platform's tenant, but no other."""
-    memberships = user.memberships.select_related("tenant").order_by("tenant__name")
-    roles = {member.tenant: member.role for member in memberships}
-    return {**roles, platform(): Member.Role.OWNER} if user.is_superuser else roles
+def memberships_of(user: User) -> dict[Tenant, Member]:
+    """Return the user's place in each of their tenants. An operator also owns the platform's tenant, but no other."""
+    memberships = {
+        member.tenant: member for member in user.memberships.select_related("tenant").order_by("tenant__name")
+    }
+    if user.is_superuser:
+        tenant = platform()
+        memberships[tenant] = Member(tenant=tenant, user=user, role=Member.Role.OWNER)
+    return memberships
 
 
 def tenant_page(view: View, *, owners_only: bool = False, while_suspended: bool = False) -> View:
@@ -65,8 +70,19 @@ owner_page = partial(tenant_page, owners_only=True)
 owner_action = partial(tenant_action, owners_only=True)
 
 
+def require_content_access(request: TenantRequest) -> None:
+    """Refuse a member who may not see content. A view that shows content, or chooses where it is sent, calls this."""
+    if not request.sees_content:
+        raise PermissionDenied("That needs access to messages' content. An owner can allow it on the Members page.")
+
+
 def render_page(request: TenantRequest, template: str, context: Mapping[str, Any] | None = None) -> HttpResponse:
-    shared = {"tenant": request.tenant, "tenants": request.tenants, "is_owner": request.is_owner}
+    shared = {
+        "tenant": request.tenant,
+        "tenants": request.tenants,
+        "is_owner": request.is_owner,
+        "sees_content": request.sees_content,
+    }
     return render(request, f"dashboard/{template}", {**shared, **(context or {})})
 
 
@@ -86,12 +102,13 @@ def redirect_back(request: TenantRequest) -> HttpResponse:
 
 def check_access(request: TenantRequest, tenant_id: UUID, *, owners_only: bool, while_suspended: bool) -> None:
     """Put the tenant and the user's role on the request, or raise if the user may not make it."""
-    roles = roles_of(request.user)
-    tenant = next((tenant for tenant in roles if tenant.id == tenant_id), None)
+    memberships = memberships_of(request.user)
+    tenant = next((tenant for tenant in memberships if tenant.id == tenant_id), None)
     if tenant is None:
         raise Http404
     note_tenant(tenant.id)
-    request.tenant, request.tenants, request.is_owner = tenant, list(roles), roles[tenant] == Member.Role.OWNER
+    request.tenant, request.tenants = tenant, list(memberships)
+    request.is_owner, request.sees_content = memberships[tenant].is_owner, memberships[tenant].sees_content
     if owners_only and not request.is_owner:
         raise PermissionDenied("Only an owner of this tenant can do that.")
     if tenant.suspended and request.method == "POST" and not while_suspended:

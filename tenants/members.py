@@ -52,6 +52,31 @@ def step_down(member: Member) -> None:
     member.tenant.invitations.filter(invited_by=member.user).delete()
 
 
+@transaction.atomic
+def add_owner(tenant: Tenant, email: str, *, by: User) -> str | None:
+    """Make the user with this address an owner. If there is none, invite the address and return the link.
+
+    `by` is an operator, and need not be a member. An account whose address is unconfirmed may be a stranger's, so
+    that address is invited too.
+    """
+    email = email.lower()
+    lock_tenant(tenant)
+    refuse_platform(tenant)
+    user = User.objects.filter(email=email).first()
+    if user and not user.is_active:
+        raise Invalid("That user has been deactivated.", field="email")
+    if user is None or not user.emailaddress_set.filter(email=email, verified=True).exists():
+        return invite(tenant, email, Member.Role.OWNER, by=by)
+    tenant.invitations.filter(email=email).delete()
+    Member.objects.update_or_create(tenant=tenant, user=user, defaults={"role": Member.Role.OWNER})
+    return None
+
+
+def refuse_platform(tenant: Tenant) -> None:
+    if tenant.is_platform:
+        raise Forbidden("The platform's mail holds sign-in codes, so only operators may see it.")
+
+
 def pending() -> QuerySet[Invitation]:
     return Invitation.objects.filter(expires_at__gt=timezone.now())
 
@@ -61,8 +86,7 @@ def invite(tenant: Tenant, email: str, role: str, *, by: User) -> str:
     """Email a single-use link and return it. It replaces any earlier one for that address, and is stored as a hash."""
     email, token = email.lower(), secrets.token_urlsafe(32)
     lock_tenant(tenant)
-    if tenant.is_platform:
-        raise Forbidden("The platform's mail holds sign-in codes, so only operators may see it.")
+    refuse_platform(tenant)
     if tenant.members.filter(user__email=email).exists():
         raise Invalid("They are a member already.", field="email")
     tenant.invitations.filter(email=email).delete()

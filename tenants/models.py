@@ -83,6 +83,7 @@ class Member(models.Model):
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="members")
     user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
     role = models.CharField(max_length=10, choices=Role)
+    content_allowed = models.BooleanField(db_default=False, default=False)
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=("tenant", "user"), name="one_membership"),)
@@ -90,11 +91,21 @@ class Member(models.Model):
     def __str__(self) -> str:
         return f"{self.user} in {self.tenant}"
 
+    @property
+    def is_owner(self) -> bool:
+        return self.role == self.Role.OWNER
+
+    @property
+    def sees_content(self) -> bool:
+        """Return whether they may read what messages say, and not only what became of them."""
+        return self.is_owner or self.content_allowed
+
 
 class Invitation(models.Model):
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="invitations")
     email = models.EmailField()
     role = models.CharField(max_length=10, choices=Member.Role)
+    content_allowed = models.BooleanField(db_default=False, default=False)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     invited_by = models.ForeignKey(User, models.CASCADE, related_name="+")
     expires_at = models.DateTimeField()
@@ -119,6 +130,9 @@ class ApiKey(models.Model):
     scope = models.CharField(max_length=10, choices=Scope)
     test = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
+    created_by = models.ForeignKey(
+        User, models.SET_NULL, null=True, editable=False, related_name="keys", verbose_name="made by"
+    )
     last_used_at = models.DateTimeField(null=True, editable=False)
     revoked_at = models.DateTimeField(null=True, editable=False)
 

@@ -10,7 +10,7 @@ from django.shortcuts import redirect, render
 from django.urls import include, path
 from django.views.decorators.cache import never_cache
 
-from dashboard.access import LAST_TENANT, roles_of
+from dashboard.access import LAST_TENANT, memberships_of
 from dashboard.accounts.adapters import INVITATION
 from dashboard.forms import post_data, refusals_on
 from tenants.lifecycle import create_own_tenant, why_cannot_create
@@ -25,7 +25,7 @@ class TenantForm(forms.Form):
 
 @login_required
 def home(request: HttpRequest) -> HttpResponse:
-    ids = [str(tenant.id) for tenant in roles_of(cast(User, request.user))]
+    ids = [str(tenant.id) for tenant in memberships_of(cast(User, request.user))]
     if not ids:
         return redirect("tenants")
     last = request.session.get(LAST_TENANT)
@@ -41,7 +41,7 @@ def list_tenants(request: HttpRequest) -> HttpResponse:
             tenant = create_own_tenant(user, form.cleaned_data["name"])
             rotate_secret(tenant)
             return redirect("overview", tenant.id)
-    context = {"form": form, "roles": roles_of(user).items(), "obstacle": why_cannot_create(user)}
+    context = {"form": form, "memberships": memberships_of(user).values(), "obstacle": why_cannot_create(user)}
     return render(request, "dashboard/tenants.html", context)
 
 

@@ -32,9 +32,9 @@ class Pages:
 
 @pytest.fixture
 def make_pages(tenant):
-    def make_pages(email, *, role="owner", tenant=tenant):
+    def make_pages(email, *, role="owner", tenant=tenant, content_allowed=False):
         user = User.objects.create_user(email)
-        Member.objects.create(tenant=tenant, user=user, role=role)
+        Member.objects.create(tenant=tenant, user=user, role=role, content_allowed=content_allowed)
         return Pages(user, tenant)
 
     return make_pages
