@@ -4,6 +4,7 @@ from billing import actions
 from billing.gateways import configured
 from notifykit import environment
 from notifykit.core.errors import Refusal
+from tests.support.contracts import assert_checkout_grants_nothing
 
 
 def test_without_settings_there_is_no_gateway_and_no_plan_changes(make_tenant):
@@ -26,9 +27,7 @@ def test_paying_raises_the_limits_and_the_payment_is_listed(shop, gateway, make_
 
 
 def test_reconciling_after_a_checkout_grants_only_what_was_paid(shop, gateway):
-    url = shop.checkout(gateway)
-    actions.reconcile(shop.tenant)
-    assert actions.status_of(shop.tenant).plan == "free"
+    url = assert_checkout_grants_nothing(shop, gateway)
 
     gateway.pay(url)
     actions.reconcile(shop.tenant)

@@ -14,12 +14,14 @@ import tempfile
 import django
 import pytest
 
-from tests.support.migrated import MigratedPostgres
+from tests.live.services import live_settings
+from tests.support.migrated import ROOT, MigratedPostgres
 from tests.support.ports import free_port
 from tests.support.servers import RedisServer, servers_are_installed
 
-pytest.register_assert_rewrite("tests.support.client")
+pytest.register_assert_rewrite("tests.support.client", "tests.support.contracts")
 
+LIVE_TESTS = (ROOT / "tests/live").resolve()
 POSTGRES = MigratedPostgres()
 REDIS = RedisServer()
 NOWHERE = f"http://127.0.0.1:{free_port()}"  # Where a vendor is until a test fakes it.
@@ -45,6 +47,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--split", action="store_true", help="Share the tests that name no set-up with a run on the other."
     )
+    parser.addoption("--live", action="store_true", help="Run tests/live, which calls real services, and no others.")
     parser.addoption("--program", help="An installed `notifykit` for deployments to run, in place of the checkout.")
 
 
@@ -54,12 +57,13 @@ def pytest_load_initial_conftests(early_config):
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     sys.dont_write_bytecode = False
 
+    live = live_settings() if early_config.known_args_namespace.live else {}
     data_dir = tempfile.mkdtemp(prefix="notifykit-tests-")
     early_config.add_cleanup(lambda: shutil.rmtree(data_dir))
     for name in list(filter(is_setting, os.environ)):
         del os.environ[name]
     os.environ.update(
-        TEST_SETTINGS,
+        TEST_SETTINGS | live,
         DJANGO_SETTINGS_MODULE="notifykit.settings",
         NOTIFYKIT_ENV_FILE=os.devnull,
         NOTIFYKIT_DATA_DIR=data_dir,
@@ -70,7 +74,12 @@ def pytest_load_initial_conftests(early_config):
         if not servers_are_installed():
             raise pytest.UsageError("--setup=production needs PostgreSQL's initdb and redis-server.")
         os.environ.update(DATABASE_URL=POSTGRES.url(), REDIS_URL=REDIS.url())
-    django.setup()
+    from notifykit.environment import BadSetting  # Only now, because its package makes the Celery app.
+
+    try:
+        django.setup()
+    except BadSetting as error:  # One of a live run's.
+        raise pytest.UsageError(str(error)) from None
 
 
 def pytest_collection_modifyitems(config, items):
@@ -80,6 +89,8 @@ def pytest_collection_modifyitems(config, items):
 
 def runs_here(item):
     """Return whether this run takes the test. `only_on` overrides `both_setups`."""
+    if item.path.resolve().is_relative_to(LIVE_TESTS) != item.config.getoption("live"):
+        return False
     setup = item.config.getoption("setup")
     if only_on := item.get_closest_marker("only_on"):
         return only_on.args[0] == setup

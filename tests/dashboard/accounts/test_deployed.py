@@ -1,10 +1,6 @@
 """What depends on the settings that a process starts with."""
 
-import json
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pytest
 import requests
@@ -12,49 +8,13 @@ import requests
 from tests.dashboard.accounts.conftest import sign_in, signed_in_as
 
 
-class GitHub(BaseHTTPRequestHandler):
-    def do_GET(self):
-        url = urlsplit(self.path)
-        query = dict(parse_qsl(url.query))
-        if url.path == "/login/oauth/authorize" and query["client_id"] == "id":
-            back = urlencode({"code": "code", "state": query["state"]})
-            self.answer(302, {}, Location=f"{query['redirect_uri']}?{back}")
-        elif self.headers["Authorization"] != "token token":
-            self.answer(401, {"message": "Bad credentials"})
-        elif url.path == "/api/v3/user/emails":
-            self.answer(200, [{"email": "octo@example.com", "primary": True, "verified": True}])
-        else:
-            self.answer(200, {"id": 1, "login": "octo", "email": None})
-
-    def do_POST(self):
-        form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
-        is_right = (form["client_secret"], form["code"]) == ("secret", "code")
-        self.answer(200, {"access_token": "token"} if is_right else {"error": "bad_verification_code"})
-
-    def answer(self, status, body, **headers):
-        self.send_response(status)
-        for name, value in {"Content-Type": "application/json", **headers}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-
-@pytest.fixture
-def github():
-    with ThreadingHTTPServer(("127.0.0.1", 0), GitHub) as server:
-        threading.Thread(target=server.serve_forever).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
 @pytest.mark.only_on("embedded")
 @pytest.mark.parametrize(("signup", "ending"), [("open", "octo@example.com"), ("closed", "Sign-up is closed")])
 def test_github_signs_a_newcomer_in_only_while_sign_up_is_open(deployment, github, signup, ending):
-    app = {"NOTIFYKIT_GITHUB_CLIENT_ID": "id", "NOTIFYKIT_GITHUB_CLIENT_SECRET": "secret"}
-    deployment.up(NOTIFYKIT_SIGNUP=signup, NOTIFYKIT_GITHUB_URL=github, **app)
+    deployment.up(NOTIFYKIT_SIGNUP=signup, **github.env)
     with requests.Session() as browser:
         page = browser.get(deployment.url)
-        assert f"form-action 'self' {github}" in page.headers["Content-Security-Policy"]
+        assert f"form-action 'self' {github.url}" in page.headers["Content-Security-Policy"]
         action, token = re.search(r'action="(/accounts/github/[^"]+)"><input[^>]+value="(\w+)"', page.text).groups()
 
         assert ending in browser.post(deployment.url + action, {"csrfmiddlewaretoken": token}).text

@@ -1,14 +1,11 @@
 """What holds at every provider, from the API to the far side."""
 
-from base64 import b64encode
 from types import SimpleNamespace
 
 import pytest
 
+from tests.support.contracts import EVERY_PART, FILE, TEXT
 from tests.support.vendors import FAKES, connect
-
-FILE = bytes(range(256))
-TEXT = "Grüße 🚚 東京"
 
 
 def read_mime(received):
@@ -57,21 +54,13 @@ def arrives(api, far_side, worker):
 
 
 def test_every_field_arrives_as_written(arrives):
-    content = b64encode(FILE).decode()
     email = arrives(
         **{"from": '"Okafor, Lund & Co." <billing@shop.example>'},
         to=[f"{TEXT} <ada@example.com>", '"Lund, Bo \\"B\\"" <bo@bücher.example>'],
         cc=["cy@example.com", "ADA@example.com"],
         bcc="di@example.com",
         replyTo=["Help, please <help@shop.example>", "sales@shop.example"],
-        subject=TEXT,
-        html=f'<p>{TEXT}</p><img src="cid:logo">',
-        text=TEXT,
-        headers={"X-Shop": "東京", "X-Order": "17"},
-        attachments=[
-            {"filename": "logo.png", "content": content, "contentId": "logo"},
-            {"filename": "Grüße 東京.pdf", "content": content},
-        ],
+        **EVERY_PART,
     )
 
     assert (email.sender, email.to) == ("billing@shop.example", ["ada@example.com", "bo@xn--bcher-kva.example"])

@@ -2,6 +2,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from providers.base import ProviderUnreachable
+from tests.support.contracts import assert_key_is_refused
 from tests.support.receiver import Reply
 
 
@@ -17,12 +18,11 @@ def test_a_key_is_checked_without_sending_and_shown_only_masked(api, vendor):
 
 
 def test_a_wrong_key_is_told_apart_from_an_outage(api, vendor):
-    wrong = api.post("/providers", vendor.provider | {"apiKey": vendor.make_key()})
+    wrong = assert_key_is_refused(api, vendor.provider | {"apiKey": vendor.make_key()})
     vendor.down = True
     down = api.post("/providers", vendor.provider)
 
-    assert (wrong.status_code, down.status_code) == (400, 400)
-    assert b"provider_refused" in wrong.content
+    assert down.status_code == 400
     assert b"valid" in wrong.content
     assert b"provider_unreachable" in down.content
     assert not api.tenant.providers.exists()

@@ -1,27 +1,23 @@
 import pytest
 
 from providers.base import CredentialsRefused, ProviderUnreachable
+from tests.support.contracts import assert_domain_is_deleted, assert_domain_is_made
 from tests.support.receiver import Reply
 
 
 @pytest.mark.parametrize("name", ["shop.example", "send.shop.example"])
 def test_a_domain_is_made_found_verified_and_deleted(vendor, adapter, credentials, name):
     keys = credentials(vendor)
-    assert adapter.find_domain(keys, name) is None
 
-    made = adapter.create_domain(keys, name)
+    made = assert_domain_is_made(adapter, keys, name)
 
     wanted = [(record["type"], record["name"], record["value"]) for record in vendor.domains[name].records]
     assert [(record.type, record.name, record.value) for record in made.records] == wanted
-    assert adapter.find_domain(keys, name) == made
     with pytest.raises(CredentialsRefused, match="already"):
         adapter.create_domain(keys, name)
-    assert not adapter.verify_domain(keys, name, made.id).verified
     vendor.publish_dns(name)
     assert adapter.verify_domain(keys, name, made.id).verified
-    for _ in range(2):
-        adapter.delete_domain(keys, made.id)
-    assert adapter.verify_domain(keys, name, made.id) is None
+    assert_domain_is_deleted(adapter, keys, name, made)
 
 
 def test_a_domain_is_found_beyond_the_first_page(vendor, adapter, credentials):

@@ -6,6 +6,7 @@ from uuid import uuid4
 from dateutil.relativedelta import relativedelta
 
 from tests.support.payments.base import FakeGateway, answer, find
+from tests.support.receiver import Reply
 
 TOKEN = "polar_oat_example"
 SECRET = "whsec_Ab1Ab1Ab1Ab1Ab1Ab1Ab1Ab1Ab1Ab1Ab1Ab1Ab1Ab1Q"
@@ -29,6 +30,7 @@ class FakePolar(FakeGateway):
     routes = (
         ("POST", "/v1/customers/", "create_customer"),
         ("GET", "/v1/customers/external/([^/]+)", "get_customer"),
+        ("DELETE", "/v1/customers/([^/]+)", "delete_customer"),
         ("POST", "/v1/checkouts/", "create_checkout"),
         ("GET", "/v1/subscriptions/", "list_subscriptions"),
         ("PATCH", "/v1/subscriptions/([^/]+)", "update"),
@@ -137,6 +139,14 @@ class FakePolar(FakeGateway):
     def get_customer(self, given, external_id):
         customer = find(self.customers, external_id=external_id)
         return answer(200, customer) if customer else error(404, "ResourceNotFound")
+
+    def delete_customer(self, given, code):
+        if not (customer := find(self.customers, id=code)):
+            return error(404, "ResourceNotFound")
+        self.customers.remove(customer)
+        while row := find(self.running(), customer_id=code):
+            self.revoke(given, row["id"])
+        return Reply(204)
 
     def create_checkout(self, given):
         if not set(given["products"]) <= set(PRICES) or given["currency"] != "usd":
