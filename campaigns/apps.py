@@ -6,9 +6,11 @@ class CampaignsConfig(AppConfig):
 
     def ready(self) -> None:
         from campaigns import queuing, reputation, uploads
+        from campaigns.models import StagedRow, Upload, owner
         from content import library
         from jobs import chores, listeners
         from jobs.campaigns import on_cancelling
+        from notifykit.core.encryption import register_column
         from operations import kinds
         from recipients import erasure
 
@@ -19,3 +21,5 @@ class CampaignsConfig(AppConfig):
         on_cancelling.extend([queuing.stop_queuing, uploads.stop_checking])
         chores.register(reputation.judge_campaigns, every=5)
         listeners.on_events.append(reputation.note_events)
+        register_column(Upload.objects.all(), "sealed_report", lambda upload: owner(upload.id, "report"))
+        register_column(StagedRow.objects.all(), "sealed_body", lambda row: owner(row.upload_id, "row"))

@@ -1,9 +1,26 @@
+import json
+from uuid import UUID
+
 from django.db import models
 from django.utils import timezone
 
 from jobs.models import DESTINATION_LENGTH, Campaign
+from notifykit.core.api.fields import Fields
+from notifykit.core.encryption import decrypt, encrypt
 from notifykit.core.ids import new_id
 from tenants.models import Tenant
+
+
+def owner(upload_id: UUID, part: str) -> str:
+    return f"upload/{upload_id}/{part}"
+
+
+def seal_report(upload_id: UUID, report: Fields) -> bytes:
+    return encrypt(json.dumps(report).encode(), owner=owner(upload_id, "report"))
+
+
+def seal_row(upload_id: UUID, body: bytes) -> bytes:
+    return encrypt(body, owner=owner(upload_id, "row"))
 
 
 class Upload(models.Model):
@@ -18,7 +35,7 @@ class Upload(models.Model):
     tenant = models.ForeignKey(Tenant, models.CASCADE)
     campaign = models.CharField(max_length=100)
     state = models.CharField(max_length=10, choices=State, default=State.STAGED)
-    report = models.JSONField(null=True, help_text="What reading the file found. It may quote an address.")
+    sealed_report = models.BinaryField(default=b"", help_text="Encrypted JSON: what reading the file found.")
     send_at = models.DateTimeField(null=True)
     accepted = models.IntegerField(default=0, help_text="The rows that quota was taken for.")
     accepted_at = models.DateTimeField(null=True)
@@ -28,6 +45,13 @@ class Upload(models.Model):
     def __str__(self) -> str:
         return f"Upload to {self.campaign}"
 
+    @property
+    def report(self) -> Fields | None:
+        if not self.sealed_report:
+            return None
+        report: Fields = json.loads(decrypt(self.sealed_report, owner=owner(self.id, "report")))
+        return report
+
 
 class StagedRow(models.Model):
     """A good row, as the message that its job will hold."""
@@ -36,7 +60,7 @@ class StagedRow(models.Model):
     number = models.IntegerField()
     email = models.CharField(max_length=320)
     destination = models.CharField(max_length=DESTINATION_LENGTH)
-    body = models.BinaryField()
+    sealed_body = models.BinaryField(help_text="Encrypted.")
     rendered_size = models.IntegerField(db_default=0, help_text="As in `Message`. 0 if it is not known.")
 
     class Meta:
@@ -44,6 +68,10 @@ class StagedRow(models.Model):
 
     def __str__(self) -> str:
         return f"Row {self.number}"
+
+    @property
+    def body(self) -> bytes:
+        return decrypt(self.sealed_body, owner=owner(self.upload_id, "row"))
 
 
 class Mailed(models.Model):

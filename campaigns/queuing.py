@@ -57,7 +57,7 @@ def accept(upload_id: UUID, send_at: datetime | None) -> None:
     if upload is None or upload.state != Upload.State.STAGED:
         raise Conflict(EXPIRED)
     upload.state, upload.send_at, upload.accepted = Upload.State.ACCEPTED, send_at, upload.rows.count()
-    upload.report, upload.accepted_at, upload.touched_at = None, now, now
+    upload.sealed_report, upload.accepted_at, upload.touched_at = b"", now, now
     upload.save()
     Campaign.objects.bulk_create([Campaign(tenant=upload.tenant, name=upload.campaign)], ignore_conflicts=True)
     take_quota(upload.tenant, [CHANNEL] * upload.accepted)
@@ -97,7 +97,7 @@ def queue_batch(upload_id: UUID, first: int) -> bool:
 
 def request_for(upload: Upload, row: StagedRow) -> JobRequest:
     options = {"campaign": upload.campaign, "priority": Priority.LOW}
-    email, job_id = Email.from_bytes(bytes(row.body)), new_id()
+    email, job_id = Email.from_bytes(row.body), new_id()
     # A job's id is the time of its making, and the time to send may have been chosen since the row was read.
     marketing, draft = email.marketing and email.marketing._replace(job_id=str(job_id)), email.draft
     if draft and upload.send_at and upload.send_at > datetime.fromisoformat(draft.now):
@@ -111,7 +111,9 @@ def close(uploads: QuerySet[Upload]) -> None:
     """Stop these uploads' rows from becoming jobs, and refund the quota for them."""
     still_open = uploads.exclude(state=Upload.State.CLOSED)
     for upload in list(still_open.order_by("id").select_for_update(no_key=True, of=["self"])):
-        Upload.objects.filter(id=upload.id).update(state=Upload.State.CLOSED, report=None, touched_at=timezone.now())
+        Upload.objects.filter(id=upload.id).update(
+            state=Upload.State.CLOSED, sealed_report=b"", touched_at=timezone.now()
+        )
         if upload.accepted_at:
             refund_quota(upload.tenant, CHANNEL, upload.accepted - upload.queued, taken_at=upload.accepted_at)
 
@@ -171,7 +173,7 @@ def upload_mentions(upload: Upload, person: Person) -> Steps[bool]:
     if mentions(upload.report, person):
         return True
     for ids in batches_of_ids(upload.rows.all()):
-        if any(person.is_in(bytes(body)) for body in upload.rows.filter(pk__in=ids).values_list("body", flat=True)):
+        if any(person.is_in(row.body) for row in upload.rows.filter(pk__in=ids)):
             return True
         yield
     return False

@@ -13,7 +13,7 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from campaigns.models import StagedRow, Upload
+from campaigns.models import StagedRow, Upload, seal_row
 from campaigns.queuing import EXPIRED, close, unmailed_among
 from campaigns.rows import BadRow, GoodRow, RowReader, UploadSummary, template_called
 from content.fields import TemplateName
@@ -213,7 +213,7 @@ def stage(upload_id: str, rows: Sequence[GoodRow]) -> None:
         raise Conflict(EXPIRED)
     upload = UUID(upload_id)
     staged = [
-        (upload, number, to.key, message.destination, message.body, message.rendered_size)
+        (upload, number, to.key, message.destination, seal_row(upload, message.body), message.rendered_size)
         for number, to, _, message in rows
     ]
     insert_values(StagedRow, staged)

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from campaigns.models import Upload
+from campaigns.models import Upload, seal_report
 from campaigns.queuing import accept, queue, stop_queuing
 from campaigns.reading import UploadFields, discard_staged, pin_template, read_file
 from campaigns.serializers import UploadReportSerializer
@@ -37,8 +37,9 @@ def check_and_send(run: Run) -> Steps[Fields]:
 
 def check_for_review(run: Run) -> Steps[Fields]:
     summary = yield from read_file(run, validated(UploadFields, run.fields), staging=True)
+    report = seal_report(UUID(run.checkpoint["upload"]), asdict(summary))
     with transaction.atomic():
-        Upload.objects.filter(id=run.checkpoint["upload"], state=Upload.State.STAGED).update(report=asdict(summary))
+        Upload.objects.filter(id=run.checkpoint["upload"], state=Upload.State.STAGED).update(sealed_report=report)
         run.save()
     return {"upload": run.checkpoint["upload"]}
 

@@ -75,7 +75,7 @@ def checked_name(name: str) -> str:
 class TemplatesView(TenantAPIView):
     @extend_schema(summary="List templates", parameters=[PageQuery], responses=TemplateSummarySerializer(many=True))
     def get(self, request: Request) -> Response:
-        templates = current_templates(self.tenant).defer("html", "text", "sample")
+        templates = current_templates(self.tenant).defer("html", "text", "sealed_sample")
         return serialized_page(templates, validated(PageQuery, request.query_params), TemplateSummarySerializer)
 
 

@@ -12,14 +12,14 @@ from content.fields import TEMPLATE_NAME
 from content.models import Template
 from content.rendering import PARTS, check
 from jobs.channels import CHANNELS
-from jobs.content import open_part
+from jobs.content import open_parts
 from jobs.models import CapturedMessage, Content, Job
 from notifykit.core.api.fields import built
 from notifykit.core.db.batches import batches_of_ids
 from notifykit.core.errors import Invalid, NotFound
 from notifykit.core.ids import first_id_at
 from recipients.erasure import Person
-from tenants.lifecycle import PLATFORM_ID, lock_tenant
+from tenants.lifecycle import lock_tenant
 from tenants.models import Tenant
 
 MAX_TEMPLATES = 1000
@@ -67,7 +67,7 @@ def delete_template(tenant: Tenant, name: str) -> None:
 
 
 def retire(tenant: Tenant, name: str) -> None:
-    current_templates(tenant).filter(name=name).update(retired_at=timezone.now(), sample="")
+    current_templates(tenant).filter(name=name).update(retired_at=timezone.now(), sealed_sample=b"")
 
 
 def purge_versions() -> Iterator[None]:
@@ -100,14 +100,13 @@ def purge_unless_needed(version: Template, retired_at: datetime) -> Iterator[Non
 
 def jobs_needing(version: Template, job_ids: list[UUID]) -> Iterator[UUID]:
     for model in Content, CapturedMessage:
-        sealed = model is Content and version.tenant_id == PLATFORM_ID
-        for job_id, body in model.objects.filter(pk__in=job_ids).values_list("pk", "body").iterator(chunk_size=10):
-            if str(version.id).encode() in (open_part(PLATFORM_ID, job_id, "body", body) if sealed else bytes(body)):
-                yield job_id
+        for stored in model.objects.filter(pk__in=job_ids).iterator(chunk_size=10):
+            if str(version.id).encode() in open_parts(version.tenant_id, stored).body:
+                yield stored.job_id
 
 
 @transaction.atomic
 def erase_from_samples(person: Person) -> None:
-    likely = current_templates(person.tenant).filter(sample__icontains=person.fragment)
-    theirs = [pk for pk, sample in likely.values_list("pk", "sample") if person.is_in(sample)]
-    Template.objects.filter(id__in=theirs).update(sample="")
+    sampled = current_templates(person.tenant).exclude(sealed_sample=b"").only("tenant", "sealed_sample")
+    theirs = [template.id for template in sampled.iterator(chunk_size=1) if person.is_in(template.sample)]
+    Template.objects.filter(id__in=theirs).update(sealed_sample=b"")

@@ -2,6 +2,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from notifykit.core.encryption import encrypted_text
 from notifykit.core.ids import new_id
 from tenants.models import Tenant
 
@@ -15,10 +16,12 @@ class Template(models.Model):
     subject = models.TextField()
     html = models.TextField(default="")
     text = models.TextField(default="")
-    sample = models.TextField(default="", help_text="The variables that the editor previews it with, as JSON.")
+    sealed_sample = models.BinaryField(default=b"", help_text="Encrypted JSON: the variables of the editor's preview.")
     created_at = models.DateTimeField(default=timezone.now)
     retired_at = models.DateTimeField(null=True)
     needed_from = models.UUIDField(null=True, help_text="Once it is retired: no job before this one needs it.")
+
+    sample: str = encrypted_text("sealed_sample")
 
     class Meta:
         constraints = (
@@ -27,3 +30,7 @@ class Template(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def owner(self) -> str:
+        return f"{self.tenant_id}/template-sample"

@@ -10,6 +10,7 @@ from django.utils.html import format_html
 from emails.message import CHANNEL, Email
 from emails.models import Domain, PlatformMessage, Registration
 from emails.platform import missing_for_platform_mail
+from jobs.content import open_parts
 from notifykit.core.admin import ReadOnly
 from tenants.lifecycle import PLATFORM_ID
 
@@ -35,7 +36,7 @@ class PlatformInboxAdmin(ReadOnly, admin.ModelAdmin[PlatformMessage]):
     ordering = ("-job",)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[PlatformMessage]:
-        return PlatformMessage.objects.filter(tenant=PLATFORM_ID, channel=CHANNEL)
+        return PlatformMessage.objects.filter(tenant=PLATFORM_ID, channel=CHANNEL).exclude(body=b"")
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         if missing := missing_for_platform_mail():
@@ -53,4 +54,4 @@ class PlatformInboxAdmin(ReadOnly, admin.ModelAdmin[PlatformMessage]):
 
 
 def email_in(message: PlatformMessage) -> Email:
-    return Email.from_bytes(bytes(message.body))
+    return Email.from_bytes(open_parts(PLATFORM_ID, message).body)

@@ -53,5 +53,6 @@ def fields_of(message: EmailMessage) -> Fields:
         "text": parts.get("text/plain"),
         "html": parts.get("text/html"),
         "maxAttempts": MAX_ATTEMPTS,
+        "sensitive": True,  # It may hold a sign-in code.
         "expiresAt": message.extra_headers.get(EXPIRES_AT),
     }

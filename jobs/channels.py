@@ -17,18 +17,19 @@ Parcel = TypeVar("Parcel")
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """Who is sending: a tenant, with a live key or a test key."""
+    """Who is sending: a tenant, with a live key or a test key. `key_id` is None for the dashboard and for us."""
 
     tenant: Tenant
     test: bool = False
+    key_id: UUID | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
     """A validated request. Only its channel knows what the parts mean.
 
-    The engine keeps a window for each `destination`, and finds jobs by their `recipients`. It encrypts the `private`
-    part, which only the tenant sees again, and the `secret` part, which nobody does. `path` names the part of the
+    The engine keeps a window for each `destination`, and finds jobs by their `recipients`. It encrypts all three
+    parts. Only the tenant sees the `private` one again, and nobody sees the `secret` one. `path` names the part of the
     destination that can fail while the rest works, such as a URL's path. Only a hash of it is stored.
     `rendered_size` is how large the message will be when it is sent, if that is more than its `body`.
     """

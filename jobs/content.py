@@ -1,36 +1,45 @@
-"""Stores and reads a job's content. Its private and secret parts are encrypted, and so is all platform mail."""
+"""Stores and reads a job's content, and its copy in the test inbox. All of it is encrypted."""
 
 from collections.abc import Callable, Collection
+from typing import NamedTuple
 from uuid import UUID, uuid5
 
 from jobs.channels import CHANNELS, Delivery, Message
-from jobs.models import CapturedMessage, Content, DeliveryLog, Job
+from jobs.models import CapturedMessage, Content, DeliveryLog, IdempotencyKey, Job
 from notifykit.core.api.fields import Fields
 from notifykit.core.encryption import decrypt, encrypt, register_column
 from tenants.lifecycle import PLATFORM_ID
 
 
-def open_part(tenant_id: UUID, job_id: UUID, part: str, sealed: bytes | memoryview) -> bytes:
-    return decrypt(sealed, owner=owner(tenant_id, job_id, part)) if sealed else b""
+class Parts(NamedTuple):
+    """The decrypted parts of a message that a channel describes. The secret part is only ever sent."""
+
+    body: bytes
+    private: bytes
 
 
 def seal(job: Job, message: Message) -> Content:
     return Content(
         job_id=job.id,
-        body=seal_part(job, "body", message.body) if job.tenant_id == PLATFORM_ID else message.body,
+        body=seal_part(job, "body", message.body),
         private=seal_part(job, "private", message.private),
         secret=seal_part(job, "secret", message.secret),
     )
 
 
+def open_parts(tenant_id: UUID, stored: Content | CapturedMessage) -> Parts:
+    """Decrypt a stored message, even a sensitive one. To show it, use `shown_parts` or `captured_parts`."""
+    return Parts(open_part(tenant_id, stored, "body"), open_part(tenant_id, stored, "private"))
+
+
 def delivery_of(job: Job, content: Content, *, owed: frozenset[str] | None = None, unsent_copies: int = 0) -> Delivery:
-    ids = job.tenant_id, job.id
+    body, private = open_parts(job.tenant_id, content)
     return Delivery(
         job_id=job.id,
         destination=job.destination,
-        body=open_part(*ids, "body", content.body) if job.tenant_id == PLATFORM_ID else bytes(content.body),
-        private=open_part(*ids, "private", content.private),
-        secret=open_part(*ids, "secret", content.secret),
+        body=body,
+        private=private,
+        secret=open_part(job.tenant_id, content, "secret"),
         test=job.test,
         at_most_once=job.at_most_once,
         tried_before=job.started_at is not None,
@@ -40,45 +49,53 @@ def delivery_of(job: Job, content: Content, *, owed: frozenset[str] | None = Non
 
 
 def capture(job: Job, delivery: Delivery) -> CapturedMessage:
-    """Return the test inbox's copy of what a job would have sent."""
-    private = seal_part(job, "private", delivery.private)
-    return CapturedMessage(job=job, tenant_id=job.tenant_id, channel=job.channel, body=delivery.body, private=private)
+    """Return the test inbox's copy of what a job would have sent. A sensitive job's copy is empty."""
+    copy = CapturedMessage(job=job, tenant_id=job.tenant_id, channel=job.channel, body=b"", private=b"")
+    # Until the platform has a provider, its inbox is where its own mail is delivered.
+    if not job.sensitive or (job.tenant_id == PLATFORM_ID and job.made_by is None):
+        copy.body, copy.private = seal_part(job, "body", delivery.body), seal_part(job, "private", delivery.private)
+    return copy
+
+
+def shown_parts(job: Job) -> Parts | None:
+    """Return a job's message, or None if it is sensitive or has been erased."""
+    content = None if job.sensitive else Content.objects.filter(job=job).first()
+    return open_parts(job.tenant_id, content) if content else None
+
+
+def captured_parts(message: CapturedMessage) -> Parts | None:
+    """Return what a test key sent, or None if it was sensitive."""
+    return open_parts(message.tenant_id, message) if message.body else None
 
 
 def describe(job: Job, *, for_operator: bool = False) -> Fields | None:
-    """Return a job's payload, or None if it has been erased, is sensitive or is platform mail."""
-    content = None if job.sensitive or job.tenant_id == PLATFORM_ID else Content.objects.filter(job=job).first()
-    if content is None:
+    """Return a job's payload, or None if it is sensitive or has been erased."""
+    if (parts := shown_parts(job)) is None:
         return None
-    private = b"" if for_operator else open_part(job.tenant_id, job.id, "private", content.private)
-    return CHANNELS[job.channel].describe(bytes(content.body), private)
+    return CHANNELS[job.channel].describe(parts.body, b"" if for_operator else parts.private)
 
 
-def describe_captured(message: CapturedMessage) -> Fields:
-    return CHANNELS[message.channel].describe(*captured_parts(message))
-
-
-def captured_parts(message: CapturedMessage) -> tuple[bytes, bytes]:
-    """Return the body and the private part of what a test key sent."""
-    return bytes(message.body), open_part(message.tenant_id, message.job_id, "private", message.private)
-
-
-def register_encrypted_columns() -> None:
-    def owner_of(part: str) -> Callable[[Content], str]:
-        return lambda content: owner(content.job.tenant_id, content.job_id, part)
-
-    contents = Content.objects.select_related("job")
-    register_column(contents.filter(job__tenant=PLATFORM_ID), "body", owner_of("body"))
-    register_column(contents.defer("body"), "private", owner_of("private"))
-    register_column(contents.defer("body"), "secret", owner_of("secret"))
-    captured = CapturedMessage.objects.defer("body")
-    register_column(captured, "private", lambda row: owner(row.tenant_id, row.job_id, "private"))
+def describe_captured(message: CapturedMessage) -> Fields | None:
+    parts = captured_parts(message)
+    return CHANNELS[message.channel].describe(*parts) if parts else None
 
 
 def erase(job_ids: Collection[UUID]) -> None:
+    """Delete these jobs' content, and the replies that may echo it."""
     Content.objects.filter(job_id__in=job_ids).delete()
-    DeliveryLog.objects.filter(job_id__in=job_ids).exclude(excerpt="").update(excerpt="")  # A reply may echo it.
+    DeliveryLog.objects.filter(job_id__in=job_ids).exclude(sealed_excerpt=b"").update(sealed_excerpt=b"")
     Job.objects.filter(id__in=job_ids, erasable=True).update(erasable=False)
+
+
+def register_encrypted_columns() -> None:
+    def owner_of(part: str) -> Callable[[Content | CapturedMessage], str]:
+        return lambda stored: owner(stored.job.tenant_id, stored.job_id, part)
+
+    for model, parts in (Content, ("body", "private", "secret")), (CapturedMessage, ("body", "private")):
+        for part in parts:
+            register_column(model.objects.select_related("job").only(part, "job__tenant"), part, owner_of(part))
+    register_column(DeliveryLog.objects.all(), "sealed_excerpt", lambda log: log.owner)
+    register_column(IdempotencyKey.objects.defer("receipts"), "sealed_hash", lambda key: key.owner)
 
 
 def owner(tenant_id: UUID, job_id: UUID, part: str) -> str:
@@ -87,3 +104,8 @@ def owner(tenant_id: UUID, job_id: UUID, part: str) -> str:
 
 def seal_part(job: Job, part: str, plain: bytes) -> bytes:
     return encrypt(plain, owner=owner(job.tenant_id, job.id, part)) if plain else b""
+
+
+def open_part(tenant_id: UUID, stored: Content | CapturedMessage, part: str) -> bytes:
+    sealed = getattr(stored, part)
+    return decrypt(sealed, owner=owner(tenant_id, stored.job_id, part)) if sealed else b""

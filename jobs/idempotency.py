@@ -115,12 +115,13 @@ def write(caller: Caller, kind: str, receipts: Mapping[str, Sequence[Receipt]], 
             test=caller.test,
             kind=kind,
             key=key,
-            request_hash=request_hash,
             receipts=[(job_id.hex, channel, duplicate) for job_id, channel, duplicate in receipts[key]],
             token=token,
         )
         for key in sorted(receipts)  # One order for all, so that two batches cannot deadlock.
     ]
+    for row in rows:
+        row.request_hash = request_hash
     IdempotencyKey.objects.bulk_create(rows, ignore_conflicts=True)
     return token
 

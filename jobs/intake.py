@@ -23,6 +23,7 @@ from jobs.tickets import wake_workers
 from notifykit.core.api.fields import Fields, Schema, built, validated
 from notifykit.core.api.large_requests import LARGE_BYTES
 from notifykit.core.api.parsing import BatchItem
+from notifykit.core.db.batches import batches_by_size
 from notifykit.core.db.sql import insert
 from notifykit.core.errors import MAX_PROBLEMS, Conflict, Invalid, Problem, Refusal
 from notifykit.core.ids import new_id, time_of
@@ -131,6 +132,8 @@ def new_job(caller: Caller, request: JobRequest, now: datetime) -> Job:
         max_attempts=options.get("maxAttempts", DEFAULT_ATTEMPTS),
         retry_rule=(request.retry_rule or usual_rule).value,
         at_most_once=options.get("atMostOnce", False),
+        sensitive=options.get("sensitive", False),
+        made_by=caller.key_id,
         send_at=options.get("sendAt"),
         expires_at=options.get("expiresAt"),
         ordering_key=options.get("orderingKey"),
@@ -150,7 +153,9 @@ def store(caller: Caller, new: dict[Job, JobRequest]) -> None:
     ordering.lock(jobs)
     ordering.line_up(jobs)
     insert(jobs)
-    insert_contents([seal(job, request.message) for job, request in new.items()])
+    sealed = (seal(job, request.message) for job, request in new.items())
+    for contents in batches_by_size(sealed, lambda content: len(content.body)):  # So that no batch is held twice.
+        insert_contents(contents)
     recipients = (
         Recipient(job_id=job.id, key=key) for job, request in new.items() for key in request.message.recipients
     )

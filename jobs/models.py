@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from jobs.options import DEFAULT_ATTEMPTS, Lane, Priority
 from jobs.outcomes import RecipientStatus, Unsent
+from notifykit.core.encryption import encrypted_text
 from notifykit.core.ids import new_id
 from tenants.models import Tenant
 
@@ -187,7 +188,7 @@ class DeadLetter(Job):
 
 
 class Content(models.Model):
-    """A job's message. It is stored as bytes, because `jsonb` would reorder keys, rewrite numbers and refuse a NUL."""
+    """A job's message. Every part is encrypted, and `jobs.content` reads them."""
 
     job = models.OneToOneField(Job, models.CASCADE, primary_key=True)
     body = models.BinaryField()
@@ -226,10 +227,12 @@ class DeliveryLog(models.Model):
     provider_name = models.CharField(max_length=PROVIDER_NAME_LENGTH, default="")
     message_id = models.CharField(max_length=200, default="")
     status_code = models.SmallIntegerField(null=True)
-    excerpt = models.TextField(default="")
+    sealed_excerpt = models.BinaryField(default=b"", help_text="Encrypted, because a reply may echo the message.")
     error_code = models.CharField(max_length=50, default="")
     error_message = models.TextField(default="")
     created_at = models.DateTimeField(default=timezone.now)
+
+    excerpt: str = encrypted_text("sealed_excerpt")
 
     class Meta:
         ordering = ("id",)
@@ -237,6 +240,10 @@ class DeliveryLog(models.Model):
 
     def __str__(self) -> str:
         return f"Attempt {self.attempt} of {self.job_id}"
+
+    @property
+    def owner(self) -> str:
+        return f"job/{self.job_id}/excerpt"
 
 
 class JobEvent(models.Model):
@@ -259,7 +266,7 @@ class JobEvent(models.Model):
 
 
 class CapturedMessage(models.Model):
-    """What a test key's job would have sent."""
+    """What a test key's job would have sent, encrypted as its content is. It is empty if the job is sensitive."""
 
     job = models.OneToOneField(Job, models.CASCADE, primary_key=True)
     tenant = models.ForeignKey(Tenant, models.CASCADE)
@@ -281,16 +288,22 @@ class IdempotencyKey(models.Model):
     test = models.BooleanField()
     kind = models.CharField(max_length=6, choices=Kind)
     key = models.CharField(max_length=255)
-    request_hash = models.CharField(max_length=64, default="")
+    sealed_hash = models.BinaryField(default=b"", help_text="Encrypted, or guesses at a short code could be checked.")
     receipts = models.JSONField()
     token = models.UUIDField(help_text="Tells the request that wrote the row from those that raced it.")
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    request_hash: str = encrypted_text("sealed_hash")
 
     class Meta:
         constraints = (models.UniqueConstraint(name="idempotency", fields=("tenant", "test", "kind", "key")),)
 
     def __str__(self) -> str:
         return self.key
+
+    @property
+    def owner(self) -> str:
+        return f"{self.tenant_id}/request-hash"
 
 
 class Campaign(models.Model):

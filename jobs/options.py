@@ -65,6 +65,13 @@ class SendAt(AwareDateTimeField):
         return moment
 
 
+class SensitiveField(StrictBooleanField):
+    def __init__(self) -> None:
+        super().__init__(
+            required=False, help_text="Its content is shown to nobody, and erased when it completes or is cancelled."
+        )
+
+
 class Options(Schema):
     priority = PriorityField(
         required=False, help_text="1 is critical, 5 normal (the default) and 10 low. Always low on the free plan."
@@ -99,6 +106,7 @@ class Options(Schema):
     atMostOnce = StrictBooleanField(
         required=False, help_text="If an attempt may have got through, fail instead of risking a duplicate."
     )
+    sensitive = SensitiveField()
 
     def validate(self, attrs: Fields) -> Fields:
         if "sendAt" in attrs and "expiresAt" in attrs and attrs["expiresAt"] <= attrs["sendAt"]:

@@ -68,7 +68,7 @@ def redact(job_ids: Collection[UUID], recipient: str) -> None:
     Recipient.objects.filter(job__in=job_ids).update(detail="")
     CapturedMessage.objects.filter(job__in=job_ids).delete()
     logs, events = DeliveryLog.objects.filter(job__in=job_ids), JobEvent.objects.filter(job__in=job_ids)
-    logs.update(excerpt="")
+    logs.update(sealed_excerpt=b"")
     logs.exclude(error_message="").update(error_message=REASON)
     events.filter(recipient=recipient, from_provider=False).delete()
     events.filter(recipient=recipient).update(recipient="")

@@ -95,15 +95,15 @@ def mentions_of(person: Person, jobs: QuerySet[Job]) -> Iterator[list[UUID]]:
     tenant_id = person.tenant.id
     for model in Content, CapturedMessage:
         for ids in in_parts(model.objects.filter(job__in=jobs).values_list("pk", "job__size")):
-            parts = model.objects.filter(pk__in=ids).values_list("pk", "body", "private").iterator(chunk_size=10)
-            yield [
-                job_id
-                for job_id, body, private in parts
-                if person.is_in(bytes(body)) or person.is_in(content.open_part(tenant_id, job_id, "private", private))
-            ]
+            stored = model.objects.filter(pk__in=ids).iterator(chunk_size=10)
+            yield [row.job_id for row in stored if any(map(person.is_in, content.open_parts(tenant_id, row)))]
+    replies = DeliveryLog.objects.filter(job__in=jobs).exclude(sealed_excerpt=b"")
+    for ids in in_parts((pk, 0) for pk in replies.values_list("pk", flat=True)):
+        logs = DeliveryLog.objects.filter(pk__in=ids).only("job", "sealed_excerpt")
+        yield [log.job_id for log in logs if person.is_in(log.excerpt)]
     for rows, job, columns in (
         (jobs, "id", ("error_message", "ordering_key")),
-        (DeliveryLog.objects.filter(job__in=jobs), "job", ("error_message", "excerpt")),
+        (DeliveryLog.objects.filter(job__in=jobs), "job", ("error_message",)),
         (Recipient.objects.filter(job__in=jobs), "job", ("detail",)),
         (JobEvent.objects.filter(job__in=jobs), "job", ("recipient", "detail")),
     ):
@@ -198,7 +198,7 @@ def erase_from_notices(person: Person) -> None:
     members = Member.objects.filter(tenant=person.tenant).values_list("user__email", flat=True)
     others = {email.lower() for email in members} - {person.address}
     notices = CapturedMessage.objects.filter(tenant=PLATFORM_ID, job__recipients__key__in=others)
-    quoting = [pk for pk, body in notices.values_list("pk", "body") if person.is_in(bytes(body))]
+    quoting = [notice.pk for notice in notices if person.is_in(content.open_parts(PLATFORM_ID, notice).body)]
     CapturedMessage.objects.filter(pk__in=quoting).delete()
 
 

@@ -174,7 +174,7 @@ def worker(clean_slate, receivers, settings):
 def notices(tenant):
     """Give the tenant an owner, and return a function that lists the emails written to owners."""
     from emails.message import Email
-    from jobs.content import delivery_of
+    from jobs.content import open_parts
     from jobs.models import CapturedMessage, Content
     from tenants.lifecycle import PLATFORM_ID
     from tenants.models import Member, User
@@ -182,9 +182,10 @@ def notices(tenant):
     Member.objects.create(tenant=tenant, user=User.objects.create_user("owner@shop.example"), role="owner")
 
     def notices():
-        waiting = {row.pk: delivery_of(row.job, row).body for row in Content.objects.filter(job__tenant=PLATFORM_ID)}
-        sent = {row.pk: bytes(row.body) for row in CapturedMessage.objects.filter(tenant=PLATFORM_ID)}
-        return [Email.from_bytes(body) for _, body in sorted((waiting | sent).items())]
+        stored = {
+            row.pk: row for model in (Content, CapturedMessage) for row in model.objects.filter(job__tenant=PLATFORM_ID)
+        }
+        return [Email.from_bytes(open_parts(PLATFORM_ID, stored[job_id]).body) for job_id in sorted(stored)]
 
     return notices
 

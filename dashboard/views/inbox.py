@@ -12,9 +12,10 @@ from dashboard.access import TenantRequest, render_page, tenant_page
 from dashboard.destinations import describe_destinations
 from dashboard.forms import PAGE_SIZE, cursor_page
 from dashboard.previews import preview_response
-from jobs.channels import CHANNELS
+from jobs.channels import CHANNELS, Summary
 from jobs.content import captured_parts, describe_captured
 from jobs.models import CapturedMessage
+from notifykit.core.errors import NotFound
 from notifykit.core.ids import parse_id
 
 
@@ -48,11 +49,14 @@ def show_message(request: TenantRequest, job_id: UUID) -> HttpResponse:
 @tenant_page
 def preview(request: TenantRequest, job_id: UUID) -> HttpResponse:
     message = get_message(request, job_id)
-    return preview_response(message.channel, bytes(message.body))
+    if (parts := captured_parts(message)) is None:
+        raise NotFound("This message is sensitive, so it has no preview")
+    return preview_response(message.channel, parts.body)
 
 
 def row_of(message: CapturedMessage) -> Row:
-    summary = CHANNELS[message.channel].summarize(*captured_parts(message))
+    parts = captured_parts(message)
+    summary = CHANNELS[message.channel].summarize(*parts) if parts else Summary(f"Sensitive {message.channel}", "")
     return Row(message.pk, message.channel, message.created_at, *summary)
 
 

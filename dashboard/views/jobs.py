@@ -17,7 +17,7 @@ from dashboard.previews import preview_response
 from dashboard.views.operations import start_operation
 from jobs import actions
 from jobs.channels import CHANNELS, Caller
-from jobs.content import describe
+from jobs.content import describe, shown_parts
 from jobs.models import HEAD, STATES_BY_STATUS, Content, DeliveryLog, Job, JobEvent, Pause, State
 from jobs.monitoring.waiting import Waiting, why_waiting
 from jobs.outcomes import UNKNOWN_OUTCOME
@@ -132,10 +132,9 @@ def show_job(request: TenantRequest, job_id: UUID) -> HttpResponse:
 @tenant_page
 def preview(request: TenantRequest, job_id: UUID) -> HttpResponse:
     job = get_job(request, job_id)
-    content = Content.objects.filter(job=job).first()
-    if content is None or request.tenant.is_platform:
+    if (parts := shown_parts(job)) is None:
         raise NotFound("This job has no content to show")
-    return preview_response(job.channel, bytes(content.body))
+    return preview_response(job.channel, parts.body)
 
 
 def job_button(action: Callable[[Job], object], message: str) -> View:

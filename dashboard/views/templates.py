@@ -50,7 +50,7 @@ class NewTemplateForm(TemplateForm):
 
 @tenant_page
 def list_templates(request: TenantRequest) -> HttpResponse:
-    templates = current_templates(request.tenant).defer("html", "text", "sample")
+    templates = current_templates(request.tenant).defer("html", "text", "sealed_sample")
     return render_page(request, "templates/list.html", {"page": page_of(request, templates)})
 
 

@@ -127,8 +127,9 @@ class InboxView(JobAPIView):
         summary="List the inbox", parameters=[CursorQuery], responses=serializers.InboxMessageSerializer(many=True)
     )
     def get(self, request: Request) -> Response:
-        """Returns what test keys have sent. Needs a test key, or a key with scope `full`."""
+        """Returns what this test key has sent or, for a key with scope `full`, what every test key has."""
         if not self.key.test and self.key.scope != ApiKey.Scope.FULL:
             raise Forbidden("The inbox needs a test key, or a key with scope full", code="insufficient_scope")
         query = validated(CursorQuery, request.query_params)
-        return newest_first(CapturedMessage.objects.filter(tenant=self.tenant), query, show_inbox)
+        messages = CapturedMessage.objects.filter(tenant=self.tenant)
+        return newest_first(messages.filter(job__made_by=self.key.id) if self.key.test else messages, query, show_inbox)

@@ -55,7 +55,7 @@ class IntakeView(SendingAPIView):
         return {"jobs": [show_receipt(receipt) for receipt in receipts]}
 
     def accept(self, request: Request) -> Response:
-        caller = Caller(self.tenant, self.key.test)
+        caller = Caller(self.tenant, self.key.test, self.key.id)
         header = request.META.get("HTTP_IDEMPOTENCY_KEY")
         request_key = RequestKey.of(header, request.path, request.data) if header else None
         try:

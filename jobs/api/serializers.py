@@ -94,6 +94,7 @@ class JobSummarySerializer(serializers.Serializer[Any]):
     errorCode = TextOrNull(source="error_code")
     errorMessage = TextOrNull(source="error_message")
     dismissed = serializers.BooleanField()
+    sensitive = serializers.BooleanField()
     waiting = serializers.SerializerMethodField()
     sendAt = AwareDateTimeField(source="send_at", allow_null=True)
     expiresAt = AwareDateTimeField(source="expires_at", allow_null=True)
@@ -125,10 +126,14 @@ def show_jobs(jobs: Sequence[Job]) -> Any:
 
 def show_job(job: Job, key: ApiKey) -> Fields:
     shown = dict(JobSerializer(job, context={"waiting": why_waiting([job])}).data)
-    # A delivered message may hold a reset link, and a response may echo it. A key that only sends needs neither.
-    if key.scope == ApiKey.Scope.SEND and job.state == State.COMPLETED:
-        return {**shown, "payload": None, "deliveryLogs": [{**log, "response": None} for log in shown["deliveryLogs"]]}
-    return {**shown, "payload": describe(job)}
+    if sees_content(key, job):
+        return {**shown, "payload": describe(job)}
+    return {**shown, "payload": None, "deliveryLogs": [{**log, "response": None} for log in shown["deliveryLogs"]]}
+
+
+def sees_content(key: ApiKey, job: Job) -> bool:
+    """Return whether a key may read a job's message, which may hold a reset link, and the replies that may echo it."""
+    return key.scope == ApiKey.Scope.FULL or (job.made_by == key.id and job.state != State.COMPLETED)
 
 
 def show_inbox(messages: Sequence[CapturedMessage]) -> list[Fields]:
@@ -141,7 +146,7 @@ def show_inbox(messages: Sequence[CapturedMessage]) -> list[Fields]:
         spent_before = budget.spent
         with budget.next_item():
             payload = describe_captured(message)
-            if budget.spent > spent_before:  # It was rendered, so it may be far larger than what is stored.
+            if payload and budget.spent > spent_before:  # It was rendered, so it may be far larger than what is stored.
                 characters = sum(len(value) for value in payload.values() if isinstance(value, str))
                 spend(characters // CHARACTERS_PER_STEP)
         shown.append(
@@ -171,7 +176,9 @@ class ReceiptsSerializer(serializers.Serializer[Any]):
 
 class JobDetailSerializer(JobSerializer):
     payload = serializers.DictField(
-        allow_null=True, help_text=f"{PAYLOAD} Null once erased and, for a `send` key, once the job has completed."
+        allow_null=True,
+        help_text=f"{PAYLOAD} Null if it is sensitive or erased. A `send` key gets it only for a job that it made, "
+        "until that completes.",
     )
 
 
@@ -190,7 +197,7 @@ class CountSerializer(serializers.Serializer[Any]):
 class InboxMessageSerializer(serializers.Serializer[Any]):
     jobId = serializers.UUIDField()
     type = serializers.ChoiceField(list(CHANNELS))
-    payload = serializers.DictField(help_text=PAYLOAD)
+    payload = serializers.DictField(allow_null=True, help_text=f"{PAYLOAD} Null if it is sensitive.")
     createdAt = AwareDateTimeField()
 
 

@@ -141,7 +141,7 @@ def log_of(job: Job, call: Call) -> DeliveryLog:
     if isinstance(outcome, Failure) and outcome.maybe_sent:
         reason = f"{outcome.reason.rstrip('.')}. If it did arrive, a later try is a duplicate."
         outcome = replace(outcome, reason=reason)
-    return DeliveryLog(
+    log = DeliveryLog(
         job_id=job.id,
         attempt=job.attempts + 1,
         accepted=isinstance(outcome, Accepted),
@@ -150,7 +150,9 @@ def log_of(job: Job, call: Call) -> DeliveryLog:
         provider_name=call.provider_name,
         message_id=storable(outcome.message_id, 200) if isinstance(outcome, Accepted) else "",
         status_code=call.status_code,
-        excerpt=storable(call.excerpt, MAX_EXCERPT_LENGTH),
         created_at=call.at,
         **({} if isinstance(outcome, Accepted) else transitions.error_fields(outcome)),
     )
+    if not job.sensitive:  # The reply may echo the message.
+        log.excerpt = storable(call.excerpt, MAX_EXCERPT_LENGTH)
+    return log

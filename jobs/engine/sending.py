@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from jobs.channels import CHANNELS, Delivery
 from jobs.content import delivery_of
+from jobs.echoes import without_echoes
 from jobs.engine import queries
 from jobs.engine.claiming import Claim
 from jobs.events import count_unsent_copies
@@ -58,6 +59,7 @@ def send(prepared: Prepared) -> Result:
         attempt = channel.simulate(prepared.parcel) if job.test else channel.send(prepared.parcel)
     except Exception as error:
         return Result(prepared.claim, crashed(job, error, maybe_sent=not job.test))
+    attempt = without_echoes(attempt, prepared.delivery, sensitive=job.sensitive)
     return Result(prepared.claim, attempt, prepared.parcel, prepared.delivery)
 
 
@@ -73,7 +75,8 @@ def prepare_together(claims: Sequence[Claim]) -> Sequence[Prepared | Result]:
     owed = owed_by_job(tried) if tried else {}  # Even an empty query is slow for the ORM to build.
     unsent = count_unsent_copies(owed.keys()) if owed else {}
     deliveries = [
-        delivery_of(job, contents[job.id], owed=owed.get(job.id), unsent_copies=unsent.get(job.id, 0))
+        # Each is taken out as it is decrypted, so that the turn's messages are not all held twice.
+        delivery_of(job, contents.pop(job.id), owed=owed.get(job.id), unsent_copies=unsent.get(job.id, 0))
         for job in (claim.job for claim in claims)
     ]
     parcels = CHANNELS[lane.channel].prepare(tenant, deliveries)

@@ -95,4 +95,6 @@ def write_endings(groups: Mapping[tuple[State, int, Failure], Sequence[Job]], en
 
 def is_erased_at_once(job: Job) -> bool:
     tenant = cached_tenant(job.tenant_id)
-    return tenant is not None and (tenant.is_platform or (job.erasable and tenant.content_days == 0))
+    if tenant is None:
+        return False
+    return tenant.is_platform or (job.erasable and (job.sensitive or tenant.content_days == 0))

@@ -33,7 +33,7 @@ from notifykit.core.ids import parse_id
 from operations.kinds import Kind, Run, Steps, run_now
 from operations.models import Operation
 from operations.storing import submit, submitted_with, unfinished, unseal
-from tenants.lifecycle import PLATFORM_ID, platform
+from tenants.lifecycle import platform
 
 MAX_SELECTED = 500_000
 ID_BYTES = 16
@@ -42,10 +42,7 @@ ID_BYTES = 16
 class LogInline(ReadOnly, admin.TabularInline[DeliveryLog, Job]):
     model = DeliveryLog
     fields = ("attempt", "created_at", "provider_name", "status_code", "error_message", "excerpt")
-
-    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        """Leave out a provider's reply to the platform's mail, because it may quote that mail."""
-        return self.fields[:-1] if obj and obj.tenant_id == PLATFORM_ID else self.fields
+    readonly_fields = ("excerpt",)
 
 
 @admin.register(DeadLetter)
@@ -96,7 +93,7 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
     def payload(self, job: Job) -> str:
         payload = describe(job, for_operator=True)
         if payload is None:
-            return "The platform's mail is never shown." if job.tenant_id == PLATFORM_ID else "Erased"
+            return "It is sensitive, so it is never shown." if job.sensitive else "Erased"
         shown = {name: value if isinstance(value, str) else to_json(value) for name, value in payload.items() if value}
         return format_html("<pre>{}</pre>", "\n".join(f"{name}: {text}" for name, text in shown.items()))
 

@@ -14,6 +14,7 @@ from tenants.keys import clear_caches
 from tenants.models import Tenant
 from tests.support.campaigns import people
 from tests.support.dates import LATER_YEAR
+from tests.support.leaks import tables_with
 
 pytestmark = pytest.mark.both_setups
 
@@ -112,4 +113,4 @@ def test_erasure_reaches_rows_that_are_not_jobs_yet(interrupted, stage, api):
 
     assert Job.objects.count() == 279
     assert not Recipient.objects.filter(key="p270@example.com").exists()
-    assert "p270" not in str([list(Upload.objects.values()), list(StagedRow.objects.values("email"))]).lower()
+    assert not tables_with("p270") & {"campaigns_upload", "campaigns_stagedrow"}

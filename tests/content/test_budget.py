@@ -6,7 +6,8 @@ import pytest
 from content.rendering import parsed, render
 from emails.message import Email
 from emails.rendering import Completer
-from jobs.models import CapturedMessage, Content, Job
+from jobs.content import shown_parts
+from jobs.models import CapturedMessage, Job
 from notifykit.core.errors import Invalid
 from notifykit.core.spreadsheets import read_sheet
 from tests.support.campaigns import people
@@ -105,7 +106,7 @@ def test_the_worker_sends_more_than_one_request_could_render(save, post_batch, w
 def test_a_tenant_renders_in_one_sending_thread_at_a_time(save, post_batch, monkeypatch):
     save(LOOP)
     post_batch(1)
-    email = Email.from_bytes(bytes(Content.objects.get().body))
+    email = Email.from_bytes(shown_parts(Job.objects.get()).body)
     completer = Completer([email], sending=True)
     running, at_once = [], []
 

@@ -5,7 +5,8 @@ from django.utils import timezone
 
 from content.library import purge_versions
 from content.models import Template
-from jobs.models import CapturedMessage, Content
+from jobs.content import shown_parts
+from jobs.models import CapturedMessage, Content, Job
 from tests.support.dates import LATER_YEAR
 from tests.support.vendors import connect
 
@@ -33,7 +34,7 @@ def test_accepted_mail_keeps_its_version_through_an_edit_and_a_deletion(api, sav
         "welcome",
         {"name": "Ada"},
     )
-    assert b"First" not in bytes(Content.objects.get(job=first).body)
+    assert b"First" not in shown_parts(Job.objects.get(id=first)).body
     assert post_email(api, variables={"name": "Ada"}, **SENDER).body["code"] == "no_template"
 
 

@@ -11,7 +11,7 @@ from tenants.deletion import erase
 from tenants.models import Tenant
 from tests.operations.conftest import ASYNC, SINCE, finish_all, read, start_upload
 from tests.support.campaigns import people
-from tests.support.leaks import tables_with
+from tests.support.leaks import tables_with_plain
 
 pytestmark = pytest.mark.both_setups
 
@@ -105,7 +105,7 @@ def test_input_and_results_are_encrypted_and_follow_a_new_key(api, mailer, setti
     finished = start_upload(api, MIXED, dryRun="true")
     finish_all()
     waiting = start_upload(api, MIXED, dryRun="true")
-    assert tables_with("p1@example.com") == set()
+    assert tables_with_plain("p1@example.com") == set()
 
     settings.ENCRYPTION_KEYS = [b"n" * 32, *settings.ENCRYPTION_KEYS]
     rotate()

@@ -3,6 +3,7 @@ from django.utils import timezone
 
 from emails.message import Email
 from emails.models import PlatformMessage
+from jobs.content import captured_parts
 from jobs.models import Alert, Job
 from providers.models import Provider
 from tenants.models import Member, User
@@ -30,7 +31,7 @@ def shown(api, provider_type):
 
 
 def notices():
-    return [Email.from_bytes(bytes(message.body)) for message in PlatformMessage.objects.all()]
+    return [Email.from_bytes(captured_parts(message).body) for message in PlatformMessage.objects.all()]
 
 
 def test_a_provider_that_keeps_failing_is_tried_last_until_a_probe_gets_through(api, pair, sendgrid, deliver):

@@ -9,6 +9,8 @@ import psycopg
 from django.db import connection
 from psycopg import sql
 
+from notifykit.core.encryption import COLUMNS, decrypt
+
 
 def stored_bytes(deployment):
     if not deployment.env.get("DATABASE_URL"):
@@ -43,7 +45,18 @@ def is_readable_in(haystack, secret):
 
 
 def tables_with(text):
-    """Return the tables of this process's database that hold a lower-case text, in any case."""
+    """Return the tables of this process's database that hold a lower-case text, in any case, even encrypted."""
+    found = tables_with_plain(text)
+    for rows, name, owner_of in COLUMNS:
+        if any(
+            text in lower_text(decrypt(getattr(row, name), owner=owner_of(row))) for row in rows.exclude(**{name: b""})
+        ):
+            found.add(rows.model._meta.db_table)
+    return found
+
+
+def tables_with_plain(text):
+    """Return the tables that give a lower-case text away to someone who has the database, but not its keys."""
     found = set()
     with connection.cursor() as cursor:
         for table in connection.introspection.table_names():

@@ -45,7 +45,7 @@ def fan_out(tenant: Tenant, event: Fields) -> list[JobRequest]:
     payload = payload_of(event["type"], event["data"], timezone.now())
     endpoints = Endpoint.objects.filter(tenant=tenant, consumer=event.get("consumer", "")).only("event_types")
     return [
-        request_for(endpoint, payload, ordering_key=event.get("orderingKey"))
+        request_for(endpoint, payload, ordering_key=event.get("orderingKey"), sensitive=event.get("sensitive", False))
         for endpoint in sorted(endpoints, key=lambda endpoint: endpoint.id)
         if any(fnmatchcase(event["type"], pattern) for pattern in endpoint.event_types)
     ]
@@ -56,9 +56,14 @@ def payload_of(name: str, data: object, at: datetime) -> str:
 
 
 def request_for(
-    endpoint: Endpoint, payload: str, *, ordering_key: str | None = None, is_status: bool = False
+    endpoint: Endpoint,
+    payload: str,
+    *,
+    ordering_key: str | None = None,
+    sensitive: bool = False,
+    is_status: bool = False,
 ) -> JobRequest:
-    options: Fields = {"maxAttempts": ATTEMPTS}
+    options: Fields = {"maxAttempts": ATTEMPTS, "sensitive": sensitive}
     if ordering_key:
         options["orderingKey"] = scoped_ordering_key(ordering_key, endpoint.id)
     message = for_endpoint(endpoint.id, payload)

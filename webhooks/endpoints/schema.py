@@ -7,6 +7,7 @@ from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
 from jobs.channels import CHANNELS
+from jobs.options import SensitiveField
 from notifykit.core.api.fields import AwareDateTimeField, RawJsonField, Schema, SingleLineField, StrictBooleanField
 from notifykit.core.api.pagination import PageQuery
 from webhooks.schema import Url
@@ -76,6 +77,7 @@ class EventRequest(Schema):
     data = RawJsonField()  # type: ignore[assignment]
     consumer = SingleLineField(max_length=255, required=False)
     orderingKey = SingleLineField(max_length=255, required=False, trim_whitespace=False)
+    sensitive = SensitiveField()
 
     example = {"type": "order.paid", "data": {"order": 1042}, "consumer": "shop-17"}
 

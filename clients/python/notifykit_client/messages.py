@@ -23,6 +23,7 @@ class Message:
     campaign: str | None = None
     max_attempts: int | None = None
     at_most_once: bool | None = None
+    sensitive: bool | None = None
 
     def fields(self) -> Fields:
         return to_fields(vars(self))
@@ -82,6 +83,7 @@ class Event:
     _: KW_ONLY
     consumer: str | None = None
     ordering_key: str | None = None
+    sensitive: bool | None = None
     idempotency_key: str | None = None
 
     def fields(self) -> Fields:

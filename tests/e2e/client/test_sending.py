@@ -90,3 +90,9 @@ def test_the_key_follows_no_redirect_and_is_in_no_error(receiver, make_receiver)
             NotifyKit(receiver.url, KEY).send(hello())
         assert KEY not in repr(raised.value)
     assert elsewhere.received == []
+
+
+def test_a_sensitive_message_has_no_payload(sandbox):
+    job = sandbox.jobs.get(sandbox.send(hello(sensitive=True)).job_id)
+
+    assert (job.sensitive, job.payload) == (True, None)

@@ -17,8 +17,9 @@ from jobs.models import Chore
 from notifykit import environment
 from ops.backups import DATABASE_NAME, using_database
 from tests.e2e.upgrades import backdated
-from tests.e2e.upgrades.release import FACTS, FOLDER
+from tests.e2e.upgrades.release import FACTS, FOLDER, PLAIN_TEXT
 from tests.support.deployment import Deployment
+from tests.support.leaks import stored_bytes
 from tests.support.migrated import ROOT
 
 # On PostgreSQL, the backup is restored, migrated and then moved.
@@ -52,11 +53,13 @@ def upgrade(request, tmp_path_factory, production, django_db_blocker):
             run(deployment, "restore", FOLDER / source)
 
         with django_db_blocker.unblock(), using_database(database):
+            add_plain_text()
             before = read_contents()
-        run(deployment, "migrate")
+            run(deployment, "migrate")  # While this connection is open, SQLite does not delete its write-ahead log.
+            stored = stored_bytes(deployment)
         if production and source == "backup.zip":
             run(deployment, "move-to-postgresql", url)
-        return SimpleNamespace(before=before, file=file, url=url)
+        return SimpleNamespace(before=before, stored=stored, file=file, url=url)
 
     return upgrade
 
@@ -103,6 +106,18 @@ def far_side(backdated_deployment, receiver, make_smtp, monkeypatch):
     backdated_deployment.env |= {"RECEIVER_PORT": receiver.port, "SMTP_PORT": smtp.port}
     monkeypatch.setattr(chores, "take_due", lambda *names: [])
     return SimpleNamespace(receiver=receiver, smtp=smtp)
+
+
+def add_plain_text():
+    """Add kinds of plain text that the fixtures lack, and erased content where SQLite may leave it."""
+    with connection.cursor() as cursor:
+        cursor.execute("UPDATE campaigns_template SET sample = %s WHERE retired_at IS NULL", [PLAIN_TEXT["sample"]])
+        cursor.execute("UPDATE jobs_idempotencykey SET request_hash = %s", [PLAIN_TEXT["hash"]])
+        if connection.vendor == "sqlite":
+            cursor.execute("PRAGMA journal_mode=WAL")
+            cursor.execute("PRAGMA secure_delete=OFF")  # As most builds of SQLite have it.
+            cursor.execute("CREATE TABLE erased AS SELECT %s AS body", [PLAIN_TEXT["body"] * 200_000])
+            cursor.execute("DROP TABLE erased")
 
 
 def run(deployment, *arguments):

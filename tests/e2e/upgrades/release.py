@@ -7,6 +7,14 @@ FOLDER = Path(__file__).parent / "0.1.0"
 FACTS = json.loads((FOLDER / "facts.json").read_bytes()) | json.loads((FOLDER / "additions.json").read_bytes())
 OPERATOR_EMAIL, OPERATOR_PASSWORD = "ops@shop.example", "correct horse battery"
 WEBHOOK_TOKEN = "Bearer 5ecret-header"
+# Some of what it stored unencrypted. The sample and the hash are added before the upgrade.
+PLAIN_TEXT = {
+    "body": "<p>Hello, Ada.</p>",
+    "preview": "P2 in town",
+    "excerpt": '{"id": "22dd44c5-b02d-47c6-b651-0465d09fad56"}',
+    "sample": '{"first_name": "Zoë\\n"}',
+    "hash": "5e" * 32,
+}
 
 # A model's table, and its content type, are its app and its name.
 MOVED_MODELS = {

@@ -9,14 +9,18 @@ import pytest
 from django.core.management import call_command
 from django.test import Client
 
-from jobs.models import Job
+from campaigns.models import StagedRow
+from content.models import Template
+from jobs.models import CapturedMessage, Content, DeliveryLog, Job
 from notifykit.core.encryption import rotate
 from notifykit_client import NotifyKit, Spool
+from tenants.lifecycle import PLATFORM_ID
 from tests.dashboard.accounts.conftest import sign_in
 from tests.dashboard.accounts.test_two_factor import code_for
 from tests.e2e.upgrades.conftest import run
-from tests.e2e.upgrades.release import FACTS, FOLDER, OPERATOR_EMAIL, OPERATOR_PASSWORD, WEBHOOK_TOKEN
+from tests.e2e.upgrades.release import FACTS, FOLDER, OPERATOR_EMAIL, OPERATOR_PASSWORD, PLAIN_TEXT, WEBHOOK_TOKEN
 from tests.support.client import Api
+from tests.support.leaks import is_readable_in, tables_with, tables_with_plain
 from tests.webhooks.verifying import signed_with
 
 pytestmark = pytest.mark.both_setups
@@ -68,12 +72,33 @@ def test_waiting_jobs_are_delivered(api, far_side, worker):
 
 def test_every_secret_decrypts_and_the_operator_signs_in(installation, settings):
     settings.ENCRYPTION_KEYS = [bytes(32), *settings.ENCRYPTION_KEYS]
+    bodies = Content.objects.exclude(job__tenant=PLATFORM_ID), CapturedMessage.objects, StagedRow.objects
+    excerpts = DeliveryLog.objects.exclude(sealed_excerpt=b"")
+    report_sample_and_hash = 3
 
-    assert rotate() == FACTS["secrets"]
+    assert rotate() == FACTS["secrets"] + sum(rows.count() for rows in (*bodies, excerpts)) + report_sample_and_hash
     client = sign_in(OPERATOR_EMAIL, OPERATOR_PASSWORD).client
     assert client.get("/admin/").status_code == 302
     client.post("/accounts/2fa/authenticate/", {"code": code_for(FACTS["totpSecret"], 1)})
     assert "Okafor &amp; Lund" in client.get("/admin/tenants/tenant/").text
+
+
+def test_stored_content_is_encrypted_and_no_plain_copy_is_left(upgraded, installation):
+    texts = [*PLAIN_TEXT.values(), '{"sender": ', '{"origin": ', '{"endpoint": ']  # How stored bodies start.
+
+    assert is_readable_in(upgraded.stored, "Okafor & Lund")
+    assert [text for text in texts if is_readable_in(upgraded.stored, text) or tables_with_plain(text.lower())] == []
+    assert tables_with("p2@example.com") >= {"campaigns_upload", "campaigns_stagedrow"}
+    assert [name for name in ("body", "preview", "excerpt", "hash") if not tables_with(PLAIN_TEXT[name].lower())] == []
+    assert Template.objects.get(retired_at=None).sample == PLAIN_TEXT["sample"]
+
+
+def test_stored_jobs_were_made_by_no_key_and_only_the_platforms_are_sensitive(api, make_api):
+    job = Job.objects.get(id=FACTS["readyJobs"][0])
+
+    assert api.job(job.id)["payload"]
+    assert make_api(tenant=job.tenant, scope="send").job(job.id)["payload"] is None
+    assert set(Job.objects.values_list("tenant__is_platform", "sensitive")) == {(True, True), (False, False)}
 
 
 def test_a_mailed_unsubscribe_link_works(api):

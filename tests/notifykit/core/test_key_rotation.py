@@ -40,7 +40,7 @@ def test_after_a_rotation_the_old_key_is_not_needed(api, test_api, receiver, smt
     settings.ENCRYPTION_KEYS = [new]
     check_keys()
 
-    assert not [value for value in stored_bytes() if value.startswith(fingerprint(old))]
+    assert {value[:8] for value in stored_bytes()} == {fingerprint(new)}
     worker.drain()
     [request] = receiver.received
     assert (request.target, request.headers["X-Token"], len(smtp.received)) == ("/live", "hunter2", 1)

@@ -1,7 +1,7 @@
 import pytest
 from django.core.mail import send_mail
 
-from jobs.models import DeliveryLog, Job
+from jobs.models import Job
 from jobs.outcomes import UNKNOWN_OUTCOME
 
 pytestmark = pytest.mark.both_setups
@@ -65,7 +65,6 @@ def test_the_platforms_failed_mail_is_not_shown(operator):
     send_mail("Sign in", "Your code is OPENSESAME", None, ["ada@example.com"])
     Job.objects.update(state="failed")
     job = Job.objects.get()
-    DeliveryLog.objects.create(job=job, attempt=1, accepted=False, excerpt="Refused: OPENSESAME")
 
     page = operator.get(f"{LIST}{job.id}/change/").text
 

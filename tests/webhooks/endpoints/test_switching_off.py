@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 from django.db.models import F
 
+from jobs.content import captured_parts
 from jobs.engine.windows import forget_idle_windows
 from jobs.models import CapturedMessage, Job, Window
 from jobs.monitoring.backlog import backlog_by_lane
@@ -56,7 +57,7 @@ def test_a_410_switches_it_off_and_emails_the_owners_once(api, tenant, add, chan
     assert api.get(f"/endpoints/{endpoint['id']}").data["disabledReason"] == "gone"
     assert {api.job(one)["attempts"] for one in job_ids} == {0}
     assert Job.objects.exclude(tenant=tenant).count() == 1
-    notice = bytes(CapturedMessage.objects.get().body)
+    notice = captured_parts(CapturedMessage.objects.get()).body
     assert b"410 Gone" in notice
     assert b"a-token-in-the-path" not in notice
 

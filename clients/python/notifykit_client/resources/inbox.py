@@ -10,11 +10,11 @@ from notifykit_client.resources.base import Resource
 class InboxMessage:
     job_id: str
     type: str
-    payload: dict[str, Any]
+    payload: dict[str, Any] | None
     created_at: datetime
 
 
 class Inbox(Resource):
     def list(self) -> Iterator[InboxMessage]:
-        """Return what test keys have sent, newest first."""
+        """Return what this test key has sent, newest first. A key with scope `full` gets every test key's."""
         return self._each(InboxMessage, "inbox")

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -72,6 +72,7 @@ class JobSummary:
     error_code: str | None
     error_message: str | None
     dismissed: bool
+    sensitive: bool = field(default=False, kw_only=True)
     waiting: Waiting | None
     send_at: datetime | None
     expires_at: datetime | None

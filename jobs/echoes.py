@@ -1,0 +1,48 @@
+"""Masks what the far side's errors quote of a message. They are stored unencrypted, and shown to every member.
+
+A spam filter names the link that it blocked, and that may be a reset link.
+"""
+
+import re
+from dataclasses import replace
+
+from jobs.channels import Delivery
+from jobs.outcomes import Accepted, AttemptResult, Outcome
+
+MASK = "********"
+LINK = re.compile(r"(://[^\s/?#]*)(\S*)")  # The host, and the rest.
+WORD = re.compile(r"[A-Za-z0-9_-]{4,}")
+LONG_WORD = 16
+
+
+def without_echoes(attempt: AttemptResult, delivery: Delivery, *, sensitive: bool) -> AttemptResult:
+    """Mask a message's tokens in the links that the errors quote or, if it is sensitive, anywhere in the errors."""
+    if isinstance(attempt.outcome, Accepted) and len(attempt.calls) <= 1 and not sensitive:
+        return attempt
+    masks: dict[str, str] = {}  # Searching a large message is slow, and one error is repeated for each recipient.
+
+    def masked_word(match: re.Match[str]) -> str:
+        if (word := match[0]) not in masks:
+            is_echo = is_token(word) and word not in delivery.destination and word.encode() in delivery.body
+            masks[word] = MASK if is_echo else word
+        return masks[word]
+
+    def masked(text: str) -> str:
+        if sensitive:
+            return WORD.sub(masked_word, text)
+        return LINK.sub(lambda link: link[1] + WORD.sub(masked_word, link[2]), text)
+
+    def masked_outcome(outcome: Outcome) -> Outcome:
+        return outcome if isinstance(outcome, Accepted) else replace(outcome, reason=masked(outcome.reason))
+
+    return AttemptResult(
+        masked_outcome(attempt.outcome),
+        tuple(replace(call, outcome=masked_outcome(call.outcome)) for call in attempt.calls),
+        tuple(replace(event, detail=masked(event.detail)) for event in attempt.events),
+        tuple(replace(recipient, detail=masked(recipient.detail)) for recipient in attempt.recipients),
+    )
+
+
+def is_token(word: str) -> bool:
+    """Return whether a word looks like a code or a token, and not like the words that explain an error."""
+    return len(word) >= LONG_WORD or any(character.isdigit() for character in word)
