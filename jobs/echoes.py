@@ -13,19 +13,22 @@ MASK = "********"
 LINK = re.compile(r"(://[^\s/?#]*)(\S*)")  # The host, and the rest.
 WORD = re.compile(r"[A-Za-z0-9_-]{4,}")
 LONG_WORD = 16
+MAX_SEARCHES = 20  # Each reads the whole message. Further tokens are masked without one.
 
 
 def without_echoes(attempt: AttemptResult, delivery: Delivery, *, sensitive: bool) -> AttemptResult:
     """Mask a message's tokens in the links that the errors quote or, if it is sensitive, anywhere in the errors."""
     if isinstance(attempt.outcome, Accepted) and len(attempt.calls) <= 1 and not sensitive:
         return attempt
-    masks: dict[str, str] = {}  # Searching a large message is slow, and one error is repeated for each recipient.
+    is_echo: dict[str, bool] = {}  # One error is often repeated for each recipient.
 
     def masked_word(match: re.Match[str]) -> str:
-        if (word := match[0]) not in masks:
-            is_echo = is_token(word) and word not in delivery.destination and word.encode() in delivery.body
-            masks[word] = MASK if is_echo else word
-        return masks[word]
+        word = match[0]
+        if not is_token(word) or word in delivery.destination:
+            return word
+        if word not in is_echo:
+            is_echo[word] = len(is_echo) >= MAX_SEARCHES or word.encode() in delivery.body
+        return MASK if is_echo[word] else word
 
     def masked(text: str) -> str:
         if sensitive:

@@ -133,6 +133,7 @@ def test_a_test_key_finds_only_its_own_messages_in_the_inbox(api, test_api, make
         (False, f"554 5.7.1 {LINK} is on list RBL1", "https://shop.example/reset?token=******** is on list RBL1"),
         (False, "554 5.7.1 See https://help.example/a1b2c3 about 482913", "https://help.example/a1b2c3 about 482913"),
         (True, "554 5.7.1 Your code 482913 is on list RBL1", "Your code ******** is on list RBL1"),
+        (True, f"554 5.7.1 {' '.join(map(str, range(1000, 1022)))}", "1017 1018 ********"),
     ],
 )
 def test_an_error_does_not_quote_a_messages_token(api, smtp, worker, sensitive, reply, shown):
