@@ -22,8 +22,8 @@ class RegistrationInline(ReadOnly, admin.TabularInline[Registration, Domain]):
 
 @admin.register(Domain)
 class DomainAdmin(ReadOnly, admin.ModelAdmin[Domain]):
-    list_display = ("name", "tenant", "verified", "created_at")
-    list_filter = ("verified",)
+    list_display = ("name", "tenant", "status", "created_at")
+    list_filter = ("status",)
     list_select_related = ("tenant",)
     search_fields = ("name", "tenant__name")
     inlines = (RegistrationInline,)

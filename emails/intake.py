@@ -145,7 +145,7 @@ class Intake:
         return self.usual_sender
 
     def without_em(self, sender: Mailbox) -> Mailbox:
-        """Drop the `em.` before a verified domain, which clients of the Node.js NotifyKit send from."""
+        """Drop the `em.` before a usable domain, which clients of the Node.js NotifyKit send from."""
         parent = sender.domain.removeprefix("em.")
         if parent != sender.domain and parent in self.domains and sender.domain not in self.domains:
             return sender._replace(address=sender.address.removesuffix(sender.domain) + parent)
@@ -153,7 +153,7 @@ class Intake:
 
     @cached_property
     def domains(self) -> set[str]:
-        return set(self.tenant.domains.filter(verified=True).values_list("name", flat=True))
+        return set(self.tenant.domains.filter(usable=True).values_list("name", flat=True))
 
     @cached_property
     def usual_sender(self) -> Mailbox | None:

@@ -18,9 +18,17 @@ class DefaultSender(models.Model):
 class Domain(models.Model):
     """A domain that a tenant sends from, in lower case and punycode."""
 
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        VERIFIED = "verified"
+        UNCHECKED = "unchecked"
+
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="domains")
     name = models.CharField(max_length=253)
-    verified = models.BooleanField(default=False, help_text="At some provider, or by a provider's own check.")
+    status = models.CharField(
+        max_length=10, choices=Status, default=Status.PENDING, help_text="Unchecked if no provider can be asked."
+    )
+    usable = models.BooleanField(default=False, help_text="A provider has verified it, or cannot be asked.")
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
     class Meta:

@@ -11,10 +11,10 @@ def default_sender(tenant: Tenant) -> Mailbox | None:
 
 
 def usual_sender(tenant: Tenant) -> Mailbox | None:
-    """Return the default sender, or else noreply at the first domain that is verified."""
+    """Return the default sender, or else noreply at the first domain that is usable."""
     if sender := default_sender(tenant):
         return sender
-    domain = Domain.objects.filter(tenant=tenant, verified=True).first()
+    domain = Domain.objects.filter(tenant=tenant, usable=True).first()
     return Mailbox("", f"noreply@{domain.name}") if domain else None
 
 

@@ -1,7 +1,7 @@
 """Add, change, order and remove a tenant's providers. No transaction is open while one is being checked."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from django.db import transaction
 from django.db.models import Max
@@ -24,6 +24,10 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 RESERVED_NAMES = ("add", "order", ALL_PROVIDERS, PLATFORM_PROVIDERS)  # They mean something else in a URL or a pause.
 
 
+class Changed(Conflict):
+    """A change was chosen from a page that is out of date."""
+
+
 def add_provider(
     tenant: Tenant, provider_type: str, given: Mapping[str, object], *, name: str = "", marketing: bool = True
 ) -> Provider:
@@ -44,17 +48,28 @@ def add_provider(
     return provider
 
 
-def change_provider(tenant: Tenant, name: str, changes: Mapping[str, object]) -> Provider:
+def change_provider(
+    tenant: Tenant, name: str, changes: Mapping[str, object], *, reset: Collection[str] = (), version: str = ""
+) -> Provider:
+    """Change some of a provider's credentials, and return the fields in `reset` to their defaults.
+
+    With a `version`, raise `Changed` unless the provider still has it.
+    """
     check_plan(tenant)
     provider = find_provider(tenant, name)
+    check_version(provider, version)  # Before the slow call, and again under the lock.
     old = provider.unseal()
+    kept = {field: value for field, value in old.items() if field not in reset}
     given = {field: value for field, value in changes.items() if value is not None}
-    new = validated(provider.adapter.schema, old | given)
+    new = validated(provider.adapter.schema, kept | given)
     provider.adapter.check_change(old, new, given)
     columns = checked(provider, new) | HEALTHY | UNREGISTERED
     with channel_named(provider.channel).changing_providers(tenant.id):
-        if not tenant.providers.filter(id=provider.id).update(**columns):
+        row = tenant.providers.filter(id=provider.id)
+        if not (current := row.select_for_update(no_key=True).first()):
             raise NotFound("That provider was removed meanwhile")
+        check_version(current, version)
+        row.update(**columns)
         provider.refresh_from_db()
     put_to_use(provider)
     return find_provider(tenant, name)
@@ -94,14 +109,26 @@ def order_providers(tenant: Tenant, order: Sequence[str]) -> None:
 
 
 @transaction.atomic
-def move_provider(tenant: Tenant, name: str, *, up: bool) -> None:
-    """Move a provider one place up or down in its channel's order. At either end, it stays where it is."""
+def move_provider(tenant: Tenant, name: str, *, up: bool, seen: Sequence[str] = ()) -> None:
+    """Move a provider one place up or down in its channel's order. At either end, it stays where it is.
+
+    `seen` is the order that the move was chosen from. Raise `Changed` if that is out of date, except by this very move.
+    """
+    lock_tenant_row(tenant.id)
     provider = find_provider(tenant, name)
-    order = list(tenant.providers.filter(channel=provider.channel).values_list("name", flat=True))
-    place = order.index(provider.name)
-    order.remove(provider.name)
+    current = list(tenant.providers.filter(channel=provider.channel).values_list("name", flat=True))
+    before = list(seen) if provider.name in seen else current
+    place = before.index(provider.name)
+    order = [other for other in before if other != provider.name]
     order.insert(max(place - 1, 0) if up else place + 1, provider.name)
+    if current not in (before, order):
+        raise Changed("The providers changed after you opened the page, so none was moved. This is their order now")
     order_providers(tenant, order)
+
+
+def check_version(provider: Provider, version: str) -> None:
+    if version and version != provider.version:
+        raise Changed(f"{provider.label} was changed after you opened the page, so nothing was saved. Look at it again")
 
 
 def find_provider(tenant: Tenant, name: str) -> Provider:

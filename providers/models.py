@@ -55,6 +55,11 @@ class Provider(Downtime):
         return self.adapter.label if self.name == self.type else f"{self.name} ({self.adapter.label})"
 
     @property
+    def version(self) -> str:
+        """Changes whenever its tenant saves its credentials."""
+        return str(self.changed_at.timestamp())
+
+    @property
     def owner(self) -> str:
         """What its encrypted credentials are bound to."""
         return f"{self.tenant_id}/provider/{self.name}"

@@ -40,10 +40,13 @@ def show_domain(request: TenantRequest, domain: str) -> HttpResponse:
 @tenant_action
 def verify(request: TenantRequest, domain: str) -> HttpResponse:
     checked = verify_domain(request.tenant, domain)
-    if checked.verified and all(status.status != "pending" for status in statuses_of(checked)):
+    is_pending_somewhere = any(status.status == "pending" for status in statuses_of(checked))
+    if checked.status == Domain.Status.VERIFIED and not is_pending_somewhere:
         messages.success(request, f"{checked.name} is ready to send from.")
-    else:
+    elif is_pending_somewhere:
         messages.warning(request, "Not verified everywhere yet. DNS changes can take a while, and we keep checking.")
+    else:
+        messages.warning(request, f"Nothing was checked: you have no provider that we can ask about {checked.name}.")
     return redirect_to(request, "domains_detail", checked.name)
 
 

@@ -1,10 +1,13 @@
 """The pages on which a tenant sets up its providers and its default sender."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
 from django import forms
+from django.contrib import messages
 from django.http import Http404, HttpResponse
+from django.shortcuts import redirect
 from django.urls import path
 from django.views.decorators.debug import sensitive_post_parameters
 from rest_framework import serializers
@@ -51,7 +54,7 @@ HEADLINES = {
 
 
 class CredentialsForm(forms.Form):
-    """Made from an adapter's schema. The server never fills in a secret."""
+    """Made from an adapter's schema. The server never fills in a stored secret."""
 
     def __init__(self, data: Any, adapter: Adapter[Any], saved: Provider | None = None) -> None:
         super().__init__(data)
@@ -64,6 +67,7 @@ class CredentialsForm(forms.Form):
                 self.fields[name].widget.attrs["placeholder"] = "Leave empty to keep it" if shown[name] else ""
             else:
                 self.initial[name] = shown[name]
+        self.resettable = [name for name, field in schema.items() if not (field.write_only or field.required)]
         self.removable = [name for name, field in schema.items() if shown.get(name) and can_be_removed(field)]
         if self.removable:
             labels = " and ".join(schema[name].label.lower() for name in self.removable)
@@ -72,6 +76,10 @@ class CredentialsForm(forms.Form):
     def credentials(self) -> Fields:
         given = filled_fields(self)
         return given | dict.fromkeys(self.removable, "") if given.pop("forget", False) else given
+
+    def emptied(self) -> list[str]:
+        """Return the fields that showed their value and were sent empty, which asks for the default."""
+        return [name for name in self.resettable if name in self.data and self.cleaned_data[name] in ("", None)]
 
 
 class NewProviderForm(CredentialsForm):
@@ -99,7 +107,8 @@ def form_field(field: Any) -> forms.Field:
     widget: forms.Widget = forms.TextInput({"placeholder": placeholder})
     if field.write_only:
         input_type = field.style.get("input_type", "password")
-        widget = forms.PasswordInput({"autocomplete": "new-password", "type": input_type})
+        attrs = {"autocomplete": "new-password", "type": input_type}
+        widget = forms.PasswordInput(attrs, render_value=input_type == "text")  # What was typed openly stays in view.
     return forms.CharField(widget=widget, strip=field.trim_whitespace, **options)
 
 
@@ -127,8 +136,12 @@ class SenderFields(Schema):
 @tenant_page
 def list_providers(request: TenantRequest) -> HttpResponse:
     tenant = request.tenant
-    form = SenderForm(post_data(request), initial={"sender": str(senders.default_sender(tenant) or "")})
+    saved_sender = str(senders.default_sender(tenant) or "")
+    form = SenderForm(post_data(request), initial={"sender": saved_sender})
     if form.is_valid():
+        if saved_sender not in (request.POST.get("seen", saved_sender), form.cleaned_data["sender"]):
+            messages.error(request, "The default sender was changed after you opened the page, so nothing was saved.")
+            return redirect_to(request, "providers")
         if not form.cleaned_data["sender"]:
             senders.clear_default_sender(tenant)
             return redirect_to(request, "providers", message="Cleared the default sender.")
@@ -138,6 +151,7 @@ def list_providers(request: TenantRequest) -> HttpResponse:
     cards = [card_of(provider) for provider in tenant.providers.all()]
     context = {
         "form": form,
+        "seen_sender": request.POST.get("seen", saved_sender),
         "sections": [
             (channel, [card for card in cards if card["provider"].channel == channel.name], adapters_for(channel.name))
             for channel in provider_channels()
@@ -196,9 +210,28 @@ def change(request: TenantRequest, name: str) -> HttpResponse:
     form = CredentialsForm(post_data(request), provider.adapter, provider)
     if form.is_valid():
         with refusals_on(form):
-            accounts.change_provider(request.tenant, name, form.credentials())
-            return redirect_to(request, "providers", message=f"{provider.label} is checked and saved.")
-    return render_page(request, "providers/credentials.html", {"form": form, "heading": f"Change {provider.label}"})
+            message = f"{provider.label} is checked and saved."
+            return save_change(request, provider, form.credentials(), message, reset=form.emptied())
+    context = {"form": form, "heading": f"Change {provider.label}", "version": version_seen(request, provider)}
+    return render_page(request, "providers/credentials.html", context)
+
+
+def version_seen(request: TenantRequest, provider: Provider) -> str:
+    """Return the provider's version when its form was opened. A form that comes back with errors keeps it."""
+    return request.POST.get("version", provider.version)
+
+
+def save_change(
+    request: TenantRequest, provider: Provider, changes: Fields, message: str, *, reset: Collection[str] = ()
+) -> HttpResponse:
+    """Save a form's changes. A form that is out of date is opened again, with what is stored now."""
+    version = version_seen(request, provider)
+    try:
+        accounts.change_provider(request.tenant, provider.name, changes, reset=reset, version=version)
+    except accounts.Changed as refusal:
+        messages.error(request, str(refusal))
+        return redirect(request.path)
+    return redirect_to(request, "providers", message=message)
 
 
 @sensitive_post_parameters()
@@ -210,15 +243,23 @@ def set_up_events(request: TenantRequest, name: str) -> HttpResponse:
     form = EventsForm(post_data(request), provider)
     if form.is_valid():
         with refusals_on(form):
-            accounts.change_provider(request.tenant, name, form.cleaned_data)
-            return redirect_to(request, "providers", message=f"Saved the secret for events from {provider.label}.")
-    context = {"form": form, "name": provider.label, "events": events, "is_public": is_public()}
+            return save_change(
+                request, provider, form.cleaned_data, f"Saved the secret for events from {provider.label}."
+            )
+    context = {
+        "form": form,
+        "name": provider.label,
+        "events": events,
+        "is_public": is_public(),
+        "version": version_seen(request, provider),
+    }
     return render_page(request, "providers/events.html", context)
 
 
 @tenant_action
 def move(request: TenantRequest, name: str) -> HttpResponse:
-    accounts.move_provider(request.tenant, name, up=request.POST.get("way") == "up")
+    seen = request.POST.get("order", "").split()
+    accounts.move_provider(request.tenant, name, up=request.POST.get("way") == "up", seen=seen)
     return redirect_to(request, "providers", message="Saved the order.")
 
 

@@ -89,6 +89,7 @@ class PostmarkFields(Schema):
         label="Account token",
         help_text="Optional. Under Account, then API Tokens. With it we set up your domains.",
         required=False,
+        allow_blank=True,
     )
     eventSecret = KeyField(
         label="Basic auth password",

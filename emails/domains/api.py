@@ -44,13 +44,9 @@ class DomainStatusSerializer(serializers.Serializer[Any]):
 
 class DomainSerializer(serializers.Serializer[Any]):
     domain = serializers.CharField(source="name")
-    status = serializers.SerializerMethodField()
+    status = serializers.ChoiceField(Domain.Status.values, help_text="`unchecked` if no provider can be asked.")
     providers = serializers.SerializerMethodField()
     createdAt = AwareDateTimeField(source="created_at")
-
-    @extend_schema_field(serializers.ChoiceField(["pending", "verified"]))
-    def get_status(self, domain: Domain) -> str:
-        return "verified" if domain.verified else "pending"
 
     @extend_schema_field(DomainStatusSerializer(many=True))
     def get_providers(self, domain: Domain) -> Any:

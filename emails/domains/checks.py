@@ -11,7 +11,7 @@ from typing import cast
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Case, Exists, OuterRef, QuerySet, Value, When
 from django.utils import timezone
 
 from emails.adapters.base import DomainAdapter, RemoteDomain
@@ -44,7 +44,7 @@ def changing_domains(tenant_id: UUID) -> Iterator[None]:
         lock_tenant_row(tenant_id)
         yield
         match_registrations(tenant_id)
-        set_verified(tenant_id)
+        set_statuses(tenant_id)
 
 
 def match_registrations(tenant_id: UUID) -> None:
@@ -56,10 +56,16 @@ def match_registrations(tenant_id: UUID) -> None:
         Registration.objects.bulk_create(new)
 
 
-def set_verified(tenant_id: UUID) -> None:
-    has_unmanaged = Provider.objects.filter(tenant=tenant_id, channel=CHANNEL, manages_domains=False).exists()
-    at_a_provider = Exists(Registration.objects.filter(domain=OuterRef("id"), verified=True))
-    Domain.objects.filter(tenant=tenant_id).update(verified=True if has_unmanaged else at_a_provider)
+def set_statuses(tenant_id: UUID) -> None:
+    """Set each domain's status. A provider that cannot be asked verifies nothing, but is still handed email."""
+    providers = Provider.objects.filter(tenant=tenant_id, channel=CHANNEL)
+    abilities = set(providers.values_list("manages_domains", flat=True))
+    is_verified = Exists(Registration.objects.filter(domain=OuterRef("id"), verified=True))
+    otherwise = Domain.Status.UNCHECKED if abilities == {False} else Domain.Status.PENDING
+    Domain.objects.filter(tenant=tenant_id).update(
+        status=Case(When(is_verified, then=Value(Domain.Status.VERIFIED)), default=Value(otherwise)),
+        usable=True if False in abilities else is_verified,
+    )
 
 
 def drop_problem(name: str, **which: object) -> None:

@@ -24,3 +24,19 @@ def test_a_domain_without_a_provider_says_what_to_do(pages):
 
 def test_a_url_is_refused_beside_the_field(pages):
     assert list(pages.post("domains/", domain="https://shop.example").context["form"].errors) == ["domain"]
+
+
+def test_no_page_calls_a_domain_verified_that_nobody_checked(pages, api, smtp, resend, nameserver):
+    api.post("/providers", smtp.provider)
+
+    assert "This domain is unchecked" in pages.post("domains/", domain="shop.example").text
+    assert "Nothing was checked" in pages.post("domains/shop.example/verify/").text
+    assert ">Unchecked<" in pages.get("domains/").text
+    overview = pages.get().text
+    assert "shop.example is unchecked" in overview
+    assert "is not verified" not in overview
+
+    api.post("/providers", resend.provider)
+    assert ">Pending<" in pages.get("domains/").text
+    assert "No provider has verified this domain" in pages.get("domains/shop.example/").text
+    assert "sends only through providers that we cannot ask" in pages.get().text

@@ -125,15 +125,27 @@ def test_a_change_is_checked_and_a_bad_one_leaves_the_old_login(api, server, del
 
 
 @pytest.mark.parametrize(("security", "change"), [("starttls", {"host": "localhost"}), ("none", {"security": "none"})])
-def test_the_stored_password_is_not_sent_somewhere_new(api, server, make_smtp, security, change):
+def test_no_part_of_the_stored_login_is_sent_somewhere_new(api, server, make_smtp, security, change):
     other = make_smtp(security=security)
     change = change | {"port": other.port}
 
-    reply = api.patch("/providers/SMTP", change)
+    def asked_again(**login):
+        return [problem["field"] for problem in api.patch("/providers/SMTP", change | login).body["details"]]
 
-    assert reply.body["error"].startswith("password: must be given again")
+    assert asked_again() == ["password", "username"]
+    assert asked_again(password="any") == asked_again(password="any", username=None) == ["username"]
+    assert asked_again(username="any") == ["password"]
     assert other.conversations == []
-    assert api.patch("/providers/SMTP", change | {"password": other.password}).status_code == 200
+    login = {"username": other.username, "password": other.password}
+    assert api.patch("/providers/SMTP", change | login).status_code == 200
+
+
+def test_a_token_in_the_username_is_masked_when_the_server_repeats_it(api, make_smtp):
+    smtp = make_smtp(username="5f1c9a7e-token-3b8d4e6a2c")
+    api.post("/providers", smtp.provider)
+    smtp.reply_with("AUTH", f"535 5.7.8 {smtp.username} may not log in")
+
+    assert "535 5.7.8 ******** may not log in" in api.patch("/providers/SMTP", {}).body["error"]
 
 
 def test_an_empty_username_and_password_remove_the_login(api, server):

@@ -87,9 +87,11 @@ def failed_jobs(tenant: Tenant) -> Iterator[Concern]:
 
 
 def unverified_domains(tenant: Tenant) -> Iterator[Concern]:
-    if names := list(tenant.domains.filter(verified=False).values_list("name", flat=True)):
-        title = f"{names[0]} is not verified" if len(names) == 1 else f"{len(names)} domains are not verified"
+    if pending := list(tenant.domains.filter(status="pending")):
+        title = f"{pending[0]} is not verified" if len(pending) == 1 else f"{len(pending)} domains are not verified"
         detail = "A domain can send once a provider has found its DNS records."
+        if pending[0].usable:
+            detail = "Until its DNS records are found, a domain sends only through providers that we cannot ask."
         yield Concern("warn", title, detail, "Domains", page_url(tenant, "domains"))
 
 

@@ -112,10 +112,16 @@ def domain_step(tenant: Tenant, sender: Mailbox | None) -> Step:
     title = "Add your domain"
     if not tenant.limits.own_providers:
         return Step(title, "not needed", f"The {tenant.plan} plan sends from this service's address.", "domains")
-    if sender and tenant.domains.filter(name=sender.domain, verified=True).exists():
-        return Step(title, "done", f"You can send from {sender.domain}.", "domains")
+    if sender and (domain := tenant.domains.filter(name=sender.domain, usable=True).first()):
+        if domain.status == domain.Status.VERIFIED:
+            return Step(title, "done", f"You can send from {domain}.", "domains")
+        return Step(
+            title, "done", f"{domain} is {domain.status}. Your provider decides whether to take its email.", "domains"
+        )
     if sender:
-        return Step(title, "not needed", f"Your provider checks {sender.domain} itself.", "domains")
+        return Step(
+            title, "not needed", f"Your provider decides whether to take email from {sender.domain}.", "domains"
+        )
     if tenant.providers.filter(channel=CHANNEL, manages_domains=False).exists():
-        return Step(title, "to do", "Just name it. Your provider checks it, so there are no records here.", "domains")
+        return Step(title, "to do", "Just name it. We cannot check it, so set it up at your provider.", "domains")
     return Step(title, "to do", "Publish its DNS records, so that your email is trusted.", "domains")

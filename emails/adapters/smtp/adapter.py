@@ -30,7 +30,7 @@ from jobs.outcomes import (
     Unknown,
 )
 from notifykit.core.api.fields import Fields
-from notifykit.core.errors import Invalid
+from notifykit.core.errors import Invalid, Problem
 from notifykit.core.net.guard import Blocked, check_literal
 from notifykit.core.net.sockets import Deadline, explain
 from providers.base import (
@@ -82,9 +82,10 @@ class Smtp(Adapter[Email]):
     def check_change(self, old: Fields, new: Fields, given: Collection[str]) -> None:
         # Under TLS the certificate vouches for a host on any port. Without it, nothing does.
         fixed = ("host", "port", "security") if new["security"] == "none" else ("host",)
-        for name in fixed:
-            if new[name] != old[name] and new["password"] and "password" not in given:
-                raise Invalid(f"must be given again when {name} changes", field="password")
+        changed = [name for name in fixed if new[name] != old[name]]
+        stored = [part for part in ("password", "username") if new[part] and part not in given]
+        if changed and stored:
+            raise Invalid.of(Problem(part, f"must be given again when {changed[0]} changes") for part in stored)
 
     def for_platform(self, credentials: Fields) -> Fields:
         """The operator's own server is not subject to the address guard."""

@@ -12,6 +12,7 @@ from notifykit.core.net.guard import BadUrl, ascii_host, parse_ip_literal
 from providers.base import MASK
 
 USUAL_PORTS = {"starttls": 587, "tls": 465, "none": 25}
+TOKEN = re.compile(r"[\w+/=-]{20,}")
 SECURITY = [("starttls", "STARTTLS"), ("tls", "TLS"), ("none", "None: unencrypted")]
 
 
@@ -72,7 +73,9 @@ class Server:
     def scrub(self, reply: str) -> str:
         """Mask the login in a reply. A server may repeat what it was sent, decoded or not, and perhaps cut short."""
         if self.password:
-            for secret in (self.plain_login, in_base64(self.password), self.password):
+            # Any other username may be an ordinary word or the sender's address, by which a reply is understood.
+            token = [in_base64(self.username), self.username] if TOKEN.fullmatch(self.username) else []
+            for secret in (self.plain_login, in_base64(self.password), self.password, *token):
                 reply = reply.replace(secret, MASK)
                 if len(secret) > 12:
                     reply = re.sub(re.escape(secret[:12]) + r"\S*", MASK, reply)

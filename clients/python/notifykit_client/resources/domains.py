@@ -31,7 +31,7 @@ class DomainStatus:
 @dataclass(frozen=True)
 class Domain:
     domain: str
-    status: Literal["pending", "verified"]
+    status: Literal["pending", "verified", "unchecked"]
     providers: list[DomainStatus]
     created_at: datetime
 
