@@ -1,17 +1,15 @@
 """The email channel, as the engine and the dashboard see it."""
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from uuid import UUID
-
-import email_validator
 
 from emails.domains.checks import changing_domains, check_now
 from emails.domains.routing import EmailRoutes
 from emails.intake import EmailFields, Intake
 from emails.message import CHANNEL, Email, Mailbox, parse_mailbox
 from emails.rendering import Completer, whole_email, with_inline_images
+from emails.spellings import in_unicode, spellings_of
 from jobs.channels import Caller, Message, Spellings, Summary
 from jobs.outcomes import Accepted, AttemptResult, Event, Rejected, TryLater
 from notifykit.core.api.fields import Fields
@@ -21,10 +19,6 @@ from providers.failover import Parcel
 from providers.models import Provider
 
 MAX_HTML_SHOWN_AS_TEXT = 200_000  # Reading a job must stay quick. Sending makes a text part at any size.
-
-# Inside other text, an address is not the end of a longer name, though it may follow an escape such as \n or %20.
-ADDRESS_START = r"(?:(?<![\w.+-])|(?<=\\[nrt])|(?<=\\u00[0-9a-f]{2})|(?<=%[0-9a-f]{2}))"
-ADDRESS_END = r"(?![a-z0-9]|\.[a-z0-9])"
 
 # With a test key, a few mailboxes at this domain stand for trouble. Every other address gets the email.
 TEST_DOMAIN = "notifykit.test"
@@ -108,14 +102,11 @@ class EmailChannel(ProviderChannel[Email]):
     def normalize_address(self, text: str) -> str:
         return parse_mailbox(text.strip()).key
 
+    def display_address(self, address: str) -> str:
+        return in_unicode(address)
+
     def spellings(self, address: str) -> Spellings:
-        """Match it in URLs and JSON too, and with its domain in either alphabet."""
-        local_part = address.rpartition("@")[0]
-        checked = email_validator.validate_email(address, check_deliverability=False)
-        local = re.escape(local_part).replace(r"\+", r"(?:\+|%2b)")
-        domains = "|".join(map(re.escape, {checked.domain, checked.ascii_domain}))
-        pattern = rf"{ADDRESS_START}{local}(?:@|%40|\\u0040)(?:{domains}){ADDRESS_END}"
-        return Spellings(pattern, fragment=local_part.partition("+")[0])
+        return spellings_of(address)
 
     def trial_message(self, sender: str, to: str, text: str) -> Email:
         return Email(parse_mailbox(sender.strip()), (parse_mailbox(to.strip()),), "NotifyKit provider check", text=text)

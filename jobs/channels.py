@@ -72,10 +72,15 @@ class Summary(NamedTuple):
 
 
 class Spellings(NamedTuple):
-    """How an address may be written inside other text. Every match of `pattern` contains `fragment`, ignoring case."""
+    """How an address may be written inside other text. Every match of `pattern` contains `fragment`, ignoring case.
+
+    `is_whole` returns whether a match is the address, and not part of another. It is given a function that says whether
+    the tenant has sent to a normalized address.
+    """
 
     pattern: str
     fragment: str
+    is_whole: Callable[[re.Match[str], Callable[[str], bool]], bool] = lambda match, is_recipient: True
 
 
 class Channel(ABC, Generic[Parcel]):
@@ -136,6 +141,10 @@ class Channel(ABC, Generic[Parcel]):
             return self.normalize_address(text)
         except ValueError:
             return None
+
+    def display_address(self, address: str) -> str:
+        """Return a normalized address as people write it. Any other text is returned as it is."""
+        return address
 
     def spellings(self, address: str) -> Spellings:
         """Return how an erasure finds a normalized address in content, errors and keys."""

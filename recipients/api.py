@@ -63,6 +63,10 @@ class SuppressionFields(AddressFields):
     example = {"email": "kim@example.com", "reason": "unsubscribe"}
 
 
+class RemovalQuery(ChannelFields):
+    reason = KeywordField(Reason.values, required=False, help_text="Removes only the entry that has this reason.")
+
+
 class ImportFields(Schema):
     reason = KeywordField(Reason.values, required=False, help_text="For the rows that have no reason of their own.")
 
@@ -87,6 +91,9 @@ class RemovedSuppressionSerializer(serializers.Serializer[Any]):
     address = serializers.CharField()
     email = serializers.CharField(source="address", help_text="The same as `address`.")
     deleted = serializers.BooleanField()
+    remaining = serializers.ListField(
+        child=serializers.CharField(), help_text="The reasons that it is still listed for."
+    )
 
 
 class ImportedSerializer(serializers.Serializer[Any]):
@@ -123,15 +130,19 @@ class SuppressionsView(TenantAPIView):
 class SuppressionView(TenantAPIView):
     @extend_schema(
         summary="Remove a suppression",
-        parameters=[ADDRESS, ChannelFields],
+        parameters=[ADDRESS, RemovalQuery],
         responses={200: RemovedSuppressionSerializer, 400: None},
     )
     def delete(self, request: Request, address: str) -> Response:
-        channel = validated(ChannelFields, {"channel": request.query_params.get("channel") or None})["channel"]
+        """Removes the address's blocks. An unsubscribe goes only if there is no block, or if `reason` names it."""
+        query = validated(
+            RemovalQuery, {name: request.query_params.get(name) or None for name in ("channel", "reason")}
+        )
+        channel = query["channel"]
         field = "email" if channel == DEFAULT_CHANNEL else "address"  # The field that an error names.
         fields = validated(AddressFields, {"channel": channel, field: address})
-        remove_suppression(self.tenant, **fields)
-        return Response(RemovedSuppressionSerializer({**fields, "deleted": True}).data)
+        remaining = remove_suppression(self.tenant, **fields, reason=query.get("reason", ""))
+        return Response(RemovedSuppressionSerializer({**fields, "deleted": True, "remaining": remaining}).data)
 
 
 class ImportView(TenantAPIView):

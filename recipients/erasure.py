@@ -38,19 +38,34 @@ class Person:
 
     def __init__(self, tenant: Tenant, channel: str, address: str, asked_at: datetime) -> None:
         self.tenant, self.channel, self.address, self.asked_at = tenant, channel, address, asked_at
-        pattern, self.fragment = CHANNELS[channel].spellings(address)
-        self.pattern = re.compile(pattern, re.IGNORECASE)
+        self.spellings = CHANNELS[channel].spellings(address)
+        self.pattern, self.fragment = re.compile(self.spellings.pattern, re.IGNORECASE), self.spellings.fragment
+        self.recipients: dict[str, bool] = {}
 
     def is_in(self, text: str | bytes) -> bool:
         text = text.decode(errors="replace") if isinstance(text, bytes) else text
-        return self.fragment in text.lower() and self.pattern.search(text) is not None
+        return self.fragment in text.lower() and any(map(self.is_whole, self.pattern.finditer(text)))
 
     def is_in_key(self, key: str) -> bool:
         """Return whether a key names them. It may put a label first, as in "welcome-ada@example.com"."""
-        return any(self.pattern.match(key[label.end() :]) for label in re.finditer(r"^|[\W_]", key))
+        starts = [label.end() for label in re.finditer(r"^|[^\w']|_|(?<!\w)'", key)]
+        for start in starts:
+            if (match := self.pattern.match(key[start:])) and self.is_whole(match):
+                longer = (key[earlier:start].lower() + self.address for earlier in starts if earlier < start)
+                return not any(map(self.is_recipient, longer))
+        return False
 
     def removed_from(self, text: str) -> str:
-        return self.pattern.sub("[erased]", text)
+        return self.pattern.sub(lambda match: "[erased]" if self.is_whole(match) else match[0], text)
+
+    def is_whole(self, match: re.Match[str]) -> bool:
+        return self.spellings.is_whole(match, self.is_recipient)
+
+    def is_recipient(self, address: str) -> bool:
+        """Return whether the tenant has a job to an address."""
+        if address not in self.recipients:
+            self.recipients[address] = Recipient.objects.filter(key=address, job__tenant=self.tenant).exists()
+        return self.recipients[address]
 
 
 def erase_from_jobs(person: Person, run: Run) -> Iterator[None]:

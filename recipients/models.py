@@ -8,6 +8,8 @@ DEFAULT_CHANNEL = "email"  # Of a call that names none, and of files and unsubsc
 
 
 class Suppression(models.Model):
+    """One reason not to send to an address. Any but `unsubscribe` is a block, which stops every message."""
+
     class Reason(models.TextChoices):
         HARD_BOUNCE = "hard_bounce"
         COMPLAINT = "complaint"
@@ -17,11 +19,16 @@ class Suppression(models.Model):
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="suppressions", db_index=False)
     channel = models.CharField(max_length=20)
     address = models.CharField(max_length=320, help_text="Normalized, or its keyed hash once it is erased.")
+    unicode_address = models.CharField(
+        max_length=320, blank=True, default="", help_text="As people write it, if that differs. It is for searching."
+    )
     reason = models.CharField(max_length=20, choices=Reason)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
-        constraints = (models.UniqueConstraint(fields=("tenant", "channel", "address"), name="one_suppression"),)
+        constraints = (
+            models.UniqueConstraint(fields=("tenant", "channel", "address", "reason"), name="one_suppression"),
+        )
 
     def __str__(self) -> str:
         return self.address

@@ -18,6 +18,11 @@ from operations.kinds import Kind, Run
 from operations.models import Operation
 from operations.storing import submit, unseal
 
+NOTHING_TO_ERASE = (
+    "Nothing matched among your jobs: none is to that address, or mentions it. If you expected some, check its "
+    "spelling. Any other record of it, such as a suppression, no longer shows it."
+)
+
 
 def start_operation(
     request: TenantRequest, kind: Kind, run: Run, *, subject: str = "", token: str = ""
@@ -74,6 +79,9 @@ def redirect_to_result(request: TenantRequest, operation: Operation) -> HttpResp
             return redirect_to(request, "operations", message=message)
         case "replay":
             return redirect_to_endpoint(request, operation.subject, result["count"])
+        case "erasure" if not result["jobs"]:
+            messages.warning(request, NOTHING_TO_ERASE)
+            return redirect_to(request, "suppressions")
         case "erasure":
             counts = "Jobs found: {jobs:,}. Cancelled: {cancelled:,}. Still going to others: {keptForOthers:,}."
             return redirect_to(request, "suppressions", message=f"Erased. {counts.format_map(result)}")

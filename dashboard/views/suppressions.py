@@ -17,9 +17,10 @@ from dashboard.forms import filled_fields, page_of, post_data, refusals_on
 from dashboard.views.operations import start_operation
 from emails.message import CHANNEL
 from jobs.channels import CHANNELS
-from notifykit.core.api.fields import validated
+from notifykit.core.api.fields import KeywordField, validated
 from recipients.api import AddressFields, SuppressionFields, export_response
 from recipients.erasure import ERASURE, erasure_run
+from recipients.preview import preview_erasure
 from recipients.suppressions.files import import_suppressions, read_upload
 from recipients.suppressions.lists import Reason, add_suppression, find_suppressions, remove_suppression
 
@@ -44,6 +45,10 @@ class SuppressionForm(AddressForm):
     reason = forms.ChoiceField(choices=REASONS, initial=Reason.MANUAL, required=False)
 
 
+class RemovalFields(AddressFields):
+    reason = KeywordField(Reason.values, required=False)
+
+
 class ImportForm(forms.Form):
     file = forms.FileField(label="CSV file", help_text="It needs a column of email addresses, under a heading.")
     reason = forms.ChoiceField(
@@ -58,7 +63,8 @@ def list_suppressions(request: TenantRequest) -> HttpResponse:
         with refusals_on(form):
             fields = validated(SuppressionFields, filled_fields(form))
             add_suppression(request.tenant, **fields)
-            return redirect_to(request, "suppressions", message=f"{fields['address']} is suppressed.")
+            state = "unsubscribed from marketing" if fields["reason"] == Reason.UNSUBSCRIBE else "suppressed"
+            return redirect_to(request, "suppressions", message=f"{shown(fields['address'])} is {state}.")
     found = request.tenant.suppressions.none()
     if search.is_valid():
         filters = search.cleaned_data
@@ -70,20 +76,39 @@ def list_suppressions(request: TenantRequest) -> HttpResponse:
 
 @tenant_action
 def remove(request: TenantRequest) -> HttpResponse:
-    fields = validated(AddressFields, {"email": request.POST.get("email")})
-    remove_suppression(request.tenant, **fields)
-    messages.success(request, f"{fields['address']} can get email again.")
+    fields = validated(RemovalFields, {name: request.POST.get(name) or None for name in ("email", "reason")})
+    remaining = remove_suppression(request.tenant, **fields)
+    messages.success(request, after_removal(shown(fields["address"]), remaining))
     return redirect_back(request)
+
+
+def after_removal(address: str, remaining: list[str]) -> str:
+    blocks = [dict(REASONS)[reason].lower() for reason in remaining if reason != Reason.UNSUBSCRIBE]
+    if blocks:
+        also = " Its unsubscribe remains too." if Reason.UNSUBSCRIBE in remaining else ""
+        return f"Removed. {address} still gets no email, because of its other entries: {', '.join(blocks)}.{also}"
+    if remaining:
+        return f"{address} is no longer blocked. Its unsubscribe remains, so it still gets no marketing."
+    return f"{address} can get email again."
 
 
 @tenant_page
 def erase(request: TenantRequest) -> HttpResponse:
+    """Ask for an address, then show what would be erased. Only that second page's form erases."""
     form = AddressForm(post_data(request))
     if form.is_valid():
         with refusals_on(form):
             fields = validated(AddressFields, filled_fields(form))
-            return start_operation(request, ERASURE, erasure_run(request.tenant, **fields))
+            if request.POST.get("confirmed"):
+                return start_operation(request, ERASURE, erasure_run(request.tenant, **fields))
+            preview = preview_erasure(request.tenant, **fields)
+            context = {"email": fields["address"], "address": shown(fields["address"]), "preview": preview}
+            return render_page(request, "suppressions/erase_confirm.html", context)
     return render_page(request, "suppressions/erase.html", {"form": form})
+
+
+def shown(address: str) -> str:
+    return CHANNELS[CHANNEL].display_address(address)
 
 
 @tenant_page

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from jobs.channels import CHANNELS
@@ -17,7 +18,7 @@ from notifykit.core.db.batches import BATCH_SIZE
 from notifykit.core.errors import Invalid, Problem, TooLarge
 from notifykit.core.spreadsheets import Row, normalize_heading, read_sheet, write_rows
 from recipients.models import DEFAULT_CHANNEL, HASHED
-from recipients.suppressions.lists import Reason, list_of, note_reason, suppress, suppressed_among
+from recipients.suppressions.lists import Entry, Reason, list_of, suppress, suppressed_among
 from tenants.models import Tenant
 
 EMAIL_HEADINGS = ("email", "emailaddress", "emails", "recipient", "recipientemail")
@@ -67,6 +68,8 @@ def date_in(cells: Mapping[str, str]) -> datetime | None:
 
 
 class Imported(NamedTuple):
+    """Counts of addresses. One that was already listed still gains the reasons that it lacked."""
+
     added: int
     already_listed: int
 
@@ -80,43 +83,43 @@ def read_upload(read: Callable[[int], bytes]) -> bytes:
 
 def import_suppressions(tenant: Tenant, content: bytes, reason: str = "") -> Imported:
     """Add a file's addresses, or none if any row is bad. `reason` is for the rows that do not show their own."""
-    reasons, dates = read_list(content, reason)
-    emails, already_listed = list(reasons), 0
+    entries = read_list(content, reason)
+    emails, already_listed = list(entries), 0
     for start in range(0, len(emails), BATCH_SIZE):
-        batch = {email: reasons[email] for email in emails[start : start + BATCH_SIZE]}
-        already_listed += len(suppressed_among(tenant.id, DEFAULT_CHANNEL, batch.keys()))
+        batch = emails[start : start + BATCH_SIZE]
+        already_listed += len(suppressed_among(tenant.id, DEFAULT_CHANNEL, batch))
         with transaction.atomic():
-            suppress(tenant.id, DEFAULT_CHANNEL, batch, dates)
+            suppress(tenant.id, DEFAULT_CHANNEL, [entry for email in batch for entry in entries[email]])
     return Imported(len(emails) - already_listed, already_listed)
 
 
-def read_list(content: bytes, given_reason: str) -> tuple[dict[str, str], dict[str, datetime]]:
+def read_list(content: bytes, given_reason: str) -> dict[str, list[Entry]]:
+    """Return a file's entries by address, with one for each reason."""
     # Counting rows is far quicker than checking them, so it comes first.
     if next(islice(read_sheet(BytesIO(content), EMAIL_HEADINGS).rows, MAX_ROWS, None), None):
         raise TooLarge(f"has more than {MAX_ROWS:,} rows. Import it in parts", field="file")
     sheet = read_sheet(BytesIO(content), EMAIL_HEADINGS)
     if not given_reason and not sheet.headings.keys() & REASON_HEADINGS:
         raise Invalid(f"does not show why its addresses are suppressed, so {GIVE_A_REASON}", field="file")
-    reasons: dict[str, str] = {}
-    dates: dict[str, datetime] = {}
+    entries: dict[str, list[Entry]] = {}
     problems: list[Problem] = []
     for row in sheet.rows:
         try:
-            email, reason = entry_in(row, sheet.key, given_reason)
+            entry = entry_in(row, sheet.key, given_reason)
         except ValueError as error:
             problems.append(Problem(f"row {row.number}", str(error)))
             if len(problems) == MAX_PROBLEMS:
                 break
             continue
-        note_reason(reasons, email, reason)
-        if date := date_in(row.cells):
-            dates.setdefault(email, date)
+        theirs = entries.setdefault(entry.address, [])
+        if all(other.reason != entry.reason for other in theirs):
+            theirs.append(entry)
     if problems:
         raise Invalid.of(problems)
-    return reasons, dates
+    return entries
 
 
-def entry_in(row: Row, email_heading: str, given_reason: str) -> tuple[str, str]:
+def entry_in(row: Row, email_heading: str, given_reason: str) -> Entry:
     if row.problem:
         raise ValueError(row.problem)
     if not (address := row.cells[email_heading]):
@@ -124,14 +127,15 @@ def entry_in(row: Row, email_heading: str, given_reason: str) -> tuple[str, str]
     email = CHANNELS[DEFAULT_CHANNEL].normalize_address(address)
     if not (reason := reason_in(row.cells) or given_reason):
         raise ValueError(f"shows no reason that we know, so correct it or {GIVE_A_REASON}")
-    return email, reason
+    return Entry(email, reason, date_in(row.cells))
 
 
 def export_suppressions(tenant: Tenant) -> Iterator[str]:
     """Yield the file in pieces, with a query for each, so that a slow download holds no transaction open."""
     yield write_rows([("email", "reason", "created_at")])
     readable = list_of(tenant.id, DEFAULT_CHANNEL).exclude(address__startswith=HASHED)
-    rows, last = readable.order_by("address").values_list("address", "reason", "created_at"), ""
-    while batch := list(rows.filter(address__gt=last)[:EXPORT_BATCH]):
+    rest = rows = readable.order_by("address", "reason").values_list("address", "reason", "created_at")
+    while batch := list(rest[:EXPORT_BATCH]):
         yield write_rows((email, reason, iso_time(created_at)) for email, reason, created_at in batch)
-        last = batch[-1][0]
+        last_address, last_reason, _ = batch[-1]
+        rest = rows.filter(Q(address__gt=last_address) | Q(reason__gt=last_reason), address__gte=last_address)

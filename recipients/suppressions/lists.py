@@ -1,12 +1,14 @@
 """A tenant's list of the addresses that get nothing on a channel. Addresses here are normalized.
 
-An address that has been erased is listed as a keyed hash.
+An address has one entry for each reason. One that has been erased is listed as a keyed hash.
 """
 
 import hmac
 import secrets
-from collections.abc import Collection, Mapping, Sequence
+import unicodedata
+from collections.abc import Collection, Sequence
 from datetime import datetime
+from typing import NamedTuple
 from uuid import UUID
 
 from django.db import transaction
@@ -24,17 +26,27 @@ from tenants.models import Tenant
 Reason = Suppression.Reason
 
 
+class Entry(NamedTuple):
+    """What to add to a list. Without `since`, it dates from now."""
+
+    address: str
+    reason: str
+    since: datetime | None = None
+
+
 def list_of(tenant_id: UUID, channel: str) -> QuerySet[Suppression]:
     return Suppression.objects.filter(tenant=tenant_id, channel=channel)
 
 
 def suppressed_among(tenant_id: UUID, channel: str, addresses: Collection[str]) -> dict[str, str]:
-    """Return the reason for each of these addresses that is on the list."""
+    """Return a reason for each of these addresses that is on the list: its oldest block, or else `unsubscribe`."""
     by_hash = {hashed: address for address, hashed in hashes_of(tenant_id, addresses).items()}
     rows = Suppression.objects.filter(tenant=tenant_id, channel=channel, address__in=[*addresses, *by_hash])
     reasons: dict[str, str] = {}
-    for listed, reason in rows.values_list("address", "reason"):
-        note_reason(reasons, by_hash.get(listed, listed), reason)
+    for listed, reason in rows.order_by("created_at", "id").values_list("address", "reason"):
+        address = by_hash.get(listed, listed)
+        if reasons.get(address, Reason.UNSUBSCRIBE) == Reason.UNSUBSCRIBE:
+            reasons[address] = reason
     return reasons
 
 
@@ -42,8 +54,8 @@ def find_suppressions(tenant: Tenant, channel: str, *, search: str = "", reason:
     """Return the newest first. `search` is an address, or any part of one that is not erased."""
     found = list_of(tenant.id, channel).order_by("-created_at", "-id")
     if search:
-        text = CHANNELS[channel].address_in(search) or search.lower()
-        in_part = Q(address__contains=text) & ~Q(address__startswith=HASHED)
+        text = CHANNELS[channel].address_in(search) or unicodedata.normalize("NFC", search.lower())
+        in_part = (Q(address__contains=text) | Q(unicode_address__contains=text)) & ~Q(address__startswith=HASHED)
         found = found.filter(in_part | Q(address__in=hashes_of(tenant.id, [text]).values()))
     return found.filter(reason=reason) if reason else found
 
@@ -54,50 +66,49 @@ def entries_for(tenant: Tenant, channel: str, address: str) -> QuerySet[Suppress
 
 @transaction.atomic
 def add_suppression(tenant: Tenant, channel: str, address: str, reason: str) -> Suppression:
-    suppress(tenant.id, channel, {address: reason})
-    return entries_for(tenant, channel, address).earliest("id")
+    suppress(tenant.id, channel, [Entry(address, reason)])
+    return entries_for(tenant, channel, address).filter(reason=reason).earliest("id")
 
 
 @transaction.atomic  # On SQLite, only a transaction waits its turn to write.
-def remove_suppression(tenant: Tenant, channel: str, address: str) -> None:
-    deleted, _ = entries_for(tenant, channel, address).delete()
-    if not deleted:
+def remove_suppression(tenant: Tenant, channel: str, address: str, reason: str = "") -> list[str]:
+    """Remove an address's entry for one reason, and return the reasons that remain.
+
+    Without a reason it removes every block or, if there is none, the unsubscribe.
+    """
+    entries = entries_for(tenant, channel, address)
+    listed = set(entries.values_list("reason", flat=True))
+    if not listed:
         raise NotFound("That address is not on the suppression list")
-
-
-def suppress(
-    tenant_id: UUID, channel: str, reasons: Mapping[str, str], dates: Mapping[str, datetime] | None = None
-) -> None:
-    """List these addresses. Each keeps its first reason, but any other replaces `unsubscribe`, which stops less."""
-    now, dates, listed = timezone.now(), dates or {}, list_of(tenant_id, channel)
-    hashes = hashes_of(tenant_id, reasons.keys())
-    hashed = set(listed.filter(address__in=hashes.values()).values_list("address", flat=True))
-    reasons = {hashes[address] if hashes.get(address) in hashed else address: why for address, why in reasons.items()}
-    rows = [
-        Suppression(
-            tenant_id=tenant_id, channel=channel, address=address, reason=why, created_at=dates.get(address, now)
+    if reason and reason not in listed:
+        raise NotFound(
+            f"That address is not on the suppression list for that reason, only for: {', '.join(sorted(listed))}"
         )
-        for address, why in sorted(reasons.items())
-    ]
+    removed = {reason} if reason else (listed - {Reason.UNSUBSCRIBE} or listed)
+    entries.filter(reason__in=removed).delete()
+    return sorted(listed - removed)
+
+
+def suppress(tenant_id: UUID, channel: str, entries: Collection[Entry]) -> None:
+    """Add these entries. One that is there already keeps its date."""
+    now, hashes = timezone.now(), hashes_of(tenant_id, {entry.address for entry in entries})
+    hashed = set(list_of(tenant_id, channel).filter(address__in=hashes.values()).values_list("address", flat=True))
+    rows = []
+    for address, reason, since in entries:
+        row = Suppression(tenant_id=tenant_id, channel=channel, address=address, reason=reason, created_at=since or now)
+        if hashes.get(address) in hashed:
+            row.address = hashes[address]
+        elif (written := CHANNELS[channel].display_address(address)) != address:
+            row.unicode_address = written
+        rows.append(row)
+    rows.sort(key=lambda row: (row.address, row.reason))  # One order of locks, so no deadlock.
     Suppression.objects.bulk_create(rows, ignore_conflicts=True)
-    for reason in set(reasons.values()) - {Reason.UNSUBSCRIBE}:
-        addresses = [address for address in reasons if reasons[address] == reason]
-        listed.filter(address__in=addresses, reason=Reason.UNSUBSCRIBE).update(reason=reason)
-
-
-def note_reason(reasons: dict[str, str], address: str, reason: str) -> None:
-    """Gather reasons for `suppress`, by its own rule."""
-    if reasons.get(address, Reason.UNSUBSCRIBE) == Reason.UNSUBSCRIBE:
-        reasons[address] = reason
 
 
 def suppress_reported(tenant_id: UUID, channel: str, reports: Sequence[tuple[UUID, str, str]]) -> None:
     """List each address, given with its job's id and a reason. One erased from that job is listed as a hash."""
     hashes = hashes_of_erased(tenant_id, [(job_id, address) for job_id, address, _ in reports])
-    reasons: dict[str, str] = {}
-    for _, address, reason in reports:
-        note_reason(reasons, hashes.get(address, address), reason)
-    suppress(tenant_id, channel, reasons)
+    suppress(tenant_id, channel, [Entry(hashes.get(address, address), reason) for _, address, reason in reports])
 
 
 @transaction.atomic
@@ -105,9 +116,10 @@ def hash_suppression(tenant_id: UUID, channel: str, address: str) -> None:
     """Replace an address with its hash, on the list now and in whatever its earlier messages add to it later."""
     hashed = hashes_of(tenant_id, [address])[address]
     Erasure.objects.update_or_create(tenant_id=tenant_id, digest=hashed, defaults={"before": new_id()})
-    if row := list_of(tenant_id, channel).filter(address=address).select_for_update().first():
-        row.delete()
-        suppress(tenant_id, channel, {hashed: row.reason}, {hashed: row.created_at})
+    listed = list_of(tenant_id, channel)
+    if rows := list(listed.filter(address=address).order_by("id").select_for_update()):
+        listed.filter(id__in=[row.id for row in rows]).delete()
+        suppress(tenant_id, channel, [Entry(hashed, row.reason, row.created_at) for row in rows])
 
 
 def hashes_of_erased(tenant_id: UUID, recipients: Sequence[tuple[UUID, str]]) -> dict[str, str]:

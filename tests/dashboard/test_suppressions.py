@@ -39,8 +39,54 @@ def test_an_erased_address_is_hidden_until_it_is_searched_for(pages, test_api):
     pages.post("suppressions/", email="ada@example.com")
     assert list(pages.post("suppressions/erase/", email="ada").context["form"].errors) == ["email"]
 
-    page = pages.post("suppressions/erase/", email="ada@example.com").text
+    page = pages.post("suppressions/erase/", email="ada@example.com", confirmed="yes").text
 
     assert "Cancelled: 1." in page
     assert "suppressions/remove/" not in page
     assert 'name="email" value="ada@example.com"' in pages.get("suppressions/", q="ADA@example.com").text
+
+
+def test_each_entry_is_removed_alone_and_the_page_says_what_remains(pages, tenant):
+    def remove(reason):
+        return pages.post("suppressions/remove/", email="ada@example.com", reason=reason).text
+
+    for reason in "unsubscribe", "manual", "hard_bounce":
+        page = pages.post("suppressions/", email="ada@example.com", reason=reason).text
+        assert f'name="reason" value="{reason}"' in page
+
+    assert "still gets no email, because of its other entries: hard bounce" in remove("manual")
+    assert "Its unsubscribe remains, so it still gets no marketing" in remove("hard_bounce")
+    remove("hard_bounce")
+    assert tenant.suppressions.get().reason == "unsubscribe"
+    assert "can get email again" in remove("unsubscribe")
+
+
+def test_an_international_address_is_found_and_shown_as_it_is_written(pages):
+    pages.post("suppressions/", email="anna@müller.example")
+
+    assert ">anna@müller.example<" in pages.get("suppressions/", q="müller").text
+
+
+def test_an_erasure_first_shows_what_it_would_erase(pages, test_api, worker, monkeypatch):
+    test_api.send_email(to="bob@example.com", text="Ask ada@example.com")
+    test_api.send_email()
+    worker.drain()
+    waiting = test_api.send_email()["jobId"]
+    pages.post("suppressions/", email="ada@example.com", reason="complaint")
+
+    page = pages.post("suppressions/erase/", email="Ada <ADA@example.com>")
+
+    assert page.context["preview"] == (2, 1, 1, True, ["complaint"])
+    assert "2 jobs, of which 1 has not ended" in page.text
+    assert test_api.job(waiting)["status"] == "pending"
+    monkeypatch.setattr("recipients.preview.SPAN", 2)
+    assert "0 other jobs so far" in pages.post("suppressions/erase/", email="ada@example.com").text
+
+
+def test_an_address_that_matches_nothing_says_so_before_and_after(pages, test_api):
+    test_api.send_email()
+
+    assert "Nothing matches adda@example.com" in pages.post("suppressions/erase/", email="adda@example.com").text
+    page = pages.post("suppressions/erase/", email="adda@example.com", confirmed="yes").text
+    assert "Nothing matched" in page
+    assert "Erased" not in page

@@ -62,3 +62,12 @@ def test_the_channel_reaches_the_server_and_an_address_is_passed_once(live):
             call("lou@example.com", email="kim@example.com")
         with pytest.raises(TypeError, match="exactly one of address and email"):
             call()
+
+
+def test_removing_a_block_returns_the_unsubscribe_that_remains(live):
+    for reason in "unsubscribe", "manual", "complaint":
+        live.suppressions.add("max@example.com", reason)
+
+    assert live.suppressions.remove("max@example.com", reason="manual") == ("complaint", "unsubscribe")
+    assert live.suppressions.remove("max@example.com") == ("unsubscribe",)
+    assert live.suppressions.remove("max@example.com", reason="unsubscribe") == ()

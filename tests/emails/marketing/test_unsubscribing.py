@@ -125,3 +125,15 @@ def test_an_endpoint_hears_of_it_once(api, mailed, receiver, worker):
     [event] = [request.json() for request in receiver.received]
     assert event["type"] == "email.unsubscribed"
     assert (event["data"]["jobId"], event["data"]["recipient"]) == (job["id"], "ada@example.com")
+
+
+@pytest.mark.parametrize("blocked_first", [False, True])
+def test_an_unsubscribe_outlasts_a_block_and_its_removal(api, mailed, deliver, blocked_first):
+    steps = [lambda: click(mailed[1]), lambda: api.post("/suppressions", {"email": "ada@example.com"})]
+    for step in reversed(steps) if blocked_first else steps:
+        step()
+    assert deliver(marketing=False)["errorCode"] == "suppressed"
+
+    api.delete("/suppressions/ada@example.com")
+
+    assert (deliver()["errorCode"], deliver(marketing=False)["status"]) == ("suppressed", "completed")

@@ -129,7 +129,7 @@ def test_a_suppression_outlives_erasure_and_new_keys_until_it_is_removed(api, se
     rotate()
     settings.ENCRYPTION_KEYS, settings.SECRET_KEY = [new], secrets.token_hex(32)
 
-    api.post("/suppressions", {"email": ADA})
+    api.post("/suppressions", {"email": ADA, "reason": "complaint"})
     job_id = api.send_email()["jobId"]
     worker.drain()
     assert (api.job(job_id)["errorCode"], listed(api)) == ("suppressed", {None: "complaint"})

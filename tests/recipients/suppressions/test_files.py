@@ -4,7 +4,7 @@ import pytest
 from urllib3 import encode_multipart_formdata
 
 from recipients.suppressions.files import MAX_ROWS
-from tests.support.suppressions import listed
+from tests.support.suppressions import entries, listed
 
 ANN, BOB, CY = "ann@mail.example", "bob@mail.example", "cy@mail.example"
 CLEAN = f"email,reason\n{ANN},hard_bounce\n{BOB},complaint\n"
@@ -79,7 +79,7 @@ def test_a_rows_own_reason_comes_before_the_imports(api, upload):
     api.post("/suppressions", {"email": BOB})
 
     assert upload(f"{CLEAN}{CY},", "?reason=unsubscribe").data == {"added": 2, "alreadyListed": 1}
-    assert listed(api) == {ANN: "hard_bounce", BOB: "manual", CY: "unsubscribe"}
+    assert sorted(entries(api)) == [(ANN, "hard_bounce"), (BOB, "complaint"), (BOB, "manual"), (CY, "unsubscribe")]
 
 
 def test_bad_rows_are_named_as_a_spreadsheet_numbers_them_and_nothing_is_stored(api, upload):
@@ -120,3 +120,13 @@ def test_an_export_holds_no_formula_and_imports_back_unchanged(api, make_api, up
     assert export(other) == exported
     assert listed(other, "reason=complaint").keys() == set(odd)
     assert not [cell for row in csv.reader(exported.splitlines()) for cell in row if cell[0] in "=+-@"]
+
+
+@pytest.mark.both_setups
+def test_every_reason_and_its_date_survive_an_import_and_an_export(upload, export, monkeypatch):
+    monkeypatch.setattr("recipients.suppressions.files.EXPORT_BATCH", 2)  # So that a piece ends within an address.
+    rows = [(ANN, "complaint"), (ANN, "manual"), (ANN, "unsubscribe"), (BOB, "hard_bounce"), (BOB, "unsubscribe")]
+    lines = [f"{email},{reason},2026-01-0{day}T10:00:00.000Z" for day, (email, reason) in enumerate(rows, start=1)]
+
+    assert upload("\n".join(["email,reason,created_at", *reversed(lines)])).data == {"added": 2, "alreadyListed": 0}
+    assert export().splitlines()[1:] == lines

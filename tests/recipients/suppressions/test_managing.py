@@ -1,8 +1,12 @@
+from urllib.parse import quote
+
 import pytest
 
-from tests.support.suppressions import listed
+from tests.support.suppressions import entries, listed
 
 pytestmark = pytest.mark.both_setups
+
+KIM = "kim@mail.example"
 
 
 def test_an_address_is_added_and_removed_in_any_spelling(api):
@@ -15,12 +19,47 @@ def test_an_address_is_added_and_removed_in_any_spelling(api):
     assert api.delete("/suppressions/kim@mail.example").status_code == 404
 
 
-def test_an_address_keeps_its_first_reason_unless_that_stops_only_marketing(api):
+def test_an_address_has_one_entry_for_each_reason(api):
     given = ["unsubscribe", "complaint", "manual", "unsubscribe"]
 
-    kept = [api.post("/suppressions", {"email": "kim@mail.example", "reason": one}).data["reason"] for one in given]
+    added = [api.post("/suppressions", {"email": KIM, "reason": reason}).data for reason in given]
 
-    assert kept == ["unsubscribe", "complaint", "complaint", "complaint"]
+    assert ([entry["reason"] for entry in added], added[3]) == (given, added[0])
+    assert entries(api) == [(KIM, "manual"), (KIM, "complaint"), (KIM, "unsubscribe")]
+
+
+@pytest.mark.parametrize("erased", [False, True])
+def test_removing_an_address_takes_its_blocks_first_and_its_unsubscribe_only_then(api, erased):
+    for reason in "hard_bounce", "unsubscribe", "manual":
+        api.post("/suppressions", {"email": KIM, "reason": reason})
+    if erased:
+        api.post("/erasures", {"email": KIM})
+
+    assert api.delete(f"/suppressions/{KIM}").data["remaining"] == ["unsubscribe"]
+    assert listed(api) == {None if erased else KIM: "unsubscribe"}
+    assert api.delete(f"/suppressions/{KIM}").data["remaining"] == []
+    assert listed(api) == {}
+
+
+def test_a_reason_removes_that_entry_alone_however_often_it_is_asked(api):
+    for reason in "complaint", "unsubscribe", "manual":
+        api.post("/suppressions", {"email": KIM, "reason": reason})
+
+    assert api.delete(f"/suppressions/{KIM}?reason=manual").data["remaining"] == ["complaint", "unsubscribe"]
+    assert api.delete(f"/suppressions/{KIM}?reason=manual").status_code == 404
+    assert api.delete(f"/suppressions/{KIM}?reason=unsubscribe").data["remaining"] == ["complaint"]
+    assert listed(api) == {KIM: "complaint"}
+
+
+def test_any_part_of_an_international_domain_is_found_until_it_is_erased(api):
+    for email in "anna@müller.example", "anna@muller.example":
+        api.post("/suppressions", {"email": email})
+
+    for text in "müller", "MÜLL", "mu\u0308ller", "anna@mü", "xn--mller", "Anna <anna@Müller.example>":
+        assert list(listed(api, f"q={quote(text)}")) == ["anna@xn--mller-kva.example"], text
+    api.post("/erasures", {"email": "anna@müller.example"})
+    api.post("/suppressions", {"email": "anna@müller.example", "reason": "complaint"})
+    assert entries(api, f"q={quote('müller')}") == []
 
 
 def test_the_list_is_searched_filtered_and_paged_newest_first(api):
@@ -41,6 +80,7 @@ def test_the_list_is_searched_filtered_and_paged_newest_first(api):
         ("GET", "?q=%00", None, "q"),
         ("GET", "?reason=spite", None, "reason"),
         ("DELETE", "/kim%00@mail.example", None, "email"),
+        ("DELETE", "/kim@mail.example?reason=spite", None, "reason"),
     ],
 )
 def test_bad_input_is_refused_by_its_field(api, method, path, body, field):

@@ -5,7 +5,7 @@ from typing import Literal
 from urllib.parse import urlencode
 
 from notifykit_client.resources.base import Resource, address_fields, exactly_one
-from notifykit_client.wire import load, segment
+from notifykit_client.wire import load, segment, to_fields
 
 Reason = Literal["hard_bounce", "complaint", "unsubscribe", "manual"]
 
@@ -49,9 +49,21 @@ class Suppressions(Resource):
         fields = address_fields(address, channel, email)
         return load(Suppression, self._call("POST", "suppressions", reason=reason, **fields))
 
-    def remove(self, address: str | None = None, *, channel: str | None = None, email: str | None = None) -> None:
-        query = f"?{urlencode({'channel': channel})}" if channel else ""
-        self._call("DELETE", f"suppressions/{segment(exactly_one(address=address, email=email))}{query}")
+    def remove(
+        self,
+        address: str | None = None,
+        *,
+        channel: str | None = None,
+        email: str | None = None,
+        reason: Reason | None = None,
+    ) -> tuple[Reason, ...]:
+        """Remove an address's blocks, or its entry for one `reason`. Return the reasons that remain.
+
+        An unsubscribe goes only if there is no block, or if `reason` names it.
+        """
+        path = f"suppressions/{segment(exactly_one(address=address, email=email))}"
+        query = urlencode(to_fields({"channel": channel, "reason": reason}))
+        return tuple(self._call("DELETE", f"{path}?{query}" if query else path).get("remaining", ()))
 
     def import_csv(self, content: bytes, *, reason: Reason | None = None) -> Imported:
         """Import a CSV file, unless any row is bad. `reason` is for the rows that have none."""

@@ -1,0 +1,53 @@
+"""Says what an erasure would find, quickly and without changing anything."""
+
+import time
+from typing import NamedTuple
+from uuid import UUID
+
+from django.utils import timezone
+
+from jobs.channels import Caller
+from jobs.models import Job
+from jobs.search import jobs_of
+from recipients.erasure import SPAN, Person, mentions_of
+from recipients.suppressions.lists import entries_for
+from tenants.models import Tenant
+
+SEARCH_SECONDS = 2
+
+
+class ErasurePreview(NamedTuple):
+    """`mentions` counts the jobs that are not to them. Unless `searched_all`, there may be more."""
+
+    jobs: int
+    waiting: int
+    mentions: int
+    searched_all: bool
+    reasons: list[str]
+
+
+def preview_erasure(tenant: Tenant, channel: str, address: str) -> ErasurePreview:
+    theirs = Job.objects.filter(tenant=tenant, recipients__key=address)
+    mentioning, searched_all = recent_mentions(Person(tenant, channel, address, timezone.now()))
+    return ErasurePreview(
+        jobs=theirs.count(),
+        waiting=theirs.filter(finished_at=None).count(),
+        mentions=len(mentioning) - theirs.filter(id__in=mentioning).count(),
+        searched_all=searched_all,
+        reasons=sorted(set(entries_for(tenant, channel, address).values_list("reason", flat=True))),
+    )
+
+
+def recent_mentions(person: Person) -> tuple[set[UUID], bool]:
+    """Search the newest jobs for a moment. Return those that mention them, and whether every job was searched."""
+    deadline, searched_all = time.monotonic() + SEARCH_SECONDS, True
+    found: set[UUID] = set()
+    for test in False, True:
+        jobs = jobs_of(Caller(person.tenant, test))
+        if too_old := jobs.order_by("-test", "-id").values_list("id", flat=True)[SPAN : SPAN + 1].first():
+            jobs, searched_all = jobs.filter(id__gt=too_old), False
+        for ids in mentions_of(person, jobs):
+            found.update(ids)
+            if time.monotonic() > deadline:
+                return found, False
+    return found, searched_all
