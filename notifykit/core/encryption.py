@@ -128,7 +128,7 @@ def reencrypt_column(column: Column) -> int:
 
 def not_encrypted_with(keys: list[bytes], rows: QuerySet[Any], name: str) -> QuerySet[Any]:
     """Return the rows whose column holds something that none of these keys encrypted."""
-    marked = rows.alias(key_fingerprint=leading_bytes(name, FINGERPRINT_BYTES))
+    marked: QuerySet[Any] = rows.alias(key_fingerprint=leading_bytes(name, FINGERPRINT_BYTES))
     return marked.exclude(**{name: b""}).exclude(key_fingerprint__in=[fingerprint(key) for key in keys])
 
 
