@@ -96,6 +96,9 @@ class EmailChannel(ProviderChannel[Email]):
         email = Email.from_bytes(body)
         return Summary(email.subject, ", ".join(email.addresses))
 
+    def title(self, private: bytes) -> str:
+        return private.decode()
+
     def preview(self, body: bytes) -> str:
         return with_inline_images(whole_email(body))
 

@@ -177,6 +177,7 @@ class Email(OutgoingMessage):
     def for_job(self, rendered_size: int) -> Message:
         return replace(
             for_engine(self),
+            private=self.subject.encode(),  # So that a list can show it without reading the body.
             # What decides which providers take it, so that mail which fewer of them take waits apart from the rest.
             path=f"{'marketing' if self.marketing else 'transactional'}/{self.sender.key}",
             rendered_size=rendered_size,

@@ -8,13 +8,15 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from jobs import recipients
+from jobs.channels import CHANNELS
 from jobs.engine import ordering
-from jobs.engine.transitions import end, lock_and_reload
-from jobs.models import PENDING, Content, Job, State
+from jobs.engine.transitions import end, lock_and_reload, reopen
+from jobs.models import PENDING, Content, Job, Retry, State
 from jobs.monitoring.waiting import holding_windows_of
 from jobs.outcomes import EXPIRED, UNKNOWN_OUTCOME, Failure
 from jobs.tickets import wake_workers
 from notifykit.core.db.batches import batches_of_ids
+from notifykit.core.db.sql import insert
 from notifykit.core.errors import Conflict, NotFound
 
 RETRYABLE = Q(Exists(Content.objects.filter(job=OuterRef("id"))), state=State.FAILED)
@@ -66,7 +68,9 @@ def dismiss_job(job: Job) -> None:
 
 
 def safe_to_retry(jobs: QuerySet[Job]) -> QuerySet[Job]:
-    """Return the failed jobs, less those that have expired and those that must not risk a duplicate."""
+    """Return the failed jobs, less those that have expired, must not risk a duplicate, or have nowhere to go."""
+    for channel in CHANNELS.values():
+        jobs = channel.still_deliverable(jobs)
     partly_expired = Q(error_code=recipients.PARTLY_DELIVERED, expires_at__isnull=False, expires_at__lte=timezone.now())
     return jobs.filter(RETRYABLE).exclude(error_code__in=(EXPIRED, UNKNOWN_OUTCOME)).exclude(partly_expired)
 
@@ -79,6 +83,10 @@ def in_batches(action: Callable[[Collection[UUID]], int], jobs: QuerySet[Job]) -
 def retry(job_ids: Collection[UUID]) -> int:
     """Give failed jobs a new set of attempts. One with an ordering key joins the back of its line."""
     jobs, now = lock_and_reload(list(Job.objects.filter(id__in=job_ids)), RETRYABLE), timezone.now()
+    reopen(jobs)
+    insert(
+        [Retry(job=job, error_code=job.error_code, failed_at=job.finished_at or now, retried_at=now) for job in jobs]
+    )
     for job in jobs:
         job.state = State.READY
     ordering.line_up(jobs)

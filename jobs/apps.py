@@ -18,6 +18,7 @@ class JobsConfig(AppConfig):
         listeners.on_accepted.append(counters.count_accepted)
         listeners.on_flush.append(counters.write_accepted)
         listeners.on_results.append(counters.count_results)
+        listeners.on_reopened.append(counters.uncount_endings)
         listeners.on_events.append(counters.count_events)
         chores.register(counters.fold_tallies, every=60)
         chores.register(samples.sample_backlog, every=samples.SAMPLE_EVERY.total_seconds())

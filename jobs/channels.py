@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
 
+from django.db.models import QuerySet
+
+from jobs.models import Job
 from jobs.options import Options
 from jobs.outcomes import Accepted, AttemptResult
 from notifykit.core.api.fields import Fields
@@ -120,6 +123,10 @@ class Channel(ABC, Generic[Parcel]):
     def summarize(self, body: bytes, private: bytes) -> Summary:
         return Summary(self.name, "")
 
+    def title(self, private: bytes) -> str:
+        """Return what the list of jobs calls a message. It is not given the body, which may be megabytes."""
+        return ""
+
     def preview(self, body: bytes) -> str | None:
         """Return a message as an HTML page, if it is one."""
         return None
@@ -127,6 +134,10 @@ class Channel(ABC, Generic[Parcel]):
     def destination_named(self, text: str, tenant_id: UUID | None) -> str | None:
         """Return the destination that a pause means by this text, if it is one of this channel's."""
         return None
+
+    def still_deliverable(self, jobs: QuerySet[Job]) -> QuerySet[Job]:
+        """Return these jobs, of any channel, less this channel's whose destination is gone for good."""
+        return jobs
 
     def normalize_address(self, text: str) -> str:
         """Return the one spelling of an address that jobs, suppressions and erasure use.

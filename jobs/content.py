@@ -10,6 +10,8 @@ from notifykit.core.api.fields import Fields
 from notifykit.core.encryption import decrypt, encrypt, register_column
 from tenants.lifecycle import PLATFORM_ID
 
+MAX_SIZE_TO_LIST = 32 * 1024  # A list reads no larger body.
+
 
 class Parts(NamedTuple):
     """The decrypted parts of a message that a channel describes. The secret part is only ever sent."""
@@ -78,6 +80,21 @@ def describe(job: Job, *, for_operator: bool = False) -> Fields | None:
 def describe_captured(message: CapturedMessage) -> Fields | None:
     parts = captured_parts(message)
     return CHANNELS[message.channel].describe(*parts) if parts else None
+
+
+def titles_of(jobs: Collection[Job]) -> dict[UUID, str]:
+    """Return what a list calls each job, such as its subject, unless it is sensitive or has been erased."""
+    shown = {job.id: job for job in jobs if not job.sensitive}
+    titles = {}
+    for content in Content.objects.filter(job__in=shown).only("private"):
+        job = shown[content.job_id]
+        titles[job.id] = CHANNELS[job.channel].title(open_part(job.tenant_id, content, "private"))
+    # Such as the emails that release 0.1.0 stored, whose subjects are only in their bodies.
+    untitled = [job_id for job_id, title in titles.items() if not title and shown[job_id].size <= MAX_SIZE_TO_LIST]
+    for content in Content.objects.filter(job__in=untitled):
+        job = shown[content.job_id]
+        titles[job.id] = CHANNELS[job.channel].summarize(*open_parts(job.tenant_id, content)).title
+    return titles
 
 
 def erase(job_ids: Collection[UUID]) -> None:

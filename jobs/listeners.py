@@ -9,6 +9,8 @@ on_accepted: list[Callable[[Sequence[Job]], None]] = []
 on_events: list[Callable[[Sequence[JobEvent]], None]] = []
 # The jobs that ended and the calls that were recorded, together, so that one statement can count both.
 on_results: list[Callable[[Sequence[Job], Sequence[tuple[Job, Call]]], None]] = []
+# Jobs whose ending is about to be taken back, by a retry or by a later event. They are still as they ended.
+on_reopened: list[Callable[[Sequence[Job]], None]] = []
 
 # Outside any transaction: every web process and worker calls these each second, and as it stops.
 on_flush: list[Callable[[], None]] = []

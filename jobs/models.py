@@ -1,5 +1,7 @@
 """The queue's tables."""
 
+from functools import reduce
+from operator import or_
 from uuid import UUID
 
 from django.db import models
@@ -68,6 +70,11 @@ MAY_EXPIRE = Q(expires_at__isnull=False, finished_at__isnull=True)
 IN_A_CAMPAIGN = Q(campaign__gt="")
 PARKS_JOBS = Q(has_parked_jobs=True, off_since__isnull=True)
 AWAITS_RECOVERY = Q(state=State.BACKOFF, awaits_recovery=True)
+# Most email has this one destination, and nobody searches by it.
+HAS_OWN_DESTINATION = ~Q(destination="providers")
+# The statuses of a recipient for whom the message went wrong, the worst first.
+SETBACKS = (RecipientStatus.COMPLAINED, RecipientStatus.BOUNCED, RecipientStatus.FAILED, RecipientStatus.SUPPRESSED)
+HAD_A_SETBACK = reduce(or_, (Q(status=status.value) for status in SETBACKS))
 
 
 class Job(models.Model):
@@ -143,6 +150,16 @@ class Job(models.Model):
             models.Index(name="job_scheduled", fields=("due_at",), condition=Q(state=State.SCHEDULED)),
             models.Index(name="job_backoff", fields=("due_at",), condition=Q(state=State.BACKOFF)),
             models.Index(name="job_failed", fields=("tenant", "test", "id"), condition=Q(state=State.FAILED)),
+            models.Index(
+                name="job_failed_at",
+                fields=("tenant", "test", "dismissed", "finished_at"),
+                condition=Q(state=State.FAILED),
+            ),
+            models.Index(
+                name="job_destination",
+                fields=("tenant", "test", "destination", "id", "path"),
+                condition=HAS_OWN_DESTINATION,
+            ),
             models.Index(name="job_expiry", fields=("expires_at",), condition=MAY_EXPIRE),
             models.Index(name="job_erasable", fields=("tenant", "finished_at"), condition=Q(erasable=True)),
             models.Index(
@@ -209,7 +226,10 @@ class Recipient(models.Model):
     )
 
     class Meta:
-        indexes = (models.Index(name="recipient_key", fields=("key", "job")),)
+        indexes = (
+            models.Index(name="recipient_key", fields=("key", "job")),
+            models.Index(name="recipient_setback", fields=("status", "job"), condition=HAD_A_SETBACK),
+        )
 
     def __str__(self) -> str:
         return self.key
@@ -244,6 +264,21 @@ class DeliveryLog(models.Model):
     @property
     def owner(self) -> str:
         return f"job/{self.job_id}/excerpt"
+
+
+class Retry(models.Model):
+    """A failure that a retry took back. It keeps no error message, which may name a person who is erased later."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="retries")
+    error_code = models.CharField(max_length=50)
+    failed_at = models.DateTimeField()
+    retried_at = models.DateTimeField()
+
+    class Meta:
+        ordering = ("id",)
+
+    def __str__(self) -> str:
+        return f"Retry of {self.job_id}"
 
 
 class JobEvent(models.Model):

@@ -60,11 +60,14 @@ def find_pause(tenant: Tenant, pause_id: UUID) -> Pause:
 
 @transaction.atomic
 def pause(tenant: Tenant, *, channel: str = "", campaign: str = "", destination: str = "", reason: str = "") -> Pause:
-    """Pause some of a tenant's jobs. An identical pause is reused, so that one resume is always enough."""
+    """Pause some of a tenant's jobs. An identical pause is reused, with any new reason, so one resume is enough."""
     scope = {"channel": channel, "campaign": campaign, "destination": destination_named(destination, channel, tenant)}
     lock_tenant_row(tenant.id)
     own = Pause.objects.filter(tenant=tenant, by=Pause.By.TENANT)
     if existing := own.filter(**scope).first():
+        if reason:
+            existing.reason = reason
+            own.filter(id=existing.id).update(reason=reason)
         return existing
     if own.count() >= MAX_PAUSES:
         raise Invalid(f"A tenant can have at most {MAX_PAUSES:,} pauses")

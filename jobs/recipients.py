@@ -41,7 +41,8 @@ def recipient_statuses(job: Job) -> list[RecipientSummary]:
             return Status.FAILED, "The job was cancelled"
         return Status.FAILED if job.finished_at else "pending", row.detail or job.error_message
 
-    return [RecipientSummary(row.key, *status_and_detail(row)) for row in job.recipients.order_by("id")]
+    rows = sorted(job.recipients.all(), key=lambda row: row.id)  # They may have been prefetched.
+    return [RecipientSummary(row.key, *status_and_detail(row)) for row in rows]
 
 
 def rows_of(job_ids: Collection[UUID]) -> dict[UUID, list[Recipient]]:

@@ -5,10 +5,12 @@ from uuid import UUID
 from django.db.models import QuerySet, Value
 
 from jobs.channels import CHANNELS, Caller
-from jobs.models import IN_A_CAMPAIGN, STATES_BY_STATUS, Job, Recipient, State
+from jobs.models import HAS_OWN_DESTINATION, IN_A_CAMPAIGN, STATES_BY_STATUS, Job, Recipient, State
 from notifykit.core.api.fields import Fields
 from notifykit.core.errors import NotFound
 from notifykit.core.ids import first_id_at
+
+MAX_DESTINATIONS_APART = 10  # The newest jobs of each are a query. Those of more are sorted together.
 
 
 def jobs_of(caller: Caller) -> QuerySet[Job]:
@@ -37,6 +39,14 @@ def search_jobs(caller: Caller, filters: Fields) -> QuerySet[Job]:
         text = filters["recipient"]
         keys = {channel.address_in(text) or text.lower() for channel in CHANNELS.values()}
         jobs = jobs.filter(id__in=Recipient.objects.filter(key__in=keys).values("job_id"))
+    if "recipientStatus" in filters:
+        jobs = jobs.filter(id__in=Recipient.objects.filter(status=filters["recipientStatus"]).values("job_id"))
+    if "destinations" in filters:
+        jobs = jobs.filter(destination__in=filters["destinations"])
+        if filters.get("status", "completed") == "completed":  # The index of any other status is the shorter way.
+            jobs = jobs.filter(HAS_OWN_DESTINATION)
+    if "paths" in filters:
+        jobs = jobs.filter(path__in=filters["paths"])
     if "since" in filters:
         jobs = jobs.filter(id__gte=first_id_at(filters["since"]))
     if "until" in filters:
@@ -57,9 +67,11 @@ def newest_jobs(caller: Caller, filters: Fields, limit: int, *, before: UUID | N
     jobs = search_jobs(caller, filters)
     if before:
         jobs = jobs.filter(id__lt=before)
-    if "recipient" in filters:
+    if "recipient" in filters or "recipientStatus" in filters:
         return list(jobs.order_by("-id")[:limit])
     parts = [jobs]
+    if 1 < len(filters.get("destinations", ())) <= MAX_DESTINATIONS_APART:
+        parts = [jobs.filter(destination=destination) for destination in filters["destinations"]]
     if "status" in filters or "campaign" in filters:
         # An index lists one state's jobs in order, but not those of several.
         states = STATES_BY_STATUS[filters["status"]] if "status" in filters else tuple(State)

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from jobs.actions import cancel, retry, safe_to_retry
 from jobs.campaigns import batches_to_cancel, begin_cancelling, find_campaign, jobs_to_cancel, show_campaigns
 from jobs.channels import Caller
-from jobs.models import Campaign, Job, Pause
+from jobs.models import Campaign, Job, Pause, State
 from jobs.pauses import resume
 from jobs.search import search_jobs
 from notifykit.core.api.fields import UNSTORABLE, Fields
@@ -18,18 +18,24 @@ from operations.kinds import Kind, Run, Steps
 from operations.storing import unfinished, unseal
 from tenants.models import ApiKey, Tenant
 
-TIME_FILTERS = ("since", "until")
+TIME_FILTERS = ("since", "until", "failedBy")
 
 
 def retry_run(caller: Caller, filters: Fields) -> Run:
-    """Return the input of `RETRY`, for the filters of `search_jobs`."""
+    """Return the input of `RETRY`, for the filters of `search_jobs`. `failedBy` leaves out later failures."""
     times = {name: filters[name].isoformat() for name in TIME_FILTERS if name in filters}
     return Run(caller.tenant, {**filters, **times}, test=caller.test)
 
 
-def matching(run: Run) -> QuerySet[Job]:
+def failures(run: Run) -> QuerySet[Job]:
     times = {name: datetime.fromisoformat(run.fields[name]) for name in TIME_FILTERS if name in run.fields}
-    return safe_to_retry(search_jobs(Caller(run.tenant, run.test), run.fields | times))
+    jobs = search_jobs(Caller(run.tenant, run.test), {"status": "failed", **run.fields, **times})
+    return jobs.filter(state=State.FAILED).exclude(finished_at__gt=times.get("failedBy", run.asked_at))
+
+
+def matching(run: Run) -> QuerySet[Job]:
+    """Return the failures that a bulk retry takes. One that somebody has dismissed is retried only by itself."""
+    return safe_to_retry(failures(run)).filter(dismissed=False)
 
 
 def count_matching(run: Run) -> Steps[Fields]:

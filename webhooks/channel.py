@@ -3,7 +3,11 @@
 from collections.abc import Callable, Sequence
 from uuid import UUID
 
+from django.db.models import Case, Exists, OuterRef, Q, QuerySet, UUIDField, Value, When
+from django.db.models.functions import Cast, Replace, Substr
+
 from jobs.channels import Caller, Channel, Delivery, Message, Summary
+from jobs.models import Job
 from jobs.outcomes import AttemptResult
 from notifykit.core.api.fields import Fields
 from notifykit.core.api.parsing import RawJson
@@ -11,7 +15,7 @@ from notifykit.core.net.guard import BadUrl, parse_url
 from tenants.models import Tenant
 from webhooks.endpoints.actions import DELETED
 from webhooks.endpoints.delivery import attempt_endpoint, parcels_for, switch_off_gone
-from webhooks.models import CHANNEL, destination_of, endpoint_id_in
+from webhooks.models import CHANNEL, ENDPOINT_PREFIX, Endpoint, destination_of, endpoint_id_in
 from webhooks.schema import WebhookRequest
 from webhooks.sending import Parcel, attempt, to_message, to_webhook
 from webhooks.signing import signing_secrets
@@ -52,6 +56,15 @@ class WebhookChannel(Channel[Parcel | None]):
     def summarize(self, body: bytes, private: bytes) -> Summary:
         webhook = to_webhook(body, private, secret=None)
         return Summary(f"{webhook.method} webhook", webhook.url)
+
+    def title(self, private: bytes) -> str:
+        return private.decode()
+
+    def still_deliverable(self, jobs: QuerySet[Job]) -> QuerySet[Job]:
+        is_event = Q(destination__startswith=ENDPOINT_PREFIX)
+        digits = Replace(Substr("destination", len(ENDPOINT_PREFIX) + 1), Value("-"))  # SQLite stores no hyphens.
+        jobs = jobs.alias(endpoint_id=Case(When(is_event, then=Cast(digits, UUIDField()))))
+        return jobs.filter(~is_event | Exists(Endpoint.objects.filter(id=OuterRef("endpoint_id"))))
 
     def destination_named(self, text: str, tenant_id: UUID | None) -> str | None:
         if endpoint_id := endpoint_id_in(text):

@@ -1,5 +1,6 @@
 """Endpoints and signing secrets."""
 
+import hashlib
 from uuid import UUID
 
 from django.db import models
@@ -76,6 +77,11 @@ class Endpoint(models.Model):
     @property
     def enabled(self) -> bool:
         return not self.disabled_reason
+
+    @property
+    def version(self) -> str:
+        """A value that changes with its URL and its event types."""
+        return hashlib.sha256(bytes(self.sealed_url) + ",".join(self.event_types).encode()).hexdigest()
 
     @property
     def url(self) -> str:

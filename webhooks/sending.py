@@ -2,7 +2,7 @@
 
 The body is a line of JSON and then the payload. Header values are the secret part. A URL often holds a token too, but
 its tenant sees it again, so it is the private part. An event holds only its endpoint's id, because it goes to whatever
-URL the endpoint has when it is sent.
+URL the endpoint has when it is sent. Its private part is its type, which lists show.
 """
 
 import json
@@ -15,6 +15,7 @@ from jobs.channels import Message
 from jobs.outcomes import Accepted, Call, Failure, Outage, Rejected, Scope, Throttled, TryLater, Unknown
 from notifykit.core.api.fields import Fields
 from notifykit.core.net import http
+from notifykit.core.net.guard import Target
 from webhooks.excerpts import MASK, excerpt, secrets_in
 from webhooks.models import destination_of
 from webhooks.signing import signature_headers
@@ -46,15 +47,21 @@ def to_message(fields: Fields) -> Message:
     return Message(
         destination=str(target.origin),
         body=f"{head}\n{payload}".encode(),
-        path=target.path.partition("?")[0],
+        path=path_of(target),
         private=target.url.encode(),
         secret=json.dumps(list(headers.values())).encode() if headers else b"",
     )
 
 
-def for_endpoint(endpoint_id: UUID, payload: str) -> Message:
+def path_of(target: Target) -> str:
+    return target.path.partition("?")[0]
+
+
+def for_endpoint(endpoint_id: UUID, event_type: str, payload: str) -> Message:
     head = json.dumps({"endpoint": str(endpoint_id)})
-    return Message(destination=destination_of(endpoint_id), body=f"{head}\n{payload}".encode())
+    return Message(
+        destination=destination_of(endpoint_id), body=f"{head}\n{payload}".encode(), private=event_type.encode()
+    )
 
 
 def to_webhook(body: bytes, private: bytes, secret: bytes | None) -> Webhook:

@@ -84,6 +84,7 @@ def duration(span: timedelta) -> str:
 def auto_refresh(context: template.Context, element_id: str, seconds: int = 3, url: str = "") -> str:
     """Return the attributes with which an element replaces itself with its copy from this page, or from `url`."""
     attributes = 'data-live hx-get="{}" hx-trigger="every {}s" hx-select="#{}" hx-swap="outerHTML"'
+    attributes += """ hx-request='"timeout": 15000'"""  # A server that hangs must count as gone.
     return format_html(attributes, url or context["request"].get_full_path(), seconds, element_id)
 
 

@@ -1,8 +1,7 @@
 """The Endpoints pages. A new secret is shown in the response to its POST, so no session, message or URL holds it."""
 
-from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 from uuid import UUID
 
 from django import forms
@@ -17,29 +16,26 @@ from dashboard.access import (
     owner_page,
     redirect_to,
     render_page,
+    require_content_access,
     tenant_action,
     tenant_page,
 )
 from dashboard.forms import datetime_field, filled_fields, page_of, post_data, refusals_on
+from dashboard.job_history import badges_of
 from dashboard.views.keys import SecretForm
 from dashboard.views.operations import start_operation
-from jobs.channels import Caller
-from jobs.models import Job, Window
 from jobs.monitoring.waiting import why_waiting
-from jobs.pauses import is_paused, pauses_on
-from jobs.search import search_jobs
+from jobs.pauses import is_paused, pause, pauses_on
 from jobs.time_limit import limit_in_words
 from notifykit.core.api.fields import Fields, validated
+from notifykit.core.errors import Conflict
 from tenants.limits import check_send_rate
-from tenants.models import Tenant
 from webhooks.endpoints import actions
 from webhooks.endpoints.actions import find_endpoint
+from webhooks.endpoints.health import health_of
 from webhooks.endpoints.schema import EndpointChange, NewEndpoint, status_events
 from webhooks.models import CHANNEL, Endpoint
 from webhooks.signing import in_use
-
-MAX_RECENT_JOBS = 20
-MAX_JOBS_SEARCHED = 10_000
 
 
 class CodeInput(forms.TextInput):
@@ -69,12 +65,15 @@ class EndpointForm(forms.Form):
         help_text="NotifyKit's own reports on your jobs, for an endpoint with no consumer.",
     )
 
+    version = forms.CharField(required=False, widget=forms.HiddenInput)
+
     @classmethod
     def for_endpoint(cls, endpoint: Endpoint, data: Any) -> Self:
         initial = {
             "url": endpoint.url,
             "eventTypes": ", ".join(name for name in endpoint.event_types if name not in status_events()),
             "status_events": endpoint.event_types,
+            "version": endpoint.version,
         }
         form = cls(data, initial=initial)
         del form.fields["consumer"]
@@ -85,6 +84,7 @@ class EndpointForm(forms.Form):
     def api_fields(self) -> Fields:
         """Return the form's data as the body of an API request."""
         fields = filled_fields(self)
+        fields.pop("version", None)
         typed = fields.get("eventTypes", "").replace(",", " ").split()
         ticked = fields.pop("status_events", [])
         return fields | {"eventTypes": [*typed, *ticked]}
@@ -100,25 +100,20 @@ class ReplayForm(forms.Form):
     since = datetime_field("Failed since", required=True)
 
 
-class EndpointStatus(NamedTuple):
-    endpoint: Endpoint
-    state: str
-    window: Window | None
-
-
 @tenant_page
 def list_endpoints(request: TenantRequest) -> HttpResponse:
     form = SearchForm(request.GET)
     endpoints = request.tenant.endpoints.order_by("-id")
     found = endpoints.filter(consumer__icontains=form.cleaned_data["consumer"]) if form.is_valid() else endpoints.none()
     page = page_of(request, found)
-    context = {"form": form, "page": page, "statuses": statuses_of(request.tenant, list(page))}
+    context = {"form": form, "page": page, "healths": health_of(request.tenant, list(page))}
     return render_page(request, "endpoints/list.html", context)
 
 
 @sensitive_post_parameters()
 @tenant_page
 def add(request: TenantRequest) -> HttpResponse:
+    require_content_access(request)  # Whoever chooses a URL can read the events that go to it.
     form = EndpointForm(post_data(request))
     if form.is_valid():
         with refusals_on(form):
@@ -131,11 +126,20 @@ def add(request: TenantRequest) -> HttpResponse:
 @sensitive_post_parameters()
 @tenant_page
 def edit(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
+    require_content_access(request)
     endpoint = find_endpoint(request.tenant, endpoint_id)
     form = EndpointForm.for_endpoint(endpoint, post_data(request))
     if form.is_valid():
         with refusals_on(form):
-            actions.change_endpoint(endpoint, validated(EndpointChange, form.api_fields()))
+            fields = validated(EndpointChange, form.api_fields())
+            try:
+                actions.change_endpoint(endpoint, fields, version=form.cleaned_data["version"])
+            except Conflict:
+                # The refusal shows the newer change, so a second Save may replace it.
+                data = request.POST.copy()
+                data["version"] = endpoint.version
+                form.data = data
+                raise
             return redirect_to(request, "endpoints_detail", endpoint.id, message="Saved.")
     return render_page(request, "endpoints/form.html", {"form": form, "endpoint": endpoint})
 
@@ -168,11 +172,30 @@ def switch(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
 
 
 @tenant_action
+def pause_endpoint(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
+    pause(request.tenant, destination=find_endpoint(request.tenant, endpoint_id).destination)
+    return redirect_to(
+        request, "endpoints_detail", endpoint_id, message="Paused. Sends that are in flight will finish."
+    )
+
+
+@tenant_action
+def resume_endpoint(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
+    actions.resume_endpoint(find_endpoint(request.tenant, endpoint_id))
+    return redirect_to(request, "endpoints_detail", endpoint_id, message="Resumed.")
+
+
+@tenant_action
 def send_test(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     endpoint = find_endpoint(request.tenant, endpoint_id)
     check_send_rate(request.tenant)
     actions.send_test_event(endpoint)
-    message = "A test event is on its way." if endpoint.enabled else "The test event will go once you switch it on."
+    if not endpoint.enabled:
+        message = "The test event will go once you switch it on."
+    elif is_paused(pauses_on(request.tenant.id), CHANNEL, "", endpoint.destination):
+        message = "The test event will go once the pause is lifted."
+    else:
+        message = "A test event is on its way."
     return redirect_to(request, "endpoints_detail", endpoint_id, message=message)
 
 
@@ -191,41 +214,17 @@ def delete(request: TenantRequest, endpoint_id: UUID) -> HttpResponse:
     return redirect_to(request, "endpoints", message="Deleted the endpoint.")
 
 
-def statuses_of(tenant: Tenant, endpoints: Sequence[Endpoint]) -> list[EndpointStatus]:
-    keys = [endpoint.destination for endpoint in endpoints]
-    windows = {window.key: window for window in Window.objects.filter(tenant=tenant, channel=CHANNEL, key__in=keys)}
-    pauses, statuses = pauses_on(tenant.id), []
-    for endpoint in endpoints:
-        window = windows.get(endpoint.destination)
-        if not endpoint.enabled:
-            state = "gone" if endpoint.disabled_reason == Endpoint.Off.GONE else "off"
-        elif is_paused(pauses, CHANNEL, "", endpoint.destination):
-            state = "paused"
-        else:
-            state = "failing" if window and (window.closed or window.failing_jobs) else "active"
-        statuses.append(EndpointStatus(endpoint, state, window))
-    return statuses
-
-
-def recent_jobs(tenant: Tenant, endpoint: Endpoint) -> list[Job]:
-    """Return the endpoint's jobs among the newest webhooks. An index by destination would slow every send."""
-    webhooks = search_jobs(Caller(tenant), {"type": CHANNEL})
-    newest = webhooks.order_by("-test", "-id").values("id")[:MAX_JOBS_SEARCHED]
-    return list(Job.objects.filter(id__in=newest, destination=endpoint.destination).order_by("-id")[:MAX_RECENT_JOBS])
-
-
 def render_endpoint(request: TenantRequest, endpoint: Endpoint, replay_form: ReplayForm) -> HttpResponse:
-    jobs = recent_jobs(request.tenant, endpoint)
-    waiting = why_waiting(jobs)
+    [health] = health_of(request.tenant, [endpoint])
+    waiting = why_waiting(health.recent_jobs)
     context = {
         "endpoint": endpoint,
-        "status": statuses_of(request.tenant, [endpoint])[0],
-        "rows": [(job, waiting.get(job.id)) for job in jobs],
-        "live": endpoint.enabled and any(not job.finished_at for job in jobs),
+        "health": health,
+        "rows": [(job, badges_of(job, ()), waiting.get(job.id)) for job in health.recent_jobs],
+        "has_own_pause": actions.own_pauses(endpoint).exists(),
         "old_secret": in_use(endpoint.secrets).exclude(expires_at=None).last(),
         "replay_form": replay_form,
         "time_limit": limit_in_words(),
-        "jobs_searched": MAX_JOBS_SEARCHED,
     }
     return render_page(request, "endpoints/detail.html", context)
 
@@ -237,6 +236,8 @@ urlpatterns = [
     path("endpoints/<uuid:endpoint_id>/edit/", edit, name="endpoints_edit"),
     path("endpoints/<uuid:endpoint_id>/secret/", rotate, name="endpoints_secret"),
     path("endpoints/<uuid:endpoint_id>/switch/", switch, name="endpoints_switch"),
+    path("endpoints/<uuid:endpoint_id>/pause/", pause_endpoint, name="endpoints_pause"),
+    path("endpoints/<uuid:endpoint_id>/resume/", resume_endpoint, name="endpoints_resume"),
     path("endpoints/<uuid:endpoint_id>/test/", send_test, name="endpoints_test"),
     path("endpoints/<uuid:endpoint_id>/replay/", replay, name="endpoints_replay"),
     path("endpoints/<uuid:endpoint_id>/delete/", delete, name="endpoints_delete"),

@@ -1,46 +1,50 @@
 """The Jobs pages: searching, retrying a search, and one job with its timeline and its buttons."""
 
-from collections.abc import Callable, Iterable
-from datetime import datetime
+from collections.abc import Callable
 from typing import NamedTuple
 from uuid import UUID
 
 from django import forms
+from django.contrib import messages
 from django.db.models import prefetch_related_objects
 from django.http import HttpResponse
+from django.shortcuts import redirect
 from django.urls import path, reverse
 
 from dashboard.access import TenantRequest, View, redirect_to, render_page, tenant_action, tenant_page
-from dashboard.destinations import describe_destinations
+from dashboard.destinations import Destination, describe_destinations, filters_for_destination
 from dashboard.forms import PAGE_SIZE, cursor_page, datetime_field, filled_fields, optional_choice
+from dashboard.job_history import SETBACK_LABELS, Badge, badges_of, timeline_of
 from dashboard.previews import preview_response
-from dashboard.views.operations import start_operation
+from dashboard.views.operations import start_operation, with_query
 from jobs import actions
 from jobs.channels import CHANNELS, Caller
-from jobs.content import describe, shown_parts
-from jobs.models import HEAD, STATES_BY_STATUS, Content, DeliveryLog, Job, JobEvent, Pause, State
+from jobs.content import describe, shown_parts, titles_of
+from jobs.models import HEAD, STATES_BY_STATUS, Content, Job, Pause, State
 from jobs.monitoring.waiting import Waiting, why_waiting
 from jobs.outcomes import UNKNOWN_OUTCOME
 from jobs.pauses import visible_pauses
-from jobs.recipients import recipient_statuses
-from jobs.search import filter_for_text, newest_jobs, search_jobs
+from jobs.recipients import RecipientSummary, recipient_statuses
+from jobs.search import filter_for_text, newest_jobs
 from jobs.time_limit import limit_in_words
 from notifykit.core.api.fields import Fields
 from notifykit.core.errors import NotFound
 from notifykit.core.ids import parse_id
-from operations.bulk import RETRY, retry_run
+from operations import bulk
 from providers.channel import provider_channels
 from tenants.models import Tenant
+
+SETBACKS_BY_LABEL = {label: status for status, label in SETBACK_LABELS.items()}
 
 
 class SearchForm(forms.Form):
     q = forms.CharField(
         label="Search",
-        max_length=320,
+        max_length=2000,
         required=False,
-        widget=forms.SearchInput({"placeholder": "Recipient, job id or campaign"}),
+        widget=forms.SearchInput({"placeholder": "Recipient, URL, endpoint, campaign or job id"}),
     )
-    status = optional_choice(STATES_BY_STATUS)
+    status = optional_choice([*STATES_BY_STATUS, *SETBACKS_BY_LABEL])
     type = optional_choice(CHANNELS)
     campaign = forms.CharField(max_length=100, required=False, widget=forms.TextInput({"placeholder": "Any"}))
     since = datetime_field("From")
@@ -53,17 +57,28 @@ class SearchForm(forms.Form):
         caller = Caller(tenant, filters.pop("test"))
         text = filters.pop("q", "")
         if text and text != filters.get("campaign"):
-            filters |= {"recipient": text} if "campaign" in filters else filter_for_text(caller, text)
+            found = {"recipient": text} if "campaign" in filters else filter_for_text(caller, text)
+            if "recipient" in found and not any(channel.address_in(text) for channel in CHANNELS.values()):
+                found = filters_for_destination(tenant, text) or found
+            filters |= found
+        if filters.get("status") in SETBACKS_BY_LABEL:
+            filters["recipientStatus"] = SETBACKS_BY_LABEL[filters.pop("status")]
         return caller, filters
 
 
-class TimelineEntry(NamedTuple):
-    """An attempt's log, an event, or with neither, the job's end."""
+class RetryForm(forms.Form):
+    """Carries the time at which its page counted the failures, so that later ones are not retried with them."""
 
-    time: datetime
-    log: DeliveryLog | None = None
-    event: JobEvent | None = None
-    same_since: datetime | None = None
+    failedBy = forms.DateTimeField(required=False)
+
+
+class Row(NamedTuple):
+    job: Job
+    recipients: list[RecipientSummary]
+    badges: list[Badge]
+    addressee: str
+    title: str
+    waiting: Waiting | None
 
 
 @tenant_page
@@ -78,16 +93,14 @@ def list_jobs(request: TenantRequest) -> HttpResponse:
     caller, filters = form.search(request.tenant)
     before = parse_id(request.GET.get("before", ""))
     page = cursor_page(newest_jobs(caller, filters, PAGE_SIZE + 1, before=before))
-    prefetch_related_objects(page.rows, "recipients")
-    waiting = why_waiting(page.rows)
-    destinations = describe_destinations(request.tenant, (job.destination for job in page.rows))
     context = {
         "form": SearchForm(initial=form.cleaned_data),  # A link may give its times in any zone.
         "test": caller.test,
         "filtered": bool(filters),
         "page": page,
-        "rows": [(job, recipients_of(job), destinations[job.destination], waiting.get(job.id)) for job in page.rows],
-        "any_failed": any(job.state == State.FAILED for job in page.rows),
+        "rows": rows_of(request, page.rows),
+        "search": with_query(request, ""),
+        "any_failed": any(job.state == State.FAILED and not job.dismissed for job in page.rows),
     }
     return render_page(request, "jobs/list.html", context)
 
@@ -99,32 +112,48 @@ def retry_matching(request: TenantRequest) -> HttpResponse:
         raise NotFound("This search cannot be read, so nothing was retried")
     caller, filters = form.search(request.tenant)
     if request.method == "POST":
-        return start_operation(request, RETRY, retry_run(caller, filters))
-    failed = search_jobs(caller, filters).filter(state=State.FAILED)
-    back = reverse("jobs", args=[request.tenant.id], query=request.GET)
-    count = actions.safe_to_retry(failed).count()
-    context = {"count": count, "left_out": max(0, failed.count() - count), "filters": filters, "test": caller.test}
-    return render_page(request, "jobs/retry.html", {**context, "back": back})
+        if not (counted := RetryForm(request.POST)).is_valid():
+            raise NotFound("This form cannot be read, so nothing was retried")
+        return start_operation(request, bulk.RETRY, bulk.retry_run(caller, filters | filled_fields(counted)))
+    run = bulk.retry_run(caller, filters)
+    count = bulk.matching(run).count()
+    context = {
+        "count": count,
+        "counted_at": run.asked_at.isoformat(),
+        "left_out": max(0, bulk.failures(run).count() - count),
+        "search": form.cleaned_data,
+        "filters": filters,
+        "test": caller.test,
+        "back": reverse("jobs", args=[request.tenant.id], query=request.GET),
+    }
+    return render_page(request, "jobs/retry.html", context)
 
 
 @tenant_page
 def show_job(request: TenantRequest, job_id: UUID) -> HttpResponse:
     job = get_job(request, job_id)
-    waiting = why_waiting([job]).get(job.id)
+    channel, recipients, waiting = CHANNELS[job.channel], recipients_of(job), why_waiting([job]).get(job.id)
+    destination = describe_destinations(request.tenant, [job.destination])[job.destination]
     context = {
         "job": job,
-        "channel": CHANNELS[job.channel],
-        "uses_providers": CHANNELS[job.channel] in provider_channels(),
-        "recipients": recipients_of(job),
-        "statuses": recipient_statuses(job),
+        "search": with_query(request, ""),
+        "channel": channel,
+        "uses_providers": channel in provider_channels(),
+        "recipients": recipients,
+        "badges": badges_of(job, recipients),
+        "live": may_change(job),
         "time_limit": limit_in_words(),
-        "destination": describe_destinations(request.tenant, [job.destination])[job.destination],
+        "destination": destination,
+        "addressee": addressee_of(job, recipients, destination),
         "timeline": timeline_of(job),
         "waiting": waiting,
         "cause": waiting and blocker_of(job, waiting),
         "may_have_arrived": job.error_code == UNKNOWN_OUTCOME,
+        "deliverable": channel.still_deliverable(Job.objects.filter(id=job.id)).exists(),
         "erased": not Content.objects.filter(job=job).exists(),
-        "payload": None if request.htmx else describe(job),  # A refresh leaves the content as it is.
+        "shows_content": request.sees_content and not job.sensitive,
+        # A refresh leaves the content as it is.
+        "payload": describe(job) if request.sees_content and not request.htmx else None,
     }
     return render_page(request, "jobs/detail.html", context)
 
@@ -132,7 +161,7 @@ def show_job(request: TenantRequest, job_id: UUID) -> HttpResponse:
 @tenant_page
 def preview(request: TenantRequest, job_id: UUID) -> HttpResponse:
     job = get_job(request, job_id)
-    if (parts := shown_parts(job)) is None:
+    if not request.sees_content or (parts := shown_parts(job)) is None:
         raise NotFound("This job has no content to show")
     return preview_response(job.channel, parts.body)
 
@@ -142,7 +171,8 @@ def job_button(action: Callable[[Job], object], message: str) -> View:
 
     def view(request: TenantRequest, job_id: UUID) -> HttpResponse:
         action(get_job(request, job_id))
-        return redirect_to(request, "jobs_detail", job_id, message=message)
+        messages.success(request, message)
+        return redirect(with_query(request, reverse("jobs_detail", args=[request.tenant.id, job_id])))
 
     return tenant_action(view)
 
@@ -153,43 +183,43 @@ cancel = job_button(actions.cancel_job, "Cancelled. The job will not be sent.")
 dismiss = job_button(actions.dismiss_job, "Dismissed. The job will be purged with its history.")
 
 
-def recipients_of(job: Job) -> list[str]:
-    return [recipient.key for recipient in sorted(job.recipients.all(), key=lambda recipient: recipient.id)]
+def rows_of(request: TenantRequest, jobs: list[Job]) -> list[Row]:
+    prefetch_related_objects(jobs, "recipients")
+    waiting, titles = why_waiting(jobs), titles_of(jobs) if request.sees_content else {}
+    destinations = describe_destinations(request.tenant, (job.destination for job in jobs))
+    rows = []
+    for job in jobs:
+        recipients = recipients_of(job)
+        badges, addressee = badges_of(job, recipients), addressee_of(job, recipients, destinations[job.destination])
+        rows.append(Row(job, recipients, badges, addressee, titles.get(job.id, ""), waiting.get(job.id)))
+    return rows
 
 
-def timeline_of(job: Job) -> list[TimelineEntry]:
-    """Return what has happened to a job since it was accepted, oldest first."""
-    entries = collapse_repeats(job.logs.all())
-    if job.finished_at:
-        entries.append(TimelineEntry(job.finished_at))
-    # A provider's clock can put a delivery just before the attempt that caused it was recorded.
-    sent_at = max((entry.time for entry in entries), default=None) if job.state == State.COMPLETED else None
-    for event in job.events.all():
-        time = max(event.occurred_at, sent_at) if sent_at else event.occurred_at
-        entries.append(TimelineEntry(time, event=event))
-    return sorted(entries, key=lambda entry: entry.time)
+def recipients_of(job: Job) -> list[RecipientSummary]:
+    display = CHANNELS[job.channel].display_address
+    return [recipient._replace(address=display(recipient.address)) for recipient in recipient_statuses(job)]
 
 
-def collapse_repeats(logs: Iterable[DeliveryLog]) -> list[TimelineEntry]:
-    """Fold the tries of one attempt that failed alike, as in an outage, into the last of them."""
-    entries: dict[object, TimelineEntry] = {}
-    for log in logs:
-        failure = (log.attempt, log.provider_name, log.error_message, log.excerpt)
-        key = log.id if log.accepted or log.unknown else failure
-        earlier = entries.get(key)
-        same_since = earlier and (earlier.same_since or earlier.time)
-        entries[key] = TimelineEntry(log.created_at, log=log, same_since=same_since)
-    return list(entries.values())
+def addressee_of(job: Job, recipients: list[RecipientSummary], destination: Destination) -> str:
+    if recipients:
+        return recipients[0].address
+    return "an erased address" if CHANNELS[job.channel] in provider_channels() else destination.name
+
+
+def may_change(job: Job) -> bool:
+    """Return whether a job's page can go out of date. A failure can be retried, and a delivery reported on."""
+    if job.state == State.COMPLETED:
+        return bool(CHANNELS[job.channel].event_types)
+    return job.state != State.CANCELLED
 
 
 def blocker_of(job: Job, waiting: Waiting) -> Pause | Job | None:
     """Return the pause or the earlier job that a waiting job is held by."""
-    match waiting.reason:
-        case "paused":
-            pauses = visible_pauses(job.tenant).filter(channel__in=("", job.channel), campaign__in=("", job.campaign))
-            return pauses.filter(destination__in=("", job.destination)).first()
-        case "ordering":
-            return Job.objects.filter(HEAD, tenant=job.tenant_id, test=job.test, ordering_key=job.ordering_key).first()
+    if waiting.paused:
+        pauses = visible_pauses(job.tenant).filter(channel__in=("", job.channel), campaign__in=("", job.campaign))
+        return pauses.filter(destination__in=("", job.destination)).first()
+    if waiting.reason == "ordering":
+        return Job.objects.filter(HEAD, tenant=job.tenant_id, test=job.test, ordering_key=job.ordering_key).first()
     return None
 
 

@@ -1,41 +1,140 @@
 """The Pauses page: adding a pause, and resuming."""
 
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django import forms
+from django.contrib import messages
+from django.db import transaction
 from django.http import HttpResponse
 from django.urls import path
 
 from dashboard.access import TenantRequest, redirect_to, render_page, tenant_action, tenant_page
+from dashboard.destinations import NAMES, Destination, describe_destinations, endpoints_at, targets_in
 from dashboard.forms import filled_fields, optional_choice, page_of, post_data, refusals_on
 from jobs import pauses
 from jobs.api.controls import NewPause
-from jobs.channels import CHANNELS
-from notifykit.core.api.fields import validated
+from jobs.channels import CHANNELS, Caller
+from jobs.models import PATH_MARK, Campaign, Pause, Window
+from jobs.search import jobs_of, search_jobs
+from notifykit.core.api.fields import Fields, validated
+from notifykit.core.errors import Invalid, truncate
+from providers.routing import ALL_PROVIDERS, PLATFORM_PROVIDERS
+from tenants.models import Tenant
+from webhooks.models import ENDPOINT_PREFIX, Endpoint, endpoint_id_in
+
+MAX_OFFERED = 200
+JOBS_READ = 1000
 
 
 class PauseForm(forms.Form):
     channel = optional_choice(CHANNELS)
-    campaign = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "Any"}))
-    destination = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "https://hooks.example"}))
+    campaign = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "Any", "list": "campaigns"}))
+    destination = forms.CharField(required=False)
+    url = forms.CharField(
+        label="Or a URL", required=False, widget=forms.TextInput({"placeholder": "https://hooks.example"})
+    )
     reason = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "Optional"}))
+
+    def __init__(self, tenant: Tenant, data: Any) -> None:
+        super().__init__(data)
+        self.fields["destination"].widget = forms.Select(choices=destination_choices(tenant))
+
+
+class Row(NamedTuple):
+    pause: Pause
+    kind: str
+    destination: Destination
+    has_unknown_campaign: bool
 
 
 @tenant_page
 def list_pauses(request: TenantRequest) -> HttpResponse:
-    form = PauseForm(post_data(request))
+    tenant, form = request.tenant, PauseForm(request.tenant, post_data(request))
+    campaigns = Campaign.objects.filter(tenant=tenant)
     if form.is_valid():
         with refusals_on(form):
-            pauses.pause(request.tenant, **validated(NewPause, filled_fields(form)))
+            add_pauses(tenant, filled_fields(form))
+            if (name := form.cleaned_data["campaign"]) and not campaigns.filter(name=name).exists():
+                messages.warning(request, f"No campaign is called “{name}”, so this holds nothing yet. Check the name.")
+                return redirect_to(request, "pauses")
             return redirect_to(request, "pauses", message="Paused. Sends that are in flight will finish.")
-    context = {"form": form, "page": page_of(request, pauses.visible_pauses(request.tenant))}
+    page = page_of(request, pauses.visible_pauses(tenant))
+    names = campaigns.order_by("-id").values_list("name", flat=True)[:MAX_OFFERED]
+    context = {"form": form, "page": page, "rows": rows_of(tenant, list(page)), "campaigns": names}
     return render_page(request, "pauses.html", context)
 
 
 @tenant_action
 def resume(request: TenantRequest, pause_id: UUID) -> HttpResponse:
-    pauses.resume_own(pauses.find_pause(request.tenant, pause_id))
+    if not (pause := pauses.visible_pauses(request.tenant).filter(id=pause_id).first()):
+        return redirect_to(request, "pauses", message="That pause is no longer in place.")
+    pauses.resume_own(pause)
     return redirect_to(request, "pauses", message="Resumed.")
+
+
+@transaction.atomic
+def add_pauses(tenant: Tenant, fields: Fields) -> None:
+    if "url" in fields and "destination" in fields:
+        raise Invalid("must be empty when a destination is chosen", field="url")
+    field = "url" if "url" in fields else "destination"
+    text = fields.pop(field, "")
+    if field == "url" and "://" not in text:
+        raise Invalid("must start with https:// or http://", field="url")
+    if endpoint_id_in(text) and "campaign" in fields:
+        raise Invalid("must be empty, because an endpoint's events are in no campaign", field="campaign")
+    may_mean_endpoints = "://" in text and "campaign" not in fields
+    for destination in destinations_in(tenant, text, field) if may_mean_endpoints else [text]:
+        pauses.pause(tenant, **validated(NewPause, {**fields, "destination": destination or None}))
+
+
+def destinations_in(tenant: Tenant, url: str, field: str) -> list[str]:
+    """Return the destinations of all that is sent to a URL: the endpoints there, and its host for direct webhooks."""
+    if not (targets := targets_in(url)):
+        raise Invalid("is not a URL", field=field)
+    host, endpoints = str(targets[0].origin), [endpoint.destination for endpoint in endpoints_at(tenant, targets)]
+    has_direct_webhooks = search_jobs(Caller(tenant), {"destinations": [host]}).exists()
+    return [*endpoints, host] if has_direct_webhooks or not endpoints else endpoints
+
+
+def destination_choices(tenant: Tenant) -> list[tuple[str, Any]]:
+    """Return the tenant's endpoints, and the other destinations that its jobs have had lately."""
+    newest = jobs_of(Caller(tenant)).order_by("-test", "-id").values_list("destination", flat=True)[:JOBS_READ]
+    windows = Window.objects.filter(tenant=tenant).exclude(key__contains=PATH_MARK)
+    known = windows.exclude(key__startswith=ENDPOINT_PREFIX).order_by("-changed_at").values_list("key", flat=True)
+    used = [key for key in dict.fromkeys([*newest, *known[:MAX_OFFERED]]) if key not in NAMES]
+    hosts = sorted([key for key in used if kind_of(key) == "host"][:MAX_OFFERED])
+    named = sorted(key for key in used if kind_of(key) == "named")
+    groups = {
+        "Events to an endpoint": list(map(endpoint_choice, tenant.endpoints.order_by("-id")[:MAX_OFFERED])),
+        "Everything to a host": [(key, key) for key in hosts],
+        "Jobs that name their provider": [(key, key) for key in named],
+    }
+    return [("", "Any"), *((label, choices) for label, choices in groups.items() if choices)]
+
+
+def endpoint_choice(endpoint: Endpoint) -> tuple[str, str]:
+    url = truncate(endpoint.url, 80)
+    return endpoint.destination, f"{url} ({endpoint.consumer})" if endpoint.consumer else url
+
+
+def kind_of(destination: str) -> str:
+    if endpoint_id_in(destination):
+        return "endpoint"
+    if "://" in destination:
+        return "host"
+    return {"": "any", ALL_PROVIDERS: "unnamed", PLATFORM_PROVIDERS: "platform"}.get(destination, "named")
+
+
+def rows_of(tenant: Tenant, listed: Sequence[Pause]) -> list[Row]:
+    destinations = describe_destinations(tenant, (pause.destination for pause in listed))
+    names = {pause.campaign for pause in listed} - {""}
+    unknown = names - set(Campaign.objects.filter(tenant=tenant, name__in=names).values_list("name", flat=True))
+    return [
+        Row(pause, kind_of(pause.destination), destinations[pause.destination], pause.campaign in unknown)
+        for pause in listed
+    ]
 
 
 urlpatterns = [

@@ -44,10 +44,18 @@ def end(
         groups[State.FAILED if failure else State.COMPLETED, job.attempts, failure or NO_FAILURE].append(job)
 
     ended = [job for group in groups.values() for job in group]
+    reopen([job for job in ended if job.finished_at])
     if ended:
         write_endings(groups, ended)
     for listener in listeners.on_results:
         listener(ended, calls)
+
+
+def reopen(jobs: Sequence[Job]) -> None:
+    """Tell the listeners that the endings of these jobs no longer stand."""
+    if jobs:
+        for listener in listeners.on_reopened:
+            listener(jobs)
 
 
 def revise(failed: Mapping[Job, Failure]) -> None:

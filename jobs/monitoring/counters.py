@@ -93,26 +93,42 @@ def in_words(seconds: float | None) -> str:
 
 
 def count_results(ended: Sequence[Job], calls: Sequence[tuple[Job, Call]]) -> None:
-    now = timezone.now()
-    start, counts = start_of(now, MOMENT), Counter[Key]()
-
-    def key(tenant_id: UUID, job: Job, measure: str, band: int = 0, provider: str = "") -> Key:
-        return Key(tenant_id, start, MOMENT, job.channel, job.priority, str(measure), band, provider)
-
-    for job in ended:
-        if job.test or job.state == State.CANCELLED:
-            continue
-        band = 0
+    start, counts = start_of(timezone.now(), MOMENT), Counter[Key]()
+    for job in filter(is_counted, ended):
+        key = key_of_ending(job)
+        counts.update([key, key._replace(tenant_id=EVERYONE)])
         if job.state == State.COMPLETED:
-            # Not `due_at`, which each retry moves on. Another machine's clock may be ahead of ours.
-            took = max(0, (now - max(job.created_at, job.send_at or job.created_at)).total_seconds())
-            band = band_of(took)
-            counts[key(EVERYONE, job, Tally.Measure.MILLISECONDS)] += round(took * 1000)
-        counts.update(key(owner, job, job.state, band) for owner in (job.tenant_id, EVERYONE))
+            time_taken = key._replace(tenant_id=EVERYONE, measure=Tally.Measure.MILLISECONDS.value, band=0)
+            counts[time_taken] += round(seconds_taken(job) * 1000)
     for job, call in calls:
         if not job.test:
-            counts[key(EVERYONE, job, measure_of(call), provider=call.provider)] += 1
+            counts[
+                Key(EVERYONE, start, MOMENT, job.channel, job.priority, str(measure_of(call)), 0, call.provider)
+            ] += 1
     add(counts)
+
+
+def uncount_endings(jobs: Sequence[Job]) -> None:
+    """Subtract these endings from their tenants' counts, at the times when they were counted."""
+    counts = Counter[Key]()
+    counts.subtract(key_of_ending(job) for job in jobs if is_counted(job))
+    add(counts)
+
+
+def is_counted(job: Job) -> bool:
+    return not job.test and job.state != State.CANCELLED
+
+
+def key_of_ending(job: Job) -> Key:
+    start = start_of(job.finished_at or timezone.now(), MOMENT)
+    band = band_of(seconds_taken(job)) if job.state == State.COMPLETED else 0
+    return Key(job.tenant_id, start, MOMENT, job.channel, job.priority, str(job.state), band)
+
+
+def seconds_taken(job: Job) -> float:
+    # Not `due_at`, which each retry moves on. Another machine's clock may be ahead of ours.
+    first_due = max(job.created_at, job.send_at or job.created_at)
+    return max(0, ((job.finished_at or first_due) - first_due).total_seconds())
 
 
 def count_events(events: Sequence[JobEvent]) -> None:
@@ -123,6 +139,8 @@ def count_events(events: Sequence[JobEvent]) -> None:
     rows = JobEvent.objects.filter(job__in={job for job, _ in new}, type__in=COUNTED_EVENTS)
     stored, start = Counter(rows.values_list("job", "type")), start_of(timezone.now(), MOMENT)
     firsts = [(job, kind) for (job, kind), count in new.items() if stored[job.id, kind] == count]
+    refused = [job for job, kind in firsts if kind == Tally.Measure.BOUNCED and job.state == State.FAILED]
+    firsts += [(job, Tally.Measure.REFUSED.value) for job in refused]
     add(Counter(Key(job.tenant_id, start, MOMENT, job.channel, job.priority, kind, 0) for job, kind in firsts))
 
 

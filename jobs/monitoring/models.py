@@ -11,13 +11,17 @@ EVERYONE = UUID(int=0)
 
 
 class Tally(models.Model):
-    """How often something happened to a lane's live jobs in a span of time. No two of a tenant's rows overlap."""
+    """How often something happened to a lane's live jobs in a span of time. No two of a tenant's rows overlap.
+
+    An ending that is taken back, as by a retry, is subtracted from its tenant's rows. EVERYONE's only grow.
+    """
 
     class Measure(models.TextChoices):
         COMPLETED = "completed"
         FAILED = "failed"
         BOUNCED = "bounced"
         COMPLAINED = "complained"
+        REFUSED = "refused", "Bounced as it was sent, so it never completed"
         # These are kept for EVERYONE alone.
         ACCEPTED = "accepted"
         MILLISECONDS = "milliseconds", "Milliseconds that the completed jobs took"

@@ -62,8 +62,12 @@ def waiting_jobs() -> list[QuerySet[Job]]:
     ready = Job.objects.filter(state=State.READY, channel__in=list(CHANNELS), priority__in=Priority.values)
     return [
         ready.exclude(window_key=TEST_DESTINATION),
-        Job.objects.filter(state=State.BACKOFF, test=False),
+        backing_off(),
         Job.objects.filter(state=State.HELD),
         Job.objects.filter(state=State.PAUSED, test=False),
         Job.objects.filter(position__isnull=False, test=False).exclude(send_at__gt=timezone.now()),
     ]
+
+
+def backing_off() -> QuerySet[Job]:
+    return Job.objects.filter(state=State.BACKOFF, test=False)

@@ -5,21 +5,26 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
+from jobs.engine.parking import has_jobs
 from jobs.engine.windows import holding_or_off
-from jobs.models import PENDING, Job, State, Window
+from jobs.models import AWAITS_RECOVERY, PENDING, Job, State, Window
+from jobs.options import Priority
 from jobs.pauses import Pauses, is_paused, pauses_on
+from tenants.models import Tenant
 
 REASONS = ("turn", "scheduled", "retry", "ordering", "paused", "destination_down", "destination_off")
 
 
 class Waiting(NamedTuple):
-    """Why a job waits. `detail` is the last error at a destination that is down."""
+    """Why a job waits. `detail` is the last error at a destination that is down. A scheduled job may be `paused`."""
 
     reason: str
     until: datetime | None = None
     detail: str = ""
+    paused: bool = False
 
 
 def why_waiting(jobs: Sequence[Job]) -> dict[UUID, Waiting]:
@@ -43,12 +48,31 @@ def holding_windows_of(jobs: Sequence[Job]) -> dict[UUID, Window]:
     return {job.id: windows[place] for job, place in places if place in windows}
 
 
+def troubled_windows(tenant: Tenant) -> QuerySet[Window]:
+    """Return the windows that jobs are waiting for because they are failing, limited or switched off."""
+    troubled = Q(down_since__isnull=False) | holding_or_off(timezone.now())
+    owner = {"tenant": OuterRef("tenant"), "channel": OuterRef("channel")}
+    has_waiting_jobs = (
+        has_jobs(state=State.HELD)
+        | has_jobs(state=State.READY, priority__in=Priority.values)
+        | has_jobs(state=State.SENDING)
+        | Exists(Job.objects.filter(AWAITS_RECOVERY, destination=OuterRef("key"), **owner))
+    )
+    return Window.objects.filter(troubled, tenant=tenant).filter(has_waiting_jobs)
+
+
+def is_only_limited(window: Window) -> bool:
+    """Return whether a troubled window's destination works, and has only asked for less traffic."""
+    return window.refused_rate is not None and not window.closed and not window.failing_jobs
+
+
 def reason_for(job: Job, pauses: Pauses, window: Window | None) -> Waiting:
     now = timezone.now()
+    paused = is_paused(pauses, job.channel, job.campaign, job.destination)
     if job.state == State.SCHEDULED and job.due_at > now:
-        return Waiting("scheduled", job.due_at)
-    if is_paused(pauses, job.channel, job.campaign, job.destination):
-        return Waiting("paused")
+        return Waiting("scheduled", job.due_at, paused=paused)
+    if paused:
+        return Waiting("paused", paused=True)
     if window and window.off_since:
         return Waiting("destination_off")
     if job.state == State.BEHIND:

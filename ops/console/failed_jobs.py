@@ -130,8 +130,9 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
         self.message_user(request, result["message"])
         if result["left"]:
             left = (
-                f"Left {result['left']:,}. A job whose content is erased cannot be retried. One that expired, or "
-                "that may have been delivered and must not be sent twice, is retried only when it is selected alone."
+                f"Left {result['left']:,}. A job whose content or endpoint is gone cannot be retried. One that "
+                "expired, or that may have been delivered and must not be sent twice, is retried only when it is "
+                "selected alone."
             )
             self.message_user(request, left, messages.WARNING)
 

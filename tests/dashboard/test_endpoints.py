@@ -3,6 +3,7 @@ import re
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 from standardwebhooks import Webhook
 
 
@@ -152,3 +153,58 @@ def test_more_endpoints_and_events_take_no_more_queries(pages, api, path):
         publish(api)
 
     assert queries() <= before + 1  # A cached tenant may have lapsed.
+
+
+@pytest.mark.both_setups
+def test_an_endpoint_is_failing_from_a_failed_delivery_to_the_next_that_succeeds(
+    pages, api, endpoint, path, receiver, worker, add_jobs
+):
+    api.post("/endpoints", {"url": "https://kim.example", "eventTypes": ["*"], "consumer": "kim"})
+    failure = {"state": "failed", "finished_at": timezone.now(), "error_message": "It ran out of time"}
+    add_jobs(20, destination=endpoint["destination"], **failure)
+
+    assert [health.state for health in pages.get("endpoints/").context["healths"]] == ["active", "failing"]
+    page = pages.get(path).text
+    assert "Its latest delivery failed" in page
+    assert "will be tried again" not in page
+
+    publish(api)
+    worker.drain()
+    assert pages.get(path).context["health"].state == "active"
+
+
+def test_its_page_pauses_and_resumes_it_and_deleting_it_ends_the_pause(pages, api, path):
+    assert "A pause is holding its events" in pages.post(f"{path}pause/").text
+    assert "once the pause is lifted" in pages.post(f"{path}test/").text
+    job_id = publish(api)
+    assert api.job(job_id)["waiting"]["reason"] == "paused"
+
+    pages.post(f"{path}resume/")
+    assert api.job(job_id)["waiting"]["reason"] == "turn"
+
+    pages.post(f"{path}pause/")
+    pages.post(f"{path}delete/")
+    assert api.get("/pauses").data["data"] == []
+
+
+def test_a_form_that_was_opened_before_a_change_replaces_it_only_after_showing_it(pages, api, endpoint, path):
+    def save(page):
+        version = re.search(r'name="version" value="(\w+)"', page.text)[1]
+        return pages.post(f"{path}edit/", url=endpoint["url"], eventTypes="mine", version=version)
+
+    opened = pages.get(f"{path}edit/")
+    api.patch(f"/endpoints/{endpoint['id']}", {"url": "https://newer.example/in"})
+
+    refused = save(opened)
+    assert "It now goes to https://newer.example/in" in refused.text
+    assert 'value="mine"' in refused.text
+    assert api.get(f"/endpoints/{endpoint['id']}").data["url"] == "https://newer.example/in"
+
+    save(refused)
+    assert api.get(f"/endpoints/{endpoint['id']}").data["eventTypes"] == ["mine"]
+
+
+def test_a_member_who_may_not_see_content_cannot_send_it_elsewhere(make_pages, path):
+    member, fields = make_pages("member@example.com", role="member"), {"url": "https://kim.example", "eventTypes": "*"}
+
+    assert [member.post(form, **fields).status_code for form in ("endpoints/new/", f"{path}edit/")] == [403, 403]

@@ -1,10 +1,13 @@
 import re
 from datetime import timedelta
+from html import unescape
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
+
+from jobs.models import Content, Job
 
 pytestmark = pytest.mark.both_setups
 
@@ -79,3 +82,98 @@ def test_retrying_a_search_shows_its_count_first_and_touches_nothing_else(pages,
     assert "nothing was retried" in pages.post("jobs/retry/?test=1&since=soon").text
     assert "2 jobs will be tried again" in pages.post("jobs/retry/?q=spring&test=1").text
     assert [test_api.job(job_id)["status"] for job_id in ids] == ["pending", "pending", "failed"]
+
+
+def badges(page):
+    return [[badge.text for badge in row.badges] for row in page.context["rows"]]
+
+
+def test_rows_say_what_became_of_the_people_and_the_filter_finds_them(pages, api, test_api, worker):
+    api.post("/suppressions", {"email": "blocked@example.com"})
+    bounced = test_api.send_email(to="bounce@notifykit.test")["jobId"]
+    partly = test_api.send_email(to=["ada@example.com", "blocked@example.com"])["jobId"]
+    test_api.send_email(to="ada@example.com")
+    worker.drain()
+
+    assert badges(pages.get("jobs/", test=1)) == [["delivered"], ["1 of 2 suppressed"], ["bounced"]]
+    assert listed(pages.get("jobs/", test=1, status="bounced")) == [bounced]
+    assert listed(pages.get("jobs/", test=1, status="suppressed")) == [partly]
+    page = pages.get(f"jobs/{bounced}/").text
+    assert 'good">Completed' not in page
+    assert "data-live" in page
+
+
+def test_the_box_finds_a_url_a_host_and_an_endpoint(pages, api, make_api):
+    endpoint = api.post("/endpoints", {"url": f"{URL}?token=1", "eventTypes": ["*"], "consumer": "kim"}).data
+    event = api.post("/events", {"type": "paid", "data": {}, "consumer": "kim"}).data["jobs"][0]["jobId"]
+    direct, beside = (api.send_webhook(url=url)["jobId"] for url in (f"{URL}?order=7", "https://hooks.example/out"))
+    api.send_webhook(url="https://other.example/in")
+    make_api().send_webhook(url=URL)
+
+    for text in "hooks.example", "HTTPS://Hooks.Example:443":
+        assert listed(pages.get("jobs/", q=text)) == [beside, direct, event]
+    assert listed(pages.get("jobs/", q=URL, status="pending")) == [direct, event]
+    for text in "kim", endpoint["id"], endpoint["destination"]:
+        assert listed(pages.get("jobs/", q=text)) == [event]
+    for text in "https://", "nowhere.example", "a:b", "[::":
+        assert "No jobs match" in pages.get("jobs/", q=text).text
+
+
+def test_subjects_are_listed_without_reading_a_large_body_and_only_for_those_who_may_see_them(
+    pages, make_pages, test_api
+):
+    test_api.send_email(subject="<Grüße>", body="x" * 100_000)
+    Job.objects.filter(id=test_api.send_email(subject="Code 1234")["jobId"]).update(sensitive=True)
+
+    with CaptureQueriesContext(connection) as made:
+        page = pages.get("jobs/", test=1).text
+
+    assert "&lt;Grüße&gt;" in page
+    assert "Code 1234" not in page
+    assert [query["sql"] for query in made if '"jobs_content"."body"' in query["sql"]] == []
+    assert "Grüße" not in make_pages("member@example.com", role="member").get("jobs/", test=1).text
+
+
+def test_an_email_that_was_stored_before_subjects_were_kept_apart_has_its_subject_listed(pages, test_api):
+    test_api.send_email(subject="From before")
+    Content.objects.update(private=b"")
+
+    assert "From before" in pages.get("jobs/", test=1).text
+
+
+def test_the_way_back_from_a_job_keeps_the_search_even_after_a_button(pages, api):
+    api.send_webhook(url=URL, campaign="spring")
+
+    def link(page, pattern):
+        return unescape(re.search(pattern, page.text)[1])
+
+    job = pages.get(link(pages.get("jobs/", q="spring", type="webhook"), r'href="([^"]*/jobs/[0-9a-f-]{36}/[^"]*)"'))
+    cancelled = pages.post(link(job, r'action="([^"]*/cancel/[^"]*)"'))
+
+    assert link(cancelled, r'href="([^"]*)">← Jobs') == pages.url("jobs/?q=spring&type=webhook")
+
+
+def test_a_bulk_retry_takes_only_the_jobs_that_its_page_counted(pages, api):
+    def fail(job_id):
+        Job.objects.filter(id=job_id).update(state="failed", finished_at=timezone.now())
+        return job_id
+
+    kept, deleted = (api.post("/endpoints", {"url": URL, "eventTypes": ["*"]}).data["id"] for _ in range(2))
+    counted, orphan = (fail(api.post(f"/endpoints/{id}/test").data["jobId"]) for id in (kept, deleted))
+    api.delete(f"/endpoints/{deleted}")
+    api.post(f"/notifications/jobs/{fail(api.send_webhook(url=URL)['jobId'])}/dismiss")
+
+    page = pages.get("jobs/retry/").text
+    fail(api.send_webhook(url=URL)["jobId"])
+    pages.post("jobs/retry/", failedBy=re.search(r'name="failedBy" value="([^"]+)"', page)[1])
+
+    assert "Retry 1 job<" in page
+    assert "This leaves out 2" in page
+    assert listed(pages.get("jobs/", status="pending")) == [counted]
+    assert "it cannot be retried" in pages.get(f"jobs/{orphan}/").text
+
+
+def test_an_address_is_listed_as_people_write_it(pages, test_api):
+    test_api.send_email(to="anna@bücher.example")
+
+    assert ">anna@bücher.example</a>" in pages.get("jobs/", test=1).text

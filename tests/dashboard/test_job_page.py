@@ -1,3 +1,10 @@
+import re
+
+import pytest
+
+from jobs.events import receive_events
+from jobs.models import Job
+from jobs.outcomes import Event
 from tenants.lifecycle import platform
 from tests.support.receiver import Reply
 
@@ -20,7 +27,6 @@ def test_a_failed_job_shows_its_reply_as_text_and_can_be_dismissed_and_retried(p
     assert "&lt;b&gt;" in page
     assert "items: " in page
     assert "hush" not in page
-    assert "data-live" not in page
     pages.post(f"jobs/{job_id}/dismiss/")
     assert api.job(job_id)["dismissed"]
     assert "data-live" in pages.post(f"jobs/{job_id}/retry/").text
@@ -85,3 +91,42 @@ def test_an_outage_is_one_line_of_the_timeline_and_the_page_says_why_the_job_wai
 
     assert (len(receiver.received) > 5, page.count("Attempt 1"), page.count("Earlier tries failed")) == (True, 1, 1)
     assert "The last error there: The receiver answered 503" in page
+
+
+def test_the_timeline_keeps_each_failure_and_retry(pages, api, receiver, worker):
+    receiver.reply_with(400, 400, 200)
+    job_id = api.send_webhook(url=receiver.url)["jobId"]
+    worker.drain()
+    for _ in range(2):
+        pages.post(f"jobs/{job_id}/retry/")
+        worker.drain()
+
+    lines = re.findall(r"<strong>([^<]+)</strong>", pages.get(f"jobs/{job_id}/").text)
+
+    assert lines == ["Accepted", *["Attempt 1", "Failed", "Retried"] * 2, "Attempt 1", "Completed"]
+
+
+@pytest.mark.parametrize("sensitive", [False, True])
+def test_content_and_what_may_echo_it_is_hidden(pages, make_pages, api, test_api, receiver, worker, sensitive):
+    receiver.reply_with(Reply(400, body="SESAME"))
+    webhook = api.send_webhook(url=f"{receiver.url}/SESAME-path", payload={"code": "SESAME"})["jobId"]
+    email = test_api.send_email(subject="SESAME", body="<p>SESAME</p>")["jobId"]
+    worker.drain()
+    receive_events(
+        [(Job.objects.get(id=email), Event("clicked", "ada@example.com", "key", "https://a.example/SESAME"))]
+    )
+    paths = "jobs/", "jobs/?test=1", f"jobs/{webhook}/", f"jobs/{email}/", f"jobs/{email}/preview/"
+    assert [path for path in paths if "SESAME" not in pages.client.get(pages.url(path)).text] == []
+
+    Job.objects.update(sensitive=sensitive)
+    reader = pages if sensitive else make_pages("member@example.com", role="member")
+
+    assert [path for path in paths if "SESAME" in reader.client.get(pages.url(path)).text] == []
+    assert "Attempt 1" in reader.get(f"jobs/{webhook}/").text
+
+
+def test_an_emails_route_is_in_words(pages, api, smtp):
+    api.post("/providers", smtp.provider)
+    job_id = api.send_email(**{"from": "hi@shop.example"})["jobId"]
+
+    assert "<dt>Route</dt><dd>Your providers, in order</dd>" in pages.get(f"jobs/{job_id}/").text

@@ -6,10 +6,12 @@ from django.db.models import F, Sum
 from django.utils import timezone
 
 from dashboard.views.overview.figures import RANGES
+from jobs.events import receive_events
 from jobs.models import Job
 from jobs.monitoring import counters, samples
 from jobs.monitoring.counters import band_of, in_words, percentile
 from jobs.monitoring.models import EVERYONE, Backlog, Tally
+from jobs.outcomes import Event, Unsent
 
 pytestmark = pytest.mark.both_setups
 
@@ -32,7 +34,7 @@ def test_finished_live_jobs_are_counted_and_charted(pages, api, test_api, receiv
     assert {(summary.completed, summary.failed) for summary in (figures(pages, name) for name in RANGES)} == {(2, 1)}
     page = pages.get().text
     assert sum(map(int, re.findall(r"<title>[\d:]+: (\d) completed", page))) == 2
-    assert "1 job from the last 24 hours failed" in page
+    assert "1 job failed in the last 24 hours" in page
     assert "Send your first message" not in page
 
 
@@ -103,3 +105,43 @@ def test_what_needs_attention_is_listed(pages, api):
 
     titles = [concern.title for concern in pages.get().context["concerns"]]
     assert titles == ["No worker is running", "shop.example is not verified", "1 pause is in place"]
+
+
+def everyones(measure):
+    return Tally.objects.filter(tenant=EVERYONE, measure=measure).aggregate(total=Sum("count"))["total"]
+
+
+def test_a_job_counts_once_however_often_it_is_retried_and_the_metrics_count_every_failure(
+    pages, api, receiver, worker
+):
+    receiver.reply_with(400, 400, 200)
+    job_id, shown = api.send_webhook(url=receiver.url)["jobId"], []
+    for _ in range(3):
+        worker.drain()
+        shown.append((figures(pages).completed, figures(pages).failed))
+        api.post(f"/notifications/jobs/{job_id}/retry")
+
+    assert shown == [(0, 1), (0, 1), (1, 0)]
+    assert everyones("failed") == 2
+
+
+def test_a_job_that_a_later_event_fails_is_no_longer_counted_as_completed(pages, api, smtp, worker):
+    api.post("/providers", smtp.provider)
+    api.send_email(**{"from": "shop@example.com"})
+    worker.drain()
+
+    receive_events([(Job.objects.get(), Event("failed", "ada@example.com", "key", unsent=Unsent.ERROR))])
+
+    summary = figures(pages)
+    assert (summary.completed, summary.failed, summary.median, everyones("completed")) == (0, 1, None, 1)
+
+
+def test_suppressed_mail_does_not_lower_the_bounce_rate(pages, api, smtp, worker):
+    api.post("/providers", smtp.provider)
+    smtp.refuse("gone@example.com")
+    api.post("/suppressions", {"email": "blocked@example.com"})
+    for name in "gone", "here", "blocked", "blocked":
+        api.send_email(to=f"{name}@example.com", **{"from": "shop@example.com"})
+    worker.drain()
+
+    assert figures(pages).bounce_percent == 50

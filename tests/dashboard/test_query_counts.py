@@ -35,3 +35,29 @@ def test_more_rows_take_no_more_queries(pages, make_pages, make_api, api, test_a
 
     # A cached tenant may have lapsed, which costs one.
     assert [path for path in LISTS if queries(path) > for_one[path] + 1] == []
+
+
+@pytest.mark.only_on("embedded")
+@pytest.mark.parametrize(
+    ("path", "index"),
+    [
+        ("", "job_failed_at"),
+        ("jobs/?q=hooks.example", "job_destination"),
+        ("jobs/?status=bounced", "recipient_setback"),
+        ("endpoints/", "job_destination"),
+    ],
+)
+def test_a_page_reads_its_index_and_not_the_tenants_history(pages, api, path, index):
+    api.post("/endpoints", {"url": "https://hooks.example", "eventTypes": ["*"]})
+    plans = []
+
+    def explain(execute, sql, params, many, context):
+        if sql.startswith("SELECT"):
+            execute(f"EXPLAIN QUERY PLAN {sql}", params, many, context)
+            plans.extend(step for *_, step in context["cursor"].fetchall())
+        return execute(sql, params, many, context)
+
+    with connection.execute_wrapper(explain):
+        pages.client.get(pages.url(path))
+
+    assert any(index in step for step in plans), plans

@@ -12,11 +12,12 @@ from jobs import destinations
 from jobs.actions import fail, in_batches
 from jobs.channels import Caller
 from jobs.intake import enqueue
-from jobs.models import PENDING, Job, State
+from jobs.models import PENDING, Job, Pause, State
 from jobs.outcomes import Rejected
+from jobs.pauses import resume
 from jobs.search import jobs_of
 from notifykit.core.api.fields import Fields
-from notifykit.core.errors import Invalid, NotFound
+from notifykit.core.errors import Conflict, Invalid, NotFound, truncate
 from operations.bulk import retry_each
 from operations.kinds import Kind, Run, Steps
 from tenants.lifecycle import lock_tenant_row
@@ -57,11 +58,17 @@ def create_endpoint(tenant: Tenant, fields: Fields) -> tuple[Endpoint, str]:
 
 
 @transaction.atomic
-def change_endpoint(endpoint: Endpoint, fields: Fields) -> Endpoint:
-    """Apply the validated fields of `EndpointChange`. Waiting jobs follow a new URL."""
+def change_endpoint(endpoint: Endpoint, fields: Fields, *, version: str = "") -> Endpoint:
+    """Apply the validated fields of `EndpointChange`. Waiting jobs follow a new URL.
+
+    Given the `version` that its editor saw, raise `Conflict` if the endpoint has changed since.
+    """
     lock_tenant_row(endpoint.tenant_id)
     destinations.lock(*window_of(endpoint))
     lock_and_reload(endpoint)
+    if version and version != endpoint.version:
+        now = f"It now goes to {truncate(endpoint.url, 200)}, for {', '.join(endpoint.event_types)}"
+        raise Conflict(f"This endpoint was changed after you opened the page. Save again to replace that. {now}")
     was_enabled = endpoint.enabled
     # The URL is shown without its login, so sending back what was shown must not drop that.
     moved = "url" in fields and (fields["url"].url != endpoint.url or bool(fields["url"].login))
@@ -85,7 +92,18 @@ def delete_endpoint(endpoint: Endpoint) -> None:
         destinations.switch_on(*window_of(endpoint))
         lock_and_reload(endpoint)
         Endpoint.objects.filter(id=endpoint.id).delete()
+    resume_endpoint(endpoint)
     in_batches(partial(fail, failure=DELETED), jobs_to(endpoint).filter(state__in=PENDING))
+
+
+def own_pauses(endpoint: Endpoint) -> QuerySet[Pause]:
+    """Return the pauses that its tenant has put on this endpoint by name."""
+    return Pause.objects.filter(tenant=endpoint.tenant_id, by=Pause.By.TENANT, destination=endpoint.destination)
+
+
+def resume_endpoint(endpoint: Endpoint) -> None:
+    for pause in own_pauses(endpoint):
+        resume(pause)
 
 
 @transaction.atomic
@@ -97,7 +115,7 @@ def rotate_endpoint_secret(endpoint: Endpoint, *, secret: str | None = None, imm
 def send_test_event(endpoint: Endpoint) -> UUID:
     """Send a test event as an ordinary job, whatever types the endpoint subscribes to, and return the job's id."""
     payload = payload_of(TEST_EVENT, {"endpointId": endpoint.id}, timezone.now())
-    return enqueue(Caller(endpoint.tenant), [request_for(endpoint, payload)])[0].job_id
+    return enqueue(Caller(endpoint.tenant), [request_for(endpoint, TEST_EVENT, payload)])[0].job_id
 
 
 def replay_run(endpoint: Endpoint, since: datetime) -> Run:

@@ -45,7 +45,13 @@ def fan_out(tenant: Tenant, event: Fields) -> list[JobRequest]:
     payload = payload_of(event["type"], event["data"], timezone.now())
     endpoints = Endpoint.objects.filter(tenant=tenant, consumer=event.get("consumer", "")).only("event_types")
     return [
-        request_for(endpoint, payload, ordering_key=event.get("orderingKey"), sensitive=event.get("sensitive", False))
+        request_for(
+            endpoint,
+            event["type"],
+            payload,
+            ordering_key=event.get("orderingKey"),
+            sensitive=event.get("sensitive", False),
+        )
         for endpoint in sorted(endpoints, key=lambda endpoint: endpoint.id)
         if any(fnmatchcase(event["type"], pattern) for pattern in endpoint.event_types)
     ]
@@ -57,6 +63,7 @@ def payload_of(name: str, data: object, at: datetime) -> str:
 
 def request_for(
     endpoint: Endpoint,
+    event_type: str,
     payload: str,
     *,
     ordering_key: str | None = None,
@@ -66,7 +73,7 @@ def request_for(
     options: Fields = {"maxAttempts": ATTEMPTS, "sensitive": sensitive}
     if ordering_key:
         options["orderingKey"] = scoped_ordering_key(ordering_key, endpoint.id)
-    message = for_endpoint(endpoint.id, payload)
+    message = for_endpoint(endpoint.id, event_type, payload)
     return JobRequest(CHANNEL, message, options, counted=not is_status, silent=is_status, retry_rule=RetryRule.TIME)
 
 
@@ -107,8 +114,8 @@ def enqueue_status_events(endpoint: Endpoint, changes: Sequence[Change]) -> None
     rows = Recipient.objects.filter(job__in=[change.job.id for change in changes if change.event is None])
     for job_id, key in rows.order_by("id").values_list("job", "key"):
         recipients[job_id].append(key)
-    payloads = [payload_for(change, recipients[change.job.id]) for change in changes]
-    enqueue(Caller(tenant), [request_for(endpoint, payload, is_status=True) for payload in payloads])
+    events = [(change.name, payload_for(change, recipients[change.job.id])) for change in changes]
+    enqueue(Caller(tenant), [request_for(endpoint, name, payload, is_status=True) for name, payload in events])
 
 
 def payload_for(change: Change, recipients: list[str]) -> str:

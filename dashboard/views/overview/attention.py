@@ -4,20 +4,24 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import NamedTuple
 
+from django.db.models import Q, Value
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
 
-from dashboard.destinations import describe_destinations, endpoint_name
-from jobs.channels import CHANNELS
+from dashboard.destinations import Destination, describe_destinations, endpoint_name
+from jobs.channels import CHANNELS, Caller
 from jobs.models import Job, State, Window
-from jobs.monitoring.health import live_workers
+from jobs.monitoring.health import live_workers, unserved_queues
+from jobs.monitoring.samples import backing_off
+from jobs.monitoring.waiting import is_only_limited, troubled_windows
+from jobs.options import Lane, Priority
 from jobs.pauses import visible_pauses
-from notifykit.core.ids import first_id_at
+from jobs.search import jobs_of
 from providers.channel import provider_channels
 from providers.health import is_demoted
 from tenants.models import Tenant
-from webhooks.models import Endpoint
+from webhooks.models import Endpoint, endpoint_id_in
 
 MAX_OF_A_KIND = 3
 MAX_COUNTED = 1000
@@ -33,15 +37,38 @@ class Concern(NamedTuple):
 
 
 def concerns_of(tenant: Tenant) -> list[Concern]:
-    checks = (no_worker, provider_problems, destinations_down, endpoints_gone, failed_jobs, unverified_domains, pauses)
+    checks = (
+        suspension,
+        no_worker,
+        provider_problems,
+        delayed_jobs,
+        endpoints_off,
+        failed_jobs,
+        unverified_domains,
+        pauses,
+    )
     concerns = [concern for check in checks for concern in check(tenant)]
     return sorted(concerns, key=lambda concern: concern.tone != "bad")
 
 
+def suspension(tenant: Tenant) -> Iterator[Concern]:
+    if tenant.suspended:
+        detail = "Nothing goes out until the operator lifts the suspension."
+        yield Concern("bad", "This tenant is suspended", detail, "Held jobs", pending_url(tenant))
+
+
 def no_worker(tenant: Tenant) -> Iterator[Concern]:
-    if not live_workers().exists():
+    if not (workers := list(live_workers())):
         detail = "Jobs are accepted and kept, but nothing goes out until the operator starts one."
-        yield Concern("bad", "No worker is running", detail, "Waiting jobs", page_url(tenant, "jobs", status="pending"))
+        yield Concern("bad", "No worker is running", detail, "Waiting jobs", pending_url(tenant))
+        return
+    unserved, ready = unserved_queues(workers), Job.objects.filter(tenant=tenant, state=State.READY)
+    for channel in CHANNELS:
+        priorities = [priority for priority in Priority.values if Lane(tenant.id, channel, priority).queue in unserved]
+        if priorities and ready.filter(channel=channel, priority__in=priorities).exists():
+            title = f"No worker takes some of your {channel}s"
+            detail = "They are kept, and go out once the operator starts a worker for their channel and priority."
+            yield Concern("bad", title, detail, "Waiting jobs", pending_url(tenant, type=channel))
 
 
 def provider_problems(tenant: Tenant) -> Iterator[Concern]:
@@ -53,35 +80,50 @@ def provider_problems(tenant: Tenant) -> Iterator[Concern]:
             yield Concern("warn", f"{name} keeps failing", "It is tried last until it recovers.", "Providers", url)
 
 
-def destinations_down(tenant: Tenant) -> Iterator[Concern]:
-    down = Window.objects.filter(tenant=tenant, closed=True, off_since=None, changed_at__gt=timezone.now() - RECENT)
-    windows = list(down.order_by("down_since")[:MAX_OF_A_KIND])
+def delayed_jobs(tenant: Tenant) -> Iterator[Concern]:
+    """Yield the destinations that jobs are waiting for, and then the jobs that are failing anywhere else."""
+    troubled = troubled_windows(tenant).filter(off_since=None)
+    windows = list(troubled.order_by("-closed", "down_since")[:MAX_OF_A_KIND])
     destinations = describe_destinations(tenant, (window.destination for window in windows))
     for window in windows:
-        destination = destinations[window.destination]
-        if CHANNELS[window.channel] in provider_channels():
-            what = f"Some {window.channel}" if window.path else window.channel.capitalize()
-            title = f"{what} is not getting through"
-        else:
-            title = f"A URL at {destination} is down" if window.path else f"{destination} is down"
-        if destination.endpoint:
-            yield Concern("bad", title, window.last_error, "Endpoint", endpoint_url(destination.endpoint))
-        else:
-            url = page_url(tenant, "jobs", status="pending", type=window.channel)
-            yield Concern("bad", title, window.last_error, "Held jobs", url)
+        yield concern_about(tenant, window, destinations[window.destination])
+
+    others = backing_off().filter(tenant=tenant).exclude(destination__in=[window.destination for window in windows])
+    if errors := list(others.values_list("error_message", flat=True)[: MAX_COUNTED + 1]):
+        title = f"{jobs_in_words(len(errors))} did not get through, and will be tried again"
+        yield Concern("warn", title, errors[0], "Waiting jobs", pending_url(tenant))
 
 
-def endpoints_gone(tenant: Tenant) -> Iterator[Concern]:
-    for endpoint in tenant.endpoints.filter(disabled_reason=Endpoint.Off.GONE).order_by("-id")[:MAX_OF_A_KIND]:
-        detail = "It answered 410 Gone. Switch it on to send its held events, or delete it."
+def concern_about(tenant: Tenant, window: Window, destination: Destination) -> Concern:
+    if CHANNELS[window.channel] in provider_channels():
+        what = f"Some {window.channel}" if window.path else window.channel.capitalize()
+        limited, down, failing = "is being slowed down", "is not getting through", "is not getting through"
+        url = pending_url(tenant, type=window.channel)
+    else:
+        what = f"A URL at {destination}" if window.path else str(destination)
+        limited, down, failing = "has asked us to slow down", "is down", "is failing"
+        url = pending_url(tenant, q=window.destination)
+    link = ("Endpoint", endpoint_url(destination.endpoint)) if destination.endpoint else ("Held jobs", url)
+    if window.closed:
+        return Concern("bad", f"{what} {down}", window.last_error, *link)
+    return Concern("warn", f"{what} {limited if is_only_limited(window) else failing}", window.last_error, *link)
+
+
+def endpoints_off(tenant: Tenant) -> Iterator[Concern]:
+    """Yield the endpoints that switched themselves off, and those that are off while events wait for them."""
+    holding = troubled_windows(tenant).exclude(off_since=None).values_list("key", flat=True)[:MAX_OF_A_KIND]
+    notable = Q(disabled_reason=Endpoint.Off.GONE) | Q(id__in=[endpoint_id_in(key) for key in holding])
+    for endpoint in tenant.endpoints.filter(notable).order_by("-id")[:MAX_OF_A_KIND]:
+        cause = "It answered 410 Gone." if endpoint.disabled_reason == Endpoint.Off.GONE else "Events are waiting."
+        detail = f"{cause} Switch it on to send its held events, or delete it."
         yield Concern("warn", f"{endpoint_name(endpoint)} is switched off", detail, "Endpoint", endpoint_url(endpoint))
 
 
 def failed_jobs(tenant: Tenant) -> Iterator[Concern]:
-    failed = Job.objects.filter(tenant=tenant, test=False, state=State.FAILED, dismissed=False)
-    if count := failed.filter(id__gte=first_id_at(timezone.now() - RECENT))[: MAX_COUNTED + 1].count():
-        number = f"Over {MAX_COUNTED:,}" if count > MAX_COUNTED else f"{count:,}"
-        title = f"{number} job{pluralize(count)} from the last 24 hours failed"
+    # Without `Value`, SQLite would not use the rest of the index.
+    failed = jobs_of(Caller(tenant)).filter(state=State.FAILED, dismissed=Value(False))
+    if count := failed.filter(finished_at__gte=timezone.now() - RECENT)[: MAX_COUNTED + 1].count():
+        title = f"{jobs_in_words(count)} failed in the last 24 hours"
         detail = "Each says why. Retry them once the cause is gone."
         yield Concern("warn", title, detail, "Failed jobs", page_url(tenant, "jobs", status="failed"))
 
@@ -99,6 +141,14 @@ def pauses(tenant: Tenant) -> Iterator[Concern]:
     if count := visible_pauses(tenant).count():
         title = f"{count:,} pause{pluralize(count)} {pluralize(count, 'is,are')} in place"
         yield Concern("warn", title, "Paused jobs wait until they are resumed.", "Pauses", page_url(tenant, "pauses"))
+
+
+def jobs_in_words(count: int) -> str:
+    return f"Over {MAX_COUNTED:,} jobs" if count > MAX_COUNTED else f"{count:,} job{pluralize(count)}"
+
+
+def pending_url(tenant: Tenant, **query: str) -> str:
+    return page_url(tenant, "jobs", status="pending", **query)
 
 
 def page_url(tenant: Tenant, url_name: str, **query: str) -> str:

@@ -89,10 +89,9 @@ def has_delivered(tenant: Tenant) -> bool:
 def summarize(tenant: Tenant, period: Range) -> Summary:
     edges = period.edges()
     rows = Tally.objects.filter(tenant=tenant, start__gte=edges[0])
-    totals, emails, bands = Counter[str](), Counter[str](), Counter[int]()
+    emails, bands = Counter[str](), Counter[int]()
     can_bounce = {name for name, channel in CHANNELS.items() if "bounced" in channel.event_types}
     for channel, measure, band, count in rows.values_list("channel", "measure", "band").annotate(Sum("count")):
-        totals[measure] += count
         if channel in can_bounce:
             emails[measure] += count
         if measure == Measure.COMPLETED:
@@ -103,18 +102,21 @@ def summarize(tenant: Tenant, period: Range) -> Summary:
         bar = bars[bisect_right(edges, start) - 1]
         bar.completed += count if measure == Measure.COMPLETED else 0
         bar.failed += count if measure == Measure.FAILED else 0
+    for bar in bars:  # An ending that was counted before an upgrade can be subtracted from the bar beside its own.
+        bar.completed, bar.failed = max(0, bar.completed), max(0, bar.failed)
     samples = Backlog.objects.filter(tenant=tenant, span=period.span, start__gte=edges[0])
     for start, waiting in samples.values_list("start", "waiting"):
         bar = bars[bisect_right(edges, start) - 1]
         bar.waiting = max(bar.waiting, waiting)
 
-    sent = emails[Measure.COMPLETED] + emails[Measure.FAILED]
+    # Mail that failed in any other way reached no mailbox, so it could not have bounced.
+    sent = max(emails[Measure.COMPLETED] + emails[Measure.REFUSED], emails[Measure.BOUNCED])
     return Summary(
         bars,
-        completed=totals[Measure.COMPLETED],
-        failed=totals[Measure.FAILED],
-        median=percentile(bands, 0.5),
-        p95=percentile(bands, 0.95),
+        completed=sum(bar.completed for bar in bars),
+        failed=sum(bar.failed for bar in bars),
+        median=percentile(+bands, 0.5),
+        p95=percentile(+bands, 0.95),
         bounce_percent=percent(emails[Measure.BOUNCED], sent),
         complaint_percent=percent(emails[Measure.COMPLAINED], sent),
     )
