@@ -24,6 +24,7 @@ FORM = {
         **{name: {"type": "string"} for name in ("template", "from", "replyTo", "provider", "fallback")},
         "sendAt": {"type": "string", "format": "date-time"},
         "skipInvalid": {"type": "boolean", "description": "Send the good rows even if some are bad."},
+        "resend": {"type": "boolean", "description": "Also mail those whose earlier email cannot have arrived."},
         "dryRun": {"type": "boolean", "description": "Only report what would be sent."},
     },
     "examples": [{"file": "email,name\nkim@example.com,Kim\n", "template": "sale"}],

@@ -5,7 +5,7 @@ class CampaignsConfig(AppConfig):
     name = "campaigns"
 
     def ready(self) -> None:
-        from campaigns import queuing, reputation, uploads
+        from campaigns import mailed, queuing, reputation, uploads
         from campaigns.models import StagedRow, Upload, owner
         from content import library
         from jobs import chores, listeners
@@ -21,5 +21,6 @@ class CampaignsConfig(AppConfig):
         on_cancelling.extend([queuing.stop_queuing, uploads.stop_checking])
         chores.register(reputation.judge_campaigns, every=5)
         listeners.on_events.append(reputation.note_events)
+        listeners.on_purging.append(mailed.keep_fates)
         register_column(Upload.objects.all(), "sealed_report", lambda upload: owner(upload.id, "report"))
         register_column(StagedRow.objects.all(), "sealed_body", lambda row: owner(row.upload_id, "row"))

@@ -4,11 +4,12 @@ from uuid import UUID
 from django.db import models
 from django.utils import timezone
 
+from content.models import Template
 from jobs.models import DESTINATION_LENGTH, Campaign
 from notifykit.core.api.fields import Fields
 from notifykit.core.encryption import decrypt, encrypt
 from notifykit.core.ids import new_id
-from tenants.models import Tenant
+from tenants.models import Tenant, User
 
 
 def owner(upload_id: UUID, part: str) -> str:
@@ -34,9 +35,16 @@ class Upload(models.Model):
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
     tenant = models.ForeignKey(Tenant, models.CASCADE)
     campaign = models.CharField(max_length=100)
+    template = models.ForeignKey(
+        Template, models.SET_NULL, null=True, related_name="+", help_text="The version that its rows were read for."
+    )
+    uploaded_by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     state = models.CharField(max_length=10, choices=State, default=State.STAGED)
     sealed_report = models.BinaryField(default=b"", help_text="Encrypted JSON: what reading the file found.")
     send_at = models.DateTimeField(null=True)
+    resend = models.BooleanField(
+        default=False, help_text="It also goes to those who cannot have received the campaign."
+    )
     accepted = models.IntegerField(default=0, help_text="The rows that quota was taken for.")
     accepted_at = models.DateTimeField(null=True)
     queued = models.IntegerField(default=0)
@@ -52,6 +60,11 @@ class Upload(models.Model):
         report: Fields = json.loads(decrypt(self.sealed_report, owner=owner(self.id, "report")))
         return report
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether its template has been changed or deleted since its rows were read."""
+        return self.template is None or self.template.retired_at is not None
+
 
 class StagedRow(models.Model):
     """A good row, as the message that its job will hold."""
@@ -62,6 +75,7 @@ class StagedRow(models.Model):
     destination = models.CharField(max_length=DESTINATION_LENGTH)
     sealed_body = models.BinaryField(help_text="Encrypted.")
     rendered_size = models.IntegerField(db_default=0, help_text="As in `Message`. 0 if it is not known.")
+    unreceived = models.BooleanField(db_default=False, help_text="It is sent only if its upload is to `resend`.")
 
     class Meta:
         indexes = (models.Index(name="staged_row", fields=("upload", "number")),)
@@ -74,11 +88,25 @@ class StagedRow(models.Model):
         return decrypt(self.sealed_body, owner=owner(self.upload_id, "row"))
 
 
+class Fate(models.TextChoices):
+    """What became of the email that a campaign made for an address."""
+
+    SENT = "sent", "Was sent"
+    WAITING = "waiting", "Is waiting to be sent"
+    CANCELLED = "cancelled", "Was cancelled"
+    FAILED = "failed", "Failed"
+    SUPPRESSED = "suppressed", "Was skipped, because the address was suppressed"
+    IN_DOUBT = "in_doubt", "Failed or was cancelled, but may have arrived"
+    UNKNOWN = "", "Is no longer on record, and may have arrived"
+
+
 class Mailed(models.Model):
     """An address that a campaign has had a job for. It outlives that job, so it holds only a keyed hash."""
 
     campaign = models.ForeignKey(Campaign, models.CASCADE, db_index=False)
     digest = models.CharField(max_length=32)
+    job_id = models.UUIDField(null=True, help_text="Its latest job, which may have been purged.")
+    fate = models.CharField(max_length=10, choices=Fate, db_default="", help_text="Of that job, once it is purged.")
 
     class Meta:
         constraints = (models.UniqueConstraint(name="mailed_once", fields=("digest", "campaign")),)

@@ -3,7 +3,7 @@
 Whoever locks an upload's row may queue its next batch.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
@@ -12,19 +12,18 @@ from django.db import transaction
 from django.db.models import F, Max, Min, Q, QuerySet
 from django.utils import timezone
 
-from campaigns.models import Mailed, StagedRow, Upload
+from campaigns.mailed import mark_mailed, unmailed_among
+from campaigns.models import StagedRow, Upload
 from emails.message import CHANNEL, Email
 from jobs.channels import Caller
 from jobs.intake import JobRequest, new_job, store
 from jobs.models import Campaign
 from jobs.options import Priority
 from notifykit.core.db.batches import BATCH_SIZE, batches_of_ids, delete_in_batches
-from notifykit.core.db.sql import fetch, insert_values, placeholders
 from notifykit.core.errors import Conflict
 from notifykit.core.ids import first_id_at, new_id
 from operations.kinds import Run, Steps
 from recipients.erasure import Person, erase_from_jobs, mentions
-from recipients.suppressions.lists import hashes_of
 from tenants.limits import refund_quota, take_quota
 
 KEPT = timedelta(hours=1)
@@ -32,35 +31,24 @@ ABANDONED = timedelta(seconds=15)
 EXPIRED = "This upload has expired. Upload the file again"
 
 
-def unmailed_among(campaign: Campaign, emails: Collection[str]) -> dict[str, str]:
-    """Return the digest of each address that the campaign has not mailed. The tenant must have its hash key."""
-    hashes = hashes_of(campaign.tenant_id, emails)
-    digests = {email: hashes[email][-32:] for email in emails}
-    query = f"SELECT digest FROM campaigns_mailed WHERE campaign_id = %s AND digest IN {placeholders(digests)}"
-    marked = {digest for (digest,) in fetch(query, campaign.id, *digests.values())}
-    return {email: digest for email, digest in digests.items() if digest not in marked}
-
-
-def mark_mailed(campaign: Campaign, emails: Collection[str]) -> Collection[str]:
-    """Mark these as mailed, and return those that were not before. The caller has locked the campaign's row."""
-    new = unmailed_among(campaign, emails)
-    insert_values(Mailed, [(campaign.id, digest) for digest in new.values()])
-    return new.keys()
-
-
 @transaction.atomic
-def accept(upload_id: UUID, send_at: datetime | None) -> None:
+def accept(upload_id: UUID, send_at: datetime | None, *, resend: bool = False) -> None:
     """Accept an upload and take its quota. Once this commits, every row will be sent, even if this process dies."""
     now, upload = timezone.now(), Upload.objects.select_for_update(no_key=True).filter(id=upload_id).first()
     if upload and upload.accepted_at:
         return
     if upload is None or upload.state != Upload.State.STAGED:
         raise Conflict(EXPIRED)
-    upload.state, upload.send_at, upload.accepted = Upload.State.ACCEPTED, send_at, upload.rows.count()
+    upload.state, upload.send_at, upload.resend = Upload.State.ACCEPTED, send_at, resend
+    upload.accepted = rows_to_send(upload).count()
     upload.sealed_report, upload.accepted_at, upload.touched_at = b"", now, now
     upload.save()
     Campaign.objects.bulk_create([Campaign(tenant=upload.tenant, name=upload.campaign)], ignore_conflicts=True)
     take_quota(upload.tenant, [CHANNEL] * upload.accepted)
+
+
+def rows_to_send(upload: Upload) -> QuerySet[StagedRow]:
+    return upload.rows.all() if upload.resend else upload.rows.filter(unreceived=False)
 
 
 def queue(upload_id: UUID) -> Iterator[None]:
@@ -86,10 +74,13 @@ def queue_batch(upload_id: UUID, first: int) -> bool:
     if not rows:
         return True
     campaign = Campaign.objects.select_for_update(no_key=True).get(tenant=upload.tenant, name=upload.campaign)
-    unmailed = mark_mailed(campaign, [row.email for row in rows])
+    emails = [row.email for row in rows if upload.resend or not row.unreceived]
+    unmailed = unmailed_among(campaign, emails, resend=upload.resend)
     caller, now = Caller(upload.tenant), timezone.now()
-    requests = [request_for(upload, row) for row in rows if row.email in unmailed]
-    store(caller, {new_job(caller, request, now): request for request in requests})
+    requests = {unmailed[row.email]: request_for(upload, row) for row in rows if row.email in unmailed}
+    jobs = {digest: new_job(caller, request, now) for digest, request in requests.items()}
+    store(caller, {jobs[digest]: request for digest, request in requests.items()})
+    mark_mailed(campaign, {digest: job.id for digest, job in jobs.items()})
     waiting.delete()
     Upload.objects.filter(id=upload_id).update(queued=F("queued") + len(requests), touched_at=now)
     return True
@@ -132,7 +123,7 @@ def has_open_uploads(tenant_id: UUID, before: datetime) -> bool:
 
 
 def count_unqueued(campaign: Campaign) -> int:
-    return StagedRow.objects.filter(upload__in=being_queued(campaign)).count()
+    return sum(rows_to_send(upload).count() for upload in being_queued(campaign))
 
 
 def stop_queuing(campaign: Campaign) -> None:

@@ -13,8 +13,9 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from campaigns.models import StagedRow, Upload, seal_row
-from campaigns.queuing import EXPIRED, close, unmailed_among
+from campaigns.mailed import UNRECEIVED, digests_of, fates_among
+from campaigns.models import Fate, StagedRow, Upload, seal_row
+from campaigns.queuing import EXPIRED, close
 from campaigns.rows import BadRow, GoodRow, RowReader, UploadSummary, template_called
 from content.fields import TemplateName
 from content.library import MARGIN
@@ -32,10 +33,19 @@ from operations.kinds import Run, Steps
 from providers.routing import ProviderNameField
 from recipients.suppressions.files import EMAIL_HEADINGS
 from recipients.suppressions.lists import suppressed_among
-from tenants.models import Tenant
+from tenants.models import Tenant, User
 
 MAX_ROWS = 200_000
 NO_ROWS = "has no rows under its header"
+ALREADY_MAILED = {
+    Fate.SENT: "is already in this campaign, and their email was sent",
+    Fate.WAITING: "is already in this campaign, and their email is waiting to be sent",
+    Fate.CANCELLED: "is already in this campaign, but their email was cancelled",
+    Fate.FAILED: "is already in this campaign, but their email failed",
+    Fate.SUPPRESSED: "is already in this campaign, but was skipped while the address was suppressed",
+    Fate.IN_DOUBT: "is already in this campaign. Their email failed or was cancelled, but may have arrived",
+    Fate.UNKNOWN: "is already in this campaign",
+}
 
 
 class FormBooleanField(KeywordField):
@@ -56,6 +66,7 @@ class UploadFields(Schema):
     fallback = ProviderNameField()
     sendAt = SendAt(required=False)
     skipInvalid = FormBooleanField()
+    resend = FormBooleanField()
     dryRun = FormBooleanField()
 
     def get_fields(self) -> dict[str, Any]:
@@ -101,15 +112,17 @@ def count_rows(content: bytes) -> Steps[int]:
     return count
 
 
-def read_file(run: Run, fields: Fields, *, staging: bool, strict: bool = False) -> Steps[UploadSummary]:
+def read_file(
+    run: Run, fields: Fields, *, staging: bool, strict: bool = False, offering: bool = False
+) -> Steps[UploadSummary]:
     """Check every row. With `staging`, store the good ones in an upload, whose id is `run.checkpoint["upload"]`.
 
-    With `strict`, a bad row refuses the file.
+    With `strict`, a bad row refuses the file. With `offering`, the rows that could be sent again are stored too.
     """
     if not run.stage:
         total = yield from count_rows(run.file)
         run.stage, run.total = "checking", total
-    reader = FileReader(run, fields, staging=staging, strict=strict)
+    reader = FileReader(run, fields, staging=staging, strict=strict, offering=offering)
     yield from reader.catch_up()
     yield from reader.read_rest()
     if strict and reader.summary.invalid:
@@ -126,14 +139,16 @@ def discard_staged(checkpoint: Fields) -> None:
 class FileReader:
     """One pass over a file, which starts from the run's checkpoint and moves it on after each batch."""
 
-    def __init__(self, run: Run, fields: Fields, *, staging: bool, strict: bool) -> None:
+    def __init__(self, run: Run, fields: Fields, *, staging: bool, strict: bool, offering: bool) -> None:
         self.run, self.staging, self.strict = run, staging, strict
+        self.resend, self.offering = fields["resend"], offering
         self.reader = RowReader(run.tenant, pinned_template(run), fields, sheet_in(run.file))
         self.campaign = Campaign.objects.filter(tenant=run.tenant, name=fields["campaign"]).first()
         if not self.can_resume():
             self.start_over(fields["campaign"])
         self.summary = UploadSummary(**run.checkpoint["report"])
         self.summary.errors, self.summary.skipped = [*self.summary.errors], [*self.summary.skipped]
+        self.summary.fates = {**self.summary.fates}
         # For each row read so far, 1 if it was good.
         self.good = bytearray(zlib.decompress(b64decode(run.checkpoint["good"])))
         self.first_row_of: dict[str, int] = {}
@@ -148,11 +163,15 @@ class FileReader:
     def start_over(self, campaign: str) -> None:
         run = self.run
         discard_staged(run.checkpoint)
-        run.checkpoint = {"template": run.checkpoint["template"], "report": {}, "good": packed(b""), "budget": [0, 0]}
+        given = {name: run.checkpoint.get(name) for name in ("template", "user")}
+        run.checkpoint = {**given, "report": {}, "good": packed(b""), "budget": [0, 0]}
         run.done = 0
         if self.staging:
             with transaction.atomic():
-                run.checkpoint["upload"] = str(Upload.objects.create(tenant=run.tenant, campaign=campaign).id)
+                user = User.objects.filter(pk=given["user"]).first() if given["user"] else None
+                upload = Upload(tenant=run.tenant, campaign=campaign, template=self.reader.template, uploaded_by=user)
+                upload.save(force_insert=True)
+                run.checkpoint["upload"] = str(upload.id)
                 run.save()
 
     def catch_up(self) -> Iterator[None]:
@@ -173,7 +192,7 @@ class FileReader:
                 if first := self.read(row):
                     batch.append(first)
                 yield
-            self.end_batch(list(mailable(self.run.tenant, self.campaign, batch, self.summary)))
+            self.end_batch(list(self.mailable(batch)))
 
     def read(self, row: Row) -> GoodRow | None:
         """Return the row if it is good and the first with its address. Otherwise count it in the summary."""
@@ -189,11 +208,40 @@ class FileReader:
             return None
         return good
 
+    def mailable(self, rows: Sequence[GoodRow]) -> Iterator[GoodRow]:
+        """Count each row in the summary, and yield those that are to be mailed or offered."""
+        if not rows:
+            return
+        tenant, summary, emails = self.run.tenant, self.summary, {row.to.key for row in rows}
+        fates = fates_among(self.campaign, digests_of(tenant.id, emails)) if self.campaign else {}
+        suppressed = suppressed_among(tenant.id, CHANNEL, emails)
+        for row in rows:
+            fate, reason = fates.get(row.to.key), suppressed.get(row.to.key, "").replace("_", " ")
+            can_resend = fate in UNRECEIVED and not reason
+            summary.unreceived += can_resend
+            if fate is not None and not (can_resend and self.resend):
+                self.skip_mailed(row, fate, reason)
+                if can_resend and self.offering:
+                    yield row._replace(unreceived=True)
+            elif reason:
+                summary.skip(row, "suppressed", f"is suppressed: {reason}")
+            else:
+                summary.valid += 1
+                yield row
+
+    def skip_mailed(self, row: GoodRow, fate: Fate, suppression: str) -> None:
+        label, message = str(fate.label), ALREADY_MAILED[fate]
+        if suppression and fate in UNRECEIVED:
+            label = "Was not sent, and the address is suppressed"
+            message = f"is already in this campaign, and is suppressed: {suppression}"
+        self.summary.skip(row, "already_mailed", message)
+        self.summary.fates[label] = self.summary.fates.get(label, 0) + 1
+
     def end_batch(self, rows: Sequence[GoodRow]) -> None:
         run, summary = self.run, self.summary
-        summary.valid += len(rows)
         if rows and not summary.preview:
-            summary.preview, run.checkpoint["previewed"] = self.reader.preview(rows[0]), rows[0].number
+            shown = next((row for row in rows if not row.unreceived), rows[0])
+            summary.preview, run.checkpoint["previewed"] = self.reader.preview(shown), shown.number
         # The preview can be megabytes, so it is made again instead of being saved with every batch.
         run.checkpoint |= {"report": asdict(replace(summary, preview=None)), "good": packed(self.good)}
         run.checkpoint["budget"] = [self.reader.budget.items, self.reader.budget.spent]
@@ -213,8 +261,8 @@ def stage(upload_id: str, rows: Sequence[GoodRow]) -> None:
         raise Conflict(EXPIRED)
     upload = UUID(upload_id)
     staged = [
-        (upload, number, to.key, message.destination, seal_row(upload, message.body), message.rendered_size)
-        for number, to, _, message in rows
+        (upload, number, to.key, message.destination, seal_row(upload, message.body), message.rendered_size, unreceived)
+        for number, to, _, message, unreceived in rows
     ]
     insert_values(StagedRow, staged)
 
@@ -224,20 +272,3 @@ def refusal_of(summary: UploadSummary) -> Invalid:
     headline = Problem("file", f"has {count}, so nothing was sent. Correct the file, or set skipInvalid")
     rows = (Problem(f"row {error['row']}", error["message"]) for error in summary.errors)
     return Invalid.of([headline, *rows], code="invalid_rows")
-
-
-def mailable(
-    tenant: Tenant, campaign: Campaign | None, rows: Sequence[GoodRow], summary: UploadSummary
-) -> Iterator[GoodRow]:
-    if not rows:
-        return
-    emails = {row.to.key for row in rows}
-    unmailed = unmailed_among(campaign, emails) if campaign else emails
-    suppressed = suppressed_among(tenant.id, CHANNEL, emails)
-    for row in rows:
-        if row.to.key not in unmailed:
-            summary.skip(row, "already_mailed", "is already in this campaign")
-        elif reason := suppressed.get(row.to.key):
-            summary.skip(row, "suppressed", f"is suppressed: {reason.replace('_', ' ')}")
-        else:
-            yield row

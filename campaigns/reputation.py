@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from campaigns.models import Reputation
 from emails.message import CHANNEL
-from jobs.campaigns import jobs_in_campaigns
+from jobs.campaign_counts import jobs_in_campaigns
 from jobs.models import Campaign, JobEvent, Pause, State
 from tenants.notices import notify_owners
 

@@ -7,10 +7,10 @@ from rest_framework.exceptions import ValidationError
 
 from content.library import find_template
 from content.models import Template
-from content.rendering import preview, variables_of
+from content.rendering import lacks_unsubscribe_link, preview, variables_of
 from emails.fields import MailboxField
 from emails.intake import Intake
-from emails.message import Mailbox
+from emails.message import Email, Mailbox
 from jobs.channels import Caller, Message
 from notifykit.core.api.fields import Fields
 from notifykit.core.api.parsing import MAX_RAW_BYTES
@@ -34,6 +34,7 @@ class GoodRow(NamedTuple):
     to: Mailbox
     variables: dict[str, str]
     message: Message
+    unreceived: bool = False  # The campaign has had a job for it, which cannot have arrived.
 
 
 def template_called(tenant: Tenant, name: str) -> Template:
@@ -101,12 +102,17 @@ class RowReader:
     def preview(self, row: GoodRow) -> Fields:
         mail = preview(self.template, row.variables)
         parts = {"subject": mail.subject, "html": mail.html, "text": mail.plain_text()}
-        return {"row": row.number, "to": str(row.to), **parts}
+        email = Email.from_bytes(row.message.body)
+        people = {"from": str(email.sender), "reply_to": ", ".join(map(str, email.reply_to)), "to": str(row.to)}
+        return {"row": row.number, **people, **parts, "lacks_link": lacks_unsubscribe_link(mail)}
 
 
 @dataclass
 class UploadSummary:
-    """Each row is counted once, under one of the first five."""
+    """Each row is counted once, under one of the first five.
+
+    `fates` divides `already_mailed` by what became of each email. `unreceived` counts those that can be sent again.
+    """
 
     valid: int = 0
     invalid: int = 0
@@ -114,6 +120,8 @@ class UploadSummary:
     already_mailed: int = 0
     suppressed: int = 0
     queued: int = 0
+    unreceived: int = 0
+    fates: dict[str, int] = field(default_factory=dict)
     errors: list[Fields] = field(default_factory=list)
     skipped: list[Fields] = field(default_factory=list)
     preview: Fields | None = None

@@ -29,6 +29,9 @@ class UploadReportSerializer(serializers.Serializer[Any]):
     invalid = serializers.IntegerField()
     repeated = serializers.IntegerField()
     alreadyMailed = serializers.IntegerField(source="already_mailed")
+    unreceived = serializers.IntegerField(
+        help_text="The rows whose earlier email cannot have arrived. They are already mailed or, with `resend`, valid."
+    )
     suppressed = serializers.IntegerField()
     queued = serializers.IntegerField(help_text="The jobs that were made. 0 in a dry run.")
     skipped = SkippedRowSerializer(many=True, help_text=f"The first {MAX_LISTED} for each reason.")

@@ -17,6 +17,8 @@ from operations.kinds import Kind, Run, Steps
 from operations.models import UNFINISHED, Input, Operation
 from operations.storing import fail, unseal
 
+OUTDATED = "The template was changed or deleted after this file was checked. Check the file again"
+
 
 def dry_run(run: Run) -> Steps[Fields]:
     summary = yield from read_file(run, validated(UploadFields, run.fields), staging=False)
@@ -28,7 +30,7 @@ def check_and_send(run: Run) -> Steps[Fields]:
         fields = validated(UploadFields, run.fields)
         summary = yield from read_file(run, fields, staging=True, strict=not fields["skipInvalid"])
         with transaction.atomic():
-            accept(UUID(run.checkpoint["upload"]), fields.get("sendAt"))
+            accept(UUID(run.checkpoint["upload"]), fields.get("sendAt"), resend=fields["resend"])
             run.checkpoint = {"upload": run.checkpoint["upload"], "reply": UploadReportSerializer(summary).data}
             run.drop_input()
     queued = yield from queue_rows(run)
@@ -36,23 +38,26 @@ def check_and_send(run: Run) -> Steps[Fields]:
 
 
 def check_for_review(run: Run) -> Steps[Fields]:
-    summary = yield from read_file(run, validated(UploadFields, run.fields), staging=True)
-    report = seal_report(UUID(run.checkpoint["upload"]), asdict(summary))
+    summary = yield from read_file(run, validated(UploadFields, run.fields), staging=True, offering=True)
+    report = seal_report(UUID(run.checkpoint["upload"]), asdict(summary) | {"fields": run.fields})
     with transaction.atomic():
         Upload.objects.filter(id=run.checkpoint["upload"], state=Upload.State.STAGED).update(sealed_report=report)
         run.save()
     return {"upload": run.checkpoint["upload"]}
 
 
-def send_run(upload: Upload, send_at: datetime | None) -> Run:
-    """Return the input of `SEND`. The time is no part of its fields, so that a second press finds the first."""
-    checkpoint = {"upload": str(upload.id), "sendAt": send_at and send_at.isoformat()}
+def send_run(upload: Upload, send_at: datetime | None, *, resend: bool) -> Run:
+    """Return the input of `SEND`. The choices are no part of its fields, so that a second press finds the first."""
+    checkpoint = {"upload": str(upload.id), "sendAt": send_at and send_at.isoformat(), "resend": resend}
     return Run(upload.tenant, {"upload": str(upload.id)}, checkpoint=checkpoint)
 
 
 def accept_reviewed(run: Run) -> None:
-    send_at = run.checkpoint["sendAt"]
-    accept(UUID(run.checkpoint["upload"]), send_at and datetime.fromisoformat(send_at))
+    """Accept the upload, unless its template has changed. The tenant's row is locked, so it cannot change now."""
+    upload_id, send_at = UUID(run.checkpoint["upload"]), run.checkpoint["sendAt"]
+    if (staged := Upload.objects.filter(id=upload_id, state=Upload.State.STAGED).first()) and staged.is_outdated:
+        raise Conflict(OUTDATED, code="template_changed")
+    accept(upload_id, send_at and datetime.fromisoformat(send_at), resend=run.checkpoint["resend"])
 
 
 def send_reviewed(run: Run) -> Steps[Fields]:

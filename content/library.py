@@ -1,5 +1,6 @@
 """A tenant's templates. Saving or deleting one only retires its version, which accepted mail goes on using."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from uuid import UUID
@@ -16,7 +17,7 @@ from jobs.content import open_parts
 from jobs.models import CapturedMessage, Content, Job
 from notifykit.core.api.fields import built
 from notifykit.core.db.batches import batches_of_ids
-from notifykit.core.errors import Invalid, NotFound
+from notifykit.core.errors import Conflict, Invalid, NotFound
 from notifykit.core.ids import first_id_at
 from recipients.erasure import Person
 from tenants.lifecycle import lock_tenant
@@ -31,6 +32,10 @@ MARGIN = timedelta(hours=6)
 unqueued_checks: list[Callable[[UUID, datetime], bool]] = []
 
 
+class Outdated(Conflict):
+    pass
+
+
 def current_templates(tenant: Tenant) -> QuerySet[Template]:
     return Template.objects.filter(tenant=tenant, retired_at=None).order_by("name")
 
@@ -41,9 +46,22 @@ def find_template(tenant: Tenant, name: str) -> Template:
     raise NotFound("There is no template with this name")
 
 
+def revision_of(template: Template | None) -> str:
+    """Return a value that changes with every change to a template. It is empty if there is no template."""
+    return hashlib.sha256(f"{template.id} {template.sample}".encode()).hexdigest()[:32] if template else ""
+
+
 def save_template(
-    tenant: Tenant, name: str, *, subject: str, html: str = "", text: str = "", sample: str | None = None
+    tenant: Tenant,
+    name: str,
+    *,
+    subject: str,
+    html: str = "",
+    text: str = "",
+    sample: str | None = None,
+    replacing: str | None = None,
 ) -> Template:
+    """Make or replace a template. Raise `Outdated` if that would undo a change made since the revision `replacing`."""
     new = Template(tenant=tenant, name=name, subject=subject, html=html, text=text)
     check(new)
     with transaction.atomic():
@@ -51,7 +69,11 @@ def save_template(
         old = current_templates(tenant).filter(name=name).first()
         if old is None and current_templates(tenant).count() >= MAX_TEMPLATES:
             raise Invalid(f"A tenant has at most {MAX_TEMPLATES:,} templates. Delete one first.")
-        if old and all(getattr(old, part) == getattr(new, part) for part in PARTS):
+        same_parts = old is not None and all(getattr(old, part) == getattr(new, part) for part in PARTS)
+        is_repeat = old is not None and same_parts and sample == old.sample
+        if replacing not in (None, revision_of(old)) and not is_repeat:
+            raise Outdated("This template was changed or deleted after you opened it, so nothing was saved")
+        if old and same_parts:
             new = old
         else:
             retire(tenant, name)
@@ -61,9 +83,12 @@ def save_template(
 
 
 @transaction.atomic
-def delete_template(tenant: Tenant, name: str) -> None:
+def delete_template(tenant: Tenant, name: str, *, revision: str | None = None) -> None:
     lock_tenant(tenant)
-    retire(tenant, find_template(tenant, name).name)
+    template = find_template(tenant, name)
+    if revision not in (None, revision_of(template)):
+        raise Outdated("This template was changed after you opened it, so it was not deleted")
+    retire(tenant, name)
 
 
 def retire(tenant: Tenant, name: str) -> None:

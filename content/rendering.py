@@ -27,6 +27,7 @@ from notifykit.core.errors import Invalid
 
 PARTS = ("subject", "html", "text")
 UNSUBSCRIBE_URL = "unsubscribe_url"
+PREVIEW_LINK = "/u/preview"
 BUILT_IN = {"now", "today", UNSUBSCRIBE_URL}
 MAX_OUTPUT_BYTES = 2 * 2**20
 CACHED_CHARACTERS = 4_000_000
@@ -88,7 +89,12 @@ def variables_of(template: Template) -> set[str]:
 
 def preview(template: Template, variables: object = None) -> Rendered:
     """Render it as marketing mail would be now, with a link that unsubscribes nobody."""
-    return render(template, variables_as_text(variables), timezone.now(), f"{settings.PUBLIC_URL}/u/preview")
+    return render(template, variables_as_text(variables), timezone.now(), settings.PUBLIC_URL + PREVIEW_LINK)
+
+
+def lacks_unsubscribe_link(previewed: Rendered) -> bool:
+    """Return whether a reader of a preview's HTML, or of the text that was written for it, would find no link."""
+    return any(part.strip() and PREVIEW_LINK not in part for part in (previewed.html, previewed.text))
 
 
 def parse_parts(template: Template) -> dict[str, Parsed]:

@@ -7,7 +7,7 @@ class JobsConfig(AppConfig):
     name = "jobs"
 
     def ready(self) -> None:
-        from jobs import alerts, campaigns, chores, content, listeners, retention, time_limit, usage
+        from jobs import alerts, campaign_counts, campaigns, chores, content, listeners, retention, time_limit, usage
         from jobs.engine import windows
         from jobs.monitoring import counters, health, logging, samples
 
@@ -20,6 +20,9 @@ class JobsConfig(AppConfig):
         listeners.on_results.append(counters.count_results)
         listeners.on_reopened.append(counters.uncount_endings)
         listeners.on_events.append(counters.count_events)
+        listeners.on_events.append(campaign_counts.tally_events)
+        listeners.on_purging.append(campaign_counts.tally_purged)
+        chores.register(campaign_counts.fold_campaign_tallies, every=15)
         chores.register(counters.fold_tallies, every=60)
         chores.register(samples.sample_backlog, every=samples.SAMPLE_EVERY.total_seconds())
         chores.register(samples.purge_samples, every=600)

@@ -1,18 +1,17 @@
-"""Finds campaigns, counts their jobs and cancels them."""
+"""Finds, shows and cancels campaigns."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Func, OuterRef, QuerySet, Subquery, Value
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
 from jobs.actions import cancel
-from jobs.channels import Caller
-from jobs.models import IN_A_CAMPAIGN, PENDING, STATES_BY_STATUS, STATUS_BY_STATE, Campaign, Job, Pause, State
+from jobs.campaign_counts import count_jobs, jobs_in_campaigns
+from jobs.models import PENDING, Campaign, Job, Pause, State
 from jobs.pauses import resume
-from jobs.search import jobs_of
 from notifykit.core.api.fields import UNSTORABLE, Fields
 from notifykit.core.db.batches import batches_of_ids
 from notifykit.core.errors import NotFound
@@ -33,25 +32,39 @@ def find_campaign(tenant: Tenant, name: str) -> Campaign:
     return campaign
 
 
-def jobs_in_campaigns(tenant: Tenant) -> QuerySet[Job]:
-    return jobs_of(Caller(tenant)).filter(IN_A_CAMPAIGN)
-
-
-def count_jobs(tenant: Tenant, names: Collection[str]) -> dict[str, dict[str, int]]:
-    """Return each campaign's number of jobs by status."""
-    # A count for each state walks the index once. GROUP BY would also compare every row with the last.
-    jobs = jobs_in_campaigns(tenant).filter(campaign=OuterRef("name")).values(count=Func(Value(1), function="COUNT"))
-    by_state = {state: Subquery(jobs.filter(state=state)) for state in State.values}
-    counts = {name: dict.fromkeys(STATES_BY_STATUS, 0) for name in names}
-    for campaign in Campaign.objects.filter(tenant=tenant, name__in=names).annotate(**by_state):
-        for state, status in STATUS_BY_STATE.items():
-            counts[campaign.name][status] += getattr(campaign, state)
-    return counts
-
-
 def show_campaigns(tenant: Tenant, campaigns: Sequence[Campaign]) -> list[Fields]:
     counts = count_jobs(tenant, [campaign.name for campaign in campaigns])
-    return [{"name": row.name, "counts": counts[row.name], "createdAt": row.created_at} for row in campaigns]
+    return [
+        {
+            "name": campaign.name,
+            "counts": counts[campaign.name].statuses,
+            "outcomes": counts[campaign.name].outcomes,
+            "createdAt": campaign.created_at,
+        }
+        for campaign in campaigns
+    ]
+
+
+def next_jobs(tenant: Tenant, names: Collection[str]) -> list[Job]:
+    """Return one job for each pending state of each campaign: the oldest or, of scheduled ones, the first due."""
+    if not names:
+        return []
+    jobs, name = jobs_in_campaigns(tenant), OuterRef("name")
+    # A range, for the reason that `oldest_first` gives.
+    scheduled = jobs.filter(campaign__gte=name, campaign__lte=name, state=State.SCHEDULED)
+    queues = [oldest_first(jobs.filter(campaign=name), state) for state in PENDING if state != State.SCHEDULED]
+    queues.append(scheduled.order_by("test", "campaign", "state", "due_at"))
+    firsts = [Subquery(queue.values("id")[:1]) for queue in queues]
+    rows = Campaign.objects.filter(tenant=tenant, name__in=names).values_list(*firsts)
+    return list(Job.objects.filter(id__in=[job_id for row in rows for job_id in row if job_id]).order_by("due_at"))
+
+
+def oldest_first(jobs: QuerySet[Job], state: State) -> QuerySet[Job]:
+    """Return one campaign's jobs in a state, in an order that only the campaign's index has.
+
+    Given an equality, a database drops that column from the order, and may then walk the tenant's whole history.
+    """
+    return jobs.filter(state__range=(state, state)).order_by("test", "state", "id")
 
 
 @transaction.atomic

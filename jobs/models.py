@@ -68,6 +68,7 @@ STATUS_BY_STATE: dict[str, str] = {state: status for status, states in STATES_BY
 HEAD = Q(ordering_key__isnull=False, position__isnull=True, finished_at__isnull=True)
 MAY_EXPIRE = Q(expires_at__isnull=False, finished_at__isnull=True)
 IN_A_CAMPAIGN = Q(campaign__gt="")
+SUPPRESSED = Q(state=State.FAILED, error_code="suppressed")
 PARKS_JOBS = Q(has_parked_jobs=True, off_since__isnull=True)
 AWAITS_RECOVERY = Q(state=State.BACKOFF, awaits_recovery=True)
 # Most email has this one destination, and nobody searches by it.
@@ -166,6 +167,16 @@ class Job(models.Model):
                 name="job_campaign",
                 fields=("tenant", "test", "campaign", "state", "id", "channel"),
                 condition=IN_A_CAMPAIGN,
+            ),
+            models.Index(
+                name="job_campaign_suppressed",
+                fields=("tenant", "test", "campaign", "state", "error_code"),
+                condition=IN_A_CAMPAIGN & SUPPRESSED,
+            ),
+            models.Index(
+                name="job_campaign_scheduled",
+                fields=("tenant", "test", "campaign", "state", "due_at"),
+                condition=IN_A_CAMPAIGN & Q(state=State.SCHEDULED),
             ),
             models.Index(
                 name="job_behind",
@@ -351,6 +362,30 @@ class Campaign(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class CampaignTally(models.Model):
+    """Part of a campaign's count of an event, or of its purged jobs with a status. The count is the sum of its rows."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, db_index=False)
+    campaign = models.CharField(max_length=100)
+    measure = models.CharField(max_length=20)
+    count = models.IntegerField()
+    is_total = models.BooleanField(help_text="The other rows are merged into this one.")
+
+    class Meta:
+        indexes = (
+            models.Index(name="campaign_tally", fields=("tenant", "campaign", "measure")),
+            models.Index(name="campaign_tally_new", fields=("id",), condition=Q(is_total=False)),
+        )
+        constraints = (
+            models.UniqueConstraint(
+                name="one_campaign_total", fields=("tenant", "campaign", "measure"), condition=Q(is_total=True)
+            ),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.count} {self.measure}"
 
 
 class Downtime(models.Model):

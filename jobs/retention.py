@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from jobs import content, sandbox, time_limit
+from jobs import content, listeners, sandbox, time_limit
 from jobs.models import Alert, CapturedMessage, Heartbeat, IdempotencyKey, Job, PastPause, State
 from notifykit.core.db.batches import BATCH_SIZE, batches_of_ids, delete_in_batches
 from notifykit.core.ids import first_id_at
@@ -53,6 +53,8 @@ def purge_history() -> Iterator[None]:
                     # Locked and checked again, because a dismissed job can be retried at this very moment.
                     locked = Job.objects.filter(purgeable, id__in=ids).select_for_update(skip_locked=True)
                     purged = list(locked.values_list("id", flat=True))
+                    for listener in listeners.on_purging:
+                        listener(purged)
                     Job.objects.filter(id__in=purged).delete()
                     if test:
                         sandbox.free_room(tenant.id, purged)

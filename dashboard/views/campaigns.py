@@ -1,31 +1,31 @@
 """The Campaigns pages: following a campaign, and uploading, reviewing and sending a CSV file."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
 from django import forms
 from django.conf import settings
-from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
-from django.urls import path
+from django.urls import path, reverse
 from django.utils import timezone
 
 from campaigns.models import Upload
+from campaigns.progress import progress_of
 from campaigns.queuing import count_unqueued, discard
 from campaigns.reading import MAX_ROWS, UploadFields, check_first_row
+from campaigns.trial import send_test
 from campaigns.uploads import CHECK, SEND, send_run
 from content.library import current_templates
-from dashboard.access import TenantRequest, redirect_to, render_page, tenant_action, tenant_page
+from dashboard.access import TenantRequest, redirect_to, render_page, require_content_access, tenant_action, tenant_page
 from dashboard.forms import filled_fields, page_of, post_data, refusals_on
 from dashboard.previews import HEADERS
 from dashboard.views.operations import start_operation
 from emails.message import CHANNEL
 from jobs import pauses
-from jobs.campaigns import count_jobs, find_campaign
-from jobs.models import Campaign, Pause
+from jobs.campaign_counts import jobs_in_campaigns
+from jobs.campaigns import find_campaign, oldest_first
+from jobs.models import Campaign, Pause, State
 from jobs.options import MAX_YEARS_AHEAD, is_too_far_ahead
 from notifykit.core.api.fields import Fields, validated
 from notifykit.core.errors import Invalid, NotFound, Refusal
@@ -36,7 +36,7 @@ from recipients.suppressions.files import read_upload
 from tenants.limits import check_send_rate
 from tenants.models import Tenant
 
-FINAL_STATUSES = ("completed", "failed", "cancelled")
+SHOWN_EVENTS = ("delivered", "bounced", "opened", "unsubscribed", "complained")
 # What a page says in place of the refusals that advise an API call, by their field and code.
 REWORDED = {
     ("", "no_provider"): "Nothing can be sent until an email provider is set up.",
@@ -48,7 +48,8 @@ REWORDED = {
 
 class UploadForm(forms.Form):
     campaign = forms.CharField(
-        help_text="A campaign mails each address once, however many files you add to it.",
+        help_text="A campaign mails each address once, however many files you add to it. "
+        "Add a file again to reach those whose email was cancelled or failed.",
         widget=forms.TextInput({"placeholder": "spring-sale"}),
     )
     template = forms.ChoiceField()
@@ -84,52 +85,6 @@ class SendForm(forms.Form):
         return send_at
 
 
-@dataclass(frozen=True)
-class CampaignProgress:
-    campaign: Campaign
-    counts: dict[str, int]
-    pauses: list[Pause]
-
-    @property
-    def total(self) -> int:
-        return sum(self.counts.values())
-
-    @property
-    def finished(self) -> int:
-        return sum(self.counts[status] for status in FINAL_STATUSES)
-
-    @property
-    def percent(self) -> int:
-        return 100 * self.finished // self.total if self.total else 100
-
-    @property
-    def segments(self) -> list[tuple[str, str, str]]:
-        """Return each final status's part of the bar: the status, where it starts and how wide it is."""
-        segments, before = [], 0
-        for status in FINAL_STATUSES:
-            if count := self.counts[status]:
-                segments.append((status, f"{before / self.total:.2%}", f"{count / self.total:.2%}"))
-                before += count
-        return segments
-
-    @property
-    def status(self) -> str:
-        if self.finished == self.total:
-            return "cancelled" if 0 < self.counts["cancelled"] == self.total else "finished"
-        if any(pause.by == Pause.By.CANCELLING for pause in self.pauses):
-            return "cancelling"
-        return "paused" if any(not pause.channel and not pause.destination for pause in self.pauses) else "active"
-
-    @property
-    def can_resume(self) -> bool:
-        return any(pause.by == Pause.By.TENANT and pause.campaign for pause in self.pauses)
-
-    @property
-    def has_other_pauses(self) -> bool:
-        """Return whether there are pauses that the campaign's Resume button would not lift."""
-        return any(pause.by == Pause.By.OPERATOR or not pause.campaign for pause in self.pauses)
-
-
 @tenant_page
 def list_campaigns(request: TenantRequest) -> HttpResponse:
     page = page_of(request, Campaign.objects.filter(tenant=request.tenant).order_by("-id"))
@@ -140,7 +95,15 @@ def list_campaigns(request: TenantRequest) -> HttpResponse:
 def show_campaign(request: TenantRequest, campaign_id: int) -> HttpResponse:
     campaign = get_campaign(request, campaign_id)
     [progress] = progress_of(request.tenant, [campaign])
-    context = {"campaign": campaign, "progress": progress, "unqueued": count_unqueued(campaign)}
+    reports = {event: progress.outcomes[event] for event in SHOWN_EVENTS}
+    completed = oldest_first(jobs_in_campaigns(request.tenant).filter(campaign=campaign.name), State.COMPLETED)
+    is_email = completed.values_list("channel", flat=True).first() == CHANNEL
+    context = {
+        "campaign": campaign,
+        "progress": progress,
+        "reports": reports if is_email or any(reports.values()) else {},
+        "unqueued": count_unqueued(campaign),
+    }
     return render_page(request, "campaigns/detail.html", context)
 
 
@@ -177,7 +140,8 @@ def upload_file(request: TenantRequest) -> HttpResponse:
             content = read_upload(data.pop("file").read)
             fields = validated(UploadFields, data)
             precheck_upload(tenant, fields, content)
-            return start_operation(request, CHECK, Run(tenant, data, content), subject=fields["campaign"])
+            run = Run(tenant, data, content, checkpoint={"user": str(request.user.pk)})
+            return start_operation(request, CHECK, run, subject=fields["campaign"])
     context = {
         "form": form,
         "templates": templates,
@@ -192,19 +156,36 @@ def review(request: TenantRequest, upload_id: UUID) -> HttpResponse:
     upload, form = get_upload(request, upload_id), SendForm(request)
     if form.is_valid():
         with refusals_on(form):
-            run = send_run(upload, form.cleaned_data["send_at"])
+            run = send_run(upload, form.cleaned_data["send_at"], resend="resend" in request.POST)
             return start_operation(request, SEND, run, subject=upload.campaign, token=str(upload.id))
     if upload.accepted_at:
         return redirect_to(request, "campaigns_detail", find_campaign(request.tenant, upload.campaign).id)
-    return render_page(request, "campaigns/review.html", {"upload": upload, "report": upload.report, "form": form})
+    report = upload.report or {}
+    fields = report.get("fields", {"campaign": upload.campaign})
+    context = {
+        "upload": upload,
+        "report": report,
+        "fates": sorted(report.get("fates", {}).items()),
+        "form": form,
+        "sees_rows": request.sees_content or is_own(request, upload),
+        "upload_again": reverse("campaigns_upload", args=[request.tenant.id], query=fields),
+    }
+    return render_page(request, "campaigns/review.html", context)
 
 
 @tenant_page
 def preview(request: TenantRequest, upload_id: UUID) -> HttpResponse:
-    report = get_upload(request, upload_id).report or {}
+    report = get_readable_upload(request, upload_id).report or {}
     if not report.get("preview"):
         raise NotFound("This upload has no email to show")
     return HttpResponse(report["preview"]["html"], headers=HEADERS)
+
+
+@tenant_action
+def send_test_email(request: TenantRequest, upload_id: UUID) -> HttpResponse:
+    send_test(get_readable_upload(request, upload_id), request.user.email)
+    message = f"Queued a test to {request.user.email}. You can follow it under Jobs."
+    return redirect_to(request, "campaigns_review", upload_id, message=message)
 
 
 @tenant_action
@@ -215,22 +196,24 @@ def discard_upload(request: TenantRequest, upload_id: UUID) -> HttpResponse:
     return redirect_to(request, "campaigns", message=message)
 
 
-def progress_of(tenant: Tenant, campaigns: Sequence[Campaign]) -> list[CampaignProgress]:
-    names = [campaign.name for campaign in campaigns]
-    counts = count_jobs(tenant, names)
-    in_force = list(Pause.objects.filter(Q(tenant=tenant) | Q(tenant=None), campaign__in=["", *names]))
-    return [
-        CampaignProgress(campaign, counts[name], [pause for pause in in_force if pause.campaign in ("", name)])
-        for campaign, name in zip(campaigns, names, strict=True)
-    ]
-
-
 def get_campaign(request: TenantRequest, campaign_id: int) -> Campaign:
     return get_object_or_404(Campaign, tenant=request.tenant, id=campaign_id)
 
 
 def get_upload(request: TenantRequest, upload_id: UUID) -> Upload:
     return get_object_or_404(Upload, tenant=request.tenant, id=upload_id)
+
+
+def get_readable_upload(request: TenantRequest, upload_id: UUID) -> Upload:
+    upload = get_upload(request, upload_id)
+    if not is_own(request, upload):
+        require_content_access(request)
+    return upload
+
+
+def is_own(request: TenantRequest, upload: Upload) -> bool:
+    """Return whether the user uploaded this file. They have it already, so its rows are no secret from them."""
+    return upload.uploaded_by_id == request.user.pk
 
 
 def precheck_upload(tenant: Tenant, fields: Fields, content: bytes) -> None:
@@ -249,6 +232,7 @@ urlpatterns = [
     path("campaigns/upload/", upload_file, name="campaigns_upload"),
     path("campaigns/upload/<uuid:upload_id>/", review, name="campaigns_review"),
     path("campaigns/upload/<uuid:upload_id>/preview/", preview, name="campaigns_preview"),
+    path("campaigns/upload/<uuid:upload_id>/test/", send_test_email, name="campaigns_test"),
     path("campaigns/upload/<uuid:upload_id>/discard/", discard_upload, name="campaigns_discard"),
     path("campaigns/<int:campaign_id>/", show_campaign, name="campaigns_detail"),
     path("campaigns/<int:campaign_id>/pause/", pause, name="campaigns_pause"),

@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from django.urls import path
 
 from content.api import TemplateFields, checked_name
-from content.library import current_templates, delete_template, find_template, save_template
+from content.library import Outdated, current_templates, delete_template, find_template, revision_of, save_template
 from content.models import Template
 from content.rendering import PARTS, check, preview, variables_of
 from dashboard.access import TenantRequest, redirect_to, render_page, tenant_action, tenant_page
@@ -15,11 +15,15 @@ from dashboard.forms import page_of, post_data, refusals_on
 from dashboard.previews import HEADERS, load_preview, store_preview
 from notifykit.core.api.fields import Fields, validated
 from notifykit.core.api.parsing import Reader
-from notifykit.core.errors import Conflict, Invalid, Refusal
+from notifykit.core.errors import Conflict, Invalid, NotFound, Refusal
 
 STARTER = {
     "subject": "Welcome, {{ name }}",
-    "html": "<h1>Hello, {{ name }}</h1>\n<p>Thank you for joining us.</p>",
+    # Only marketing mail has the link, and without the `if` all other mail would be refused.
+    "html": (
+        "<h1>Hello, {{ name }}</h1>\n<p>Thank you for joining us.</p>\n"
+        '{% if unsubscribe_url %}\n<p><a href="{{ unsubscribe_url }}">Unsubscribe</a></p>\n{% endif %}'
+    ),
     "sample": '{"name": "Ada"}',
 }
 
@@ -38,6 +42,7 @@ class TemplateForm(forms.Form):
     html = SourceField("HTML", 16, "In Liquid. Marketing mail can link to {{ unsubscribe_url }}.")
     text = SourceField("Plain text", 4, "Optional. Left empty, it is made from the HTML.")
     sample = SourceField("Sample variables", 4, "A JSON object, used only for the preview.")
+    revision = forms.CharField(required=False, widget=forms.HiddenInput)
 
     def parts(self) -> Fields:
         return validated(TemplateFields, {part: self.cleaned_data.get(part, "") for part in PARTS})
@@ -55,22 +60,41 @@ def list_templates(request: TenantRequest) -> HttpResponse:
 
 
 @tenant_page
-def edit(request: TenantRequest, name: str = "") -> HttpResponse:
-    template = find_template(request.tenant, name) if name else None
-    initial = initial_values(template) if template else STARTER
-    form = (TemplateForm if template else NewTemplateForm)(post_data(request), initial=initial)
+def create(request: TenantRequest) -> HttpResponse:
+    form = NewTemplateForm(post_data(request), initial=STARTER)
     if "preview" in request.POST:
-        form = type(form)(initial=request.POST.dict())
+        form = NewTemplateForm(initial=request.POST.dict())
     elif form.is_valid():
         with refusals_on(form):
-            name = name or unused_name(request, form.cleaned_data["name"])
-            sample = form.cleaned_data["sample"]
-            parse_sample(sample)  # Only to refuse one that is not valid.
-            save_template(request.tenant, name, sample=sample, **form.parts())
-            message = "Saved. Mail that is already accepted is unchanged."
-            return redirect_to(request, "templates_edit", name, message=message)
-    context = preview_context(request, request.POST.dict() or initial)
-    return render_page(request, "templates/edit.html", {"form": form, "template": template, **context})
+            try:
+                return save(request, checked_name(form.cleaned_data["name"]), form, replacing="")
+            except Outdated:
+                raise Conflict("is taken by another template", field="name") from None
+    return render_editor(request, form, {})
+
+
+@tenant_page
+def edit(request: TenantRequest, name: str) -> HttpResponse:
+    try:
+        template = find_template(request.tenant, name)
+    except NotFound:
+        if "revision" not in request.POST:
+            raise
+        template = None  # It was deleted while this editor was open, whose text must not be lost.
+    form = TemplateForm(post_data(request), initial=initial_values(template) if template else None)
+    outdated = False
+    if "preview" in request.POST:
+        form = TemplateForm(initial=request.POST.dict())
+    elif form.is_valid():
+        with refusals_on(form):
+            try:
+                return save(request, checked_name(name), form, replacing=form.cleaned_data["revision"])
+            except Outdated:
+                # The page now shows the newer version, so saving again replaces that one, and no later one.
+                outdated, template = True, current_templates(request.tenant).filter(name=name).first()
+                form = TemplateForm(request.POST.dict() | {"revision": revision_of(template)})
+    context = {"name": name, "template": template, "revision": revision_of(template), "outdated": outdated}
+    return render_editor(request, form, context)
 
 
 @tenant_action
@@ -85,8 +109,23 @@ def frame(request: TenantRequest) -> HttpResponse:
 
 @tenant_action
 def delete(request: TenantRequest, name: str) -> HttpResponse:
-    delete_template(request.tenant, name)
+    delete_template(request.tenant, name, revision=request.POST.get("revision", ""))
     return redirect_to(request, "templates", message="Deleted. Mail that is already accepted will still be sent.")
+
+
+def save(request: TenantRequest, name: str, form: TemplateForm, *, replacing: str) -> HttpResponse:
+    sample = form.cleaned_data["sample"]
+    parse_sample(sample)  # Only to refuse one that is not valid.
+    save_template(request.tenant, name, sample=sample, replacing=replacing, **form.parts())
+    message = "Saved. Mail that is already accepted is unchanged."
+    response = redirect_to(request, "templates_edit", name, message=message)
+    response["Location"] += "#saved"  # Tells editor.js to drop its copy of the text.
+    return response
+
+
+def render_editor(request: TenantRequest, form: TemplateForm, context: Fields) -> HttpResponse:
+    previewed = preview_context(request, request.POST.dict() or dict(form.initial))
+    return render_page(request, "templates/edit.html", {"form": form, **context, **previewed})
 
 
 def parse_sample(sample: str) -> object:
@@ -119,19 +158,12 @@ def preview_context(request: TenantRequest, values: Fields) -> Fields:
 
 def initial_values(template: Template) -> Fields:
     sample = template.sample or json.dumps({name: f"[{name}]" for name in sorted(variables_of(template))}, indent=2)
-    return {"sample": sample} | {part: getattr(template, part) for part in PARTS}
-
-
-def unused_name(request: TenantRequest, name: str) -> str:
-    name = checked_name(name)
-    if current_templates(request.tenant).filter(name=name).exists():
-        raise Conflict("is taken by another template", field="name")
-    return name
+    return {"sample": sample, "revision": revision_of(template)} | {part: getattr(template, part) for part in PARTS}
 
 
 urlpatterns = [
     path("templates/", list_templates, name="templates"),
-    path("templates/new/", edit, name="templates_new"),
+    path("templates/new/", create, name="templates_new"),
     path("templates/preview/", live_preview, name="templates_preview"),
     path("templates/frame/", frame, name="templates_frame"),
     path("templates/<str:name>/edit/", edit, name="templates_edit"),

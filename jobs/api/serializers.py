@@ -6,6 +6,7 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from jobs.campaign_counts import OUTCOMES
 from jobs.channels import CHANNELS
 from jobs.content import describe, describe_captured
 from jobs.idempotency import Receipt
@@ -206,14 +207,21 @@ class StatusCountsSerializer(serializers.Serializer[Any]):
         return {status: serializers.IntegerField() for status in STATES_BY_STATUS}
 
 
+class OutcomeCountsSerializer(serializers.Serializer[Any]):
+    def get_fields(self) -> dict[str, Any]:
+        return {outcome: serializers.IntegerField() for outcome in OUTCOMES}
+
+
 class CampaignSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
-    counts = StatusCountsSerializer()
+    counts = StatusCountsSerializer(help_text="Its jobs by status, purged ones included.")
+    outcomes = OutcomeCountsSerializer(help_text="How many of its jobs had each. Suppressed ones count as failed too.")
     createdAt = AwareDateTimeField()
 
     example = {
         "name": "winter-sale",
         "counts": {"pending": 120, "processing": 8, "completed": 870, "failed": 2, "cancelled": 0},
+        "outcomes": dict.fromkeys(OUTCOMES, 0) | {"suppressed": 2, "delivered": 851, "bounced": 4, "opened": 310},
         "createdAt": EXAMPLE_TIME,
     }
 

@@ -1,32 +1,33 @@
 from datetime import UTC, datetime
 
 import pytest
-from django.core.files.uploadedfile import SimpleUploadedFile
 
 from emails.models import DefaultSender
 from jobs.models import Job
 from providers.models import Provider
+from tenants.models import Member
+from tests.support.campaigns import TEMPLATE, check_file
 from tests.support.dates import LATER_YEAR
 
 pytestmark = pytest.mark.usefixtures("mailer")
 
 
-def check(pages, content="email,first_name\nada@example.com,<b>Ada\nnope,Bo\n"):
-    file = SimpleUploadedFile("people.csv", content.encode())
-    return pages.post("campaigns/upload/", campaign="sale", template="sale", file=file)
+def check(pages, content="email,first_name\nada@example.com,<b>Ada\nnope,Bo\n", **fields):
+    return check_file(pages, content, **fields)
 
 
 def test_a_file_is_reviewed_and_then_sent_once_however_often_the_button_is_pressed(pages):
     review = check(pages)
     path = review.request["PATH_INFO"]
 
-    assert "Skip 1 bad row and send 1 email" in review.text
+    assert "1 bad row will be skipped." in review.text
+    assert "Send 1 email<" in review.text
     assert "Hi &lt;b&gt;Ada" in review.text
     assert pages.get(f"{path}preview/").text == "<p>&lt;b&gt;Ada in town</p>"
     assert Job.objects.count() == 0
 
     assert "Queued 1 email." in pages.post(path).text
-    assert "0 of 1 done" in pages.post(path).text
+    assert "0 of 1 sent" in pages.post(path).text
 
 
 def test_it_can_be_sent_later_in_the_readers_zone_but_not_in_the_past(pages):
@@ -71,3 +72,67 @@ def test_what_is_not_set_up_is_said_before_the_upload_and_without_naming_api_cal
     Provider.objects.all().delete()
     assert "Add a provider" in pages.get("campaigns/upload/").text
     assert "until an email provider is set up" in check(pages).text
+
+
+def test_the_review_shows_the_sender_and_the_template_and_warns_of_a_missing_link(pages, api):
+    page = check(pages, replyTo="Help <help@shop.example>").text
+    assert "<dt>From</dt><dd>news@shop.example</dd>" in page
+    assert "<dt>Reply to</dt><dd>Help &lt;help@shop.example&gt;</dd>" in page
+    assert 'templates/sale/edit/">sale</a>' in page
+    assert "no unsubscribe link" in page
+
+    link = "{{ unsubscribe_url }}"
+    for parts, warns in (
+        ({"html": link}, False),
+        ({"html": link, "text": "Hi"}, True),
+        ({"html": "Hi{% if city %}" + link + "{% endif %}"}, True),
+    ):
+        api.put("/templates/sale", {"subject": "Hi", **parts})
+        assert ("no unsubscribe link" in check(pages).text) == warns
+
+
+@pytest.mark.parametrize("change", ["put", "delete"])
+def test_a_file_is_not_sent_with_a_template_that_has_since_changed(pages, api, change):
+    path = check(pages, replyTo="help@shop.example").request["PATH_INFO"]
+    getattr(api, change)("/templates/sale", TEMPLATE | {"subject": "Corrected"} if change == "put" else None)
+
+    pages.post(f"{path}test/")
+    page = pages.post(path)
+
+    assert Job.objects.count() == 0
+    assert "changed or deleted after this file was checked" in page.text
+    assert "Send 1 email" not in pages.get(path).text
+    assert page.context["upload_again"].endswith("?campaign=sale&replyTo=help%40shop.example&template=sale")
+
+
+def test_a_test_goes_to_the_user_alone_and_is_no_part_of_the_campaign(pages, api, mailer, worker):
+    path = check(pages, "email,first_name\nada@example.com,Ada\nowner@example.com,Me\n").request["PATH_INFO"]
+
+    assert "Queued a test to owner@example.com" in pages.post(f"{path}test/").text
+    worker.drain()
+
+    [email] = mailer.received
+    assert (email.to, email.sender, email.subject) == (["owner@example.com"], "news@shop.example", "Hi Ada")
+    assert api.get("/campaigns").data["data"] == []
+    pages.client.post(email.headers["List-Unsubscribe"].strip("<>").removeprefix("https://notify.example"))
+    assert [entry["email"] for entry in api.get("/suppressions").data["data"]] == ["owner@example.com"]
+    assert "is on the suppression list" in pages.post(f"{path}test/").text
+    assert "Queued 2 emails." in pages.post(path).text
+
+
+def test_a_member_without_access_to_content_sees_only_the_files_that_they_uploaded(pages, make_pages):
+    member = make_pages("member@example.com", role="member")
+    theirs = check(pages, "email,first_name\nada@example.com,Secret\nada@example.com,Again\n").request["PATH_INFO"]
+
+    page = member.get(theirs).text
+    assert "Send 1 email" in page
+    assert ("Secret" in page, "ada@example.com" in page) == (False, False)
+    assert (member.get(f"{theirs}preview/").status_code, member.post(f"{theirs}test/").status_code) == (403, 403)
+    assert Job.objects.count() == 0
+
+    own = check(member)
+    assert "Hi &lt;b&gt;Ada" in own.text
+    assert member.get(f"{own.request['PATH_INFO']}preview/").status_code == 200
+
+    Member.objects.filter(user=member.user).update(role="owner")
+    assert "Hi Secret" in member.get(theirs).text

@@ -8,6 +8,10 @@ from tenants.models import CacheEntry
 FORM = {"subject": "For {{ name }}", "html": "<p>{{ name }}</p>\r\n{{ sum }}", "sample": '{"name": "<A>", "sum": 1.50}'}
 
 
+def revision_in(page):
+    return re.search(r'name="revision"(?: value="(\w*)")?', page.text)[1] or ""
+
+
 def test_a_template_made_in_the_editor_is_the_apis_and_can_be_changed_and_deleted(pages, api):
     assert "No templates yet" in pages.get("templates/").text
 
@@ -15,9 +19,10 @@ def test_a_template_made_in_the_editor_is_the_apis_and_can_be_changed_and_delete
     saved = api.get("/templates/new").data
     assert (saved["html"], saved["variables"]) == ("<p>{{ name }}</p>\n{{ sum }}", ["name", "sum"])
 
-    pages.post("templates/new/edit/", **FORM | {"subject": "Changed"})
+    revision = revision_in(pages.get("templates/new/edit/"))
+    page = pages.post("templates/new/edit/", revision=revision, **FORM | {"subject": "Changed"})
     assert [template["subject"] for template in api.get("/templates").data["data"]] == ["Changed"]
-    assert "No templates yet" in pages.post("templates/new/delete/").text
+    assert "No templates yet" in pages.post("templates/new/delete/", revision=revision_in(page)).text
 
 
 def test_the_preview_saves_nothing_and_shows_its_html_only_in_its_users_sandbox(pages, make_pages, api):
@@ -66,3 +71,39 @@ def test_a_preview_cannot_be_read_from_the_database_or_without_its_page(pages):
 
     assert {b"kim@" in b64decode(entry.value) for entry in CacheEntry.objects.all()} == {False}
     assert [pages.get(f"templates/frame/?key={key}").text for key in ("", "é", "A" * 43 + "=")] == ["", "", ""]
+
+
+@pytest.mark.parametrize("theirs", [{"subject": "Theirs"}, {"sample": '{"name": "Theirs", "sum": 1}'}])
+def test_an_editor_does_not_overwrite_what_was_saved_since_it_was_opened(pages, api, theirs):
+    opened = revision_in(pages.post("templates/new/", name="welcome", **FORM))
+    for _ in range(2):  # The same change again undoes nothing.
+        assert "Saved." in pages.post("templates/welcome/edit/", revision=opened, **FORM | theirs).text
+
+    assert "was not deleted" in pages.post("templates/welcome/delete/", revision=opened).text
+    refused = pages.post("templates/welcome/edit/", revision=opened, **FORM | {"text": "Mine"})
+
+    assert [word in refused.text for word in ("Not saved", "Theirs", "Mine</textarea>")] == [True] * 3
+    assert api.get("/templates/welcome").data["text"] == ""
+    pages.post("templates/welcome/edit/", revision=revision_in(refused), **FORM | {"text": "Mine"})
+    assert api.get("/templates/welcome").data["text"] == "Mine"
+
+
+def test_an_editor_keeps_its_text_when_the_template_has_been_deleted(pages, api):
+    opened = revision_in(pages.post("templates/new/", name="welcome", **FORM))
+    api.delete("/templates/welcome")
+
+    refused = pages.post("templates/welcome/edit/", revision=opened, **FORM | {"text": "Mine"})
+
+    assert ("was deleted after" in refused.text, "Mine</textarea>" in refused.text) == (True, True)
+    assert api.get("/templates/welcome").status_code == pages.get("templates/welcome/edit/").status_code == 404
+    pages.post("templates/welcome/edit/", revision=revision_in(refused), **FORM | {"text": "Mine"})
+    assert api.get("/templates/welcome").data["text"] == "Mine"
+
+
+def test_the_starter_has_an_unsubscribe_link_in_marketing_mail_and_works_in_other_mail(pages, test_api):
+    pages.post("templates/new/", name="welcome", **pages.get("templates/new/").context["form"].initial)
+
+    for marketing in True, False:
+        fields = {"to": "ada@example.com", "template": "welcome", "variables": {"name": "Ada"}, "marketing": marketing}
+        job_id = test_api.post("/notifications/email", fields).data["jobId"]
+        assert ("Unsubscribe</a>" in test_api.job(job_id)["payload"]["body"]) == marketing

@@ -1,6 +1,9 @@
 """A tenant that is ready to send campaigns, and files of recipients to upload."""
 
+from dataclasses import replace
+
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 from urllib3 import encode_multipart_formdata
 
 from tests.support.vendors import connect
@@ -15,6 +18,24 @@ def people(count, start=0):
 def post_file(api, content, campaign="sale", **fields):
     body, kind = encode_multipart_formdata({"file": ("people.csv", content), "template": "sale", **fields})
     return api.post(f"/campaigns/{campaign}/recipients", raw=body, headers={"Content-Type": kind})
+
+
+def check_file(pages, content, **fields):
+    """Upload a file in the dashboard, and return its review."""
+    file = SimpleUploadedFile("people.csv", content.encode())
+    return pages.post("campaigns/upload/", campaign="sale", template="sale", file=file, **fields)
+
+
+def purge_history(tenant):
+    """Dismiss the tenant's failures, and purge its finished jobs as if its plan kept no history."""
+    from jobs import retention
+    from jobs.models import Job
+    from tenants.plans import PLANS
+
+    Job.objects.filter(state="failed").update(dismissed=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(PLANS, tenant.plan, replace(PLANS[tenant.plan], history_days=0))
+        list(retention.purge_history())
 
 
 @pytest.fixture

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -15,4 +17,33 @@ def test_the_preview_follows_what_is_typed_and_the_template_is_saved(operator_pa
     page.get_by_role("button", name="Save").click()
 
     expect(page.get_by_role("heading", name="welcome")).to_be_visible()
+    expect(page.locator("#restored")).to_be_hidden()
     check_page(page)
+
+
+def test_unsaved_text_is_warned_of_and_outlasts_the_session(operator_page, deployment):
+    page, dialogs = operator_page, []
+    page.on("dialog", lambda dialog: dialogs.append(dialog.type))
+    page.goto(f"{page.url}templates/new/")
+    page.get_by_label("Name").click()  # Chromium warns only on a page that has been used.
+    page.get_by_label("Name").fill("welcome")
+    page.get_by_label("HTML").fill("<h1>An hour's work</h1>")
+
+    page.reload()
+    assert dialogs == ["beforeunload"]
+    expect(page.frame_locator("iframe").get_by_role("heading")).to_have_text("An hour's work")
+
+    page.context.clear_cookies(name="notifykit_session")
+    page.get_by_label("HTML").fill("<h1>Two hours' work</h1>")
+    page.get_by_role("link", name="Sign in again").click()
+    page.get_by_label("Email").fill(re.search(r"Email +(\S+)", deployment.server.log)[1])
+    page.get_by_label("Password", exact=True).fill(re.search(r"Password +(\S+)", deployment.server.log)[1])
+    page.get_by_role("button", name="Sign in").click()
+
+    expect(page.get_by_label("HTML")).to_have_value("<h1>Two hours' work</h1>")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("heading", name="welcome")).to_be_visible()
+    page.get_by_role("link", name="← Templates").click()
+    page.get_by_role("link", name="New template").click()
+    expect(page.get_by_label("Name")).to_have_value("")
+    assert dialogs == ["beforeunload"]

@@ -19,6 +19,7 @@ from tests.dashboard.accounts.conftest import sign_in
 from tests.dashboard.accounts.test_two_factor import code_for
 from tests.e2e.upgrades.conftest import run
 from tests.e2e.upgrades.release import FACTS, FOLDER, OPERATOR_EMAIL, OPERATOR_PASSWORD, PLAIN_TEXT, WEBHOOK_TOKEN
+from tests.support.campaigns import people, post_file
 from tests.support.client import Api
 from tests.support.leaks import is_readable_in, tables_with, tables_with_plain
 from tests.webhooks.verifying import signed_with
@@ -124,6 +125,15 @@ def test_suppressed_and_erased_addresses_are_still_skipped(api, far_side, worker
 
     statuses = [recipient["status"] for recipient in api.wait_for(job["jobId"])["recipients"]]
     assert sorted(statuses) == ["sent", "suppressed", "suppressed"]
+
+
+def test_a_campaigns_stored_events_are_counted_and_its_addresses_are_not_mailed_again(api, settings):
+    settings.PUBLIC_URL = "https://notify.example"
+    settings.SECURE_PROXY_SSL_HEADER = ("SERVER_NAME", "testserver")
+    assert api.get("/campaigns/sale").data["outcomes"]["bounced"] == 1
+
+    report = post_file(api, people(2), resend="true", dryRun="true").data
+    assert (report["valid"], report["alreadyMailed"]) == (0, 2)
 
 
 def test_an_idempotency_key_still_finds_its_job(api):

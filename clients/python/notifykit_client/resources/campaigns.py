@@ -14,6 +14,7 @@ class Campaign:
     name: str
     counts: dict[str, int]
     created_at: datetime
+    outcomes: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Uploaded:
     errors: list[RowNote]
     skipped: list[RowNote]
     preview: RowPreview | None
+    unreceived: int
 
 
 class UploadOptions(TypedDict, total=False):
@@ -52,6 +54,7 @@ class UploadOptions(TypedDict, total=False):
     fallback: str | None
     send_at: datetime | None
     skip_invalid: bool
+    resend: bool
     dry_run: bool
 
 

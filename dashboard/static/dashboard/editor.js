@@ -1,0 +1,74 @@
+// Keeps the template editor's unsaved text in this tab, so that it outlasts a reload or signing in again.
+
+(() => {
+  const KEY = "notifykit-template-draft";
+  const form = document.getElementById("editor");
+  const editor = `${form.dataset.user} ${location.pathname}`;
+  const fields = [...form.querySelectorAll(".field [name]"), form.elements.revision];
+  const values = () => Object.fromEntries(fields.map((field) => [field.name, field.value]));
+  const loaded = JSON.stringify(values());
+  const isUnsaved = () => "unsaved" in form.dataset || JSON.stringify(values()) !== loaded;
+  let leavingOnPurpose = false;
+
+  // Storage may be full or turned off. The warning on leaving is then all that protects the text.
+  function withStorage(use) {
+    try {
+      return use(sessionStorage);
+    } catch {
+      return undefined;
+    }
+  }
+
+  const forget = () => withStorage((storage) => storage.removeItem(KEY));
+
+  function keep() {
+    const draft = JSON.stringify({ editor, values: values() });
+    return withStorage((storage) => (storage.setItem(KEY, draft), true));
+  }
+
+  function restore() {
+    const draft = withStorage((storage) => JSON.parse(storage.getItem(KEY)));
+    if (draft?.editor !== editor) return;
+    const differs = (field) => field.type !== "hidden" && field.value !== draft.values[field.name];
+    if (!fields.some(differs)) return;
+    // The revision too, so that saving an old draft cannot overwrite what was saved since.
+    for (const field of fields) field.value = draft.values[field.name] ?? field.value;
+    document.getElementById("restored").hidden = false;
+    addEventListener("load", () => form.dispatchEvent(new Event("input")));
+  }
+
+  if (location.hash === "#saved") {
+    forget();
+    history.replaceState(null, "", location.pathname);
+  } else if ("unsaved" in form.dataset) {
+    keep();
+  } else {
+    restore();
+  }
+
+  form.addEventListener("input", () => (isUnsaved() ? keep() : forget()));
+  form.addEventListener("submit", () => (leavingOnPurpose = true));
+
+  // The preview's request is the first to learn that the session has ended, and its reply would reload the page.
+  form.addEventListener("htmx:beforeOnLoad", (event) => {
+    const { xhr } = event.detail;
+    // Signing in again in another tab makes this page's CSRF token stale, which is a 403. So is a suspension.
+    const hasStaleToken = xhr.status === 403 && !("suspended" in form.dataset);
+    const signedOut = xhr.getResponseHeader("HX-Refresh") === "true" || hasStaleToken;
+    document.getElementById("signed-out").hidden = !signedOut;
+    if (signedOut) event.preventDefault();
+  });
+
+  document.getElementById("sign-in").addEventListener("click", () => (leavingOnPurpose = keep()));
+  for (const link of document.querySelectorAll("[data-discards]")) {
+    link.addEventListener("click", () => {
+      forget();
+      leavingOnPurpose = true;
+    });
+  }
+
+  addEventListener("beforeunload", (event) => {
+    if (isUnsaved() && !leavingOnPurpose) event.preventDefault();
+    leavingOnPurpose = false;
+  });
+})();
