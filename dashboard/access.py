@@ -61,9 +61,9 @@ def tenant_page(view: View, *, owners_only: bool = False, while_suspended: bool 
     return guarded
 
 
-def tenant_action(view: View, *, owners_only: bool = False) -> View:
+def tenant_action(view: View, *, owners_only: bool = False, while_suspended: bool = False) -> View:
     """Guard a view that takes only a POST, such as a button's."""
-    return tenant_page(require_POST(view), owners_only=owners_only)
+    return tenant_page(require_POST(view), owners_only=owners_only, while_suspended=while_suspended)
 
 
 owner_page = partial(tenant_page, owners_only=True)
@@ -74,6 +74,11 @@ def require_content_access(request: TenantRequest) -> None:
     """Refuse a member who may not see content. A view that shows content, or chooses where it is sent, calls this."""
     if not request.sees_content:
         raise PermissionDenied("That needs access to messages' content. An owner can allow it on the Members page.")
+
+
+def require_not_suspended(request: TenantRequest) -> None:
+    if request.tenant.suspended:
+        raise PermissionDenied("This tenant is suspended, so nothing in it can be changed, except to take access away.")
 
 
 def render_page(request: TenantRequest, template: str, context: Mapping[str, Any] | None = None) -> HttpResponse:
@@ -111,8 +116,8 @@ def check_access(request: TenantRequest, tenant_id: UUID, *, owners_only: bool, 
     request.is_owner, request.sees_content = memberships[tenant].is_owner, memberships[tenant].sees_content
     if owners_only and not request.is_owner:
         raise PermissionDenied("Only an owner of this tenant can do that.")
-    if tenant.suspended and request.method == "POST" and not while_suspended:
-        raise PermissionDenied("This tenant is suspended, so nothing in it can be changed.")
+    if request.method == "POST" and not while_suspended:
+        require_not_suspended(request)
     if not request.htmx and request.session.get(LAST_TENANT) != str(tenant_id):
         request.session[LAST_TENANT] = str(tenant_id)
 

@@ -211,6 +211,7 @@ AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"
 SESSION_ENGINE = "tenants.sessions"
 SESSION_SERIALIZER = "tenants.sessions.EncryptingSerializer"
 ACCOUNT_ADAPTER = "dashboard.accounts.adapters.AccountAdapter"
+ACCOUNT_FORMS = {"signup": "dashboard.accounts.forms.SignupForm"}
 ACCOUNT_EMAIL_VERIFICATION = "mandatory"
 ACCOUNT_EMAIL_VERIFICATION_BY_CODE_ENABLED = ACCOUNT_PASSWORD_RESET_BY_CODE_ENABLED = True
 ACCOUNT_EMAIL_VERIFICATION_SUPPORTS_RESEND = True

@@ -7,7 +7,10 @@ from notifykit.core.api import openapi
 from notifykit.core.api.envelope import no_such_call
 
 # `operations` comes before `jobs`, which would take "retry" for a job's id.
-API_APPS = ("operations", "jobs", "recipients", "content", "providers", "emails", "webhooks", "billing", "campaigns")
+API_APPS = (
+    *("operations", "jobs", "recipients", "content", "providers"),
+    *("emails", "webhooks", "billing", "campaigns", "tenants"),
+)
 
 urlpatterns = [
     path("docs", openapi.reference, name="docs"),

@@ -35,8 +35,8 @@ class FirstStart:
 @transaction.atomic
 def onboard_tenant(name: str, *, plan: str = "unlimited", owner: User | None = None) -> NewTenant:
     tenant = create_tenant(name, plan=plan, owner=owner)
-    _, api_key = create_key(tenant, name="First key", scope="full")
-    _, test_api_key = create_key(tenant, name="First test key", scope="send", test=True)
+    _, api_key = create_key(tenant, name="First key", scope="full", by=owner)
+    _, test_api_key = create_key(tenant, name="First test key", scope="send", test=True, by=owner)
     return NewTenant(tenant, api_key, test_api_key, rotate_secret(tenant))
 
 

@@ -7,7 +7,9 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from notifykit.core.admin import LogsValues, ReadOnly
-from tenants.keys import revoke_key
+from tenants.key_choices import key_choices, unticked_keys
+from tenants.keys import revoke_key, working_keys
+from tenants.members import end_access, end_operator_access
 from tenants.models import ApiKey, Member, User
 
 
@@ -21,8 +23,9 @@ class MemberInline(ReadOnly, admin.TabularInline[Member, Any]):
 
 @admin.register(User)
 class UserAdmin(LogsValues, ReadOnly, admin.ModelAdmin[User]):
-    list_display = fields = ("email", "is_active", "is_staff", "last_login", "date_joined")
-    readonly_fields = ("email", "last_login", "date_joined")
+    list_display = ("email", "is_active", "is_staff", "last_login", "date_joined")
+    fields = (*list_display, "keys_to_revoke")
+    readonly_fields = ("email", "last_login", "date_joined", "keys_to_revoke")
     list_filter = ("is_active", "is_staff")
     search_fields = ("email",)
     ordering = ("email",)
@@ -40,13 +43,26 @@ class UserAdmin(LogsValues, ReadOnly, admin.ModelAdmin[User]):
         if "is_staff" in form.changed_data:
             obj.is_superuser = obj.is_staff
         obj.save(update_fields=("is_active", "is_staff", "is_superuser"))
+        revoked = 0
+        if "is_active" in form.changed_data and not obj.is_active:
+            revoked = end_access(obj, keep=unticked_keys(request))
+        elif "is_staff" in form.changed_data and not obj.is_staff:
+            revoked = end_operator_access(obj, keep=unticked_keys(request))
+        if revoked:
+            self.log_change(request, obj, f"Keys revoked: {revoked}")
+            self.message_user(request, f"Keys revoked: {revoked}.")
+
+    @admin.display(description="Keys to revoke if you deactivate them")
+    def keys_to_revoke(self, user: User) -> str:
+        keys = working_keys().filter(created_by=user).select_related("tenant")
+        return key_choices(keys, name_tenants=True) if keys else "They have no keys."
 
 
 @admin.register(ApiKey)
 class ApiKeyAdmin(ReadOnly, admin.ModelAdmin[ApiKey]):
-    list_display = fields = ("name", "tenant", "hint", "scope", "test", "last_used_at", "revoked_at")
-    list_select_related = ("tenant",)
-    search_fields = ("name", "tenant__name", "hint")
+    list_display = fields = ("name", "tenant", "hint", "scope", "test", "created_by", "last_used_at", "revoked_at")
+    list_select_related = ("tenant", "created_by")
+    search_fields = ("name", "tenant__name", "hint", "created_by__email")
     ordering = ("-created_at",)
     actions = ("revoke",)
 

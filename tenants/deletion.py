@@ -10,9 +10,8 @@ from django.utils import timezone
 from notifykit.core.db.batches import batches_of_ids
 from notifykit.core.errors import Forbidden
 from tenants.keys import clear_caches
-from tenants.lifecycle import lock_tenant
-from tenants.models import Tenant, Usage, User
-from tenants.plans import FREE
+from tenants.lifecycle import lock_tenant, withhold_free_quota
+from tenants.models import Tenant
 
 # Other apps add functions here, to act first or to object by raising a Refusal. They are called outside any
 # transaction, so they may use the network, and again if the owner retries.
@@ -31,11 +30,9 @@ def delete_tenant(tenant: Tenant) -> None:
         lock_tenant(tenant)
         Tenant.objects.filter(id=tenant.id).update(deleted_at=now, suspended=True)
         tenant.keys.filter(revoked_at=None).update(revoked_at=now)
+        withhold_free_quota(tenant)
         tenant.members.all().delete()
         tenant.invitations.all().delete()
-        # Deleting a free tenant and creating another must not bring a new quota.
-        if usage := Usage.objects.filter(tenant=tenant, tenant__plan=FREE.name, used__gt=0).first():
-            User.objects.filter(created_tenants=tenant).update(quota_spent_until=usage.period_end)
     clear_caches()
 
 

@@ -7,6 +7,7 @@ from cachetools.func import ttl_cache
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import Q
 from django.utils import dateformat, timezone
 
 from notifykit.core.db.sql import load
@@ -96,12 +97,24 @@ def why_cannot_create(user: User) -> str | None:
         return None
     if not settings.SIGNUP_OPEN:
         return "To join a tenant, ask one of its owners for an invitation."
-    if user.created_tenants.filter(plan=FREE.name, deleted_at=None).exists():
+    # One that they were removed from no longer counts, unless it is suspended: that would be a way round it.
+    theirs = Q(members__user=user) | Q(suspended=True)
+    if user.created_tenants.filter(theirs, plan=FREE.name, deleted_at=None).exists():
         return "You have created a tenant on the free plan, and the limit is one."
     if user.quota_spent_until and user.quota_spent_until > timezone.now():
         day = dateformat.format(timezone.localtime(user.quota_spent_until), "j F")
-        return f"The tenant that you deleted had used some of its free quota. You can create another on {day}."
+        return f"The tenant that you deleted or left had used some of its free quota. You can create another on {day}."
     return None
+
+
+def withhold_free_quota(tenant: Tenant) -> None:
+    """Make the creator of a free tenant that has sent wait for its period to end before they create another.
+
+    Call it while they are still a member. Deleting or leaving a tenant and creating another must not bring a new quota.
+    """
+    if usage := Usage.objects.filter(tenant=tenant, tenant__plan=FREE.name, used__gt=0).first():
+        creator = User.objects.filter(created_tenants=tenant, memberships__tenant=tenant)
+        creator.update(quota_spent_until=usage.period_end)
 
 
 @transaction.atomic

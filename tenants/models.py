@@ -84,6 +84,7 @@ class Member(models.Model):
     user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
     role = models.CharField(max_length=10, choices=Role)
     content_allowed = models.BooleanField(db_default=False, default=False)
+    revision = models.PositiveIntegerField(db_default=0, default=0, help_text="Counts the changes to their access.")
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=("tenant", "user"), name="one_membership"),)

@@ -31,6 +31,11 @@ def invited_email(request: HttpRequest) -> str | None:
     return invitation.email if invitation else None
 
 
+def is_proved_by_invitation(request: HttpRequest, email: str) -> bool:
+    """Return whether the link stands in for a code. The inviter has seen it too, so it does only without mail."""
+    return email == invited_email(request) and missing_for_platform_mail() is not None
+
+
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def is_open_for_signup(self, request: HttpRequest) -> bool:
         return settings.SIGNUP_OPEN or invited_email(request) is not None
@@ -43,8 +48,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
 
     def save_user(self, request: HttpRequest, user: User, form: Any, commit: bool = True) -> User:
         super().save_user(request, user, form, commit)
-        # The inviter has seen the link too, so it proves the address only when no code can be sent.
-        if user.email == invited_email(request) and missing_for_platform_mail():
+        if is_proved_by_invitation(request, user.email):
             self.stash_verified_email(request, user.email)
         return user
 

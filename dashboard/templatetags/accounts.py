@@ -5,6 +5,8 @@ import re
 from allauth.account.adapter import get_adapter
 from django import forms, template
 
+from emails.platform import missing_for_platform_mail
+
 register = template.Library()
 
 LATER_CAPITALISED_WORD = re.compile(r"(?<=[ -])[A-Z][a-z]+\b")  # Not GitHub or QR.
@@ -13,6 +15,11 @@ LATER_CAPITALISED_WORD = re.compile(r"(?<=[ -])[A-Z][a-z]+\b")  # Not GitHub or 
 @register.simple_tag(takes_context=True)
 def may_sign_up(context: template.Context) -> bool:
     return bool(get_adapter().is_open_for_signup(context["request"]))
+
+
+@register.simple_tag
+def platform_has_mail() -> bool:
+    return missing_for_platform_mail() is None
 
 
 @register.filter(is_safe=True)

@@ -4,11 +4,12 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import path
 
-from dashboard.access import TenantRequest, render_page, tenant_page
+from dashboard.access import TenantRequest, render_page, require_content_access, tenant_page
 from dashboard.destinations import describe_destinations
 from dashboard.forms import PAGE_SIZE, cursor_page
 from dashboard.previews import preview_response
@@ -32,8 +33,12 @@ def list_messages(request: TenantRequest) -> HttpResponse:
     messages = CapturedMessage.objects.filter(tenant=request.tenant).order_by("-pk")
     if before := parse_id(request.GET.get("before", "")):
         messages = messages.filter(pk__lt=before)
-    # One at a time, because each may carry megabytes of attachments.
-    page = cursor_page([row_of(message) for message in messages[: PAGE_SIZE + 1].iterator(chunk_size=1)])
+    newest = messages[: PAGE_SIZE + 1]
+    if request.sees_content:
+        # One at a time, because each may carry megabytes of attachments.
+        page = cursor_page([row_of(message) for message in newest.iterator(chunk_size=1)])
+    else:
+        page = cursor_page(rows_without_content(newest))
     destinations = describe_destinations(request.tenant, (message.to for message in page.rows))
     rows = [(message, destinations[message.to]) for message in page.rows]
     return render_page(request, "inbox/list.html", {"page": page, "rows": rows})
@@ -42,12 +47,14 @@ def list_messages(request: TenantRequest) -> HttpResponse:
 @tenant_page
 def show_message(request: TenantRequest, job_id: UUID) -> HttpResponse:
     message = get_message(request, job_id)
-    context = {"message": message, "channel": CHANNELS[message.channel], "payload": describe_captured(message)}
+    payload = describe_captured(message) if request.sees_content else None
+    context = {"message": message, "channel": CHANNELS[message.channel], "payload": payload}
     return render_page(request, "inbox/detail.html", context)
 
 
 @tenant_page
 def preview(request: TenantRequest, job_id: UUID) -> HttpResponse:
+    require_content_access(request)
     message = get_message(request, job_id)
     if (parts := captured_parts(message)) is None:
         raise NotFound("This message is sensitive, so it has no preview")
@@ -58,6 +65,15 @@ def row_of(message: CapturedMessage) -> Row:
     parts = captured_parts(message)
     summary = CHANNELS[message.channel].summarize(*parts) if parts else Summary(f"Sensitive {message.channel}", "")
     return Row(message.pk, message.channel, message.created_at, *summary)
+
+
+def rows_without_content(messages: QuerySet[CapturedMessage]) -> list[Row]:
+    """Return rows that show only the channel and the recipients. A webhook's URL may hold a token."""
+    rows = []
+    for message in messages.only("channel", "created_at").prefetch_related("job__recipients"):
+        to = ", ".join(recipient.key for recipient in message.job.recipients.all()) or "Hidden"
+        rows.append(Row(message.pk, message.channel, message.created_at, message.channel.title(), to))
+    return rows
 
 
 def get_message(request: TenantRequest, job_id: UUID) -> CapturedMessage:

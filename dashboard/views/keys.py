@@ -1,10 +1,11 @@
 """The API keys pages. A new key or secret is shown in the response to its POST, so no session or URL holds it."""
 
+from functools import partial
+from typing import Any
 from uuid import UUID
 
 from django import forms
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404
 from django.urls import path
 from django.views.decorators.debug import sensitive_post_parameters
 
@@ -18,19 +19,20 @@ from dashboard.access import (
     tenant_page,
 )
 from dashboard.forms import filled_fields, page_of, post_data, refusals_on
-from tenants.keys import create_key, revoke_key
+from tenants.keys import create_key_as, get_key, revoke_key_as, working_keys
 from webhooks.signing import remove_secrets, rotate_secret, secret_status
+
+ACCESS = {"full": "Full: the whole API", "send": "Send: only sending and jobs", "test": "Test: no real email"}
 
 
 class KeyForm(forms.Form):
     name = forms.CharField(max_length=100, widget=forms.TextInput({"placeholder": "Production"}))
-    access = forms.ChoiceField(
-        choices=[
-            ("full", "Full: the whole API"),
-            ("send", "Send: only sending and jobs"),
-            ("test", "Test: no real email"),
-        ]
-    )
+    access = forms.ChoiceField(choices=ACCESS)
+
+    def __init__(self, data: Any, *, for_owner: bool) -> None:
+        super().__init__(data)
+        if not for_owner:
+            self.fields["access"].widget.choices = [choice for choice in ACCESS.items() if choice[0] != "full"]
 
 
 class SecretForm(forms.Form):
@@ -50,22 +52,28 @@ class SecretForm(forms.Form):
 
 @tenant_page
 def list_keys(request: TenantRequest) -> HttpResponse:
-    form, new_key = KeyForm(post_data(request)), None
-    if form.is_valid() and form.cleaned_data["access"] == "full" and not request.is_owner:
-        form.add_error("access", "Only an owner can create a full key, because it can do all that an owner can.")
+    tenant, new_key = request.tenant, None
+    form = KeyForm(post_data(request), for_owner=request.is_owner)
     if form.is_valid():
         name, access = form.cleaned_data["name"], form.cleaned_data["access"]
-        _, new_key = create_key(request.tenant, name, "full" if access == "full" else "send", test=access == "test")
-        form = KeyForm()
-    page = page_of(request, request.tenant.keys.filter(revoked_at=None).order_by("-created_at"))
-    context = {"form": form, "new_key": new_key, "page": page, "secret": secret_status(request.tenant)}
+        scope = "full" if access == "full" else "send"
+        with refusals_on(form):
+            _, new_key = create_key_as(request.user, tenant, name, scope, test=access == "test")
+            form = KeyForm(None, for_owner=request.is_owner)
+    context = {
+        "form": form,
+        "new_key": new_key,
+        "page": page_of(request, working_keys().filter(tenant=tenant)),
+        "member_ids": set(tenant.members.values_list("user_id", flat=True)),
+        "secret": secret_status(tenant),
+    }
     return render_page(request, "keys/list.html", context)
 
 
-@tenant_action
+@partial(tenant_action, while_suspended=True)
 def revoke(request: TenantRequest, key_id: UUID) -> HttpResponse:
-    key = get_object_or_404(request.tenant.keys, id=key_id)
-    revoke_key(key)
+    key = get_key(request.tenant, key_id)
+    revoke_key_as(request.user, key)
     return redirect_to(request, "keys", message=f"Revoked {key.name}.")
 
 

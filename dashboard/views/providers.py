@@ -17,6 +17,7 @@ from dashboard.access import (
     owner_action,
     redirect_to,
     render_page,
+    require_content_access,
     tenant_action,
     tenant_page,
 )
@@ -186,6 +187,7 @@ def card_of(provider: Provider) -> Fields:
 @sensitive_post_parameters()
 @tenant_page
 def add(request: TenantRequest, provider_type: str) -> HttpResponse:
+    require_content_access(request)  # Whoever chooses a provider can read the mail that goes through it.
     if (adapter := ADAPTERS.get(provider_type.upper())) is None:
         raise Http404
     if not request.tenant.limits.own_providers:
@@ -206,6 +208,7 @@ def add(request: TenantRequest, provider_type: str) -> HttpResponse:
 @sensitive_post_parameters()
 @tenant_page
 def change(request: TenantRequest, name: str) -> HttpResponse:
+    require_content_access(request)
     provider = accounts.find_provider(request.tenant, name)
     form = CredentialsForm(post_data(request), provider.adapter, provider)
     if form.is_valid():

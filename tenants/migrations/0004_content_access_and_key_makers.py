@@ -31,4 +31,9 @@ class Migration(migrations.Migration):
             name="content_allowed",
             field=models.BooleanField(db_default=False, default=False),
         ),
+        migrations.AddField(
+            model_name="member",
+            name="revision",
+            field=models.PositiveIntegerField(db_default=0, default=0, help_text="Counts the changes to their access."),
+        ),
     ]

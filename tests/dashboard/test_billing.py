@@ -150,3 +150,14 @@ def test_a_quota_email_leads_to_the_billing_page(pages, paystack, tenant, settin
     list(warn_of_quotas())
 
     assert mailoutbox[0].body.endswith(pages.url("billing/"))
+
+
+def test_deleting_a_tenant_says_what_happens_to_its_subscription(pages, paystack):
+    assert "subscription" not in pages.get("settings/delete/").text
+    subscribe(pages, paystack)
+
+    page = pages.get("settings/delete/").text
+
+    assert "subscription through Paystack will be cancelled" in page
+    assert "is not refunded" in page
+    assert "Its subscription is cancelled." in pages.post("settings/delete/", name="Acme").text

@@ -56,3 +56,25 @@ def test_a_member_cannot_create_a_key_that_could_do_what_only_an_owner_may(make_
     member.post("keys/", name="Mine", access="send")
 
     assert list(tenant.keys.values_list("scope", flat=True)) == ["send"]
+
+
+def test_the_form_offers_a_member_only_the_keys_that_they_may_create(pages, make_pages):
+    member = make_pages("member@example.com", role="member")
+
+    offered = [re.findall(r'<option value="(\w+)"', user.get("keys/").text) for user in (pages, member)]
+
+    assert offered == [["full", "send", "test"], ["send", "test"]]
+
+
+def test_the_list_names_each_maker_and_a_member_revokes_only_their_own_keys(pages, make_pages, tenant, api):
+    member = make_pages("member@example.com", role="member")
+    for user in pages, member:
+        user.post("keys/", name=user.user.email, access="send")
+    page = member.get("keys/").text
+    assert all(text in page for text in ("Made by owner@example.com", "Made by member@", "Maker not recorded"))
+    assert page.count("/revoke/") == 1
+
+    for key in tenant.keys.all():
+        member.post(f"keys/{key.id}/revoke/")
+
+    assert [key.name for key in tenant.keys.exclude(revoked_at=None)] == ["member@example.com"]

@@ -11,6 +11,7 @@ from notifykit_client.resources.endpoints import Endpoints
 from notifykit_client.resources.erasures import Erasures
 from notifykit_client.resources.inbox import Inbox
 from notifykit_client.resources.jobs import Jobs
+from notifykit_client.resources.keys import Keys
 from notifykit_client.resources.operations import Operations
 from notifykit_client.resources.pauses import Pauses
 from notifykit_client.resources.providers import Providers
@@ -31,6 +32,7 @@ class NotifyKit:
         self.erasures = Erasures(transport)
         self.inbox = Inbox(transport)
         self.jobs = Jobs(transport)
+        self.keys = Keys(transport)
         self.operations = Operations(transport)
         self.pauses = Pauses(transport)
         self.providers = Providers(transport)

@@ -4,12 +4,12 @@ from typing import Any
 
 from allauth.core import ratelimit
 from allauth.mfa.models import Authenticator
-from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 from django.db import transaction
 from django.http import HttpRequest
 
 from notifykit.core.startup import check_ready
+from ops.address import public_url
 from tenants.models import User
 
 
@@ -28,7 +28,7 @@ class Command(BaseCommand):
         if not user.is_active:
             raise CommandError(f"{user.email} has been deactivated. An operator can undo that in the console.")
         password = reset_login(user)
-        self.stdout.write(f"Sign in at {settings.PUBLIC_URL}/ with these. Two-factor codes are off.")
+        self.stdout.write(f"Sign in at {public_url()}/ with these. Two-factor codes are off.")
         self.stdout.write(f"  Email           {user.email}\n  Password        {password}")
 
 

@@ -10,6 +10,7 @@ from jobs.tasks import embedded_worker
 from notifykit.core import startup
 from notifykit.core.server.process import catch_stop_signals, raise_file_limit
 from notifykit.core.server.runner import Server, add_address_arguments, listen, local_url
+from ops.address import record_public_url
 from ops.backups import describe_pause
 from ops.onboarding import describe_first_start, onboard_operator
 
@@ -27,6 +28,7 @@ class Command(BaseCommand):
         if startup.has_pending_migrations():
             call_command("migrate", verbosity=0, interactive=False)
         startup.check_keys()
+        record_public_url()
 
         should_stop = catch_stop_signals()
         url = local_url(listener)

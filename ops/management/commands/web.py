@@ -6,6 +6,7 @@ from django.core.management import BaseCommand, CommandError
 from notifykit.core.server.process import raise_file_limit
 from notifykit.core.server.runner import MultiprocessServer, add_address_arguments, listen, local_url
 from notifykit.core.startup import check_ready
+from ops.address import record_public_url
 
 
 class Command(BaseCommand):
@@ -21,6 +22,7 @@ class Command(BaseCommand):
         raise_file_limit()
         check_ready()
         listener = listen(host, port)
+        record_public_url()
         children = MultiprocessServer(listener, workers, beside="jobs.monitoring.health.watching")
         self.stdout.write(f"NotifyKit is listening on {local_url(listener)}")
         self.stdout.flush()

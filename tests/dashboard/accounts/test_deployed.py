@@ -46,3 +46,12 @@ def test_signing_in_works_and_is_throttled_while_redis_is_down(ada, redis_server
         assert "Too many failed" in sign_in(ada.email).text
     finally:
         redis_server.start()
+
+
+@pytest.mark.both_setups
+def test_reset_login_prints_the_address_that_the_server_listens_on(deployment):
+    deployment.up().run("createsuperuser", "--noinput", "--email", "ops@example.com")
+
+    printed = deployment.run("reset-login", "ops@example.com").stdout
+
+    assert f"Sign in at {deployment.url}/ " in printed

@@ -1,3 +1,4 @@
+import re
 from urllib.parse import urlsplit
 
 import pytest
@@ -9,8 +10,8 @@ from tests.dashboard.accounts.conftest import sign_in, signed_in_as
 from tests.dashboard.accounts.test_signing_up import sign_up
 
 
-def invite(pages, email, role="member"):
-    return urlsplit(pages.post("members/", email=email, role=role).context["invited"]["link"]).path
+def invite(pages, email, role="member", **fields):
+    return urlsplit(pages.post("members/", email=email, role=role, **fields).context["invited"]["link"]).path
 
 
 def test_with_no_mail_and_sign_up_closed_the_link_lets_in_its_address_once(pages):
@@ -76,5 +77,35 @@ def test_a_member_manages_neither_people_nor_settings(pages, make_pages):
     member = make_pages("bob@example.com", role="member")
     own = member.user.memberships.get().id
 
-    for path in "members/", f"members/{own}/role/", f"members/{own}/remove/", "settings/", "settings/delete/":
+    about_a_member = [f"members/{own}/{action}/" for action in ("role", "content", "remove")]
+    for path in "members/", *about_a_member, "settings/", "settings/delete/":
         assert member.post(path, role="owner", email="eve@example.com", name="Acme").status_code == 403, path
+
+
+@pytest.mark.parametrize("fields", [{}, {"content_allowed": "on"}])
+def test_an_invitation_says_whether_the_member_sees_content(pages, ada, fields):
+    page = sign_in(ada.email).client.post(invite(pages, ada.email, **fields), follow=True)
+
+    assert page.context["sees_content"] == bool(fields)
+
+
+@pytest.mark.both_setups
+def test_a_page_opened_earlier_cannot_undo_a_newer_change_of_access(pages, make_pages):
+    bob = make_pages("bob@example.com", role="member").user
+    path = f"members/{bob.memberships.get().id}"
+
+    def revision_shown():
+        return re.search(r'name="revision" value="(\d+)"', pages.get("members/").text)[1]
+
+    earlier = revision_shown()
+    pages.post(f"{path}/role/", role="owner", revision=earlier)
+    pages.post(f"{path}/role/", role="member")
+
+    for action in "role", "content":
+        page = pages.post(f"{path}/{action}/", role="owner", allowed="yes", revision=earlier)
+        assert "changed after you opened the page" in page.text
+    assert not bob.memberships.get().sees_content
+
+    for allowed in "yes", "no":
+        pages.post(f"{path}/content/", allowed=allowed, revision=revision_shown())
+        assert bob.memberships.get().sees_content == (allowed == "yes")

@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 import pytest
@@ -24,6 +25,17 @@ def test_an_owner_changes_the_name_and_how_long_content_is_kept(pages):
     pages.post("settings/", name=" New  name ", content_days=30)
 
     assert Tenant.objects.values_list("name", "content_days").get(id=pages.tenant.id) == ("New name", 30)
+
+
+def test_a_form_opened_earlier_saves_only_its_own_edits_and_overwrites_no_newer_one(pages, api):
+    shown = dict(re.findall(r'name="(initial-\w+)" value="([^"]*)"', pages.get("settings/").text))
+    api.patch("/settings", {"contentRetentionDays": 0})
+
+    pages.post("settings/", name="Shop", content_days=7, **shown)
+    refused = pages.post("settings/", name="Acme", content_days=30, **shown)
+
+    assert "changed to 0 after you opened the page" in refused.text
+    assert Tenant.objects.values_list("name", "content_days").get(id=pages.tenant.id) == ("Shop", 0)
 
 
 def test_deleting_closes_a_tenant_at_once_and_erases_its_rows_alone(pages, api, make_api, smtp, receiver, worker):

@@ -73,3 +73,14 @@ def test_two_providers_of_a_type_are_managed_by_name(server, make_smtp, wait_unt
         client.providers.remove("backup", type="SMTP")
     client.providers.remove(type="SMTP")
     assert [provider.name for provider in client.providers.list()] == ["backup"]
+
+
+def test_a_key_is_created_listed_and_revoked(live, server):
+    made = live.keys.create("Shop", test=True)
+    assert made.key not in repr(made)
+    assert NotifyKit(server.url, made.key).send(Email(to="ada@example.com", subject="Hi", text="Hi")).job_id
+    assert next(key for key in live.keys.list() if key.id == made.id).last_used_at
+
+    live.keys.revoke(made.id)
+
+    assert made.id not in [key.id for key in live.keys.list()]

@@ -78,6 +78,7 @@ def real_ids(no_way_out, api, test_api, sendgrid, name):
     return {
         "endpointId": api.post("/endpoints", endpoint).data["id"],
         "jobId": str(job.id),
+        "keyId": api.post("/keys", {"name": "Spare"}).data["id"],
         "operationId": api.post("/erasures", {"email": "gone@example.com"}, headers={"Prefer": "respond-async"}).data[
             "id"
         ],
