@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import F, Func, OuterRef, QuerySet, Subquery, Value
+from django.db.models import BooleanField, F, Func, OuterRef, QuerySet, Subquery, Value
 
 from jobs.channels import Caller
 from jobs.models import (
@@ -47,6 +47,16 @@ class Counts(NamedTuple):
     replaced: dict[str, int]
 
 
+class Likely(Func):
+    """A condition that most rows meet. SQLite would otherwise seek by it, and so walk every campaign's jobs."""
+
+    template = "%(expressions)s"
+    output_field = BooleanField()
+
+    def as_sqlite(self, compiler: Any, connection: Any, **context: Any) -> Any:
+        return self.as_sql(compiler, connection, template="likely(%(expressions)s)", **context)
+
+
 def jobs_in_campaigns(tenant: Tenant) -> QuerySet[Job]:
     return jobs_of(Caller(tenant)).filter(IN_A_CAMPAIGN)
 
@@ -54,7 +64,8 @@ def jobs_in_campaigns(tenant: Tenant) -> QuerySet[Job]:
 def count_jobs(tenant: Tenant, names: Collection[str]) -> dict[str, Counts]:
     """Return each campaign's counts. One query reads them all, so a job that is being purged is counted once."""
     # A count for each state walks the index once. GROUP BY would also compare every row with the last.
-    jobs = jobs_in_campaigns(tenant).filter(campaign=OuterRef("name")).values(n=Func(Value(1), function="COUNT"))
+    named = jobs_of(Caller(tenant)).filter(Likely(IN_A_CAMPAIGN), campaign=OuterRef("name"))
+    jobs = named.values(n=Func(Value(1), function="COUNT"))
     tallies = CampaignTally.objects.filter(tenant=tenant, campaign=OuterRef("name"))
     sums = tallies.values(n=Func("count", function="SUM"))
     parts: list[tuple[str, QuerySet[Any, Any]]] = [

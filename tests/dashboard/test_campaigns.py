@@ -162,3 +162,23 @@ def test_more_waiting_campaigns_take_no_more_queries(pages, api):
         api.send_webhook(url=f"https://{name}.example", campaign=name)
 
     assert queries() <= for_one + 1  # A cached tenant may have lapsed.
+
+
+@pytest.mark.only_on("embedded")
+def test_a_campaigns_page_does_not_read_other_campaigns_jobs(pages, api, send_batch):
+    def steps():
+        counted = []
+        pages.get(path)
+        connection.connection.set_progress_handler(lambda: counted.append(1), 100)
+        try:
+            pages.get(path)
+        finally:
+            connection.connection.set_progress_handler(None, 0)
+        return len(counted)
+
+    api.send_webhook(url="https://a.example", campaign="small")
+    path = f"campaigns/{Campaign.objects.get().id}/"
+    alone = steps()
+    send_batch(api, [{"url": "https://a.example", "campaign": "large"}] * 500)
+
+    assert steps() < alone + 20
