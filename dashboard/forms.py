@@ -51,11 +51,6 @@ def post_data(request: HttpRequest) -> Any:
     return request.POST if request.method == "POST" else None
 
 
-def form_token(request: HttpRequest) -> str:
-    """Return a value that is the same only when a form is sent again. Django masks each page's CSRF token anew."""
-    return request.POST.get("csrfmiddlewaretoken", "")
-
-
 def filled_fields(form: forms.BaseForm) -> Fields:
     """Return the form's cleaned data, without the fields that were left empty."""
     return {name: value for name, value in form.cleaned_data.items() if value not in ("", None)}

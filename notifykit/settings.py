@@ -126,6 +126,7 @@ MIDDLEWARE = [
     "notifykit.core.middleware.serve_api_directly",  # Only pages reach the middleware below.
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "dashboard.submissions.ActOnceMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

@@ -20,7 +20,6 @@ from notifykit.core.errors import Conflict, RateLimited, Refusal
 from operations.kinds import KINDS, Kind, Run
 from operations.models import UNFINISHED, Input, Operation
 from tenants.lifecycle import lock_tenant_row
-from tenants.models import Tenant
 
 RUNNER = "operations"  # The name of the chore that runs them.
 MAX_UNFINISHED = 10
@@ -32,12 +31,12 @@ PURGE_SECONDS = 3600
 def submit(kind: Kind, run: Run, *, subject: str = "", key: str = "", form: str = "") -> tuple[Operation, bool]:
     """Store an operation for a worker. Returns it and whether it is new, as `get_or_create` does.
 
-    `key` is an `Idempotency-Key`. `form` is a form's token, which may come again with other values.
+    `key` is an `Idempotency-Key`. `form` names what a page's form acts on, and may come again with other values.
     """
     plain = json.dumps(run.fields, ensure_ascii=False, sort_keys=True).encode() + b"\n" + run.file
     request_hash = hashed(f"{kind.name} {hashlib.sha256(plain).hexdigest()}", secret=key or None)
     if key:
-        key = hashed_key(key)
+        key = hashed("key", secret=key)
     elif form:
         key = hashed(f"form {form} {request_hash}")
     else:
@@ -69,14 +68,6 @@ def submit(kind: Kind, run: Run, *, subject: str = "", key: str = "", form: str 
         stored_input.save(force_insert=True)
         chores.wake(RUNNER)
     return operation, True
-
-
-def submitted_with(tenant: Tenant, key: str) -> Operation | None:
-    return Operation.objects.filter(tenant=tenant, test=False, key=hashed_key(key)).first()
-
-
-def hashed_key(key: str) -> str:
-    return hashed("key", secret=key)
 
 
 def hashed(text: str, *, secret: str | None = None) -> str:

@@ -11,7 +11,7 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from campaigns.models import Upload
 from dashboard.access import TenantRequest, redirect_to, render_page, tenant_page
-from dashboard.forms import form_token, page_of
+from dashboard.forms import page_of
 from dashboard.progress import Progress, progress_context
 from jobs.campaigns import find_campaign
 from operations.kinds import Kind, Run
@@ -27,8 +27,8 @@ NOTHING_TO_ERASE = (
 def start_operation(
     request: TenantRequest, kind: Kind, run: Run, *, subject: str = "", token: str = ""
 ) -> HttpResponse:
-    """Submit the work, and redirect to its progress bar. A form that is sent again goes to the same operation."""
-    operation, _ = submit(kind, run, subject=subject, form=token or form_token(request))
+    """Submit the work, and redirect to its progress bar. The same work and `token` go to the same operation."""
+    operation, _ = submit(kind, run, subject=subject, form=token)
     return redirect(with_query(request, reverse("operations_detail", args=[request.tenant.id, operation.id])))
 
 

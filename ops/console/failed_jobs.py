@@ -1,4 +1,4 @@
-"""The console's list of failed jobs, and the operation that retries or dismisses a selection of them."""
+"""The console's list of failed jobs, the page of any job, and the operation that retries or dismisses a selection."""
 
 from collections.abc import Collection
 from typing import Any
@@ -16,14 +16,17 @@ from django.utils.formats import date_format
 from django.utils.html import format_html
 from django.utils.text import Truncator
 from django.utils.timezone import localtime
+from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
-from dashboard.forms import form_token
 from dashboard.progress import progress_context
+from dashboard.templatetags.ui import badge, moment
 from jobs import actions
 from jobs.admin.filters import CappedPaginator, CauseFilter, ChannelFilter, DismissedFilter, TenantFilter
 from jobs.content import describe
 from jobs.models import DeadLetter, DeliveryLog, Job, State
+from jobs.monitoring.waiting import why_waiting
+from jobs.outcomes import EXPIRED, UNKNOWN_OUTCOME
 from notifykit.core.admin import ReadOnly, log_bulk_action
 from notifykit.core.api.envelope import to_json
 from notifykit.core.api.fields import Fields
@@ -32,17 +35,34 @@ from notifykit.core.errors import Refusal, TooLarge
 from notifykit.core.ids import parse_id
 from operations.kinds import Kind, Run, Steps, run_now
 from operations.models import Operation
-from operations.storing import submit, submitted_with, unfinished, unseal
+from operations.storing import submit, unfinished, unseal
 from tenants.lifecycle import platform
 
 MAX_SELECTED = 500_000
 ID_BYTES = 16
+WAITS = {
+    "turn": "Waiting for a worker",
+    "scheduled": "Scheduled",
+    "retry": "Waiting to be tried again",
+    "ordering": "Behind another job with its ordering key",
+    "paused": "Held by a pause or a suspension",
+    "destination_down": "Held, because its destination is down or has asked us to slow down",
+    "destination_off": "Held, because its endpoint is switched off",
+}
+RETRY_WARNINGS = {
+    EXPIRED: "This job has expired. Send it all the same?",
+    UNKNOWN_OUTCOME: "This job may have been delivered already. Send it again?",
+}
 
 
 class LogInline(ReadOnly, admin.TabularInline[DeliveryLog, Job]):
     model = DeliveryLog
     fields = ("attempt", "created_at", "provider_name", "status_code", "error_message", "excerpt")
     readonly_fields = ("excerpt",)
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        """Leave out the replies where the content is hidden, because they may quote it."""
+        return self.fields[:-1] if obj and why_hidden(obj) else self.fields
 
 
 @admin.register(DeadLetter)
@@ -51,7 +71,7 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
     list_filter = (TenantFilter, CauseFilter, ChannelFilter, "finished_at", "test", DismissedFilter)
     list_per_page = 50
     search_fields = ("destination", "campaign", "error_message")
-    search_help_text = "A job's id, or part of its destination, campaign or error."
+    search_help_text = "Any job's id, or part of a destination, campaign or error."
     ordering = ("-finished_at", "-id")
     # A full count, or one for each filter, would read every failed job again.
     sortable_by = ()
@@ -59,7 +79,7 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
     fields = (
-        *("tenant", "channel", "test", "priority", "campaign", "destination", "attempts"),
+        *("current_status", "tenant", "channel", "test", "priority", "campaign", "destination", "attempts"),
         *("error_code", "error_message", "created_at", "finished_at", "dismissed", "payload"),
     )
     inlines = (LogInline,)
@@ -67,6 +87,11 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[DeadLetter]:
         return DeadLetter.objects.filter(state=State.FAILED).prefetch_related("tenant")
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> DeadLetter | None:
+        """Find a job in any state, so that its page outlasts a retry."""
+        job_id = parse_id(object_id)
+        return DeadLetter.objects.filter(id=job_id).first() if job_id else None
 
     def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> tuple[Any, bool]:
         if job_id := parse_id(search_term.strip()):
@@ -89,11 +114,20 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
     def error(self, job: Job) -> str:
         return Truncator(job.error_message).chars(100)
 
+    @admin.display(description="Status")
+    def current_status(self, job: Job) -> str:
+        if not (waiting := why_waiting([job]).get(job.id)):
+            return badge(job.status)
+        until = format_html(", until {}", moment(waiting.until, "seconds")) if waiting.until else ""
+        return format_html("{} {}{}. {}", badge(job.status), WAITS[waiting.reason], until, waiting.detail)
+
     @admin.display(description="Content")
     def payload(self, job: Job) -> str:
+        if reason := why_hidden(job):
+            return reason
         payload = describe(job, for_operator=True)
         if payload is None:
-            return "It is sensitive, so it is never shown." if job.sensitive else "Erased"
+            return "Erased"
         shown = {name: value if isinstance(value, str) else to_json(value) for name, value in payload.items() if value}
         return format_html("<pre>{}</pre>", "\n".join(f"{name}: {text}" for name, text in shown.items()))
 
@@ -107,23 +141,20 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
 
     def act(self, request: HttpRequest, action: str, done: str, jobs: QuerySet[Job]) -> HttpResponse | None:
         """Act on one batch at once, and leave a larger selection to a worker."""
-        selection, token = describe_selection(request), form_token(request)
-        key = token and f"{token} {action} {selection}"
-        if not (operation := submitted_with(platform(), key)):
-            try:
-                run = selection_run(action, jobs, selection)
-                with transaction.atomic():
-                    # The entry is written first, so that an action that is cut short is in the log too.
-                    entry = log_bulk_action(request, DeadLetter, "Failed jobs", f"{done} some of {selection}")
-                    run.checkpoint["entry"] = entry.id
-                    if (run.total or 0) <= BATCH_SIZE:
-                        result = run_now(BULK_ACTION, run)
-                        self.show_result(request, result)
-                        return None
-                    operation, _ = submit(BULK_ACTION, run, key=key)
-            except Refusal as refusal:
-                self.message_user(request, str(refusal), messages.ERROR)
-                return None
+        selection = describe_selection(request)
+        try:
+            run = selection_run(action, jobs, selection)
+            with transaction.atomic():
+                # The entry is written first, so that an action that is cut short is in the log too.
+                entry = log_bulk_action(request, DeadLetter, "Failed jobs", f"{done} some of {selection}")
+                run.checkpoint["entry"] = entry.id
+                if (run.total or 0) <= BATCH_SIZE:
+                    self.show_result(request, run_now(BULK_ACTION, run))
+                    return None
+                operation, _ = submit(BULK_ACTION, run)
+        except Refusal as refusal:
+            self.message_user(request, str(refusal), messages.ERROR)
+            return None
         return redirect("admin:bulk_action", operation.id)
 
     def show_result(self, request: HttpRequest, result: Fields) -> None:
@@ -137,10 +168,40 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
             self.message_user(request, left, messages.WARNING)
 
     def get_urls(self) -> list[URLPattern]:
-        view = self.admin_site.admin_view(self.show_progress)
-        return [path("progress/<uuid:operation_id>/", view, name="bulk_action"), *super().get_urls()]
+        guarded = self.admin_site.admin_view
+        return [
+            path("progress/<uuid:operation_id>/", guarded(self.show_progress), name="bulk_action"),
+            path("<uuid:job_id>/retry/", guarded(require_POST(self.retry_one)), name="retry_job"),
+            *super().get_urls(),
+        ]
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        job = context["original"]
+        is_retryable = Job.objects.filter(actions.RETRYABLE, id=job.id).exists()
+        context["can_retry"] = is_retryable and self.has_act_permission(request)
+        context["retry_warning"] = RETRY_WARNINGS.get(job.error_code, "")
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def retry_one(self, request: HttpRequest, job_id: UUID) -> HttpResponse:
+        if not self.has_act_permission(request):
+            raise PermissionDenied
+        job = get_object_or_404(DeadLetter, id=job_id)
+        try:
+            with transaction.atomic():
+                actions.retry_job(job)
+                self.log_change(request, job, "Retried")
+        except Refusal as refusal:
+            self.message_user(request, str(refusal), messages.ERROR)
+        else:
+            self.message_user(request, "Retried.", messages.SUCCESS)
+        return redirect("admin:jobs_deadletter_change", job.id)
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        if self.has_view_permission(request) and (job_id := parse_id(request.GET.get("q", "").strip())):
+            if not (job := Job.objects.filter(id=job_id).first()):
+                self.message_user(request, "No job has this id. It may have been purged.", messages.WARNING)
+            elif job.state != State.FAILED or job.dismissed:  # The list would not show it.
+                return redirect("admin:jobs_deadletter_change", job_id)
         if request.method == "GET" and self.has_act_permission(request):
             for operation_id in unfinished().filter(kind=BULK_ACTION.name).values_list("id", flat=True):
                 url = reverse("admin:bulk_action", args=[operation_id])
@@ -162,6 +223,13 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
         else:
             self.show_result(request, unseal(operation))
         return redirect("admin:jobs_deadletter_changelist")
+
+
+def why_hidden(job: Job) -> str | None:
+    """Return why the operator may not see a job's content, or None if they may."""
+    if job.sensitive:
+        return "It is sensitive, so it is never shown."
+    return None if job.state == State.FAILED else "Only the content of a failed job is shown."
 
 
 def selection_run(action: str, jobs: QuerySet[Job], selection: str) -> Run:

@@ -1,5 +1,7 @@
 """Signed-in users of the dashboard, and the list of routes."""
 
+from html.parser import HTMLParser
+
 import pytest
 from django.test import Client
 from django.urls import URLResolver, get_resolver
@@ -28,6 +30,37 @@ class Pages:
             list(run_operations())
             return self.client.get(bar, follow=True)
         return page
+
+
+class FormValues(HTMLParser):
+    """Collects what a browser would send from a page's POST forms, by each form's `action`."""
+
+    def __init__(self):
+        super().__init__()
+        self.forms, self.values, self.select = {}, {}, None
+
+    def handle_starttag(self, tag, attributes):
+        attributes = dict(attributes)
+        if tag == "form":
+            self.values = {}
+            if attributes.get("method") == "post":
+                self.forms[attributes.get("action", "")] = self.values
+        elif tag == "select":
+            self.select = attributes["name"]
+        elif tag == "option" and ("selected" in attributes or self.select not in self.values):
+            self.values[self.select] = attributes["value"]
+        elif tag == "input" and "name" in attributes and attributes.get("type") != "submit":
+            if attributes.get("type") not in ("checkbox", "radio"):
+                self.values[attributes["name"]] = attributes.get("value", "")
+            elif "checked" in attributes:
+                self.values[attributes["name"]] = attributes.get("value", "on")
+
+
+def form_on(page, action=""):
+    """Return the values of the page's form that has this action, as the page shows them."""
+    parser = FormValues()
+    parser.feed(page.text)
+    return parser.forms[action]
 
 
 @pytest.fixture

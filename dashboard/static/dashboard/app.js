@@ -28,9 +28,16 @@ document.addEventListener("click", ({ target }) => {
   if ("toggle" in button.dataset) button.setAttribute("aria-expanded", button.getAttribute("aria-expanded") !== "true");
 });
 
+// The server acts once in any case. Ignoring a double click's second half also spares a second upload, and keeps the
+// browser from dropping a page that is shown only once, such as recovery codes.
 document.addEventListener("submit", (event) => {
-  const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
+  const form = event.target;
+  if (event.defaultPrevented) return;
+  const question = event.submitter?.dataset.confirm ?? form.dataset.confirm;
+  if ("sending" in form.dataset || (question && !confirm(question))) return event.preventDefault();
+  if (form.getAttribute("method") !== "post") return;
+  form.dataset.sending = "";
+  setTimeout(() => delete form.dataset.sending, 1500); // The reader may stop the request, or come back to this page.
 });
 
 // An element that refreshes itself (see the auto_refresh tag) waits while the tab is hidden or the reader is using it.
@@ -39,7 +46,7 @@ document.addEventListener("htmx:beforeRequest", (event) => {
   if (!("live" in part.dataset)) return;
   const selection = getSelection();
   const selecting = !selection.isCollapsed && part.contains(selection.anchorNode);
-  if (document.hidden || selecting || part.querySelector(":focus-visible")) event.preventDefault();
+  if (document.hidden || selecting || part.querySelector(":focus-visible, [data-sending]")) event.preventDefault();
 });
 
 // A progress bar that cannot be refreshed says so, or it would look stuck.

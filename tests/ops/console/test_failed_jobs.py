@@ -1,8 +1,11 @@
+from uuid import uuid4
+
 import pytest
 from django.core.mail import send_mail
 
 from jobs.models import Job
 from jobs.outcomes import UNKNOWN_OUTCOME
+from tests.support.pages import form_on
 
 pytestmark = pytest.mark.both_setups
 
@@ -70,3 +73,21 @@ def test_the_platforms_failed_mail_is_not_shown(operator):
 
     assert "never shown" in page
     assert "OPENSESAME" not in page
+
+
+def test_a_job_is_retried_from_its_page_and_followed_to_its_end(operator, api, receiver, worker, logged):
+    job_id = api.send_webhook(url=receiver.url, payload={"word": "OPENSESAME"})["jobId"]
+    Job.objects.update(state="failed")
+    page, retry = operator.get(f"{LIST}{job_id}/change/"), f"{LIST}{job_id}/retry/"
+    assert "OPENSESAME" in page.text
+
+    page = operator.post(retry, form_on(page, retry), follow=True)
+
+    assert "Waiting for a worker" in page.text
+    assert retry not in page.text
+    worker.drain()
+    page = operator.get(LIST, {"q": f" {job_id} "}, follow=True)
+    assert ">Completed<" in page.text
+    assert "OPENSESAME" not in page.text
+    assert logged() == [(job_id, "Retried")]
+    assert "No job has this id" in operator.get(LIST, {"q": uuid4()}).text
