@@ -11,7 +11,7 @@ ON_POSTGRESQL = """\
 DATABASE_URL is set, and this command is for the embedded database. On PostgreSQL:
   Back up with `pg_dump --format=custom`, and keep NOTIFYKIT_SECRET_KEY and NOTIFYKIT_ENCRYPTION_KEYS (or keys.env).
   Restore with `pg_restore` into an empty database.
-  That copy is not paused. Run only `notifykit web`, press "Pause everything" at /admin/, then start workers."""
+  That copy is not paused. Before you start a worker, run `notifykit pause` or press "Pause everything" at /admin/."""
 
 
 class Command(BaseCommand):

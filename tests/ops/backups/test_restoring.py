@@ -66,3 +66,16 @@ def test_on_postgresql_it_says_what_to_use_instead(deployment, target):
 
     assert "pg_dump" in message
     assert "Pause everything" in message
+
+
+def test_pause_holds_every_job_until_resume_and_can_be_repeated(installed, receiver):
+    api = installed.up().create_tenant()
+
+    first, second = installed.run("pause"), installed.run("pause")
+
+    assert (first.returncode, second.returncode) == (0, 0)
+    assert "paused already" in second.stdout
+    job_id = api.send_webhook(url=receiver.url)["jobId"]
+    assert api.job(job_id)["waiting"]["reason"] == "paused"
+    assert "Resumed" in installed.run("resume").stdout
+    api.wait_for(job_id)
