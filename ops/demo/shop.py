@@ -10,6 +10,7 @@ from threading import Event
 
 from django.utils import timezone
 
+from content.library import save_template
 from emails.domains.actions import add_domain
 from emails.message import Mailbox
 from emails.senders import set_default_sender
@@ -21,7 +22,8 @@ from notifykit.core.api.parsing import RawJson
 from notifykit.core.errors import Refusal
 from ops.demo.fakes import HOST, Fakes
 from providers.accounts import add_provider
-from tenants.models import Tenant
+from recipients.suppressions import lists
+from tenants.models import Member, Tenant, User
 
 NAME, DOMAIN = "Example Shop", "shop.example"
 
@@ -38,6 +40,9 @@ class Shop:
         add_provider(tenant, "SMTP", {"host": HOST, "port": self.fakes.mail, "security": "none"})
         add_domain(tenant, DOMAIN)
         set_default_sender(tenant, Mailbox(NAME, f"orders@{DOMAIN}"))
+        Member.objects.create(tenant=tenant, user=User.objects.create_user(f"support@{DOMAIN}"), role="member")
+        save_template(tenant, "order-shipped", subject="Order {{ order }} is on its way", text="It left today.")
+        lists.suppress(tenant.id, "email", {"former-customer@example.com": "manual"})
         pause(tenant, campaign="loyalty-points", reason="Checking the balances before the rest go out")
 
         self.send(self.mailing("back-in-stock", "The enamel mug is back", 40, minutes=0))

@@ -9,6 +9,19 @@ from django.urls import resolve
 pytestmark = pytest.mark.only_on("embedded")
 
 NOT_PAGES = re.compile("preview|export|download|logout|/api/|/docs")
+CONSOLE_PAGES = re.compile("index|deadletter|tenant_change|pause_changelist")
+# Gives each table's first row a long name, and returns what is then out of sight. The console's tables have many
+# columns and may scroll, but the name must leave room for the next one.
+OUT_OF_SIGHT = """() => [...document.querySelectorAll(".table, .results")].flatMap(box => {
+  const name = box.querySelector("tbody :is(th, td):not(.action-checkbox)");
+  (name?.querySelector("a") ?? name)?.append("w".repeat(100));
+  const edge = box.getBoundingClientRect().right + 1;
+  const mayScroll = location.pathname.startsWith("/admin/");
+  const parts = [...box.querySelectorAll(mayScroll ? ".button" : ".button, th, td")];
+  const cut = parts.filter(part => part.getBoundingClientRect().right > edge);
+  if (name?.getBoundingClientRect().right > edge - 60 && name.nextElementSibling) cut.push(name);
+  return cut.slice(0, 2).map(part => part.outerHTML.slice(0, 120));
+})"""
 
 
 def crawl(page, base):
@@ -17,7 +30,7 @@ def crawl(page, base):
     while waiting:
         path = waiting.pop(0)
         name = resolve(path).view_name
-        if name in seen or (name.startswith("admin:") and not re.search("index|deadletter|tenant_change$", name)):
+        if name in seen or (name.startswith("admin:") and not CONSOLE_PAGES.search(name)):
             continue
         seen.add(name)
         assert page.goto(base + path).status == 200, path
@@ -27,12 +40,15 @@ def crawl(page, base):
 
 
 def test_every_page_is_accessible_in_the_light_on_a_desk_and_in_the_dark_on_a_phone(demo_page, deployment, check_page):
-    names = []
+    names, cut_off = [], {}
     for name in crawl(demo_page, deployment.url):
         names.append(name)
-        for scheme, width in ("light", 1280), ("dark", 390):
+        for scheme, width in ("light", 1280), ("dark", 375):
             demo_page.emulate_media(color_scheme=scheme)
             demo_page.set_viewport_size({"width": width, "height": 800})
             check_page(demo_page)
+        if parts := demo_page.evaluate(OUT_OF_SIGHT):
+            cut_off[name] = parts
 
+    assert cut_off == {}
     assert {"overview", "jobs_detail", "campaigns_detail", "account_email", "admin:index"} <= set(names)
