@@ -5,14 +5,16 @@ from dataclasses import replace
 
 from django.core.mail import EmailMessage
 from django.core.mail.backends.base import BaseEmailBackend
+from django.db.models import Q, QuerySet
 
 from emails.domains.routing import EmailRoutes
 from emails.message import CHANNEL
 from emails.senders import usual_sender
 from jobs.channels import Caller
 from jobs.intake import enqueue, validate
-from jobs.models import RetryRule
+from jobs.models import Pause, RetryRule
 from notifykit.core.api.fields import Fields
+from providers.routing import ALL_PROVIDERS
 from tenants.lifecycle import PLATFORM_ID, platform
 from tenants.models import Tenant
 
@@ -30,6 +32,12 @@ def missing_for_platform_mail() -> str | None:
     if not any(routes.admits(provider, sender.domain) for provider in routes.providers):
         return f"verification of {sender.domain}"
     return None
+
+
+def pauses_on_platform_mail() -> QuerySet[Pause]:
+    """Return the pauses that hold the platform's mail."""
+    pauses = Pause.objects.filter(Q(tenant=None) | Q(tenant=PLATFORM_ID))
+    return pauses.filter(channel__in=("", CHANNEL), campaign="", destination__in=("", ALL_PROVIDERS))
 
 
 class EmailBackend(BaseEmailBackend):

@@ -14,7 +14,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.urls import reverse
 from redis import AuthenticationError, RedisError
 
-from emails.platform import missing_for_platform_mail
+from emails.platform import missing_for_platform_mail, pauses_on_platform_mail
 from jobs.monitoring import health
 from jobs.monitoring.backlog import backlog_by_lane
 from notifykit.core import redis, startup
@@ -85,6 +85,8 @@ def check_workers() -> Iterator[Finding]:
     console = settings.PUBLIC_URL + reverse("admin:index")
     if health.paused_since():
         yield warning("Everything is paused.", f"Resume it at {console}.")
+    elif pauses_on_platform_mail().exists():
+        yield warning("The platform's mail is paused, and so are sign-in codes.", f"Resume it at {console}.")
     if slow := health.slow_queues(backlog_by_lane()):
         yield warning(f"{health.describe_wait(slow)}.", f"Add a worker. {console} shows whose jobs they are.")
 

@@ -6,7 +6,7 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from notifykit.core.admin import LogsValues, ReadOnly
+from notifykit.core.admin import EditForm, LogsValues, ReadOnly
 from tenants.key_choices import key_choices, unticked_keys
 from tenants.keys import revoke_key, working_keys
 from tenants.members import end_access, end_operator_access
@@ -23,6 +23,7 @@ class MemberInline(ReadOnly, admin.TabularInline[Member, Any]):
 
 @admin.register(User)
 class UserAdmin(LogsValues, ReadOnly, admin.ModelAdmin[User]):
+    form = EditForm
     list_display = ("email", "is_active", "is_staff", "last_login", "date_joined")
     fields = (*list_display, "keys_to_revoke")
     readonly_fields = ("email", "last_login", "date_joined", "keys_to_revoke")

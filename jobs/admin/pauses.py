@@ -26,13 +26,23 @@ class PauseForm(forms.ModelForm[Pause]):
             raise forms.ValidationError(str(refusal)) from None
 
 
+class MakerFilter(admin.SimpleListFilter):
+    title, parameter_name = "who paused", "by__exact"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(by.value, by.label) for by in (Pause.By.TENANT, Pause.By.OPERATOR)]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Pause]) -> QuerySet[Pause]:
+        return queryset.filter(by=self.value()) if self.value() else queryset
+
+
 @admin.register(Pause)
 class PauseAdmin(admin.ModelAdmin[Pause]):
     """Adding one with every field empty pauses everything. Deleting one resumes."""
 
     form = PauseForm
     list_display = ("__str__", "by", "reason", "created_at")
-    list_filter = ("by",)
+    list_filter = (MakerFilter,)
     list_select_related = ("tenant",)
     actions = ("resume",)
 
@@ -65,4 +75,4 @@ class PauseAdmin(admin.ModelAdmin[Pause]):
         for pause in selected:
             self.log_change(request, pause, "Resumed")
             pauses.resume(pause)
-        self.message_user(request, "Resumed.")
+        self.message_user(request, "Resumed." if selected else "Those pauses had been lifted already.")

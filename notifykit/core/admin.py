@@ -2,6 +2,7 @@
 
 from typing import Any, cast
 
+from django import forms
 from django.contrib.admin.models import CHANGE, LogEntry
 from django.contrib.contenttypes.models import ContentType
 from django.db.models import Model
@@ -19,6 +20,21 @@ class ReadOnly:
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+
+class EditForm(forms.ModelForm[Any]):
+    """Changes only the fields that were edited, so that a page opened earlier cannot undo a newer change."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name, field in self.fields.items():
+            # The page sends back what it showed, and `changed_data` compares with that.
+            field.show_hidden_initial = not self.is_bound or self.add_initial_prefix(name) in self.data
+
+    def clean(self) -> dict[str, Any]:
+        super().clean()
+        stored = {name: self.initial[name] for name in self.fields if name not in self.changed_data}
+        return self.cleaned_data | stored
 
 
 class LogsValues:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
 
-from emails.platform import missing_for_platform_mail
-from jobs.models import Heartbeat
+from emails.platform import missing_for_platform_mail, pauses_on_platform_mail
+from jobs.models import Heartbeat, Pause
 from jobs.monitoring import health
 from jobs.monitoring.backlog import (
     MAX_FAILURES_READ,
@@ -18,6 +19,7 @@ from jobs.monitoring.backlog import (
     holding_windows,
 )
 from jobs.options import Lane
+from jobs.pauses import whole_pauses
 from tenants.lifecycle import PLATFORM_ID
 from tenants.models import Tenant
 
@@ -34,11 +36,11 @@ class Problem(NamedTuple):
 def status() -> dict[str, Any]:
     """Return the page's template context."""
     lanes, workers = backlog_by_lane(), list(health.live_workers().order_by("name"))
-    causes, paused = failures_by_cause(), bool(health.paused_since())
+    causes, paused = failures_by_cause(), list(whole_pauses().filter(tenant=None))
     down = holding_windows().select_related("tenant").order_by("down_since", "id")
     return {
         "now": timezone.now(),
-        "problems": [*sending_problems(workers, paused), *warnings(lanes)],
+        "problems": [*sending_problems(workers, bool(paused)), *narrower_pauses(paused), *warnings(lanes)],
         "paused": paused,
         "total": sum(lanes.values(), QueueBacklog()),
         "lanes": worst_lanes(lanes),
@@ -63,6 +65,18 @@ def sending_problems(workers: list[Heartbeat], paused: bool) -> Iterator[Problem
         yield Problem("bad", "Everything is paused.", "Jobs are accepted and held, and so are sign-in codes.")
     if not health.is_broker_up():
         yield Problem("bad", "Redis is not answering.", "Nothing is lost, but jobs wait a few seconds longer.")
+
+
+def narrower_pauses(on_everything: list[Pause]) -> Iterator[Problem]:
+    """Yield a problem for a pause of the platform's mail, whoever made it, and one for the operator's other pauses."""
+    link = "See the pauses", reverse("admin:jobs_pause_changelist")
+    reported = [pause.id for pause in on_everything]
+    if on_platform := list(pauses_on_platform_mail().exclude(id__in=reported).values_list("id", flat=True)):
+        advice = "Sign-in codes, invitations and notices are held until you resume."
+        yield Problem("bad", "The platform's mail is paused.", advice, link)
+    if count := Pause.objects.filter(by=Pause.By.OPERATOR).exclude(id__in=[*reported, *on_platform]).count():
+        title = f"An operator has paused some sending: {count:,} pause{pluralize(count)}."
+        yield Problem("warn", title, "The jobs that match are held until you resume.", link)
 
 
 def warnings(lanes: Mapping[Lane, QueueBacklog]) -> Iterator[Problem]:

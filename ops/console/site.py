@@ -15,7 +15,7 @@ from django.utils.text import capfirst
 from django.views.decorators.http import require_POST
 
 from jobs.models import Pause
-from jobs.pauses import pause_whole, resume_whole
+from jobs.pauses import pause_whole, resume, whole_pauses
 from notifykit.core.admin import log_bulk_action
 from ops.console import home
 
@@ -78,7 +78,13 @@ def pause_everything(request: HttpRequest) -> HttpResponse:
 @permission_required("jobs.delete_pause", raise_exception=True)
 @transaction.atomic
 def resume_everything(request: HttpRequest) -> HttpResponse:
-    resume_whole(None)
+    """Lift the pauses on everything, unless one of them is newer than the page."""
+    pauses, shown = list(whole_pauses().filter(tenant=None)), request.POST.getlist("pause")
+    if shown and any(str(pause.id) not in shown for pause in pauses):
+        messages.warning(request, "Nothing was resumed, because everything was paused again after you opened the page.")
+        return redirect("admin:index")
+    for pause in pauses:
+        resume(pause)
     log_bulk_action(request, Pause, "Every tenant", "Resumed")
     messages.success(request, "Resumed. Narrower pauses stay as they were.")
     return redirect("admin:index")

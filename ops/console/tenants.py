@@ -1,7 +1,8 @@
-"""The console's pages for tenants: creating one, its plan and limits, and pausing or suspending it."""
+"""The console's pages for tenants: creating one, its plan, limits and owners, and pausing or suspending it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
+from uuid import UUID
 
 from django import forms
 from django.contrib import admin, messages
@@ -9,23 +10,25 @@ from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
-from django.urls import reverse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import URLPattern, path, reverse
 from django.utils import timezone
 from django.utils.html import format_html
 
 from billing import rules
 from billing.gateways import configured
 from billing.models import Account, QuotaWarning
-from dashboard.forms import post_data
+from dashboard.forms import post_data, refusals_on
 from dashboard.templatetags.ui import badge, moment
+from emails.platform import missing_for_platform_mail
 from jobs.pauses import pause_whole, record_suspension_lifted, resume_whole, whole_pauses
 from jobs.usage import usage_of
-from notifykit.core.admin import LogsValues
+from notifykit.core.admin import EditForm, LogsValues
 from ops.onboarding import onboard_tenant
 from tenants.admin import MemberInline
 from tenants.keys import clear_caches
 from tenants.lifecycle import set_plan
+from tenants.members import add_owner
 from tenants.models import Tenant, Usage, User
 from tenants.plans import FREE, PLANS
 
@@ -34,7 +37,8 @@ class NewTenantForm(forms.Form):
     name = forms.CharField(max_length=100)
     plan = forms.ChoiceField(choices=[(name, name) for name in PLANS], initial="unlimited")
     owner = forms.EmailField(
-        required=False, help_text="The email of a user. Without an owner, the tenant has only the API."
+        required=False,
+        help_text="The email of a user. You can also add or invite an owner later, on the tenant's page.",
     )
 
     def clean_name(self) -> str:
@@ -51,8 +55,15 @@ class NewTenantForm(forms.Form):
         raise forms.ValidationError("No user has this email.")
 
 
+class OwnerForm(forms.Form):
+    email = forms.EmailField(
+        max_length=254, help_text="A user becomes an owner at once. Anyone else gets an invitation."
+    )
+
+
 @admin.register(Tenant)
 class TenantAdmin(LogsValues, admin.ModelAdmin[Tenant]):
+    form = EditForm
     list_display = ("name", "state", "plan", "quota_used", "created_at")
     list_filter = ("plan", "suspended")
     search_fields = ("name", "=id", "members__user__email")
@@ -87,9 +98,37 @@ class TenantAdmin(LogsValues, admin.ModelAdmin[Tenant]):
             context |= {"new": new, "title": f"{new.tenant} is ready"}
         return render(request, "admin/new_tenant.html", context)
 
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(self.add_owner_view)
+        return [path("<uuid:tenant_id>/owner/", view, name="add_owner"), *super().get_urls()]
+
+    def add_owner_view(self, request: HttpRequest, tenant_id: UUID) -> HttpResponse:
+        """Make a user an owner, or invite an address. An invitation's link can be read only in this response."""
+        tenant = get_object_or_404(self.get_queryset(request), id=tenant_id)
+        if not self.has_change_permission(request, tenant):
+            raise PermissionDenied
+        form, link = OwnerForm(post_data(request)), None
+        if form.is_valid():
+            email = form.cleaned_data["email"]
+            with refusals_on(form), transaction.atomic():
+                link = add_owner(tenant, email, by=cast(User, request.user))
+                self.log_change(request, tenant, f"Invited {email} as an owner" if link else f"Made {email} an owner")
+                if not link:
+                    self.message_user(request, f"{email} is an owner of {tenant}.", messages.SUCCESS)
+                    return redirect("admin:tenants_tenant_change", tenant.id)
+        context = {
+            **self.admin_site.each_context(request),
+            "title": f"Add an owner to {tenant}",
+            "tenant": tenant,
+            "form": form,
+            "link": link,
+            "mailed": not missing_for_platform_mail(),
+        }
+        return render(request, "admin/add_owner.html", context)
+
     def save_model(self, request: HttpRequest, obj: Tenant, form: Any, change: bool) -> None:
         obj.save(update_fields=[name for name in form.changed_data if name != "plan"])
-        if "suspended" in form.changed_data and not obj.suspended:
+        if form.initial["suspended"] and not obj.suspended:
             record_suspension_lifted(obj)
         if "plan" in form.changed_data:
             grant_plan(request, obj, obj.plan)

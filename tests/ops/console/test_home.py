@@ -8,6 +8,8 @@ from django.utils import timezone
 
 from jobs.models import Pause, Window
 from jobs.monitoring.health import live_workers
+from tenants.lifecycle import platform
+from tests.support.pages import form_on
 from tests.support.ports import free_port
 
 pytestmark = pytest.mark.both_setups
@@ -57,6 +59,35 @@ def test_everything_is_paused_and_resumed_with_one_button(operator, api, receive
     assert Pause.objects.get().campaign == "spring"
     assert logged() == [("Every tenant", "Paused"), ("Every tenant", "Paused"), ("Every tenant", "Resumed")]
     assert operator.get("/admin/pause/").status_code == 405
+
+
+def test_a_page_that_was_opened_earlier_does_not_lift_a_newer_pause(operator):
+    operator.post("/admin/pause/")
+    earlier = form_on(operator.get("/admin/"), "/admin/resume/")
+    operator.post("/admin/resume/")
+    operator.post("/admin/pause/")
+
+    assert "Nothing was resumed" in operator.post("/admin/resume/", earlier, follow=True).text
+    assert Pause.objects.exists()
+
+    operator.post("/admin/resume/", form_on(operator.get("/admin/"), "/admin/resume/"))
+    assert not Pause.objects.exists()
+
+
+def test_a_narrower_pause_is_a_problem_if_it_holds_sign_in_codes_or_is_the_operators(operator, tenant):
+    on_platform, on_some = "The platform's mail is paused.", "An operator has paused some sending: 1 pause."
+    for pause, expected in [
+        ({"tenant": platform(), "by": "operator"}, [on_platform]),
+        ({"tenant": platform(), "by": "tenant", "destination": "providers"}, [on_platform]),
+        ({"channel": "email", "by": "operator"}, [on_platform]),
+        ({"channel": "webhook", "by": "operator"}, [on_some]),
+        ({"tenant": tenant, "by": "operator"}, [on_some]),
+        ({"tenant": tenant, "by": "tenant"}, []),
+    ]:
+        Pause.objects.all().delete()
+        Pause.objects.create(**pause)
+
+        assert [title for title in problems(operator) if "paused" in title] == expected, pause
 
 
 def test_a_cause_links_to_exactly_the_jobs_that_it_counts(operator, add_jobs):

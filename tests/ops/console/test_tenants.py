@@ -1,6 +1,11 @@
-from tenants.lifecycle import platform
-from tenants.models import Tenant, Usage
+from urllib.parse import urlsplit
+
+from django.test import Client
+
+from tenants.lifecycle import platform, set_plan
+from tenants.models import Tenant, Usage, User
 from tests.support.client import Api
+from tests.support.pages import form_on
 
 LIST = "/admin/tenants/tenant/"
 
@@ -72,3 +77,48 @@ def test_a_revoked_key_is_refused(act, api, tenant, logged):
 
     assert send(api) == 401
     assert logged() == [(str(key), "Revoked")]
+
+
+def test_a_form_that_was_opened_earlier_changes_only_what_was_edited(operator, act, tenant, logged):
+    path = f"{LIST}{tenant.id}/change/"
+    set_plan(tenant, "indie")
+    form = form_on(operator.get(path))
+    set_plan(tenant, "free")
+    Tenant.objects.filter(id=tenant.id).update(suspended=True, jobs_per_month=5)
+
+    refused = operator.post(path, form | {"sends_per_minute": "-1"})
+    operator.post(path, form_on(refused) | {"sends_per_minute": "7"})
+
+    tenant.refresh_from_db()
+    assert (tenant.suspended, tenant.plan, tenant.plan_granted) == (True, "free", False)
+    assert (tenant.jobs_per_month, tenant.sends_per_minute) == (5, 7)
+    assert logged() == [("Acme", "Sends per minute: empty → 7")]
+
+    form = form_on(operator.get(path))
+    del form["suspended"]
+    operator.post(path, form)
+    tenant.refresh_from_db()
+    assert not tenant.suspended
+
+
+def test_a_user_is_made_an_owner_and_a_newcomer_is_invited(operator, tenant, logged):
+    path, ada = f"{LIST}{tenant.id}/owner/", User.objects.create_user("ada@example.com")
+    assert path in operator.get(f"{LIST}{tenant.id}/change/").text
+
+    assert "is an owner of Acme" in operator.post(path, {"email": ada.email}, follow=True).text
+    page = operator.post(path, {"email": "bob@example.com"})
+    assert page.context["link"] in page.text
+    browser = Client()
+    browser.force_login(User.objects.create_user("bob@example.com"))
+    browser.post(urlsplit(page.context["link"]).path)
+
+    assert dict(tenant.members.values_list("user__email", "role")) == {ada.email: "owner", "bob@example.com": "owner"}
+    assert logged() == [("Acme", "Made ada@example.com an owner"), ("Acme", "Invited bob@example.com as an owner")]
+
+
+def test_the_platform_gets_no_owner_and_a_deactivated_user_becomes_none(operator, tenant):
+    User.objects.create_user("ada@example.com", is_active=False)
+
+    assert operator.post(f"{LIST}{platform().id}/owner/", {"email": "bob@example.com"}).status_code == 403
+    assert "has been deactivated" in operator.post(f"{LIST}{tenant.id}/owner/", {"email": "ada@example.com"}).text
+    assert not tenant.members.exists()

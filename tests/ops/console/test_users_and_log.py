@@ -1,9 +1,11 @@
 from django.contrib import admin
 from django.contrib.admin.models import LogEntry
+from django.core.mail import send_mail
 from django.test import Client
 
 from jobs.models import Pause
 from tenants.models import User
+from tests.support.pages import form_on
 
 USERS = "/admin/tenants/user/"
 NO_MEMBERSHIPS = {"memberships-TOTAL_FORMS": 0, "memberships-INITIAL_FORMS": 0}
@@ -52,3 +54,26 @@ def test_the_log_names_who_acted_and_cannot_be_changed(operator, act):
 
 def test_a_password_is_changed_on_the_accounts_own_page(operator):
     assert operator.get("/admin/password_change/").url == "/accounts/password/change/"
+
+
+def test_a_form_that_was_opened_earlier_does_not_bring_back_a_deactivated_user(operator):
+    ada = User.objects.create_user("ada@example.com")
+    form = form_on(operator.get(f"{USERS}{ada.id}/change/"))
+    User.objects.filter(id=ada.id).update(is_active=False)
+
+    operator.post(f"{USERS}{ada.id}/change/", form | {"is_staff": "on"})
+
+    ada.refresh_from_db()
+    assert (ada.is_active, ada.is_staff) == (False, True)
+
+
+def test_the_lists_name_their_filters_and_rows_in_plain_words(operator, worker):
+    for _ in range(2):
+        send_mail("Hello", "Hello", None, ["ada@example.com"])
+    worker.drain()
+    operator.post("/admin/pause/")
+
+    assert "2 messages" in operator.get("/admin/emails/platformmessage/").text
+    pauses = [operator.get("/admin/jobs/pause/", {"by__exact": by}) for by in ("operator", "tenant")]
+    assert [page.context["cl"].result_count for page in pauses] == [1, 0]
+    assert "By who paused" in pauses[0].text
