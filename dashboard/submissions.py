@@ -17,7 +17,7 @@ from cryptography.fernet import Fernet
 from django.conf import settings
 from django.core.cache import cache
 from django.db import DatabaseError, transaction
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.shortcuts import render
 from django.utils.cache import add_never_cache_headers
 from django.utils.crypto import salted_hmac
@@ -82,7 +82,8 @@ class Submission:
         result = json.loads(head)
         if not is_same_session(request, result["session_before"], result["session_after"]):
             return already_sent(request) if result["signed_in"] else None
-        response = HttpResponse(content, status=result["status"], headers=result["headers"])
+        location, reply = result["headers"].get("Location"), {name: result[name] for name in ("status", "headers")}
+        response = HttpResponseRedirect(location, **reply) if location else HttpResponse(content, **reply)
         # A browser drops the response to the first of two clicks, so this one must sign it in and carry its messages.
         for name, (value, attributes) in result["cookies"].items():
             response.cookies[name] = value

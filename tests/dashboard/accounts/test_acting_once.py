@@ -157,7 +157,7 @@ def test_a_file_is_part_of_its_form(pages, api):
 
     for name in "ada", "bob":
         file = SimpleUploadedFile("list.csv", f"email\n{name}@example.com\n".encode())
-        pages.post("suppressions/import/", file=file, **token)
+        pages.post("suppressions/import/", file=file, reason="manual", **token)
 
     assert len(api.get("/suppressions").data["data"]) == 2
 
