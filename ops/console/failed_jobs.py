@@ -36,6 +36,7 @@ from notifykit.core.ids import parse_id
 from operations.kinds import Kind, Run, Steps, run_now
 from operations.models import Operation
 from operations.storing import submit, unfinished, unseal
+from providers.routing import ALL_PROVIDERS
 from tenants.lifecycle import platform
 
 MAX_SELECTED = 500_000
@@ -67,7 +68,7 @@ class LogInline(ReadOnly, admin.TabularInline[DeliveryLog, Job]):
 
 @admin.register(DeadLetter)
 class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
-    list_display = ("job", "tenant_link", "channel", "destination", "error_code", "error", "failed")
+    list_display = ("job", "tenant_link", "channel", "goes_to", "error_code", "error", "failed")
     list_filter = (TenantFilter, CauseFilter, ChannelFilter, "finished_at", "test", DismissedFilter)
     list_per_page = 50
     search_fields = ("destination", "campaign", "error_message")
@@ -79,7 +80,7 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
     fields = (
-        *("current_status", "tenant", "channel", "test", "priority", "campaign", "destination", "attempts"),
+        *("current_status", "tenant", "channel", "test", "priority", "campaign", "goes_to", "attempts"),
         *("error_code", "error_message", "created_at", "finished_at", "dismissed", "payload"),
     )
     inlines = (LogInline,)
@@ -107,6 +108,10 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
     @admin.display(description="Tenant")
     def tenant_link(self, job: Job) -> str:
         return format_html('<a href="?tenant={}">{}</a>', job.tenant_id, job.tenant)
+
+    @admin.display(description="Destination")
+    def goes_to(self, job: Job) -> str:
+        return "Any of its providers" if job.destination == ALL_PROVIDERS else job.destination
 
     def failed(self, job: Job) -> str:
         return date_format(localtime(job.finished_at), "j M, H:i") if job.finished_at else ""

@@ -19,7 +19,7 @@ OUT_OF_SIGHT = """() => [...document.querySelectorAll(".table, .results")].flatM
   const mayScroll = location.pathname.startsWith("/admin/");
   const parts = [...box.querySelectorAll(mayScroll ? ".button" : ".button, th, td")];
   const cut = parts.filter(part => part.getBoundingClientRect().right > edge);
-  if (name?.getBoundingClientRect().right > edge - 60 && name.nextElementSibling) cut.push(name);
+  if (mayScroll && name?.getBoundingClientRect().right > edge - 60) cut.push(name);
   return cut.slice(0, 2).map(part => part.outerHTML.slice(0, 120));
 })"""
 

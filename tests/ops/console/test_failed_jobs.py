@@ -72,6 +72,7 @@ def test_the_platforms_failed_mail_is_not_shown(operator):
     page = operator.get(f"{LIST}{job.id}/change/").text
 
     assert "never shown" in page
+    assert "Any of its providers" in page
     assert "OPENSESAME" not in page
 
 
