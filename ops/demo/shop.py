@@ -22,7 +22,7 @@ from notifykit.core.api.parsing import RawJson
 from notifykit.core.errors import Refusal
 from ops.demo.fakes import HOST, Fakes
 from providers.accounts import add_provider
-from recipients.suppressions import lists
+from recipients.suppressions.lists import add_suppression
 from tenants.models import Member, Tenant, User
 
 NAME, DOMAIN = "Example Shop", "shop.example"
@@ -42,7 +42,7 @@ class Shop:
         set_default_sender(tenant, Mailbox(NAME, f"orders@{DOMAIN}"))
         Member.objects.create(tenant=tenant, user=User.objects.create_user(f"support@{DOMAIN}"), role="member")
         save_template(tenant, "order-shipped", subject="Order {{ order }} is on its way", text="It left today.")
-        lists.suppress(tenant.id, "email", {"former-customer@example.com": "manual"})
+        add_suppression(tenant, "email", "former-customer@example.com", "manual")
         pause(tenant, campaign="loyalty-points", reason="Checking the balances before the rest go out")
 
         self.send(self.mailing("back-in-stock", "The enamel mug is back", 40, minutes=0))

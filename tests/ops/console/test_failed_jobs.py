@@ -52,6 +52,12 @@ def test_a_job_that_must_not_be_sent_twice_is_retried_only_alone(operator, act, 
     assert api.job(risky)["status"] == "pending"
 
 
+def test_an_emails_destination_is_given_in_words(operator, add_jobs):
+    add_jobs(state="failed", channel="email", destination="providers")
+
+    assert "Any of its providers" in operator.get(LIST).text
+
+
 def test_the_list_narrows_to_one_tenant(operator, make_tenant, add_jobs):
     add_jobs(state="failed")
     [job] = add_jobs(state="failed", tenant=make_tenant("Globex"))
@@ -72,7 +78,6 @@ def test_the_platforms_failed_mail_is_not_shown(operator):
     page = operator.get(f"{LIST}{job.id}/change/").text
 
     assert "never shown" in page
-    assert "Any of its providers" in page
     assert "OPENSESAME" not in page
 
 
