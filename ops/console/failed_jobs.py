@@ -25,7 +25,7 @@ from jobs import actions
 from jobs.admin.filters import CappedPaginator, CauseFilter, ChannelFilter, DismissedFilter, TenantFilter
 from jobs.content import describe
 from jobs.models import DeadLetter, DeliveryLog, Job, State
-from jobs.monitoring.waiting import why_waiting
+from jobs.monitoring.waiting import Waiting, why_waiting
 from jobs.outcomes import EXPIRED, UNKNOWN_OUTCOME
 from notifykit.core.admin import ReadOnly, log_bulk_action
 from notifykit.core.api.envelope import to_json
@@ -123,6 +123,8 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
     def current_status(self, job: Job) -> str:
         if not (waiting := why_waiting([job]).get(job.id)):
             return badge(job.status)
+        if waiting.paused:
+            waiting = Waiting("paused")  # Its schedule is not what decides.
         until = format_html(", until {}", moment(waiting.until, "seconds")) if waiting.until else ""
         return format_html("{} {}{}. {}", badge(job.status), WAITS[waiting.reason], until, waiting.detail)
 
