@@ -11,6 +11,7 @@ from django.db import transaction
 from django.db.models import Count, Q
 
 from jobs import listeners, recipients
+from jobs.echoes import event_without_echoes
 from jobs.engine import transitions
 from jobs.models import PENDING, DeliveryLog, Job, JobEvent, State
 from jobs.outcomes import FAILURE_EVENTS, Event, Failure
@@ -27,6 +28,7 @@ def receive_events(events: Sequence[tuple[Job, Event]]) -> list[JobEvent]:
 
     A job that is being sent is left to its worker, which looks at the events before it records anything.
     """
+    events = [(job, event_without_echoes(job, event)) for job, event in events]
     jobs = {job.id: job for job in transitions.lock_and_reload({job for job, _ in events}, Q())}
     new = store_events((jobs[job.id], event) for job, event in events if job.id in jobs)
     failures = [event for event in new if event.type == "failed" and event.job.state in (State.COMPLETED, State.FAILED)]
