@@ -30,6 +30,7 @@ SEPARATOR = re.compile(
         ^ | [^\w{re.escape(LOCAL_PUNCTUATION)}]
         | @[\w.-]+[^\w.+-]                          # Another address, and a mark
         | [?&][\w.-]*= | \]=                        # A URL's parameter
+        | (?<![\w.=+-])[a-z][\w.-]+=                # A name and its value, as in a log line
         | /[^/=\s"<>]*[/?\#] | \.[a-z]{{2,}}/       # A URL's path
         | (?:mail|address|user|name|recipient|sender|login|account|customer|contact|subscriber)s?[=/|]
         | (?<![a-z])(?:to|from|b?cc|rcpt|id|key)[=/|]

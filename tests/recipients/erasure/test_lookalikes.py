@@ -13,6 +13,7 @@ LONGER = [
 ]
 ABOUT_OTHERS = [
     *(f"Write to {address} today" for address in LONGER),
+    f"SRS0=a1=tt=shop.example={BRIEN}",
     f"'o'{BRIEN}'",
     f"'o''{BRIEN}'",
     f"o\\'{BRIEN}",
@@ -41,6 +42,8 @@ ABOUT_THEM = [
     f"{BRIEN}まで",
     f"mailto:{BRIEN}?subject=Hi",
     f"email={BRIEN}",
+    f"level=info order.owner={BRIEN}",
+    "buyer=brien%40example.com&total=7",
     f"kim@example.com/{BRIEN}",
     f"/people/{BRIEN}",
     f"https://shop.example/{BRIEN}",
