@@ -71,8 +71,8 @@ IN_A_CAMPAIGN = Q(campaign__gt="")
 SUPPRESSED = Q(state=State.FAILED, error_code="suppressed")
 PARKS_JOBS = Q(has_parked_jobs=True, off_since__isnull=True)
 AWAITS_RECOVERY = Q(state=State.BACKOFF, awaits_recovery=True)
-# Most email has this one destination, and nobody searches by it.
-HAS_OWN_DESTINATION = ~Q(destination="providers")
+# Most email and every test job has one of these destinations, and nobody searches by them.
+HAS_OWN_DESTINATION = ~Q(destination="providers") & ~Q(destination="platform") & ~Q(destination="inbox")
 # The statuses of a recipient for whom the message went wrong, the worst first.
 SETBACKS = (RecipientStatus.COMPLAINED, RecipientStatus.BOUNCED, RecipientStatus.FAILED, RecipientStatus.SUPPRESSED)
 HAD_A_SETBACK = reduce(or_, (Q(status=status.value) for status in SETBACKS))

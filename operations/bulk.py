@@ -22,7 +22,10 @@ TIME_FILTERS = ("since", "until", "failedBy")
 
 
 def retry_run(caller: Caller, filters: Fields) -> Run:
-    """Return the input of `RETRY`, for the filters of `search_jobs`. `failedBy` leaves out later failures."""
+    """Return the input of `RETRY`, for the filters of `search_jobs`.
+
+    `failedBy` leaves out later failures, and `skipDismissed` those that somebody has dismissed.
+    """
     times = {name: filters[name].isoformat() for name in TIME_FILTERS if name in filters}
     return Run(caller.tenant, {**filters, **times}, test=caller.test)
 
@@ -34,8 +37,9 @@ def failures(run: Run) -> QuerySet[Job]:
 
 
 def matching(run: Run) -> QuerySet[Job]:
-    """Return the failures that a bulk retry takes. One that somebody has dismissed is retried only by itself."""
-    return safe_to_retry(failures(run)).filter(dismissed=False)
+    """Return the failures that a bulk retry takes."""
+    jobs = safe_to_retry(failures(run))
+    return jobs.filter(dismissed=False) if run.fields.get("skipDismissed") else jobs
 
 
 def count_matching(run: Run) -> Steps[Fields]:

@@ -111,6 +111,7 @@ def retry_matching(request: TenantRequest) -> HttpResponse:
     if not form.is_valid():
         raise NotFound("This search cannot be read, so nothing was retried")
     caller, filters = form.search(request.tenant)
+    filters["skipDismissed"] = True
     if request.method == "POST":
         if not (counted := RetryForm(request.POST)).is_valid():
             raise NotFound("This form cannot be read, so nothing was retried")

@@ -56,7 +56,11 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="job",
             index=models.Index(
-                condition=models.Q(("destination", "providers"), _negated=True),
+                condition=models.Q(
+                    models.Q(("destination", "providers"), _negated=True),
+                    models.Q(("destination", "platform"), _negated=True),
+                    models.Q(("destination", "inbox"), _negated=True),
+                ),
                 fields=["tenant", "test", "destination", "id", "path"],
                 name="job_destination",
             ),

@@ -1,10 +1,14 @@
 import re
+from datetime import timedelta
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from standardwebhooks import Webhook
+
+from jobs.models import Job
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -208,3 +212,25 @@ def test_a_member_who_may_not_see_content_cannot_send_it_elsewhere(make_pages, p
     member, fields = make_pages("member@example.com", role="member"), {"url": "https://kim.example", "eventTypes": "*"}
 
     assert [member.post(form, **fields).status_code for form in ("endpoints/new/", f"{path}edit/")] == [403, 403]
+
+
+def test_an_endpoint_is_failing_while_its_latest_try_waits_to_be_repeated(pages, api, path, receiver, worker):
+    def refuse_once():
+        api.post(f"/notifications/jobs/{refused}/send-now")
+        receiver.reply_with(500)
+        tries = len(api.job(refused)["deliveryLogs"])
+        worker.start()
+        wait_until(lambda: len(api.job(refused)["deliveryLogs"]) > tries)
+        worker.stop()
+        Job.objects.filter(id=refused).update(state="backoff", due_at=timezone.now() + timedelta(hours=1))
+
+    refused = publish(api)
+    refuse_once()
+    Job.objects.filter(id=refused).update(awaits_recovery=False)
+    receiver.reply_with(200)
+    publish(api)
+    worker.drain()
+    assert pages.get(path).context["health"].state == "active"
+
+    refuse_once()
+    assert "Events are not getting through, and will be tried again" in pages.get(path).text

@@ -177,3 +177,12 @@ def test_an_address_is_listed_as_people_write_it(pages, test_api):
     test_api.send_email(to="anna@bücher.example")
 
     assert ">anna@bücher.example</a>" in pages.get("jobs/", test=1).text
+
+
+def test_a_bulk_retry_in_the_api_still_takes_a_dismissed_job(api):
+    job_id = api.send_webhook(url=URL, campaign="spring")["jobId"]
+    Job.objects.filter(id=job_id).update(state="failed", finished_at=timezone.now())
+    api.post(f"/notifications/jobs/{job_id}/dismiss")
+
+    assert api.post("/notifications/jobs/retry", {"campaign": "spring"}).data == {"count": 1}
+    assert api.job(job_id)["status"] == "pending"

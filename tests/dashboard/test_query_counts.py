@@ -2,6 +2,9 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from jobs.intake import TEST_DESTINATION
+from jobs.models import Job
+from providers.routing import ALL_PROVIDERS, PLATFORM_PROVIDERS
 from tenants.members import invite
 
 pytestmark = pytest.mark.both_setups
@@ -61,3 +64,11 @@ def test_a_page_reads_its_index_and_not_the_tenants_history(pages, api, path, in
         pages.client.get(pages.url(path))
 
     assert any(index in step for step in plans), plans
+
+
+@pytest.mark.parametrize("destination", [ALL_PROVIDERS, PLATFORM_PROVIDERS, TEST_DESTINATION])
+def test_jobs_that_nobody_searches_by_destination_are_kept_out_of_its_index(add_jobs, destination):
+    [index] = [index for index in Job._meta.indexes if index.name == "job_destination"]
+    add_jobs(1, destination=destination)
+
+    assert not Job.objects.filter(index.condition).exists()
