@@ -63,6 +63,7 @@ class Submission:
             return
         result = {
             "signed_in": self.signed_in,
+            "csrf_before": csrf_cookie(request),
             "session_before": session_cookie(request),
             "session_after": request.session.session_key,
             "status": response.status_code,
@@ -80,7 +81,10 @@ class Submission:
             return already_sent(request)
         head, _, content = zlib.decompress(self.cipher.decrypt(sealed)).partition(b"\n")
         result = json.loads(head)
-        if not is_same_session(request, result["session_before"], result["session_after"]):
+        # This stands in for the CSRF check. Without it, another site could sign a visitor in by repeating its own form.
+        csrf_after, _ = result["cookies"].get(settings.CSRF_COOKIE_NAME, (None, None))
+        is_same_browser = csrf_cookie(request) in (result["csrf_before"], csrf_after)
+        if not is_same_browser or not is_same_session(request, result["session_before"], result["session_after"]):
             return already_sent(request) if result["signed_in"] else None
         location, reply = result["headers"].get("Location"), {name: result[name] for name in ("status", "headers")}
         response = HttpResponseRedirect(location, **reply) if location else HttpResponse(content, **reply)
@@ -128,7 +132,7 @@ def is_from_a_form(request: HttpRequest) -> bool:
     """
     if request.method != "POST" or "HX-Request" in request.headers:
         return False
-    return request.POST.get(TOKEN_FIELD, "") not in ("", request.COOKIES.get(settings.CSRF_COOKIE_NAME))
+    return request.POST.get(TOKEN_FIELD, "") not in ("", csrf_cookie(request))
 
 
 def digest_of(request: HttpRequest) -> str:
@@ -150,6 +154,10 @@ def digest_of(request: HttpRequest) -> str:
                 digest.update(chunk)
             file.seek(0)
     return digest.hexdigest()
+
+
+def csrf_cookie(request: HttpRequest) -> str:
+    return request.COOKIES.get(settings.CSRF_COOKIE_NAME, "")
 
 
 def session_cookie(request: HttpRequest) -> str | None:

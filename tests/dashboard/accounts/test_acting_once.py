@@ -191,6 +191,19 @@ def test_a_new_key_is_not_stored_readable_nor_shown_to_another_session_or_after_
     assert tenant.keys.count() == 1
 
 
+@pytest.mark.parametrize("has_csrf_cookie", [False, True])
+def test_a_sign_in_is_not_repeated_for_another_browser(ada, has_csrf_cookie):
+    first, other = Client(enforce_csrf_checks=True), Client(enforce_csrf_checks=True)
+    form = token_on(first.get("/accounts/login/")) | {"login": ada.email, "password": PASSWORD}
+    assert signed_in_as(first.post("/accounts/login/", form, follow=True))
+    if has_csrf_cookie:
+        other.get("/accounts/login/")
+
+    reply = other.post("/accounts/login/", form)
+
+    assert (reply.status_code, dict(reply.cookies)) == (403, {})
+
+
 def test_a_reload_on_another_day_does_nothing_and_says_so(pages, tenant, monkeypatch):
     form = token_on(pages.get("keys/")) | KEY
     pages.post("keys/", **form)
