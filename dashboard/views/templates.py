@@ -10,7 +10,7 @@ from content.api import TemplateFields, checked_name
 from content.library import Outdated, current_templates, delete_template, find_template, revision_of, save_template
 from content.models import Template
 from content.rendering import PARTS, check, preview, variables_of
-from dashboard.access import TenantRequest, redirect_to, render_page, tenant_action, tenant_page
+from dashboard.access import TenantRequest, redirect_to, render_page, require_content_access, tenant_action, tenant_page
 from dashboard.forms import page_of, post_data, refusals_on
 from dashboard.previews import HEADERS, load_preview, store_preview
 from notifykit.core.api.fields import Fields, validated
@@ -61,6 +61,7 @@ def list_templates(request: TenantRequest) -> HttpResponse:
 
 @tenant_page
 def create(request: TenantRequest) -> HttpResponse:
+    require_content_access(request)  # A template can put its variables into an image's address.
     form = NewTemplateForm(post_data(request), initial=STARTER)
     if "preview" in request.POST:
         form = NewTemplateForm(initial=request.POST.dict())
@@ -75,6 +76,8 @@ def create(request: TenantRequest) -> HttpResponse:
 
 @tenant_page
 def edit(request: TenantRequest, name: str) -> HttpResponse:
+    if request.method == "POST":
+        require_content_access(request)
     try:
         template = find_template(request.tenant, name)
     except NotFound:
@@ -109,6 +112,7 @@ def frame(request: TenantRequest) -> HttpResponse:
 
 @tenant_action
 def delete(request: TenantRequest, name: str) -> HttpResponse:
+    require_content_access(request)
     delete_template(request.tenant, name, revision=request.POST.get("revision", ""))
     return redirect_to(request, "templates", message="Deleted. Mail that is already accepted will still be sent.")
 
@@ -124,6 +128,8 @@ def save(request: TenantRequest, name: str, form: TemplateForm, *, replacing: st
 
 
 def render_editor(request: TenantRequest, form: TemplateForm, context: Fields) -> HttpResponse:
+    for field in form.fields.values():
+        field.widget.attrs["readonly"] = not request.sees_content
     previewed = preview_context(request, request.POST.dict() or dict(form.initial))
     return render_page(request, "templates/edit.html", {"form": form, **context, **previewed})
 

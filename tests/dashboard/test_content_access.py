@@ -115,6 +115,23 @@ def test_a_member_cannot_have_content_sent_to_a_server_of_their_own(pages, membe
     assert {member.get(path).status_code for path in forms} == {200}
 
 
+def test_a_member_reads_a_template_but_cannot_change_it(pages, member, api):
+    api.put("/templates/reset", {"subject": "Reset", "html": "<p>Open {{ link }}</p>"})
+    stored = api.get("/templates/reset").data
+    revision = pages.get("templates/reset/edit/").context["revision"]
+    fields = {"name": "other", "subject": "Reset", "html": '<img src="/{{ link }}">', "revision": revision}
+    forms = "templates/new/", "templates/reset/edit/", "templates/reset/delete/"
+
+    assert [member.post(path, **fields).status_code for path in forms] == [403] * 3
+    assert (api.get("/templates/reset").data, api.get("/templates/other").status_code) == (stored, 404)
+    shown = member.get("templates/").text + member.get("templates/reset/edit/").text
+    assert "Open {{ link }}" in shown
+    assert [offer for offer in ("templates/new/", "/delete/", ">Save<") if offer in shown] == []
+
+    pages.post(f"members/{member.user.memberships.get().id}/content/", allowed="yes")
+    assert "Saved." in member.post("templates/reset/edit/", **fields).text
+
+
 def test_the_inbox_still_shows_a_member_who_got_what(member, test_api, receiver, worker):
     email = test_api.send_email(subject=SECRET)["jobId"]
     test_api.send_webhook(url=f"{receiver.url}/in")
