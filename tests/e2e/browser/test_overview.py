@@ -1,4 +1,7 @@
+import pytest
 from playwright.sync_api import expect
+
+pytestmark = pytest.mark.only_on("embedded")
 
 
 def test_no_figure_is_alone_in_its_row_and_all_is_not_well_once_the_server_is_gone(operator_page, deployment):

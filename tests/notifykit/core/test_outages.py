@@ -98,7 +98,8 @@ def own_session(transactional_db):
         (["SELECT abs(-9223372036854775807 - 1)"], False),
         (["SELECT ?99999999"], False),
         (["PRAGMA query_only = on", "DELETE FROM jobs_job"], True),
-        (["PRAGMA max_page_count = 1", "CREATE TABLE big AS SELECT zeroblob(50000000)"], True),
+        # The vacuum drops the free pages that earlier tests left, in which the table would fit.
+        (["VACUUM", "PRAGMA max_page_count = 1", "CREATE TABLE big AS SELECT zeroblob(50000000)"], True),
     ],
 )
 def test_sqlite_errors_are_told_apart(own_session, statements, outage):
