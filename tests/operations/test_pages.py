@@ -52,6 +52,7 @@ def test_a_form_that_is_sent_again_acts_once(pages, api):
 
 def test_the_console_leaves_a_large_selection_to_a_worker(operator, act, add_jobs, logged):
     first, *_ = add_jobs(260, state="failed")
+    operator.get("/admin/jobs/deadletter/")  # A repeat must carry the CSRF cookie, which the page sets.
     for _ in range(2):
         page = act("/admin/jobs/deadletter/", "dismiss", first.id, select_across="1", csrfmiddlewaretoken="page")
     bar = page.request["PATH_INFO"]
