@@ -31,7 +31,7 @@ from notifykit.core.api.fields import Fields
 from notifykit.core.errors import NotFound
 from notifykit.core.ids import parse_id
 from operations import bulk
-from providers.channel import provider_channels
+from providers.channel import ProviderChannel
 from tenants.models import Tenant
 
 SETBACKS_BY_LABEL = {label: status for status, label in SETBACK_LABELS.items()}
@@ -139,7 +139,7 @@ def show_job(request: TenantRequest, job_id: UUID) -> HttpResponse:
         "job": job,
         "search": with_query(request, ""),
         "channel": channel,
-        "uses_providers": channel in provider_channels(),
+        "uses_providers": isinstance(channel, ProviderChannel),
         "recipients": recipients,
         "badges": badges_of(job, recipients),
         "live": may_change(job),
@@ -204,7 +204,7 @@ def recipients_of(job: Job) -> list[RecipientSummary]:
 def addressee_of(job: Job, recipients: list[RecipientSummary], destination: Destination) -> str:
     if recipients:
         return recipients[0].address
-    return "an erased address" if CHANNELS[job.channel] in provider_channels() else destination.name
+    return "an erased address" if isinstance(CHANNELS[job.channel], ProviderChannel) else destination.name
 
 
 def may_change(job: Job) -> bool:

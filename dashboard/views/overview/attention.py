@@ -18,7 +18,7 @@ from jobs.monitoring.waiting import is_only_limited, troubled_windows
 from jobs.options import Lane, Priority
 from jobs.pauses import visible_pauses
 from jobs.search import jobs_of
-from providers.channel import provider_channels
+from providers.channel import ProviderChannel
 from providers.health import is_demoted
 from tenants.models import Tenant
 from webhooks.models import Endpoint, endpoint_id_in
@@ -95,7 +95,7 @@ def delayed_jobs(tenant: Tenant) -> Iterator[Concern]:
 
 
 def concern_about(tenant: Tenant, window: Window, destination: Destination) -> Concern:
-    if CHANNELS[window.channel] in provider_channels():
+    if isinstance(CHANNELS[window.channel], ProviderChannel):
         what = f"Some {window.channel}" if window.path else window.channel.capitalize()
         limited, down, failing = "is being slowed down", "is not getting through", "is not getting through"
         url = pending_url(tenant, type=window.channel)
