@@ -12,7 +12,7 @@ from notifykit.core.api.fields import validated
 from notifykit.core.errors import Invalid
 from operations.api import ASYNC_HEADERS, ASYNC_RESPONSE, OperationSerializer, respond
 from operations.kinds import Run
-from recipients.api import SHEET_PROPERTIES
+from recipients.api.suppressions import SHEET_PROPERTIES
 from recipients.suppressions.files import read_upload
 from tenants.api import SendingAPIView
 from tenants.models import ApiKey

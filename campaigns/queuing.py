@@ -22,7 +22,7 @@ from jobs.options import Priority
 from notifykit.core.api.fields import Fields
 from notifykit.core.db.batches import BATCH_SIZE, batches_of_ids, delete_in_batches
 from notifykit.core.errors import Conflict
-from notifykit.core.ids import first_id_at, new_id
+from notifykit.core.ids import first_id_at
 from operations.kinds import Run, Steps
 from recipients.erasure import Person, erase_from_jobs, mentions
 from tenants.limits import refund_quota, take_quota
@@ -90,12 +90,11 @@ def queue_batch(upload_id: UUID, first: int) -> bool:
 
 def request_for(upload: Upload, row: StagedRow) -> JobRequest:
     options = {"campaign": upload.campaign, "priority": Priority.LOW, "metadata": dict(upload.metadata or ())}
-    email, job_id = Email.from_bytes(row.body), new_id()
-    # A job's id is the time of its making, and the time to send may have been chosen since the row was read.
-    marketing, draft = email.marketing and email.marketing._replace(job_id=str(job_id)), email.draft
+    email = Email.from_bytes(row.body)
+    draft = email.draft  # The time to send may have been chosen since the row was read.
     if draft and upload.send_at and upload.send_at > datetime.fromisoformat(draft.now):
         draft = draft._replace(now=upload.send_at.astimezone(UTC).isoformat())
-    message = replace(email, marketing=marketing, draft=draft).for_job(row.rendered_size)
+    message = replace(email, draft=draft).for_new_job(row.rendered_size)
     return JobRequest(CHANNEL, message, options | ({"sendAt": upload.send_at} if upload.send_at else {}))
 
 

@@ -35,7 +35,7 @@ from notifykit.core.errors import Conflict, Invalid, Problem, TooLarge
 from notifykit.core.spreadsheets.sheets import Row, SheetFields, read_sheet
 from operations.kinds import Run, Steps
 from providers.routing import ProviderNameField
-from recipients.suppressions.lists import suppressed_among
+from recipients.preferences.consent import Send, reasons_to_stop
 from tenants.models import Tenant, User
 
 MAX_ROWS = 200_000
@@ -242,7 +242,8 @@ class FileReader:
             return
         tenant, summary, emails = self.run.tenant, self.summary, {row.to.key for row in rows}
         fates = fates_among(self.campaign, digests_of(tenant.id, emails)) if self.campaign else {}
-        suppressed = suppressed_among(tenant.id, CHANNEL, emails)
+        stopped = reasons_to_stop(tenant.id, CHANNEL, [Send(email, marketing=True) for email in emails])
+        suppressed = {send.address: reason for send, reason in stopped.items()}
         for row in rows:
             fate, reason = fates.get(row.to.key), suppressed.get(row.to.key, "").replace("_", " ")
             can_resend = fate in UNRECEIVED and not reason

@@ -9,8 +9,7 @@ from emails.message import CHANNEL, Email, parse_mailbox
 from jobs.channels import Caller
 from jobs.intake import JobRequest, enqueue
 from notifykit.core.errors import Conflict, Invalid
-from notifykit.core.ids import new_id
-from recipients.suppressions.lists import suppressed_among
+from recipients.preferences.consent import Send, reasons_to_stop
 from tenants.limits import check_send_rate
 
 
@@ -26,10 +25,9 @@ def send_test(upload: Upload, address: str) -> None:
         reader = parse_mailbox(address)
     except ValueError:
         raise Invalid(f"A test cannot be sent to {address}. Give your account an address that receives mail") from None
-    if suppressed_among(upload.tenant_id, CHANNEL, [reader.key]):
+    if reasons_to_stop(upload.tenant_id, CHANNEL, [Send(reader.key, marketing=True)]):
         raise Conflict(f"{address} is on the suppression list, so no test was sent")
     check_send_rate(upload.tenant)
     email = Email.from_bytes(row.body)
-    marketing = email.marketing and email.marketing._replace(job_id=str(new_id()))
-    message = replace(email, to=(reader,), marketing=marketing).for_job(row.rendered_size)
+    message = replace(email, to=(reader,)).for_new_job(row.rendered_size)
     enqueue(Caller(upload.tenant), [JobRequest(CHANNEL, message, {})])

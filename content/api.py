@@ -1,6 +1,5 @@
 """The API's calls on templates and layouts."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from drf_spectacular.utils import extend_schema
@@ -9,52 +8,22 @@ from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from content.fields import MAX_SUBJECT, LocaleField, TemplateName, Variables
+from content.fields import MAX_SUBJECT, TemplateName, Variables
 from content.library import current, delete, earlier_versions, find, find_template, save
-from content.locales import normalize_locale
 from content.models import Layout, Template, Version
 from content.rendering import preview, variables_of
 from notifykit.core.api.fields import AwareDateTimeField, Fields, Schema, SingleLineField, TextField, validated
 from notifykit.core.api.pagination import PageQuery, serialized_page
+from notifykit.core.locales import LocaleField, Locales
 from tenants.api import TenantAPIView
 
 MAX_SOURCE = 250_000
 MAX_SOURCE_IN_ALL = 600_000  # However it is escaped, it fits the limit on a request's body.
-MAX_LOCALES = 50
 LARGE_FIELDS = ("html", "text", "locales", "sealed_sample")
 
 
 class NameFields(Schema):
     name = TemplateName()
-
-
-class Locales(serializers.DictField):
-    """Translated parts by locale. Blank parts are dropped, so that they fall back."""
-
-    def to_internal_value(self, data: object) -> Any:
-        if not isinstance(data, Mapping) or len(data) > MAX_LOCALES:
-            raise ValidationError(f"must be an object of at most {MAX_LOCALES} locales and their parts")
-        given: Fields = {}
-        for written, parts in data.items():
-            try:
-                locale = normalize_locale(written)
-            except ValueError as error:
-                raise ValidationError(f"{written[:40]!a} {error}") from None
-            if locale in given:
-                raise ValidationError(f"has {locale} twice")
-            given[locale] = parts
-        checked = super().to_internal_value({locale: parts for locale, parts in given.items() if parts is not None})
-        locales = {locale: without_blanks(parts) for locale, parts in checked.items()}
-        if empty := [locale for locale, parts in locales.items() if not parts]:
-            raise ValidationError(dict.fromkeys(empty, "needs at least one part"))
-        return locales
-
-    def to_representation(self, value: Any) -> Any:
-        return dict(sorted(value.items()))  # PostgreSQL keeps keys in an order of its own.
-
-
-def without_blanks(parts: Fields) -> Fields:
-    return {part: source for part, source in parts.items() if source.strip()}
 
 
 class LayoutLocaleFields(Schema):

@@ -7,7 +7,6 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework.exceptions import ValidationError
 
-from content.locales import normalize_locale
 from notifykit.core.api.fields import RawJsonField, SingleLineField
 from notifykit.core.api.parsing import RawJson
 
@@ -23,14 +22,6 @@ class TemplateName(SingleLineField):
                 "must be 1 to 100 letters, digits, dots, dashes or underscores, and not start with a dot"
             )
         return name
-
-
-class LocaleField(SingleLineField):
-    def to_internal_value(self, data: object) -> str:
-        try:
-            return normalize_locale(super().to_internal_value(data))
-        except ValueError as error:
-            raise ValidationError(str(error)) from None
 
 
 @extend_schema_field({"type": "object", "description": "Numbers keep their digits. At most 256 KB."})

@@ -11,7 +11,7 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from liquid.exceptions import FilterArgumentError
 from liquid.filter import with_context
@@ -19,6 +19,7 @@ from liquid.filter import with_context
 from content.arithmetic import round_half_up
 from content.sandbox import MAX_DATE_FORMAT, UNIX_TIME, Context, Filter
 from content.values import MAX_DIGITS, BadValue, Exact, as_number, fraction_of, to_digits
+from notifykit.core.locales import zone_names
 
 if TYPE_CHECKING:
     from babel import Locale
@@ -155,11 +156,6 @@ def regrouped(text: str, reader: "Locale") -> str:
     if numbers.get_group_symbol(reader) != "'":
         return text
     return re.sub(r"\d+", lambda whole: f"{int(whole[0]):,}".replace(",", "'"), text.replace("'", ""), count=1)
-
-
-@cache
-def zone_names() -> set[str]:
-    return available_timezones() - {"localtime"}  # That one differs from server to server.
 
 
 def zone_called(time_zone: object) -> ZoneInfo | None:

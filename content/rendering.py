@@ -199,7 +199,8 @@ def explaining(field: str, where: str = "") -> Iterator[None]:
         yield
     except MissingVariable as missing:
         if missing.name == UNSUBSCRIBE_URL:
-            raise Invalid(f"must be true, because the template uses {UNSUBSCRIBE_URL}", field="marketing") from None
+            message = f"must be true, because the template uses {UNSUBSCRIBE_URL}. Or give a topic that is not required"
+            raise Invalid(message, field="marketing") from None
         if not missing.name:
             raise Invalid(f"{where}a filter such as first or find found nothing", field=field) from None
         raise Invalid("is missing or null", field=f"variables.{missing.name}", code="missing_variable") from None

@@ -8,15 +8,15 @@ from typing import Any, ClassVar
 
 from django import forms
 
-from content.api import MAX_LOCALES, LayoutFields, TemplateFields
+from content.api import LayoutFields, TemplateFields
 from content.library import current
-from content.locales import normalize_locale
 from content.models import Layout, Template, Version
 from content.samples import stand_ins
 from content.starter import STARTER_NAME, starter_parts
 from dashboard.forms import SourceField
 from notifykit.core.api.fields import Fields, Schema, validated
 from notifykit.core.errors import Invalid, Problem, Refusal
+from notifykit.core.locales import MAX_LOCALES, normalize_locale
 from tenants.models import Tenant
 
 STARTER_HTML = "<h1>Hello, {{ name }}</h1>\n<p>Thank you for joining us.</p>\n"

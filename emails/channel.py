@@ -43,6 +43,7 @@ class EmailChannel(ProviderChannel[Email]):
     event_types = ("delivered", "failed", "bounced", "complained", "opened", "clicked", "unsubscribed")
     detail_template = "emails/detail.html"
     provider_template = "emails/provider.html"
+    subscriber_column = "email_key"
 
     def validator(self, caller: Caller) -> Callable[[Fields], Message]:
         return Intake(caller).message
@@ -127,7 +128,9 @@ class EmailChannel(ProviderChannel[Email]):
             "template": email.draft and email.draft.template,
             "variables": email.draft and RawJson(email.draft.variables),
             "locale": (email.draft and email.draft.locale) or None,
-            "marketing": email.is_marketing,
+            "marketing": email.marketing,
+            "topic": email.topic or None,
+            "subscriber": email.subscriber or None,
         }
 
     def summarize(self, body: bytes, private: bytes) -> Summary:
@@ -146,6 +149,9 @@ class EmailChannel(ProviderChannel[Email]):
 
     def normalize_address(self, text: str) -> str:
         return parse_mailbox(text.strip()).key
+
+    def bare_address(self, text: str) -> str:
+        return in_unicode(parse_mailbox(text.strip()).address)
 
     def display_address(self, address: str) -> str:
         return in_unicode(address)

@@ -6,7 +6,7 @@ from typing import Any
 
 from rest_framework.exceptions import ValidationError
 
-from content.fields import MAX_SUBJECT, LocaleField, TemplateName, Variables
+from content.fields import MAX_SUBJECT, TemplateName, Variables
 from emails.domains.routing import EmailRoutes
 from emails.fields import (
     MAX_ATTACHMENTS,
@@ -19,16 +19,19 @@ from emails.fields import (
     MailboxField,
     MessageIdField,
 )
-from emails.message import CHANNEL, Email, Mailbox
+from emails.message import CHANNEL, Email, Mailbox, parse_mailbox
 from emails.platform import missing_for_platform_mail
 from emails.rendering import Drafter
 from emails.senders import usual_sender
 from jobs.channels import Caller, Message
-from notifykit.core.api.fields import BoundedListField, Fields, SingleLineField, StrictBooleanField, TextField
+from notifykit.core.api.fields import BoundedListField, Fields, SingleLineField, TextField
 from notifykit.core.budget import Budget
 from notifykit.core.errors import Forbidden, Invalid, TooLarge
+from notifykit.core.locales import LocaleField
 from providers.base import SENDER_REFUSED
 from providers.routing import ProviderOptions
+from recipients.audience import Audience, AudienceFields, no_address
+from recipients.models import Subscriber
 from tenants.lifecycle import PLATFORM_ID
 from tenants.models import Tenant
 
@@ -42,8 +45,8 @@ SMALLER_BATCHES = (
 )
 
 
-class EmailFields(ProviderOptions):
-    to = Mailboxes(allow_empty=False)
+class EmailFields(ProviderOptions, AudienceFields):
+    to = Mailboxes(allow_empty=False, required=False, help_text="Required, unless `subscriber` is given.")
     cc = Mailboxes(required=False)
     bcc = Mailboxes(required=False)
     replyTo = Mailboxes(required=False)
@@ -56,9 +59,6 @@ class EmailFields(ProviderOptions):
     locale = LocaleField(
         required=False,
         help_text="The reader's, such as `de-CH`. It falls back to `de`, then to the template's own parts.",
-    )
-    marketing = StrictBooleanField(
-        required=False, help_text="Adds one-click unsubscribing, and skips those who have unsubscribed."
     )
     returnPath = AddressField(required=False, help_text="Where bounces go, if the provider lets a sender choose.")
     messageId = MessageIdField(
@@ -78,6 +78,9 @@ class EmailFields(ProviderOptions):
         return {**super().get_fields(), "from": MailboxField(required=False)}
 
     def validate(self, attrs: Fields) -> Fields:
+        if ("to" in attrs) == ("subscriber" in attrs):
+            problem = "comes from the subscriber, so leave it out" if "to" in attrs else "is required"
+            raise ValidationError({"to": problem})
         if "template" in attrs:
             if given := [part for part in ("subject", "body", "html", "text") if attrs.get(part)]:
                 raise ValidationError(dict.fromkeys(given, "comes from the template, so leave it out"))
@@ -102,11 +105,15 @@ class Intake:
         self.routes = EmailRoutes(self.tenant.id, CHANNEL)
         self.budget = budget or Budget(item="email", field="template", advice=SMALLER_BATCHES)
         self.drafter = Drafter(caller, self.budget)
+        self.audience = Audience(self.tenant)
 
     def message(self, fields: Fields) -> Message:
         if "template" in fields:
             self.budget.check()  # Before any other work on this email.
         pinned = self.routes.choose(self.caller, fields, shared=self.shared)
+        topic, subscriber = self.audience.topic(fields), self.audience.subscriber(fields)
+        if subscriber:
+            fields = {"locale": subscriber.locale, **fields, "to": mailbox_of(subscriber), "subscriber": subscriber}
         seen: set[str] = set()
         email = Email(
             sender=self.sender_for(fields, pinned),
@@ -123,10 +130,16 @@ class Intake:
             message_id=fields.get("messageId", ""),
             pinned=pinned,
             shared=self.shared,
+            marketing=fields.get("marketing", False),
+            topic=topic.key if topic else "",
+            subscriber=subscriber.external_id if subscriber else "",
+            subscriber_id=str(subscriber.id) if subscriber else "",
             as_strings=tuple(name for name in ("to", "cc", "bcc", "replyTo") if isinstance(fields.get(name), Mailbox)),
         )
         if len(seen) > MAX_RECIPIENTS:
             raise Invalid(f"an email takes at most {MAX_RECIPIENTS} recipients, with cc and bcc", field="to")
+        if email.marketing or (topic and not topic.required):
+            email = self.drafter.with_link(email)
         email, size = self.drafter.drafted(email, fields)
         if size > MAX_EMAIL_BYTES:
             field = "attachments" if email.attachments else "body" if email.html else "text"
@@ -194,6 +207,12 @@ class Intake:
     @cached_property
     def platform_is_ready(self) -> bool:
         return missing_for_platform_mail() is None
+
+
+def mailbox_of(subscriber: Subscriber) -> Mailbox:
+    if not subscriber.email:
+        raise no_address("email address")
+    return parse_mailbox(subscriber.email)._replace(name=subscriber.name)
 
 
 def without_repeats(given: Mailbox | list[Mailbox], seen: set[str]) -> tuple[Mailbox, ...]:

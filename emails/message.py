@@ -17,6 +17,7 @@ from content.values import Dialect
 from jobs.channels import Message
 from notifykit.core.api.envelope import string_pieces
 from notifykit.core.api.parsing import PIECE_BYTES
+from notifykit.core.ids import new_id
 from providers.base import OutgoingMessage
 from providers.routing import for_engine
 
@@ -117,7 +118,7 @@ class Draft(NamedTuple):
     dialect: str = Dialect.LEGACY
 
 
-class Marketing(NamedTuple):
+class Unsubscribe(NamedTuple):
     """What the unsubscribe link is made from. `site` is NOTIFYKIT_URL as it was when the email was accepted.
 
     `in_bodies` says that the link is to be filled into the email's own HTML and text.
@@ -150,7 +151,7 @@ class Email(OutgoingMessage):
     attachments: tuple[Attachment, ...] = ()
     as_strings: tuple[str, ...] = ()
     draft: Draft | None = None
-    marketing: Marketing | None = None
+    unsubscribe: Unsubscribe | None = None
     return_path: str = ""
     message_id: str = ""
     mime: str = ""
@@ -171,10 +172,6 @@ class Email(OutgoingMessage):
     @property
     def origin(self) -> str:
         return self.sender.domain
-
-    @property
-    def is_marketing(self) -> bool:
-        return self.marketing is not None
 
     @property
     def size(self) -> int:
@@ -209,8 +206,13 @@ class Email(OutgoingMessage):
             # What decides which providers take it, so that mail which fewer of them take waits apart from the rest.
             path=f"{'marketing' if self.marketing else 'transactional'}/{self.sender.key}",
             rendered_size=rendered_size,
-            job_id=UUID(self.marketing.job_id) if self.marketing else None,  # Its unsubscribe link names its job.
+            job_id=UUID(self.unsubscribe.job_id) if self.unsubscribe else None,  # Its link names its job.
         )
+
+    def for_new_job(self, rendered_size: int) -> Message:
+        """Return the message for a job that is made later than the email was. A job's id is the time of its making."""
+        unsubscribe = self.unsubscribe and self.unsubscribe._replace(job_id=str(new_id()))
+        return replace(self, unsubscribe=unsubscribe).for_job(rendered_size)
 
     def to_bytes(self) -> bytes:
         stored = BytesIO()
@@ -230,6 +232,7 @@ class Email(OutgoingMessage):
     @classmethod
     def from_bytes(cls, body: bytes) -> Self:
         stored = json.loads(body)
+        link = stored.get("unsubscribe") or stored.get("marketing")  # Earlier releases stored it under that name.
         return cls(
             sender=Mailbox(*stored["sender"]),
             subject=stored.get("subject", ""),
@@ -241,7 +244,11 @@ class Email(OutgoingMessage):
             shared=stored.get("shared", False),
             as_strings=tuple(stored.get("as_strings", ())),
             draft=Draft(*stored["draft"]) if "draft" in stored else None,
-            marketing=Marketing(*stored["marketing"]) if "marketing" in stored else None,
+            marketing="marketing" in stored,
+            topic=stored.get("topic", ""),
+            subscriber=stored.get("subscriber", ""),
+            subscriber_id=stored.get("subscriber_id", ""),
+            unsubscribe=Unsubscribe(*link) if link else None,
             return_path=stored.get("return_path", ""),
             message_id=stored.get("message_id", ""),
             mime=stored.get("mime", ""),

@@ -18,7 +18,7 @@ from content.library import current_templates
 from content.models import Layout, Template
 from content.rendering import render, variables_as_text
 from content.values import Dialect
-from emails.message import CID, Draft, Email, Marketing
+from emails.message import CID, Draft, Email, Unsubscribe
 from emails.mime.reading import with_attachments
 from jobs.channels import Caller
 from notifykit.core.api.fields import Fields
@@ -50,7 +50,7 @@ class Completer:
         ids = {email.draft.layout for email in emails if email.draft and email.draft.layout}
         self.layouts = {str(layout.id): layout for layout in Layout.objects.filter(id__in=ids)} if ids else {}
         self.keys: dict[str, bytes] = {}
-        for tenant_id in {email.marketing.tenant_id for email in emails if email.marketing}:
+        for tenant_id in {email.unsubscribe.tenant_id for email in emails if email.unsubscribe}:
             self.load_key(tenant_id)
 
     def load_key(self, tenant_id: str) -> None:
@@ -58,11 +58,11 @@ class Completer:
             self.keys[tenant_id] = key
 
     def complete(self, email: Email) -> Email:
-        url = self.link(email.marketing, email.recipients[0].key) if email.marketing else ""
+        url = self.link(email)
         if url:
             one_click = ("List-Unsubscribe", f"<{url}>"), ("List-Unsubscribe-Post", "List-Unsubscribe=One-Click")
             email = replace(email, headers=email.headers + one_click)
-        if email.marketing and email.marketing.in_bodies:
+        if email.unsubscribe and email.unsubscribe.in_bodies:
             html = LINK_PLACEHOLDER.sub(lambda _: escape(url), email.html)
             email = replace(email, html=html, text=LINK_PLACEHOLDER.sub(lambda _: url, email.text))
         if draft := email.draft:
@@ -73,12 +73,15 @@ class Completer:
             email = replace(email, subject=mail.subject, html=mail.html, text=mail.text)
         return email
 
-    def link(self, marketing: Marketing, address: str) -> str:
-        link = Link(UUID(marketing.tenant_id), UUID(marketing.job_id), marketing.test)
-        token = make_token(self.keys[marketing.tenant_id], link, address)
-        if not (self.sending or marketing.test):
+    def link(self, email: Email) -> str:
+        """Return an email's unsubscribe link, or an empty string if it has none."""
+        if (stored := email.unsubscribe) is None:
+            return ""
+        link = Link(UUID(stored.tenant_id), UUID(stored.job_id), stored.test, email.topic)
+        token = make_token(self.keys[stored.tenant_id], link, email.recipients[0].key)
+        if not (self.sending or stored.test):
             token = "x" * len(token)  # As long, so that what passes a limit at intake passes it when it is sent.
-        return f"{marketing.site}/u/{token}"
+        return f"{stored.site}/u/{token}"
 
 
 class Drafter:
@@ -95,8 +98,6 @@ class Drafter:
 
     def drafted(self, email: Email, fields: Fields) -> tuple[Email, int]:
         """Return the email to store, and its size once it is complete."""
-        if fields.get("marketing"):
-            email = replace(email, marketing=self.marketing(email))
         if "template" not in fields:
             return email, email.size + self.size_of_links(email)
         with self.budget.next_item():
@@ -106,9 +107,9 @@ class Drafter:
 
     def size_of_links(self, email: Email) -> int:
         """Return the bytes that filling in the unsubscribe link adds. It is not done yet, as it could be huge."""
-        if not (email.marketing and email.marketing.in_bodies):
+        if not (email.unsubscribe and email.unsubscribe.in_bodies):
             return 0
-        length = len(self.completer.link(email.marketing, email.recipients[0].key))
+        length = len(self.completer.link(email))
         return sum(
             length - len(found[0]) for body in (email.html, email.text) for found in LINK_PLACEHOLDER.finditer(body)
         )
@@ -132,13 +133,15 @@ class Drafter:
         self.completer.layouts[str(layout.id)] = layout
         return str(layout.id)
 
-    def marketing(self, email: Email) -> Marketing:
+    def with_link(self, email: Email) -> Email:
+        """Return the email with what its unsubscribe link will be made from."""
+        kind = "marketing mail" if email.marketing else "mail with a topic"
         if len(email.recipients) > 1:
-            raise Invalid("marketing mail takes one recipient, whom its unsubscribe link is for", field="to")
+            raise Invalid(f"{kind} takes one recipient, whom its unsubscribe link is for", field="to")
         for name, _ in email.headers:
             if name.lower() in UNSUBSCRIBE_HEADERS:
-                raise Invalid("is written by NotifyKit on marketing mail", field=f"headers.{name}")
-        if not self.test and not settings.PUBLIC_URL.startswith("https://"):
+                raise Invalid(f"is written by NotifyKit on {kind}", field=f"headers.{name}")
+        if email.marketing and not self.test and not settings.PUBLIC_URL.startswith("https://"):
             message = "needs an HTTPS unsubscribe link, so the operator must set NOTIFYKIT_URL to an https:// address"
             raise Forbidden(message, field="marketing", code="https_required")
         tenant_id = str(self.tenant.id)
@@ -148,7 +151,9 @@ class Drafter:
             ensure_hash_key(self.tenant.id)
             self.completer.load_key(tenant_id)
         in_bodies = not email.mime and any(map(LINK_PLACEHOLDER.search, (email.html, email.text)))
-        return Marketing(settings.PUBLIC_URL, tenant_id, str(new_id()), self.test, in_bodies)
+        return replace(
+            email, unsubscribe=Unsubscribe(settings.PUBLIC_URL, tenant_id, str(new_id()), self.test, in_bodies)
+        )
 
 
 def rendering_lock(tenant_id: UUID) -> threading.Lock:

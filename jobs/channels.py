@@ -46,6 +46,7 @@ class Message:
     path: str = ""
     rendered_size: int = 0
     job_id: UUID | None = None  # Chosen by the channel, for a message that has to name its own job.
+    subscriber_id: UUID | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +99,7 @@ class Channel(ABC, Generic[Parcel]):
     event_types: tuple[str, ...] = ()  # The events of its jobs that endpoints can ask for, as "<name>.<type>".
     carries_events = False  # Its jobs may go to endpoints, and have `EventLabels`.
     detail_template = "jobs/detail.html"  # Shows the `payload` that `describe` returns, on a job's page.
+    subscriber_column = ""  # The column in which a subscriber has their normalized address, if they can have one.
 
     @abstractmethod
     def validator(self, caller: Caller) -> Callable[[Fields], Message]:
@@ -168,6 +170,10 @@ class Channel(ABC, Generic[Parcel]):
         Raise a `ValueError` whose text completes a sentence that starts with the field's name.
         """
         raise ValueError(f"is of no use, because the {self.name} channel has no addresses")
+
+    def bare_address(self, text: str) -> str:
+        """Return an address as a subscriber keeps it: as it was written, less a name. It raises in the same way."""
+        return self.normalize_address(text)
 
     def address_in(self, text: str) -> str | None:
         """Return the normalized address, or None if the text is not one."""

@@ -277,9 +277,13 @@ class Recipient(models.Model):
     message_id = models.CharField(
         max_length=200, default="", db_default="", help_text="Of its copy, if others in the job need another."
     )
+    subscriber_id = models.UUIDField(null=True, help_text="If the job was sent to a subscriber, by their id.")
 
     class Meta:
         indexes = (
+            models.Index(
+                name="recipient_subscriber", fields=("subscriber_id", "job"), condition=Q(subscriber_id__isnull=False)
+            ),
             models.Index(name="recipient_key", fields=("key", "job")),
             models.Index(name="recipient_setback", fields=("status", "job"), condition=HAD_A_SETBACK),
         )

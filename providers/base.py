@@ -42,6 +42,10 @@ class OutgoingMessage(ABC):
 
     pinned: tuple[str, ...] = ()
     shared: bool = False
+    marketing: bool = False
+    topic: str = ""
+    subscriber: str = ""  # The tenant's id for them, if it was sent to a subscriber.
+    subscriber_id: str = ""
     only_to: frozenset[str] | None = None
 
     @property
@@ -58,10 +62,6 @@ class OutgoingMessage(ABC):
     def origin(self) -> str:
         """The part of its sender that a provider may refuse while it takes others, such as a domain."""
         return "this sender"
-
-    @property
-    def is_marketing(self) -> bool:
-        return False
 
     def without(self, addresses: Collection[str]) -> Self:
         """Return a copy that does not name these. A message that can have several recipients overrides this."""

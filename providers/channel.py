@@ -1,7 +1,7 @@
 """The base of every channel that sends through providers: suppressions, failover and health, written once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, cast
@@ -11,13 +11,13 @@ from django.db import transaction
 
 from jobs.channels import CHANNELS, Channel, Delivery, Summary
 from jobs.outcomes import Accepted, AttemptResult, Call, Event, RecipientOutcome, RecipientStatus, Rejected, SenderFault
-from providers.base import M
+from providers.base import M, OutgoingMessage
 from providers.failover import Parcel, send_with_failover
 from providers.health import healthy_first, update_health
 from providers.models import Provider
 from providers.routing import Routes
-from recipients.models import Suppression
-from recipients.suppressions.lists import suppress_reported, suppressed_among
+from recipients.preferences.consent import Send, reasons_to_stop
+from recipients.suppressions.lists import Entry, Reason, suppress_reported
 from tenants.lifecycle import PLATFORM_ID
 from tenants.models import Tenant
 
@@ -31,8 +31,7 @@ class ProviderChannel(Channel[Parcel[M]]):
 
     def prepare(self, tenant: Tenant, deliveries: Sequence[Delivery]) -> list[Parcel[M]]:
         messages = [replace(self.message_class.from_bytes(each.body), only_to=each.owed) for each in deliveries]
-        addresses = {address for message in messages for address in message.addresses}
-        reasons = suppressed_among(tenant.id, self.name, addresses)
+        reasons = reasons_to_stop(tenant.id, self.name, {send for message in messages for send in sends_of(message)})
         own, platform = self.routes_class(tenant.id, self.name), self.routes_class(PLATFORM_ID, self.name)
         complete = self.completer(messages)
         parcels = []
@@ -64,7 +63,7 @@ class ProviderChannel(Channel[Parcel[M]]):
                 if origin not in provider.problems:
                     calls[provider].append((Call(fault), origin))
             bounced = [event.recipient for event in result.events if event.type == "bounced"]
-            bounces += [(parcel.delivery.job_id, address, Suppression.Reason.HARD_BOUNCE) for address in bounced]
+            bounces += [(parcel.delivery.job_id, Entry(address, Reason.HARD_BOUNCE)) for address in bounced]
         for provider in sorted(calls, key=lambda provider: provider.id):  # One order of locks, so no deadlock.
             if calls[provider]:
                 update_health(provider, calls[provider])
@@ -112,22 +111,23 @@ def provider_channels() -> list[ProviderChannel[Any]]:
     return [channel for channel in CHANNELS.values() if isinstance(channel, ProviderChannel)]
 
 
-def without_suppressed(message: M, reasons: Mapping[str, str]) -> tuple[M, dict[str, str]]:
+def sends_of(message: OutgoingMessage) -> list[Send]:
+    subscriber_id = UUID(message.subscriber_id) if message.subscriber_id else None
+    return [Send(address, message.marketing, message.topic, subscriber_id) for address in message.addresses]
+
+
+def without_suppressed(message: M, reasons: Mapping[Send, str]) -> tuple[M, dict[str, str]]:
     """Return the message as it may be sent, perhaps to nobody, and why each address of this send is left out."""
-    suppressed = {
-        address
-        for address in message.addresses
-        if address in reasons and (message.is_marketing or reasons[address] != Suppression.Reason.UNSUBSCRIBE)
-    }
+    suppressed = {send.address: reasons[send] for send in sends_of(message) if send in reasons} if reasons else {}
     if not suppressed:
         return message, {}
-    allowed = replace(message.without(suppressed), only_to=frozenset(message.owed) - suppressed)
-    return allowed, {address: f"Suppressed: {reasons[address]}" for address in message.owed if address in suppressed}
+    allowed = replace(message.without(suppressed), only_to=frozenset(message.owed).difference(suppressed))
+    return allowed, {address: suppressed[address] for address in message.owed if address in suppressed}
 
 
 def with_providers(parcel: Parcel[M], routes: Routes) -> Parcel[M]:
     message = parcel.message
-    allowed = routes.allowed(message.pinned, marketing=message.is_marketing)
+    allowed = routes.allowed(message.pinned, marketing=message.marketing)
     obstacles = {provider: routes.obstacle(provider, message.origin) for provider in allowed}
     usable = [provider for provider in allowed if obstacles[provider] is None]
     return replace(
@@ -164,10 +164,17 @@ def unless_suppressed(parcel: Parcel[M], send: Callable[[Parcel[M]], AttemptResu
     if parcel.message.owed:
         result = send(replace(parcel, message=parcel.complete(parcel.message)))
     elif parcel.skipped:
-        result = AttemptResult(Rejected("suppressed", "Every recipient is on the suppression list"))
+        result = AttemptResult(Rejected("suppressed", why_suppressed(parcel.skipped.values())))
     else:
         result = AttemptResult(Rejected("recipient_refused", "No recipient is left who has not refused it"))
-    skipped = parcel.skipped.items()
+    skipped = [(address, f"Suppressed: {reason}") for address, reason in parcel.skipped.items()]
     events = tuple(Event("failed", address, f"suppressed/{address}", why) for address, why in skipped)
     suppressed = tuple(RecipientOutcome(address, RecipientStatus.SUPPRESSED, why) for address, why in skipped)
     return replace(result, events=events + result.events, recipients=suppressed + result.recipients)
+
+
+def why_suppressed(reasons: Collection[str]) -> str:
+    listed = ", ".join(sorted(set(reasons)))
+    if set(reasons) <= set(Reason.values):
+        return f"Every recipient is on the suppression list: {listed}"
+    return f"It was not sent, because {listed}"

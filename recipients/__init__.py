@@ -1,1 +1,1 @@
-"""Who receives, and who must not: suppressions, unsubscribing and erasure, for any channel."""
+"""Who receives, and who must not: subscribers, lists, topics, preferences, suppressions and erasure."""

@@ -34,7 +34,7 @@ def preview_erasure(tenant: Tenant, channel: str, address: str) -> ErasurePrevie
         waiting=theirs.filter(finished_at=None).count(),
         mentions=len(mentioning) - theirs.filter(id__in=mentioning).count(),
         searched_all=searched_all,
-        reasons=sorted(set(entries_for(tenant, channel, address).values_list("reason", flat=True))),
+        reasons=sorted(set(entries_for(tenant.id, channel, address).values_list("reason", flat=True))),
     )
 
 

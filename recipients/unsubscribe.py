@@ -22,8 +22,9 @@ from django.views.decorators.http import require_http_methods
 from jobs.events import receive_events
 from jobs.models import Job
 from jobs.outcomes import Event
-from recipients.models import DEFAULT_CHANNEL, Suppression
-from recipients.suppressions.lists import hash_key_of, suppress_reported
+from recipients.models import DEFAULT_CHANNEL
+from recipients.preferences.choices import Source
+from recipients.suppressions.lists import Entry, Reason, hash_key_of, suppress_reported
 from tenants.models import Tenant
 
 PAGE = "recipients/unsubscribe.html"
@@ -33,6 +34,7 @@ class Link(NamedTuple):
     tenant_id: UUID
     job_id: UUID
     test: bool
+    topic: str = ""
 
 
 def link_key_of(tenant_id: UUID) -> bytes | None:
@@ -41,7 +43,8 @@ def link_key_of(tenant_id: UUID) -> bytes | None:
 
 
 def make_token(key: bytes, link: Link, address: str) -> str:
-    sealed = AESSIV(key).encrypt(link.job_id.bytes + bytes([link.test]) + address.encode(), None)
+    text = f"{address}\n{link.topic}" if link.topic else address
+    sealed = AESSIV(key).encrypt(link.job_id.bytes + bytes([link.test]) + text.encode(), None)
     return urlsafe_base64_encode(link.tenant_id.bytes + sealed)
 
 
@@ -53,16 +56,18 @@ def read_token(token: str) -> tuple[Link, str] | None:
         plain = AESSIV(key).decrypt(given[16:], None)
     except (ValueError, InvalidTag):
         return None
-    return Link(tenant_id, UUID(bytes=plain[:16]), bool(plain[16])), plain[17:].decode()
+    address, _, topic = plain[17:].decode().partition("\n")
+    return Link(tenant_id, UUID(bytes=plain[:16]), bool(plain[16]), topic), address
 
 
 @transaction.atomic
-def unsubscribe(link: Link, address: str) -> None:
+def unsubscribe(link: Link, address: str, source: str) -> None:
     """Unsubscribe an address. It is safe to repeat. A test key's link leaves its event, and suppresses nobody."""
     if job := Job.objects.filter(tenant=link.tenant_id, id=link.job_id).first():
         receive_events([(job, Event("unsubscribed", address, key="unsubscribed/link"))])
     if not link.test:
-        suppress_reported(link.tenant_id, DEFAULT_CHANNEL, [(link.job_id, address, Suppression.Reason.UNSUBSCRIBE)])
+        entry = Entry(address, Reason.UNSUBSCRIBE, topic=link.topic)
+        suppress_reported(link.tenant_id, DEFAULT_CHANNEL, [(link.job_id, entry)], source)
 
 
 @csrf_exempt  # The token is the proof, and mailbox providers post without cookies.
@@ -74,7 +79,7 @@ def unsubscribe_page(request: HttpRequest, token: str) -> HttpResponse:
         return render(request, PAGE, status=404)
     link, address = found
     if done := request.method == "POST":
-        unsubscribe(link, address)
+        unsubscribe(link, address, Source.ONE_CLICK if "List-Unsubscribe" in request.POST else Source.PAGE)
     tenant = Tenant.objects.get(id=link.tenant_id)
     return render(request, PAGE, {"sender": tenant.name, "test": link.test, "done": done})
 

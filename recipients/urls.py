@@ -1,8 +1,19 @@
 from django.urls import path
 
-from recipients.api import ErasuresView, ExportView, ImportView, SuppressionsView, SuppressionView
+from recipients.api import lists, subscribers, topics
+from recipients.api.suppressions import ErasuresView, ExportView, ImportView, SuppressionsView, SuppressionView
 
 urlpatterns = [
+    path("subscribers", subscribers.SubscribersView.as_view()),
+    path("subscribers/batch", subscribers.SubscriberBatchView.as_view()),
+    path("subscribers/<str:subscriber_id>", subscribers.SubscriberView.as_view()),
+    path("subscribers/<str:subscriber_id>/preferences", subscribers.PreferencesView.as_view()),
+    path("subscribers/<str:subscriber_id>/preferences/changes", subscribers.PreferenceChangesView.as_view()),
+    path("topics", topics.TopicsView.as_view()),
+    path("topics/<str:key>", topics.TopicView.as_view()),
+    path("lists", lists.ListsView.as_view()),
+    path("lists/<str:key>", lists.ListView.as_view()),
+    path("lists/<str:key>/members", lists.MembersView.as_view()),
     path("erasures", ErasuresView.as_view()),
     path("suppressions", SuppressionsView.as_view()),
     path("suppressions/import", ImportView.as_view()),

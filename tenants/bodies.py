@@ -27,6 +27,8 @@ LIMITS = {
     r"/api/v1/(notifications/webhook|events|templates/[^/]+/preview)": 4 * MB,
     r"/api/v1/notifications/(?!jobs$)[^/]+": settings.MAX_REQUEST_BYTES,
     r"/api/v1/(templates|layouts)/[^/]+": 8 * MB,
+    r"/api/v1/subscribers/(batch|import)": settings.MAX_REQUEST_BYTES,
+    r"/api/v1/(subscribers/[^/]+|topics/[^/]+|lists/[^/]+/members)": 1 * MB,
     r"/api/v1/(suppressions/import|campaigns/[^/]+/recipients)": settings.MAX_REQUEST_BYTES,
     r"/api/v1/webhooks/[^/]+/[^/]+": 2 * MB,  # SendGrid's events, the largest, are cut at about 768 KB.
     r"/api/v1/payment/[^/]+/webhook": 1 * MB,
@@ -34,7 +36,7 @@ LIMITS = {
     r"/t/[^/]+/event-types/(new|edit)/": 1 * MB,
     r"/t/[^/]+/(templates|layouts)/(new|preview|[^/]+/edit)/": 8 * MB,
 }
-UPLOAD_PAGES = r"/t/[^/]+/(suppressions/import|campaigns/upload|settings/look)/"
+UPLOAD_PAGES = r"/t/[^/]+/((suppressions|subscribers)/import|campaigns/upload|settings/look)/"
 FORM_PIECE = re.compile(rb"(?:%[0-9A-Fa-f]{2}|[^%]{1,16}+|%){1,4096}+")
 RELEASE_EVERY_BYTES = 4 * MB
 

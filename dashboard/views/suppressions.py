@@ -19,8 +19,9 @@ from dashboard.views.operations import start_operation
 from emails.message import CHANNEL
 from jobs.channels import CHANNELS
 from notifykit.core.api.fields import KeywordField, validated
-from recipients.api import AddressFields, SuppressionFields, export_response
+from recipients.api.suppressions import AddressFields, SuppressionFields, export_response
 from recipients.erasure import ERASURE, erasure_run
+from recipients.preferences.choices import Source
 from recipients.preview import preview_erasure
 from recipients.suppressions.files import import_suppressions
 from recipients.suppressions.lists import Reason, add_suppression, find_suppressions, remove_suppression
@@ -62,7 +63,7 @@ def list_suppressions(request: TenantRequest) -> HttpResponse:
     if form.is_valid():
         with refusals_on(form):
             fields = validated(SuppressionFields, filled_fields(form))
-            add_suppression(request.tenant, **fields)
+            add_suppression(request.tenant, **fields, source=Source.DASHBOARD)
             state = "unsubscribed from marketing" if fields["reason"] == Reason.UNSUBSCRIBE else "suppressed"
             return redirect_to(request, "suppressions", message=f"{shown(fields['address'])} is {state}.")
     found = request.tenant.suppressions.none()
@@ -77,7 +78,7 @@ def list_suppressions(request: TenantRequest) -> HttpResponse:
 @tenant_action
 def remove(request: TenantRequest) -> HttpResponse:
     fields = validated(RemovalFields, {name: request.POST.get(name) or None for name in ("email", "reason")})
-    remaining = remove_suppression(request.tenant, **fields)
+    remaining = remove_suppression(request.tenant, **fields, source=Source.DASHBOARD)
     messages.success(request, after_removal(shown(fields["address"]), remaining))
     return redirect_back(request)
 

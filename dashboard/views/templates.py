@@ -9,7 +9,6 @@ from django.urls import URLPattern, path
 from content import library
 from content.api import LARGE_FIELDS, checked_name
 from content.library import current, earlier_versions, find, revision_of, templates_using
-from content.locales import normalize_locale
 from content.models import Layout, Template, Version
 from content.rendering import check, preview
 from dashboard.access import TenantRequest, redirect_to, render_page, require_content_access, tenant_action, tenant_page
@@ -19,6 +18,7 @@ from dashboard.template_forms import EditorForm, LayoutForm, TemplateForm, sampl
 from notifykit.core.api.fields import Fields
 from notifykit.core.api.parsing import Reader
 from notifykit.core.errors import Conflict, Invalid, NotFound, Outdated, Refusal
+from notifykit.core.locales import normalize_locale
 
 # What a layout's preview shows in place of a template.
 SAMPLE_MESSAGE = {

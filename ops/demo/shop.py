@@ -23,6 +23,7 @@ from notifykit.core.errors import Refusal
 from ops.demo.fakes import HOST, Fakes
 from ops.demo.partners import PARTNER, add_partners, publish
 from providers.accounts import add_provider
+from recipients.preferences.choices import Source
 from recipients.suppressions.lists import add_suppression
 from tenants.branding import change_branding
 from tenants.models import Member, Tenant, User
@@ -45,7 +46,7 @@ class Shop:
         set_default_sender(tenant, Mailbox(NAME, f"orders@{DOMAIN}"))
         Member.objects.create(tenant=tenant, user=User.objects.create_user(f"support@{DOMAIN}"), role="member")
         save_template(tenant, "order-shipped", subject="Order {{ order }} is on its way", text="It left today.")
-        add_suppression(tenant, "email", "former-customer@example.com", "manual")
+        add_suppression(tenant, "email", "former-customer@example.com", "manual", source=Source.API)
         pause(tenant, campaign="loyalty-points", reason="Checking the balances before the rest go out")
 
         self.send(self.mailing("back-in-stock", "The enamel mug is back", 40, minutes=0))

@@ -19,7 +19,7 @@ from providers.events.registering import events_url
 from providers.models import EventToken, Provider
 from providers.routing import PLATFORM_PROVIDERS
 from recipients.models import Suppression
-from recipients.suppressions.lists import suppress_reported
+from recipients.suppressions.lists import Entry, suppress_reported
 from tenants.lifecycle import PLATFORM_ID
 
 ROUNDING = timedelta(seconds=1)  # Some providers' times are in whole seconds.
@@ -109,9 +109,9 @@ def store(provider: Provider, matched: Sequence[tuple[Job, ProviderEvent]]) -> N
     """Store events. Only a new one suppresses, so a replay cannot undo a tenant's removal of the address."""
     stored = receive_events(matched)
     new = {(row.job_id, row.key) for row in stored}
-    reports: dict[UUID, list[tuple[UUID, str, str]]] = defaultdict(list)
+    reports: dict[UUID, list[tuple[UUID, Entry]]] = defaultdict(list)
     for job, event in matched:
         if event.suppress and (job.id, digest(event.key)) in new:
-            reports[job.tenant_id].append((job.id, event.recipient, event.suppress))
+            reports[job.tenant_id].append((job.id, Entry(event.recipient, event.suppress)))
     for tenant_id in sorted(reports):
         suppress_reported(tenant_id, provider.channel, reports[tenant_id])

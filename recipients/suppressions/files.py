@@ -20,7 +20,8 @@ from notifykit.core.spreadsheets.headers import normalize_heading
 from notifykit.core.spreadsheets.sheets import Sheet, read_sheet
 from notifykit.core.spreadsheets.text import write_rows
 from recipients.models import DEFAULT_CHANNEL, HASHED
-from recipients.suppressions.lists import Entry, Reason, list_of, suppress, suppressed_among
+from recipients.preferences.choices import Source
+from recipients.suppressions.lists import Entry, Reason, entries_among, list_of, suppress
 from tenants.models import Tenant
 
 REASON_HEADINGS = ("reason", "suppressionreason", "type", "status", "origin")
@@ -98,9 +99,9 @@ def import_suppressions(tenant: Tenant, content: bytes, fields: Fields) -> Impor
     emails, already_listed = list(entries), 0
     for start in range(0, len(emails), BATCH_SIZE):
         batch = emails[start : start + BATCH_SIZE]
-        already_listed += len(suppressed_among(tenant.id, DEFAULT_CHANNEL, batch))
+        already_listed += len(entries_among(tenant.id, DEFAULT_CHANNEL, batch))
         with transaction.atomic():
-            suppress(tenant.id, DEFAULT_CHANNEL, [entry for email in batch for entry in entries[email]])
+            suppress(tenant.id, DEFAULT_CHANNEL, [entry for email in batch for entry in entries[email]], Source.IMPORT)
     return Imported(len(emails) - already_listed, already_listed)
 
 

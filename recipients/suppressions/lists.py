@@ -1,6 +1,7 @@
 """A tenant's list of the addresses that get nothing on a channel. Addresses here are normalized.
 
-An address has one entry for each reason. One that has been erased is listed as a keyed hash.
+An address has one entry for each reason, and for each topic that it has left. One that has been erased is listed as a
+keyed hash.
 """
 
 import hmac
@@ -21,6 +22,14 @@ from notifykit.core.encryption import decrypt, encrypt
 from notifykit.core.errors import NotFound
 from notifykit.core.ids import new_id
 from recipients.models import HASHED, Erasure, HashKey, Suppression
+from recipients.preferences.choices import (
+    AddressChoice,
+    Source,
+    lock_subscribers_at,
+    save_for_addresses,
+    unsubscribe_switch,
+)
+from recipients.topics import topic_called
 from tenants.models import Tenant
 
 Reason = Suppression.Reason
@@ -32,22 +41,28 @@ class Entry(NamedTuple):
     address: str
     reason: str
     since: datetime | None = None
+    topic: str = ""
+
+
+class Listing(NamedTuple):
+    """Why an address is on a list. Only an unsubscribe can have a topic."""
+
+    reason: str
+    topic: str
 
 
 def list_of(tenant_id: UUID, channel: str) -> QuerySet[Suppression]:
     return Suppression.objects.filter(tenant=tenant_id, channel=channel)
 
 
-def suppressed_among(tenant_id: UUID, channel: str, addresses: Collection[str]) -> dict[str, str]:
-    """Return a reason for each of these addresses that is on the list: its oldest block, or else `unsubscribe`."""
+def entries_among(tenant_id: UUID, channel: str, addresses: Collection[str]) -> dict[str, list[Listing]]:
+    """Return the entries of each of these addresses that is on the list, oldest first."""
     by_hash = {hashed: address for address, hashed in hashes_of(tenant_id, addresses).items()}
     rows = Suppression.objects.filter(tenant=tenant_id, channel=channel, address__in=[*addresses, *by_hash])
-    reasons: dict[str, str] = {}
-    for listed, reason in rows.order_by("created_at", "id").values_list("address", "reason"):
-        address = by_hash.get(listed, listed)
-        if reasons.get(address, Reason.UNSUBSCRIBE) == Reason.UNSUBSCRIBE:
-            reasons[address] = reason
-    return reasons
+    entries: dict[str, list[Listing]] = {}
+    for listed, reason, topic in rows.order_by("created_at", "id").values_list("address", "reason", "topic"):
+        entries.setdefault(by_hash.get(listed, listed), []).append(Listing(reason, topic))
+    return entries
 
 
 def find_suppressions(tenant: Tenant, channel: str, *, search: str = "", reason: str = "") -> QuerySet[Suppression]:
@@ -60,55 +75,102 @@ def find_suppressions(tenant: Tenant, channel: str, *, search: str = "", reason:
     return found.filter(reason=reason) if reason else found
 
 
-def entries_for(tenant: Tenant, channel: str, address: str) -> QuerySet[Suppression]:
-    return list_of(tenant.id, channel).filter(address__in=[address, *hashes_of(tenant.id, [address]).values()])
+def entries_for(tenant_id: UUID, channel: str, address: str) -> QuerySet[Suppression]:
+    return list_of(tenant_id, channel).filter(address__in=[address, *hashes_of(tenant_id, [address]).values()])
 
 
 @transaction.atomic
-def add_suppression(tenant: Tenant, channel: str, address: str, reason: str) -> Suppression:
-    suppress(tenant.id, channel, [Entry(address, reason)])
-    return entries_for(tenant, channel, address).filter(reason=reason).earliest("id")
+def add_suppression(
+    tenant: Tenant, channel: str, address: str, reason: str, topic: str = "", *, source: str
+) -> Suppression:
+    if topic:
+        topic_called(tenant, topic)
+    suppress(tenant.id, channel, [Entry(address, reason, topic=topic)], source)
+    return entries_for(tenant.id, channel, address).filter(reason=reason, topic=topic).earliest("id")
 
 
 @transaction.atomic  # On SQLite, only a transaction waits its turn to write.
-def remove_suppression(tenant: Tenant, channel: str, address: str, reason: str = "") -> list[str]:
-    """Remove an address's entry for one reason, and return the reasons that remain.
+def remove_suppression(
+    tenant: Tenant, channel: str, address: str, reason: str = "", topic: str = "", *, source: str
+) -> list[str]:
+    """Remove an address's entry for one reason or topic, and return the reasons that remain.
 
-    Without a reason it removes every block or, if there is none, the unsubscribe.
+    With neither, it removes every block or, if there is none, the unsubscribe from all marketing.
     """
-    entries = entries_for(tenant, channel, address)
-    listed = set(entries.values_list("reason", flat=True))
+    subscribers = lock_subscribers_at(tenant.id, channel, {address})
+    listed = set(entries_among(tenant.id, channel, [address]).get(address, ()))
     if not listed:
         raise NotFound("That address is not on the suppression list")
-    if reason and reason not in listed:
-        raise NotFound(
-            f"That address is not on the suppression list for that reason, only for: {', '.join(sorted(listed))}"
-        )
-    removed = {reason} if reason else (listed - {Reason.UNSUBSCRIBE} or listed)
-    entries.filter(reason__in=removed).delete()
-    return sorted(listed - removed)
+    if reason or topic:
+        removed = {Listing(reason or Reason.UNSUBSCRIBE, topic)}
+    else:
+        removed = {each for each in listed if each.reason != Reason.UNSUBSCRIBE} or {Listing(Reason.UNSUBSCRIBE, "")}
+    if not removed <= listed:
+        others = ", ".join(sorted(f"the topic {each.topic}" if each.topic else each.reason for each in listed))
+        raise NotFound(f"That address is not on the suppression list for that reason, only for: {others}")
+    if Listing(Reason.UNSUBSCRIBE, topic) in removed:
+        listed_as = delete_unsubscribe(tenant.id, channel, address, topic)
+        choice = AddressChoice(address, listed_as, unsubscribe_switch(channel, topic), None, is_new=bool(listed_as))
+        save_for_addresses(tenant.id, subscribers, [choice], source)
+    else:
+        entries_for(tenant.id, channel, address).filter(reason__in=[each.reason for each in removed]).delete()
+    return sorted({each.reason for each in listed - removed})
 
 
-def suppress(tenant_id: UUID, channel: str, entries: Collection[Entry]) -> None:
-    """Add these entries. One that is there already keeps its date."""
-    now, hashes = timezone.now(), hashes_of(tenant_id, {entry.address for entry in entries})
+def delete_unsubscribe(tenant_id: UUID, channel: str, address: str, topic: str) -> str:
+    """Delete an entry, and return the address or the hash that it was listed under, or "" if there was none."""
+    rows = entries_for(tenant_id, channel, address).filter(reason=Reason.UNSUBSCRIBE, topic=topic)
+    listed_as = rows.values_list("address", flat=True).first()
+    return listed_as if listed_as and rows.delete()[0] else ""
+
+
+def suppress(
+    tenant_id: UUID, channel: str, entries: Collection[Entry], source: str, *, erased: Collection[str] = ()
+) -> None:
+    """Add these entries, in the caller's transaction. One that is there already keeps its date.
+
+    An unsubscribe is also saved on the subscribers who have its address, and recorded as coming from `source`.
+    """
+    hashes = hashes_of(tenant_id, {entry.address for entry in entries})
     hashed = set(list_of(tenant_id, channel).filter(address__in=hashes.values()).values_list("address", flat=True))
-    rows = []
-    for address, reason, since in entries:
-        row = Suppression(tenant_id=tenant_id, channel=channel, address=address, reason=reason, created_at=since or now)
-        if hashes.get(address) in hashed:
-            row.address = hashes[address]
-        elif (written := CHANNELS[channel].display_address(address)) != address:
+    listed_as = {address: digest for address, digest in hashes.items() if digest in hashed or address in erased}
+    if unsubscribes := {(each.address, each.topic): each for each in entries if each.reason == Reason.UNSUBSCRIBE}:
+        addresses = {address for address, _ in unsubscribes}
+        subscribers = lock_subscribers_at(tenant_id, channel, addresses)
+        known = entries_among(tenant_id, channel, addresses)
+        choices = [
+            AddressChoice(
+                address,
+                listed_as.get(address, address),
+                unsubscribe_switch(channel, topic),
+                False,
+                is_new=Listing(reason, topic) not in known.get(address, ()),
+                since=since,
+            )
+            for address, reason, since, topic in unsubscribes.values()
+        ]
+        save_for_addresses(tenant_id, subscribers, choices, source)
+    store(tenant_id, channel, [each._replace(address=listed_as.get(each.address, each.address)) for each in entries])
+
+
+def store(tenant_id: UUID, channel: str, entries: Collection[Entry]) -> None:
+    now, rows = timezone.now(), []
+    for address, reason, since, topic in entries:
+        row = Suppression(tenant_id=tenant_id, channel=channel, address=address, reason=reason, topic=topic)
+        row.created_at = since or now
+        if (written := CHANNELS[channel].display_address(address)) != address:
             row.unicode_address = written
         rows.append(row)
-    rows.sort(key=lambda row: (row.address, row.reason))  # One order of locks, so no deadlock.
+    rows.sort(key=lambda row: (row.address, row.reason, row.topic))  # One order of locks, so no deadlock.
     Suppression.objects.bulk_create(rows, ignore_conflicts=True)
 
 
-def suppress_reported(tenant_id: UUID, channel: str, reports: Sequence[tuple[UUID, str, str]]) -> None:
-    """List each address, given with its job's id and a reason. One erased from that job is listed as a hash."""
-    hashes = hashes_of_erased(tenant_id, [(job_id, address) for job_id, address, _ in reports])
-    suppress(tenant_id, channel, [Entry(hashes.get(address, address), reason) for _, address, reason in reports])
+def suppress_reported(
+    tenant_id: UUID, channel: str, reports: Sequence[tuple[UUID, Entry]], source: str = Source.PROVIDER
+) -> None:
+    """Add each entry, given with the id of the job that led to it. One erased from that job is listed as a hash."""
+    erased = hashes_of_erased(tenant_id, [(job_id, entry.address) for job_id, entry in reports])
+    suppress(tenant_id, channel, [entry for _, entry in reports], source, erased=erased)
 
 
 @transaction.atomic
@@ -119,7 +181,7 @@ def hash_suppression(tenant_id: UUID, channel: str, address: str) -> None:
     listed = list_of(tenant_id, channel)
     if rows := list(listed.filter(address=address).order_by("id").select_for_update()):
         listed.filter(id__in=[row.id for row in rows]).delete()
-        suppress(tenant_id, channel, [Entry(hashed, row.reason, row.created_at) for row in rows])
+        store(tenant_id, channel, [Entry(hashed, row.reason, row.created_at, row.topic) for row in rows])
 
 
 def hashes_of_erased(tenant_id: UUID, recipients: Sequence[tuple[UUID, str]]) -> dict[str, str]:

@@ -98,6 +98,16 @@ class AwareDateTimeField(serializers.DateTimeField):
         return value  # The envelope writes every time in one way.
 
 
+class OptionalText(serializers.CharField):
+    """Text in a reply, which is null where the database has an empty string."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_null=True, **options)
+
+    def to_representation(self, value: str) -> Any:
+        return value or None
+
+
 class RawJsonField(serializers.Field):  # type: ignore[type-arg]
     """An object or array that is kept as it was written. Its schema must be the view's `serializer_class`."""
 

@@ -32,7 +32,7 @@ QUOTED = STRING.encode()
 SCALAR = re.compile(QUOTED + rb"|[\w.+-]*")
 STRING_OR_BRACKET = re.compile(QUOTED + rb"|[\[\]{}]")
 TOKEN = re.compile(QUOTED + rb'|[^" \t\r\n]+')
-UP_TO_NEXT_VALUE = re.compile(rb'(?:[^",\[{]++|%b)*+(?:[,\[{]|\Z)' % QUOTED)
+UP_TO_NEXT_VALUE = re.compile(rb'(?:[^",\[{]++|%b)*+(?:([,\[{])|\Z)' % QUOTED)
 # Part of a string that ends between characters, and not within an escape or a surrogate pair.
 STRING_PIECE = re.compile(rb"(?:[^\\]{1,64}+[\x80-\xbf]{0,3}+|(?:\\u[dD][89abAB]..)?\\u.{4}|\\.?){1,1000}+", re.DOTALL)
 
@@ -186,7 +186,8 @@ class Reader:
         raise TooLarge(f"has a value that is larger than {PIECE_BYTES // 1024} KB", field=field or "body")
 
     def count_values(self, field: str, end: int) -> None:
-        self.values += sum(1 for _ in islice(UP_TO_NEXT_VALUE.finditer(self.body, self.at, end), MAX_VALUES + 1))
+        starts = islice(UP_TO_NEXT_VALUE.finditer(self.body, self.at, end), MAX_VALUES + 1)
+        self.values += sum(1 for start in starts if start[1])
         if self.values > MAX_VALUES:
             raise TooLarge(f"is past the limit of {MAX_VALUES:,} values in lists and objects", field=field or "body")
 

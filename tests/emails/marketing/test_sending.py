@@ -50,7 +50,7 @@ def test_every_attempt_has_the_same_bytes_and_the_template_has_the_headers_link(
     token = sent.headers["List-Unsubscribe"].strip("<>").rpartition("/")[2]
     assert api.job(job_id)["payload"]["text"] == sent.text.replace(token, "x" * len(token))
     refused = api.post("/notifications/email", EMAIL | {"template": "offer", "marketing": False})
-    assert refused.body["error"] == "marketing: must be true, because the template uses unsubscribe_url"
+    assert refused.body["error"].startswith("marketing: must be true, because the template uses unsubscribe_url")
 
 
 def test_it_fails_over_like_other_mail(api, sendgrid, resend, deliver):

@@ -66,7 +66,7 @@ def test_a_request_takes_null_for_an_optional_field_and_no_unknown_field(documen
         return Draft202012Validator(schema).is_valid(body)
 
     assert accepts("EmailRequest", {"to": "ada@example.com", "cc": None, "priority": None})
-    assert not accepts("EmailRequest", {"to": None})
+    assert not accepts("MemberRequest", {"subscribers": None})
     assert not accepts("EmailRequest", {"to": "ada@example.com", "colour": "red"})
     assert accepts("ChangeProvider", {"apiKey": "new"})
     assert not accepts("AddProvider", {"apiKey": "new"})

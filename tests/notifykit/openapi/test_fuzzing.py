@@ -15,6 +15,7 @@ from schemathesis.specs.openapi import checks
 
 from jobs.models import CapturedMessage, Content, Job, State
 from notifykit.core.api.openapi_generator import build_document
+from tests.support.people import add_list, add_subscriber, add_topic, choose
 
 pytestmark = pytest.mark.only_on("production")  # PostgreSQL refuses more than SQLite does.
 
@@ -65,6 +66,10 @@ def real_ids(no_way_out, api, test_api, sendgrid, name):
     assert api.post("/domains", {"domain": "shop.example"}).status_code == 201
     api.post("/suppressions", {"email": "ada@example.com"})
     api.put("/templates/sale", {"subject": "Sale", "html": "<p>Hello, {{ name | default: 'you' }}.</p>"})
+    add_subscriber(api, "user-42")
+    add_topic(api, "sale")
+    add_list(api, "sale", "user-42")
+    choose(api, "user-42", topics={"sale": {"sms": False}})
     api.put("/layouts/sale", {"html": "{{ content }}"})
     api.put("/event-types/sale", {"description": "A sale has begun.", "example": {"percent": 20}})
     job = Job.objects.get(id=api.send_webhook(url="https://partner.example", campaign="sale")["jobId"])
@@ -87,6 +92,8 @@ def real_ids(no_way_out, api, test_api, sendgrid, name):
         "pauseId": api.post("/pauses", {"channel": "email"}).data["id"],
         "tenantId": str(api.tenant.id),
         "name": "sale",
+        "key": "sale",
+        "subscriberId": "user-42",
         "consumer": "shop-17",
         "providerName": "sendgrid",
         "gateway": "paystack",

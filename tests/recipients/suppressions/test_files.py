@@ -72,7 +72,7 @@ def test_an_export_that_does_not_show_its_reason_must_be_given_one(api, upload, 
     api.post("/suppressions/import", raw=body, headers={"Content-Type": content_type})
 
     expected = {"email": ANN, "reason": "complaint", "createdAt": "2026-09-21T14:13:20.000Z"}
-    assert api.get("/suppressions").data["data"] == [{"channel": "email", "address": ANN, **expected}]
+    assert api.get("/suppressions").data["data"] == [{"channel": "email", "address": ANN, "topic": None, **expected}]
 
 
 @pytest.mark.both_setups

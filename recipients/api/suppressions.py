@@ -11,13 +11,23 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs.channels import CHANNELS
-from notifykit.core.api.fields import AwareDateTimeField, Fields, KeywordField, Schema, SingleLineField, validated
+from notifykit.core.api.fields import (
+    AwareDateTimeField,
+    Fields,
+    KeywordField,
+    OptionalText,
+    Schema,
+    SingleLineField,
+    validated,
+)
 from notifykit.core.api.pagination import PageQuery, serialized_page
 from notifykit.core.errors import Invalid
 from notifykit.core.spreadsheets.sheets import SheetFields
 from operations.api import ASYNC_HEADERS, ASYNC_RESPONSE, respond
 from recipients.erasure import ERASURE, erasure_run
+from recipients.keys import KeyField
 from recipients.models import DEFAULT_CHANNEL
+from recipients.preferences.choices import Source
 from recipients.suppressions.files import export_suppressions, import_suppressions, read_upload
 from recipients.suppressions.lists import Reason, add_suppression, entries_for, find_suppressions, remove_suppression
 from tenants.api import TenantAPIView
@@ -64,13 +74,30 @@ class AddressFields(ChannelFields):
 
 
 class SuppressionFields(AddressFields):
-    reason = KeywordField(Reason.values, default=Reason.MANUAL)
+    reason = KeywordField(
+        Reason.values, required=False, help_text="By default `manual`, or with a topic `unsubscribe`."
+    )
+    topic = KeyField(required=False, help_text="Unsubscribes the address from this topic, not from all marketing.")
 
     example = {"email": "kim@example.com", "reason": "unsubscribe"}
+
+    def validate(self, attrs: Fields) -> Fields:
+        check_topic_and_reason(attrs)
+        return {"reason": Reason.UNSUBSCRIBE if "topic" in attrs else Reason.MANUAL, **super().validate(attrs)}
 
 
 class RemovalQuery(ChannelFields):
     reason = KeywordField(Reason.values, required=False, help_text="Removes only the entry that has this reason.")
+    topic = KeyField(required=False, help_text="Removes only the unsubscribe from this topic.")
+
+    def validate(self, attrs: Fields) -> Fields:
+        check_topic_and_reason(attrs)
+        return attrs
+
+
+def check_topic_and_reason(attrs: Fields) -> None:
+    if "topic" in attrs and attrs.get("reason", Reason.UNSUBSCRIBE) != Reason.UNSUBSCRIBE:
+        raise ValidationError({"topic": "goes only with the reason unsubscribe, because a block stops every message"})
 
 
 class ImportFields(SheetFields):
@@ -82,6 +109,7 @@ class SuppressionSerializer(serializers.Serializer[Any]):
     address = serializers.CharField(source="readable_address", allow_null=True, help_text="Null once it is erased.")
     email = serializers.CharField(source="readable_address", allow_null=True, help_text="The same as `address`.")
     reason = serializers.CharField()
+    topic = OptionalText(help_text="Of an unsubscribe. Null means all marketing.")
     createdAt = AwareDateTimeField(source="created_at")
 
     example = {
@@ -89,6 +117,7 @@ class SuppressionSerializer(serializers.Serializer[Any]):
         "address": "kim@example.com",
         "email": "kim@example.com",
         "reason": "unsubscribe",
+        "topic": None,
         "createdAt": "2027-01-05T10:00:00.000Z",
     }
 
@@ -124,12 +153,12 @@ class SuppressionsView(TenantAPIView):
         found = find_suppressions(self.tenant, query["channel"], search=query["q"], reason=query.get("reason", ""))
         if "address" in query:
             wanted = validated(AddressFields, {"channel": query["channel"], "address": query["address"]})
-            found &= entries_for(self.tenant, **wanted)
+            found &= entries_for(self.tenant.id, **wanted)
         return serialized_page(found, query, SuppressionSerializer)
 
     @extend_schema(summary="Suppress an address", request=SuppressionFields, responses={201: SuppressionSerializer})
     def post(self, request: Request) -> Response:
-        suppression = add_suppression(self.tenant, **validated(SuppressionFields, request.data))
+        suppression = add_suppression(self.tenant, **validated(SuppressionFields, request.data), source=Source.API)
         return Response(SuppressionSerializer(suppression).data, status=201)
 
 
@@ -141,13 +170,13 @@ class SuppressionView(TenantAPIView):
     )
     def delete(self, request: Request, address: str) -> Response:
         """Removes the address's blocks. An unsubscribe goes only if there is no block, or if `reason` names it."""
-        query = validated(
-            RemovalQuery, {name: request.query_params.get(name) or None for name in ("channel", "reason")}
-        )
+        given = {name: request.query_params.get(name) or None for name in ("channel", "reason", "topic")}
+        query = validated(RemovalQuery, given)
         channel = query["channel"]
         field = "email" if channel == DEFAULT_CHANNEL else "address"  # The field that an error names.
         fields = validated(AddressFields, {"channel": channel, field: address})
-        remaining = remove_suppression(self.tenant, **fields, reason=query.get("reason", ""))
+        reason, topic = query.get("reason", ""), query.get("topic", "")
+        remaining = remove_suppression(self.tenant, **fields, reason=reason, topic=topic, source=Source.API)
         return Response(RemovedSuppressionSerializer({**fields, "deleted": True, "remaining": remaining}).data)
 
 

@@ -1,0 +1,36 @@
+"""The fields with which a request names a subscriber, a topic or a list. Each becomes part of a path."""
+
+import re
+from typing import Any
+
+from rest_framework.exceptions import ValidationError
+
+from notifykit.core.api.fields import SingleLineField
+from recipients.models import KEY_LENGTH, SUBSCRIBER_ID_LENGTH
+
+KEY = re.compile(rf"[\w-][\w.-]{{0,{KEY_LENGTH - 1}}}", re.ASCII)
+RESERVED_IDS = ("batch", "import", "export")
+
+
+class KeyField(SingleLineField):
+    """The key of a topic or a list."""
+
+    def to_internal_value(self, data: object) -> str:
+        key = super().to_internal_value(data)
+        if not KEY.fullmatch(key):
+            characters = "ASCII letters, digits, dots, dashes or underscores"
+            raise ValidationError(f"must be 1 to {KEY_LENGTH} {characters}, and not start with a dot")
+        return key
+
+
+class SubscriberIdField(SingleLineField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(max_length=SUBSCRIBER_ID_LENGTH, **options)
+
+    def to_internal_value(self, data: object) -> str:
+        text = super().to_internal_value(data)
+        if "/" in text or text in (".", ".."):
+            raise ValidationError("must not contain / or be only dots, because it becomes part of a path")
+        if text in RESERVED_IDS:
+            raise ValidationError(f"must not be {text}, which is the name of a call")
+        return text

@@ -1,0 +1,94 @@
+"""The yes and no that are saved on subscribers, and the record of each change."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple, Self
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from recipients.models import PreferenceChange, Subscriber
+from recipients.subscribers.search import addresses_of, subscribers_at
+
+Kind, Source = PreferenceChange.Kind, PreferenceChange.Source
+VALUES = {True: "on", False: "off", None: "default"}
+
+
+class Switch(NamedTuple):
+    """What a person can turn on or off: a whole channel, or on that channel all marketing or one topic."""
+
+    kind: str
+    channel: str
+    topic: str = ""
+
+    @property
+    def key(self) -> str:
+        return "/".join(self)
+
+    @classmethod
+    def from_key(cls, key: str) -> Self:
+        return cls(*key.split("/"))
+
+
+class AddressChoice(NamedTuple):
+    """A choice that speaks for an address. `listed_as` is that address, or its hash if it has been erased."""
+
+    address: str
+    listed_as: str
+    switch: Switch
+    value: bool | None
+    is_new: bool = False  # It has changed the suppression list, so it is recorded even if no subscriber changes.
+    since: datetime | None = None
+
+
+def unsubscribe_switch(channel: str, topic: str) -> Switch:
+    """Return what an unsubscribe turns off: its topic or, if it has none, all marketing."""
+    return Switch(Kind.TOPIC if topic else Kind.MARKETING, channel, topic)
+
+
+def choose(subscriber: Subscriber, switch: Switch, value: bool | None) -> bool:
+    """Set a choice in memory, or forget it if the value is None. Return whether that changed it."""
+    before = subscriber.choices.pop(switch.key, None)
+    if value is not None:
+        subscriber.choices[switch.key] = value
+    return before is not value
+
+
+def record_of(tenant_id: UUID, switch: Switch, value: bool | None, source: str, **columns: object) -> PreferenceChange:
+    return PreferenceChange(tenant_id=tenant_id, **switch._asdict(), value=VALUES[value], source=source, **columns)
+
+
+def lock_subscribers_at(tenant_id: UUID, channel: str, addresses: set[str]) -> list[Subscriber]:
+    """Lock and return those who have these addresses. Do it before changing the suppression list, or risk deadlock."""
+    return list(subscribers_at(tenant_id, channel, addresses).order_by("id").select_for_update(no_key=True))
+
+
+def save_for_addresses(
+    tenant_id: UUID, subscribers: Sequence[Subscriber], choices: Sequence[AddressChoice], source: str
+) -> None:
+    """Save each choice on those of the locked subscribers who have its address, and record what changes."""
+    by_address = defaultdict(list)
+    for subscriber in subscribers:
+        for channel_and_address in addresses_of(subscriber).items():
+            by_address[channel_and_address].append(subscriber)
+    changed, records = set(), []
+    for address, listed_as, switch, value, is_new, since in choices:
+        columns = {"address": listed_as, "created_at": since or timezone.now()}
+        theirs = by_address[switch.channel, address]
+        for subscriber in theirs:
+            if differs := choose(subscriber, switch, value):
+                changed.add(subscriber)
+            if differs or is_new:
+                records.append(record_of(tenant_id, switch, value, source, subscriber=subscriber, **columns))
+        if is_new and not theirs:
+            records.append(record_of(tenant_id, switch, value, source, **columns))
+    Subscriber.objects.bulk_update(changed, ["choices"])
+    PreferenceChange.objects.bulk_create(records)
+
+
+def changes_of(subscriber: Subscriber) -> QuerySet[PreferenceChange]:
+    """Return a subscriber's changes, newest first, with those of their addresses from before they were made."""
+    earlier = Q(tenant=subscriber.tenant_id, subscriber=None, address__in=addresses_of(subscriber).values())
+    return PreferenceChange.objects.filter(Q(subscriber=subscriber) | earlier).order_by("-created_at", "-id")

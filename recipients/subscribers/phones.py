@@ -1,0 +1,32 @@
+"""Phone numbers as people type them."""
+
+import re
+
+MAX_LENGTH = 50
+EXAMPLE = "+44 7400 123456"
+
+
+def normalize_phone(text: str) -> str:
+    """Return a number in E.164.
+
+    Raise a `ValueError` whose text completes a sentence that starts with the field's name.
+    """
+    import phonenumbers  # Late, so that a process which meets no number never pays for it.
+
+    if len(text) > MAX_LENGTH:
+        raise ValueError("is too long for a phone number")
+    if re.search(r"\dE\+\d", text, re.IGNORECASE):
+        raise ValueError("has lost digits, because a spreadsheet rounded it. Format its column as text")
+    try:
+        number = phonenumbers.parse(re.sub(r"^(\W*)00", r"\1+", text) if "+" not in text else text)
+    except phonenumbers.NumberParseException as error:
+        if error.error_type != error.INVALID_COUNTRY_CODE:
+            raise ValueError(f"is not a phone number, such as {EXAMPLE}") from None
+        problem = "has no known country code" if "+" in text else "needs a + and its country code"
+        raise ValueError(f"{problem}, as in {EXAMPLE}") from None
+    if number.extension:
+        raise ValueError("has an extension, which cannot get a text message")
+    if not phonenumbers.is_possible_number(number):
+        is_long = phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.TOO_LONG
+        raise ValueError(f"has {'too many' if is_long else 'the wrong number of'} digits for +{number.country_code}")
+    return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)

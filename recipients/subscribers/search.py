@@ -1,0 +1,77 @@
+"""Finds a tenant's subscribers: by id, by address, or by part of what they are called."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from jobs.channels import CHANNELS
+from notifykit.core.db.sql import load
+from notifykit.core.errors import NotFound
+from recipients.models import Subscriber
+from tenants.models import Tenant
+
+MAX_SEARCH_BYTES = 2400  # A row of a PostgreSQL index holds about 2,700.
+MAX_SEARCH_WORDS = 5
+TYPED_NUMBER = re.compile(r"[\s()+./-]*\d[\d\s()+./-]*")
+# Letters that carry their accent in themselves, so that no decomposition removes it.
+PLAIN_LETTERS = str.maketrans({"ł": "l", "ø": "o", "đ": "d", "ı": "i", "’": "'"})
+
+
+def subscribers_of(tenant: Tenant) -> QuerySet[Subscriber]:
+    return Subscriber.objects.filter(tenant=tenant)
+
+
+def subscriber_or_none(tenant: Tenant, external_id: str) -> Subscriber | None:
+    # In SQL, because a batch of messages can name a thousand.
+    sql = "SELECT * FROM recipients_subscriber WHERE tenant_id = %s AND external_id = %s"
+    return next(iter(load(Subscriber, sql, tenant.id, external_id)), None)
+
+
+def find_subscriber(tenant: Tenant, external_id: str) -> Subscriber:
+    if (subscriber := subscriber_or_none(tenant, external_id)) is None:
+        raise NotFound("There is no subscriber with this id")
+    return subscriber
+
+
+def addresses_of(subscriber: Subscriber) -> dict[str, str]:
+    """Return a subscriber's normalized address on each channel where they have one."""
+    columns = {name: channel.subscriber_column for name, channel in CHANNELS.items() if channel.subscriber_column}
+    return {name: address for name, column in columns.items() if (address := getattr(subscriber, column))}
+
+
+def subscribers_at(tenant_id: UUID, channel: str, addresses: Collection[str]) -> QuerySet[Subscriber]:
+    """Return the subscribers who have one of these normalized addresses. `addresses_of` says which."""
+    if not (column := CHANNELS[channel].subscriber_column):
+        return Subscriber.objects.none()
+    return Subscriber.objects.filter(tenant=tenant_id, **{f"{column}__in": addresses})
+
+
+def search_subscribers(tenant: Tenant, text: str) -> QuerySet[Subscriber]:
+    """Return those who have each word of the text in their id, name, email address or phone number."""
+    found = subscribers_of(tenant)
+    for word in search_words(text):
+        found = found.filter(search_text__contains=word)
+    return found
+
+
+def search_words(text: str) -> list[str]:
+    if TYPED_NUMBER.fullmatch(text) and re.search(r"[\s()+]", text.strip()):
+        return [re.sub(r"\D", "", text.replace("(0)", "")).lstrip("0")]
+    return [word.strip('<>",') for word in folded(text).split()[:MAX_SEARCH_WORDS]]
+
+
+def search_text_of(subscriber: Subscriber) -> str:
+    parts = (subscriber.name, subscriber.email, subscriber.email_key, subscriber.phone, subscriber.external_id)
+    text = " ".join(dict.fromkeys(folded(part) for part in parts if part))
+    return text.encode()[:MAX_SEARCH_BYTES].decode(errors="ignore")
+
+
+def folded(text: str) -> str:
+    """Return text without case or accents, so that `zoe` finds `Zoë`."""
+    if text.isascii():
+        return text.lower()
+    letters = unicodedata.normalize("NFKD", text).casefold().translate(PLAIN_LETTERS)
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
