@@ -76,6 +76,8 @@ class ListView(TenantAPIView):
 
 
 class MembersView(TenantAPIView):
+    delete_schema = MemberFields
+
     @extend_schema(summary="List members", parameters=[CursorQuery], responses=SubscriberSerializer(many=True))
     def get(self, request: Request, key: str) -> Response:
         """Lists the newest subscribers first."""
@@ -89,7 +91,7 @@ class MembersView(TenantAPIView):
         added = add_members(group, validated(MemberFields, request.data)["subscribers"])
         return Response({"added": added, "size": group.size})
 
-    @extend_schema(summary="Remove members", request=MemberFields, responses=RemovedMembersSerializer)
+    @extend_schema(summary="Remove members", responses={200: RemovedMembersSerializer})
     def delete(self, request: Request, key: str) -> Response:
         group = find_list(self.tenant, checked_key(key))
         removed = remove_members(group, validated(MemberFields, request.data)["subscribers"])

@@ -48,6 +48,9 @@ class ApiSchema(AutoSchema):
             body = self.get_request_serializer()
             if (isinstance(body, dict) and body != EMPTY_BODY) or getattr(body, "resource_type_field_name", None):
                 operation["requestBody"]["required"] = True
+        if operation and self.method == "DELETE" and (schema := getattr(self.view, "delete_schema", None)):
+            content = {"application/json": {"schema": self.resolve_serializer(schema, "request").ref}}
+            operation["requestBody"] = {"required": True, "content": content}  # The library gives a DELETE none.
         return operation
 
     def resolve_serializer(self, serializer: Any, direction: Direction, bypass_extensions: bool = False) -> Any:
