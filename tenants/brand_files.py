@@ -11,7 +11,7 @@ from django.views.decorators.http import require_safe
 from tenants.models import Brand
 from tenants.palette import stylesheet_for
 
-DAY = 86_400
+HOUR, DAY = 3600, 86_400
 LOGO_HEADERS = {
     # An SVG that is opened by its URL is a document on our origin, and may hold a script.
     "Content-Security-Policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; font-src data:",
@@ -21,10 +21,12 @@ PREVIEW_SELECTOR = ".look"
 
 
 @require_safe
-@cache_control(public=True, max_age=365 * DAY, immutable=True)
 def logo(request: HttpRequest, tenant_id: UUID, digest: str) -> HttpResponse:
-    brand = get_object_or_404(Brand, tenant=tenant_id, tenant__deleted_at=None, logo_digest=digest)
-    return HttpResponse(bytes(brand.logo), content_type=brand.logo_type, headers=LOGO_HEADERS)
+    """Serve a tenant's logo. The URL of an earlier one, which is still in sent mail, gets the current one."""
+    brand = get_object_or_404(Brand.objects.exclude(logo_digest=""), tenant=tenant_id, tenant__deleted_at=None)
+    lifetime = f"max-age={365 * DAY}, immutable" if digest == brand.logo_digest else f"max-age={HOUR}"
+    headers = {**LOGO_HEADERS, "Cache-Control": f"public, {lifetime}"}
+    return HttpResponse(bytes(brand.logo), content_type=brand.logo_type, headers=headers)
 
 
 @require_safe

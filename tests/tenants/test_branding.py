@@ -162,7 +162,10 @@ def test_a_logo_is_public_cacheable_and_sandboxed_for_as_long_as_it_is_the_tenan
     assert served["Cache-Control"] == "public, max-age=31536000, immutable"
     assert (served.get("Vary"), served.cookies, served["X-Content-Type-Options"]) == (None, {}, "nosniff")
     assert served["Content-Security-Policy"].startswith("sandbox; default-src 'none';")
+    assert (fetch(old).content, fetch(old)["Cache-Control"]) == (SVG, "public, max-age=3600")
+    change(logo=None)
     assert (fetch(old).status_code, fetch(old).get("Cache-Control")) == (404, None)
+    change(logo=encoded(SVG))
     delete_tenant(tenant)
     assert fetch(url).status_code == 404
 
