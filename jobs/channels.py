@@ -100,6 +100,7 @@ class Channel(ABC, Generic[Parcel]):
     carries_events = False  # Its jobs may go to endpoints, and have `EventLabels`.
     detail_template = "jobs/detail.html"  # Shows the `payload` that `describe` returns, on a job's page.
     subscriber_column = ""  # The column in which a subscriber has their normalized address, if they can have one.
+    obeys_quiet_hours = False  # A subscriber's quiet hours hold its optional messages.
 
     @abstractmethod
     def validator(self, caller: Caller) -> Callable[[Fields], Message]:

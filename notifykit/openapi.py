@@ -24,6 +24,7 @@ TAGS = {
     "Templates": "Subjects and bodies in Liquid, which an email names and fills with variables.",
     "Layouts": "What surrounds the message of a template, such as a header and a footer.",
     "Subscribers": "The people whom you notify, under your own ids, and their preferences.",
+    "Me": "What a subscriber's own browser or app can do with their token, from any origin.",
     "Lists": "Sets of subscribers.",
     "Topics": "The kinds of message that a person can turn off.",
     "Campaigns": "A campaign exists from the first job that names it.",
@@ -92,6 +93,11 @@ SETTINGS: Json = {
         "securitySchemes": {
             "ApiKey": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
             "Bearer": {"type": "http", "scheme": "bearer", "description": "The same key, as a bearer token."},
+            "SubscriberToken": {
+                "type": "http",
+                "scheme": "bearer",
+                "description": "From `POST /subscribers/:id/token`. It works only under `/me`.",
+            },
         },
     },
 }

@@ -104,7 +104,12 @@ INSTALLED_APPS = [
 ]
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
-USE_I18N = False
+# Only the preference page and /me activate a language. There is no LocaleMiddleware, so all else stays in English.
+LANGUAGES = [
+    *(("en", "English"), ("fr", "French"), ("de", "German")),
+    *(("es", "Spanish"), ("pt", "Portuguese"), ("pl", "Polish")),
+]
+LOCALE_PATHS = [Path(__file__).resolve().parent / "locale"]
 
 REDIS_PREFIX = "notifykit:"
 REDIS_TIMEOUT_SECONDS = 0.25
@@ -127,6 +132,7 @@ WSGI_APPLICATION = "notifykit.wsgi.application"
 MIDDLEWARE = [
     "notifykit.core.logging.assign_request_id",
     "notifykit.core.middleware.set_content_length",
+    "notifykit.core.middleware.allow_any_origin",
     "notifykit.core.middleware.apply_proxy_headers",
     "notifykit.core.middleware.require_public_address",
     "tenants.bodies.BodyLimitMiddleware",

@@ -22,7 +22,7 @@ urlpatterns = [
     path("admin/login/", secure_admin_login(RedirectView.as_view(pattern_name="admin:index"))),
     path("admin/", admin.site.urls),
     path("", include("tenants.brand_files")),
-    path("", include("recipients.unsubscribe")),
+    path("", include("recipients.page.views")),
     path("", include("ops.urls")),
     path("", include("dashboard.urls")),
 ]

@@ -1,33 +1,20 @@
-"""Unsubscribe links, and the page that they lead to.
+"""Unsubscribe links. A link's token carries the address, encrypted, so it needs no row and outlives its job."""
 
-A link's token carries the address, encrypted, so it needs no row and outlives its job.
-AES-SIV takes no nonce, so a job's link is the same each time that it is made.
-"""
-
-import hmac
 from typing import NamedTuple
 from uuid import UUID
 
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
-from django.urls import path
-from django.utils.http import urlsafe_base64_decode, urlsafe_base64_encode
-from django.views.decorators.cache import never_cache
-from django.views.decorators.csrf import csrf_exempt
-from django.views.decorators.http import require_http_methods
 
 from jobs.events import receive_events
 from jobs.models import Job
 from jobs.outcomes import Event
+from notifykit.core.ids import new_id
 from recipients.models import DEFAULT_CHANNEL
-from recipients.preferences.choices import Source
-from recipients.suppressions.lists import Entry, Reason, hash_key_of, suppress_reported
-from tenants.models import Tenant
+from recipients.suppressions.lists import Entry, Listing, Reason, entries_among, suppress_reported
+from recipients.tokens import key_for, seal, unseal
 
-PAGE = "recipients/unsubscribe.html"
+PURPOSE = b"unsubscribe links"
+EVENT_KEY = "unsubscribed/link"
 
 
 class Link(NamedTuple):
@@ -38,50 +25,42 @@ class Link(NamedTuple):
 
 
 def link_key_of(tenant_id: UUID) -> bytes | None:
-    secret = hash_key_of(tenant_id)
-    return secret and hmac.digest(secret, b"unsubscribe links", "sha512")
+    return key_for(tenant_id, PURPOSE)
 
 
 def make_token(key: bytes, link: Link, address: str) -> str:
     text = f"{address}\n{link.topic}" if link.topic else address
-    sealed = AESSIV(key).encrypt(link.job_id.bytes + bytes([link.test]) + text.encode(), None)
-    return urlsafe_base64_encode(link.tenant_id.bytes + sealed)
+    return seal(key, link.tenant_id, link.job_id.bytes + bytes([link.test]) + text.encode())
 
 
 def read_token(token: str) -> tuple[Link, str] | None:
-    try:
-        given = urlsafe_base64_decode(token)
-        if (key := link_key_of(tenant_id := UUID(bytes=given[:16]))) is None:
-            return None
-        plain = AESSIV(key).decrypt(given[16:], None)
-    except (ValueError, InvalidTag):
+    if (found := unseal(token, PURPOSE)) is None:
         return None
+    tenant_id, plain = found
     address, _, topic = plain[17:].decode().partition("\n")
     return Link(tenant_id, UUID(bytes=plain[:16]), bool(plain[16]), topic), address
 
 
 @transaction.atomic
-def unsubscribe(link: Link, address: str, source: str) -> None:
-    """Unsubscribe an address. It is safe to repeat. A test key's link leaves its event, and suppresses nobody."""
-    if job := Job.objects.filter(tenant=link.tenant_id, id=link.job_id).first():
-        receive_events([(job, Event("unsubscribed", address, key="unsubscribed/link"))])
+def unsubscribe(link: Link, address: str, topic: str, source: str) -> None:
+    """Unsubscribe a link's address from a topic or, with none, from all marketing. It is safe to repeat.
+
+    A test key's link leaves its event, and suppresses nobody.
+    """
+    if topic in (link.topic, ""):  # To leave some other topic says nothing about this email.
+        add_event(link, address, topic)
     if not link.test:
-        entry = Entry(address, Reason.UNSUBSCRIBE, topic=link.topic)
+        entry = Entry(address, Reason.UNSUBSCRIBE, topic=topic)
         suppress_reported(link.tenant_id, DEFAULT_CHANNEL, [(link.job_id, entry)], source)
 
 
-@csrf_exempt  # The token is the proof, and mailbox providers post without cookies.
-@never_cache
-@require_http_methods(["GET", "HEAD", "POST"])
-def unsubscribe_page(request: HttpRequest, token: str) -> HttpResponse:
-    """Show the page, and unsubscribe on a POST. Only that acts, because scanners follow every link in a mail."""
-    if (found := read_token(token)) is None:
-        return render(request, PAGE, status=404)
-    link, address = found
-    if done := request.method == "POST":
-        unsubscribe(link, address, Source.ONE_CLICK if "List-Unsubscribe" in request.POST else Source.PAGE)
-    tenant = Tenant.objects.get(id=link.tenant_id)
-    return render(request, PAGE, {"sender": tenant.name, "test": link.test, "done": done})
-
-
-urlpatterns = [path("u/<str:token>", unsubscribe_page)]
+def add_event(link: Link, address: str, topic: str) -> None:
+    """Give the link's job an `unsubscribed` event. It gets another only if the address is not unsubscribed now."""
+    if (job := Job.objects.filter(tenant=link.tenant_id, id=link.job_id).first()) is None:
+        return
+    was_first = receive_events([(job, Event("unsubscribed", address, key=EVENT_KEY))])
+    if was_first or link.test:
+        return
+    listed = entries_among(link.tenant_id, DEFAULT_CHANNEL, [address]).get(address, ())
+    if Listing(Reason.UNSUBSCRIBE, topic) not in listed:
+        receive_events([(job, Event("unsubscribed", address, key=f"{EVENT_KEY}/{new_id()}"))])

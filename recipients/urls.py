@@ -1,6 +1,6 @@
 from django.urls import path
 
-from recipients.api import lists, subscribers, topics
+from recipients.api import lists, me, subscribers, topics
 from recipients.api.suppressions import ErasuresView, ExportView, ImportView, SuppressionsView, SuppressionView
 
 urlpatterns = [
@@ -9,6 +9,8 @@ urlpatterns = [
     path("subscribers/<str:subscriber_id>", subscribers.SubscriberView.as_view()),
     path("subscribers/<str:subscriber_id>/preferences", subscribers.PreferencesView.as_view()),
     path("subscribers/<str:subscriber_id>/preferences/changes", subscribers.PreferenceChangesView.as_view()),
+    path("subscribers/<str:subscriber_id>/token", me.TokenView.as_view()),
+    path("me/preferences", me.OwnPreferencesView.as_view()),
     path("topics", topics.TopicsView.as_view()),
     path("topics/<str:key>", topics.TopicView.as_view()),
     path("lists", lists.ListsView.as_view()),

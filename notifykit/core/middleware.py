@@ -19,6 +19,17 @@ Handler = Callable[[HttpRequest], HttpResponseBase]
 METRICS_PATH = "/metrics"
 # Load balancers and Prometheus ask for these by address, over plain HTTP.
 ANY_HOST_PATHS = {"/api/v1/health", "/api/v1/health/simple", METRICS_PATH}
+SUBSCRIBER_CALLS = "/api/v1/me/"
+CORS_HEADERS = {
+    "Access-Control-Allow-Origin": "*",
+    "Access-Control-Expose-Headers": "Retry-After, X-Request-Id",
+    "Cache-Control": "no-store",
+}
+PREFLIGHT_HEADERS = {
+    "Access-Control-Allow-Methods": "GET, POST, PATCH, DELETE",
+    "Access-Control-Allow-Headers": "Authorization, Content-Type, *",  # The wildcard does not cover Authorization.
+    "Access-Control-Max-Age": "86400",
+}
 
 
 def is_api(request: HttpRequest) -> bool:
@@ -38,6 +49,24 @@ def set_content_length(get_response: Handler) -> Handler:
             response.headers["Content-Length"] = str(len(response.content))
             if request.method == "HEAD":
                 response.content = b""
+        return response
+
+    return middleware
+
+
+def allow_any_origin(get_response: Handler) -> Handler:
+    """Let any site's script make a subscriber's calls, which take a token and no cookies.
+
+    It comes before the middleware that refuses requests, so that a script can read those errors too.
+    """
+
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        if not request.path_info.startswith(SUBSCRIBER_CALLS):
+            return get_response(request)
+        is_preflight = request.method == "OPTIONS"
+        response = HttpResponse(status=204, headers=PREFLIGHT_HEADERS) if is_preflight else get_response(request)
+        for name, value in CORS_HEADERS.items():
+            response[name] = value
         return response
 
     return middleware

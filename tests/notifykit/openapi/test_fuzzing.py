@@ -117,9 +117,13 @@ def test_no_request_gets_a_500_or_a_reply_outside_the_document(name, schema, rea
     operation = schema[path][method]
     ids = {parameter.name: real_ids[parameter.name] for parameter in operation.path_parameters}
 
+    credentials = {"X-API-Key": api.key}
+    if path.startswith("/me/"):
+        credentials = {"Authorization": f"Bearer {api.post('/subscribers/user-42/token').data['token']}"}
+
     def send(case):
         case.headers.pop("Authorization", None)
-        reply = case.call(headers={"X-API-Key": api.key})
+        reply = case.call(headers=credentials)
         case.validate_response(reply, checks=CHECKS)
         return reply
 
