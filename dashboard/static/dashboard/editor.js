@@ -4,8 +4,8 @@
   const KEY = "notifykit-template-draft";
   const form = document.getElementById("editor");
   const editor = `${form.dataset.user} ${location.pathname}${location.search}`;
-  const fields = [...form.querySelectorAll(".field [name]"), form.elements.revision];
-  const values = () => Object.fromEntries(fields.map((field) => [field.name, field.value]));
+  const fields = () => [...form.querySelectorAll(".field [name]"), form.elements.revision];
+  const values = () => Object.fromEntries(fields().map((field) => [field.name, field.value]));
   const loaded = JSON.stringify(values());
   const isUnsaved = () => "unsaved" in form.dataset || JSON.stringify(values()) !== loaded;
   let leavingOnPurpose = false;
@@ -26,15 +26,26 @@
     return withStorage((storage) => (storage.setItem(KEY, draft), true));
   }
 
+  // A page has fields for the saved languages and an empty set for one more, but a draft may have added several.
+  function addLanguages(drafted) {
+    for (let count = form.querySelectorAll(".language").length; `language-${count + 1}-locale` in drafted; count++) {
+      const empty = [...form.querySelectorAll(".language")].at(-1);
+      empty.insertAdjacentHTML("afterend", empty.outerHTML.replaceAll(`language-${count}-`, `language-${count + 1}-`));
+    }
+  }
+
   function restore() {
     const draft = withStorage((storage) => JSON.parse(storage.getItem(KEY)));
     if (draft?.editor !== editor) return;
+    addLanguages(draft.values);
     const differs = (field) => field.type !== "hidden" && field.value !== draft.values[field.name];
-    if (!fields.some(differs)) return;
+    if (!fields().some(differs)) return;
     // The revision too, so that saving an old draft cannot overwrite what was saved since.
-    for (const field of fields) field.value = draft.values[field.name] ?? field.value;
+    for (const field of fields()) field.value = draft.values[field.name] ?? field.value;
     for (const language of form.querySelectorAll(".language")) {
       language.open = [...language.querySelectorAll("[name]")].some((field) => field.value !== field.defaultValue);
+      const locale = language.querySelector("[name$='-locale']").value;
+      if (locale) language.querySelector("summary").textContent = `Language: ${locale}`;
     }
     document.getElementById("restored").hidden = false;
     addEventListener("load", () => form.dispatchEvent(new Event("input")));

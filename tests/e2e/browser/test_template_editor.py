@@ -68,3 +68,27 @@ def test_each_language_is_previewed_at_both_widths(operator_page, check_page):
     page.on("dialog", lambda dialog: dialog.accept())
     page.goto(page.url.replace("templates/new/", "layouts/default/edit/"))
     expect(mail.get_by_role("heading")).to_have_text("A heading")
+
+
+def test_added_languages_outlast_the_session(operator_page, deployment):
+    page = operator_page
+    page.goto(f"{page.url}templates/new/")
+    for locale in "de", "fr":  # Without a name it is not saved, and comes back with room for another language.
+        page.get_by_text("Add a language").click()
+        page.get_by_label("Locale").last.fill(locale)
+        page.get_by_label("Translated HTML").last.fill(f"<h1>In {locale}</h1>")
+        page.get_by_role("button", name="Save").click()
+        expect(page.get_by_text(f"Language: {locale}")).to_be_visible()
+
+    page.context.clear_cookies(name="notifykit_session")
+    page.get_by_label("Name").fill("languages")
+    page.get_by_role("link", name="Sign in again").click()
+    page.get_by_label("Email").fill(re.search(r"Email +(\S+)", deployment.server.log)[1])
+    page.get_by_label("Password", exact=True).fill(re.search(r"Password +(\S+)", deployment.server.log)[1])
+    page.get_by_role("button", name="Sign in").click()
+
+    expect(page.get_by_label("Translated HTML").nth(1)).to_have_value("<h1>In fr</h1>")
+    expect(page.locator(".language summary")).to_have_text(["Language: de", "Language: fr", "Add a language"])
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("heading", name="languages")).to_be_visible()
+    expect(page.locator(".language summary")).to_have_text(["Language: de", "Language: fr", "Add a language"])
