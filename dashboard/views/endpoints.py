@@ -1,5 +1,6 @@
 """The Endpoints pages. Those that take a `Viewer` are the portal's too. No session, message or URL holds a secret."""
 
+from copy import copy
 from datetime import timedelta
 from uuid import UUID
 
@@ -72,18 +73,19 @@ def edit(viewer: Viewer, endpoint_id: UUID) -> HttpResponse:
     if form.is_valid():
         with refusals_on(form):
             fields = validated(EndpointChange, form.api_fields())
+            changed = copy(endpoint)  # A refusal can leave it half changed, and the page must not show that.
             try:
-                actions.change_endpoint(endpoint, fields, version=form.cleaned_data["version"])
+                actions.change_endpoint(changed, fields, version=form.cleaned_data["version"])
             except Conflict:
                 # The refusal shows the newer change, so a second Save may replace it.
                 data = viewer.request.POST.copy()
-                data["version"] = endpoint.version
+                data["version"] = changed.version
                 form.data = data
                 raise
-            if dropped := ", ".join(name for name in fields["headers"] if name not in endpoint.headers):
+            if dropped := ", ".join(name for name in fields["headers"] if name not in changed.headers):
                 viewer.say(messages.WARNING, f"A saved header does not follow it to a new host. Give again: {dropped}")
             return viewer.redirect("endpoints_detail", endpoint.id, message="Saved.")
-    return viewer.render("endpoints/form.html", {"form": form, "endpoint": viewer.find_endpoint(endpoint_id)})
+    return viewer.render("endpoints/form.html", {"form": form, "endpoint": endpoint})
 
 
 def show_endpoint(viewer: Viewer, endpoint_id: UUID) -> HttpResponse:

@@ -162,11 +162,10 @@ class EventView(IntakeView):
         """
         response = self.accept(request)
         if not response.data["jobs"] and REPLAYED.name not in response:
-            event = validated(EventRequest, request.data)
-            count_unmatched(self.tenant, event["type"], event.get("consumer", ""), test=self.key.test)
+            count_unmatched(self.tenant, self.event["type"], self.event.get("consumer", ""), test=self.key.test)
         return response
 
     def job_requests(self, caller: Caller, data: object) -> list[JobRequest]:
-        event = validated(EventRequest, data)
-        check_event_type(caller.tenant, event["type"])
-        return fan_out(caller.tenant, event)
+        self.event = validated(EventRequest, data)
+        check_event_type(caller.tenant, self.event["type"])
+        return fan_out(caller.tenant, self.event)
