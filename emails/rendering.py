@@ -61,7 +61,8 @@ class Completer:
         url = self.link(email)
         if url:
             one_click = ("List-Unsubscribe", f"<{url}>"), ("List-Unsubscribe-Post", "List-Unsubscribe=One-Click")
-            email = replace(email, headers=email.headers + one_click)
+            lines = "".join(f"{name}: {value}\r\n" for name, value in one_click)
+            email = replace(email, headers=email.headers + one_click, mime=email.mime and lines + email.mime)
         if email.unsubscribe and email.unsubscribe.in_bodies:
             html = LINK_PLACEHOLDER.sub(lambda _: escape(url), email.html)
             email = replace(email, html=html, text=LINK_PLACEHOLDER.sub(lambda _: url, email.text))

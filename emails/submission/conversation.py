@@ -30,6 +30,7 @@ LOGIN_SECONDS = 30
 BYTES_BEFORE_LOGIN = 8 * 1024
 CALL_LIMITS = {"AUTH": 6, "*": 2**62}
 MAX_REPLY = 500
+MAX_IDS_IN_REPLY = 10
 
 CODES_BY_STATUS = {401: "530 5.7.0", 403: "550 5.7.1", 413: "552 5.3.4", 429: "451 4.7.1"}
 BAD_INPUT = "554 5.6.0"
@@ -259,7 +260,9 @@ def explain_failure(error: Exception) -> str:
 
 def confirmation(receipts: Sequence[Receipt]) -> str:
     verb = "Already queued" if all(receipt.duplicate for receipt in receipts) else "Queued"
-    return f"250 2.0.0 {verb} as {' '.join(str(receipt.job_id) for receipt in receipts)}"
+    ids = " ".join(str(receipt.job_id) for receipt in receipts[:MAX_IDS_IN_REPLY])
+    more = f" and {len(receipts) - MAX_IDS_IN_REPLY} more" if len(receipts) > MAX_IDS_IN_REPLY else ""
+    return f"250 2.0.0 {verb} as {ids}{more}"
 
 
 def reply(codes: str, text: str) -> str:

@@ -15,6 +15,7 @@ from emails.message import CHANNEL, MAX_NAME, Email, Mailbox, parse_mailbox
 from emails.mime.parts import CRLF, SAVED_PREFIX, Malformed, Part, decoded, parse, people_in, to_eight_bit
 from emails.mime.reading import Reader
 from emails.mime.writing import address_header
+from emails.rendering import UNSUBSCRIBE_HEADERS
 from jobs.channels import Caller
 from jobs.idempotency import Receipt, Replay, RequestKey, refuse_replay
 from jobs.intake import JobRequest, enqueue
@@ -22,8 +23,11 @@ from jobs.models import Recipient
 from jobs.options import Options
 from notifykit.core.api.fields import Fields, storable, validated
 from notifykit.core.errors import Invalid, Problem, Refusal, TooLarge
+from recipients.audience import AudienceFields
+from recipients.models import Topic
+from recipients.topics import topic_called
 from tenants.limits import check_send_rate
-from tenants.models import ApiKey
+from tenants.models import ApiKey, Tenant
 
 MAX_MESSAGE_BYTES = 14 * 2**20  # What the API's 10 MB come to in base64.
 MAX_ENVELOPE_RECIPIENTS = 500
@@ -37,11 +41,12 @@ OPTION_HEADERS = {
     "campaign": "X-NotifyKit-Campaign",
     "idempotencyKey": "X-NotifyKit-Idempotency-Key",
 }
+TOPIC_HEADER = "X-NotifyKit-Topic"
 REMOVED_HEADERS = ("bcc", "resent-bcc", "return-path")
 
 
 def submit(key: ApiKey, envelope_sender: str, recipients: Sequence[Mailbox], data: bytes) -> list[Receipt]:
-    """Store a message, as one job for each 50 recipients, or raise a `Refusal`. A repeat gets the first receipts."""
+    """Store a message as one or more jobs, or raise a `Refusal`. A repeat gets the first receipts."""
     check_send_rate(key.tenant, test=key.test)
     caller = Caller(key.tenant, key.test, key.id)
     try:
@@ -72,16 +77,23 @@ def repeat_key(key: ApiKey, recipients: Sequence[Mailbox], data: bytes) -> Reque
 def job_requests(
     caller: Caller, message: Part, envelope_sender: Mailbox | None, recipients: Sequence[Mailbox]
 ) -> list[JobRequest]:
-    options = options_in(message)
-    email = email_in(message, Intake(caller), envelope_sender)
+    """Return a job for each 50 recipients or, if they can leave its topic, for each one, with a link of their own."""
+    options, topic, intake = options_in(message), topic_in(message, caller.tenant), Intake(caller)
+    email = replace(email_in(message, intake, envelope_sender), topic=topic.key if topic else "")
+    has_links = topic is not None and not topic.required
+    if has_links and (own := next((each for each in message.headers if each.key in UNSUBSCRIBE_HEADERS), None)):
+        raise Invalid(f"is written by NotifyKit on mail with a topic. Remove it, or {TOPIC_HEADER}", field=own.name)
+    per_job = 1 if has_links else MAX_RECIPIENTS
     named = {key: {mailbox.key: mailbox for mailbox in mailboxes_in(message, key)} for key in ("to", "cc")}
-    groups = [recipients[start : start + MAX_RECIPIENTS] for start in range(0, len(recipients), MAX_RECIPIENTS)]
-    most = MAX_STORED_BYTES // sum(map(len, email.stored_pieces())) * MAX_RECIPIENTS
+    most = MAX_STORED_BYTES // sum(map(len, email.stored_pieces())) * per_job
     if not most:
         raise TooLarge(f"The message would take over {MAX_STORED_BYTES // 2**20} MB to store")
     if len(recipients) > most:
         raise TooLarge(f"A message of this size takes at most {most} recipients at a time")
-    return [JobRequest(CHANNEL, addressed(email, group, named).for_job(email.size), options) for group in groups]
+    copies = [addressed(email, recipients[at : at + per_job], named) for at in range(0, len(recipients), per_job)]
+    if has_links:
+        copies = [intake.drafter.with_link(copy) for copy in copies]
+    return [JobRequest(CHANNEL, copy.for_job(email.size), options) for copy in copies]
 
 
 def enqueue_with_key(caller: Caller, requests: Sequence[JobRequest], request_key: RequestKey | None) -> list[Receipt]:
@@ -98,16 +110,16 @@ def enqueue_with_key(caller: Caller, requests: Sequence[JobRequest], request_key
     with transaction.atomic():
         # The first job tries the key as it was given, which the API shares.
         receipts = enqueue(caller, [requests[0], *with_own_keys[1:]], request_key=request_key)
-        if not receipts[0].duplicate or is_repeat(receipts, everyone):
+        if not receipts[0].duplicate or is_repeat(receipts, everyone, len(requests[0].message.recipients)):
             return receipts
         transaction.set_rollback(True)
     return enqueue(caller, with_own_keys, request_key=request_key)
 
 
-def is_repeat(receipts: Sequence[Receipt], everyone: set[str]) -> bool:
+def is_repeat(receipts: Sequence[Receipt], everyone: set[str], in_first_job: int) -> bool:
     """Return whether these are earlier jobs for the same people. If the first no longer says whom, its key decides."""
     earlier = set(Recipient.objects.filter(job=receipts[0].job_id, job__redacted=False).values_list("key", flat=True))
-    are_the_same = earlier <= everyone and len(earlier) in (0, min(len(everyone), MAX_RECIPIENTS))
+    are_the_same = earlier <= everyone and len(earlier) in (0, in_first_job)
     return are_the_same and all(receipt.duplicate for receipt in receipts)
 
 
@@ -118,12 +130,25 @@ def options_in(message: Part) -> Fields:
         if header.key in known:
             option, value = known[header.key], decoded(header.value)
             given[option] = int(value) if option == "priority" and value in ("1", "5", "10") else value
-        elif header.key.startswith(OWN_PREFIX):
-            raise Invalid(f"is not one of {', '.join(OPTION_HEADERS.values())}", field=header.name)
+        elif header.key.startswith(OWN_PREFIX) and header.key != TOPIC_HEADER.lower():
+            raise Invalid(f"is not one of {', '.join(OPTION_HEADERS.values())}, {TOPIC_HEADER}", field=header.name)
     try:
         return validated(Options, given)
     except Invalid as refusal:
         raise Invalid.of(Problem(OPTION_HEADERS[each.field], each.message) for each in refusal.problems) from None
+
+
+def topic_in(message: Part, tenant: Tenant) -> Topic | None:
+    keys = set(map(decoded, message.values(TOPIC_HEADER.lower())))
+    if not keys:
+        return None
+    if len(keys) > 1:
+        raise Invalid("must name one topic", field=TOPIC_HEADER)
+    try:
+        key = validated(AudienceFields, {"topic": keys.pop()})["topic"]
+    except Invalid as refusal:
+        raise Invalid.of(Problem(TOPIC_HEADER, each.message) for each in refusal.problems) from None
+    return topic_called(tenant, key, field=TOPIC_HEADER)
 
 
 def email_in(message: Part, intake: Intake, envelope_sender: Mailbox | None) -> Email:
