@@ -14,13 +14,16 @@ from notifykit_client.resources.inbox import Inbox
 from notifykit_client.resources.jobs import Jobs
 from notifykit_client.resources.keys import Keys
 from notifykit_client.resources.layouts import Layouts
+from notifykit_client.resources.lists import Lists
 from notifykit_client.resources.operations import Operations
 from notifykit_client.resources.pauses import Pauses
 from notifykit_client.resources.portal import Portal
 from notifykit_client.resources.providers import Providers
 from notifykit_client.resources.signing_secret import SigningSecret
+from notifykit_client.resources.subscribers import Subscribers
 from notifykit_client.resources.suppressions import Suppressions
 from notifykit_client.resources.templates import Templates
+from notifykit_client.resources.topics import Topics
 from notifykit_client.sending import Receipt, receipts_in, request_for, request_for_batch, request_for_event
 from notifykit_client.transport import Transport
 
@@ -38,13 +41,16 @@ class NotifyKit:
         self.jobs = Jobs(transport)
         self.keys = Keys(transport)
         self.layouts = Layouts(transport)
+        self.lists = Lists(transport)
         self.operations = Operations(transport)
         self.pauses = Pauses(transport)
         self.portal = Portal(transport)
         self.providers = Providers(transport)
         self.signing_secret = SigningSecret(transport)
+        self.subscribers = Subscribers(transport)
         self.suppressions = Suppressions(transport)
         self.templates = Templates(transport)
+        self.topics = Topics(transport)
 
     def send(self, message: Message) -> Receipt:
         """Send an `Email` or a `Webhook`."""

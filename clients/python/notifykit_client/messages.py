@@ -45,7 +45,9 @@ class Attachment:
 class Email(Message):
     type: ClassVar[str] = "email"
 
-    to: Addresses
+    to: Addresses | None = None
+    subscriber: str | None = None
+    topic: str | None = None
     subject: str | None = None
     html: str | None = None
     text: str | None = None
@@ -63,6 +65,10 @@ class Email(Message):
     attachments: Sequence[Attachment] = ()
     provider: str | None = None
     fallback: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.to is None and self.subscriber is None:
+            raise TypeError("An email needs to or subscriber")
 
     def fields(self) -> Fields:
         return to_fields(vars(self) | {"attachments": [file.fields() for file in self.attachments] or None})

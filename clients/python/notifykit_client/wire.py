@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 from collections.abc import Mapping
 from dataclasses import is_dataclass
 from datetime import datetime
@@ -67,3 +68,19 @@ def convert(kind: Any, data: Any) -> Any:
     if isinstance(kind, type) and is_dataclass(kind):
         return kind(**{name: convert(hint, data.get(camel(name))) for name, hint in hints_of(kind).items()})
     return data
+
+
+def form_of(content: bytes | None, options: Mapping[str, Any]) -> tuple[bytes, str]:
+    """Return an upload's body and its content type. `content` is its file, if it has one."""
+    parts = {
+        f'name="{field}"': to_json(value) if isinstance(value, dict) else str(value).encode()
+        for field, value in to_fields(options).items()
+    }
+    if content is not None:
+        parts['name="file"; filename="recipients.csv"'] = content
+    boundary = secrets.token_hex(16)
+    body = b"".join(
+        f"--{boundary}\r\nContent-Disposition: form-data; {names}\r\n\r\n".encode() + value + b"\r\n"
+        for names, value in parts.items()
+    )
+    return body + f"--{boundary}--\r\n".encode(), f"multipart/form-data; boundary={boundary}"

@@ -40,6 +40,10 @@ def emails_for(message: EmailMessage) -> list[Email]:
         **content_of(message),
     )
     email = replace(email, **getattr(message, "notifykit", {}))
+    if email.subscriber is not None:
+        if len(to) > 1:
+            raise ValueError("A message for a subscriber takes one address in to, which their own replaces")
+        return [replace(email, to=None, cc=email.cc or cc)]
     if email.to:
         return [email]
     key = email.idempotency_key

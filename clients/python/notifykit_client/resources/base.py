@@ -1,10 +1,13 @@
-from collections.abc import Iterator
-from itertools import count
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import count, islice
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from notifykit_client.transport import Transport
 from notifykit_client.wire import Fields, Result, flattened, load, to_fields, to_json
+
+Item = TypeVar("Item")
+MAX_BATCH = 1000
 
 
 class Resource:
@@ -28,6 +31,15 @@ class Resource:
                 position = {"page": page + 1}
             else:
                 return
+
+
+def batches_of(items: Iterable[Item]) -> Iterator[list[Item]]:
+    """Yield lists of as many as one call takes."""
+    if isinstance(items, str):
+        raise TypeError("Pass a list, not one string")
+    rest = iter(items)
+    while batch := list(islice(rest, MAX_BATCH)):
+        yield batch
 
 
 def exactly_one(**arguments: str | None) -> str:

@@ -1,4 +1,3 @@
-import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -6,7 +5,7 @@ from typing import Required, TypedDict, Unpack
 
 from notifykit_client.resources.base import Resource
 from notifykit_client.resources.operations import Operation, start
-from notifykit_client.wire import load, segment, to_fields, to_json
+from notifykit_client.wire import form_of, load, segment
 
 
 @dataclass(frozen=True)
@@ -21,6 +20,7 @@ class Campaign:
 class RowNote:
     row: int
     message: str
+    subscriber: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,15 @@ class Uploaded:
     skipped: list[RowNote]
     preview: RowPreview | None
     unreceived: int
+    no_address: int = 0
+    remaining: int | None = None
+    operation: str | None = None
 
 
-class UploadOptions(TypedDict, total=False):
+class SendOptions(TypedDict, total=False):
     template: Required[str]
-    encoding: str | None
-    email_column: str | None
+    topic: str | None
+    locale: str | None
     from_: str | None
     reply_to: str | None
     provider: str | None
@@ -59,6 +62,11 @@ class UploadOptions(TypedDict, total=False):
     skip_invalid: bool
     resend: bool
     dry_run: bool
+
+
+class UploadOptions(SendOptions, total=False):
+    encoding: str | None
+    email_column: str | None
 
 
 class Campaigns(Resource):
@@ -84,17 +92,15 @@ class Campaigns(Resource):
     def start_upload(self, name: str, content: bytes, **options: Unpack[UploadOptions]) -> Operation:
         return start(self._transport, f"campaigns/{segment(name)}/recipients", *form_of(content, options))
 
+    def send_to_list(self, name: str, list_key: str, **options: Unpack[SendOptions]) -> Uploaded:
+        """Mail a template to each member of a list. Calling it again mails nobody twice.
 
-def form_of(content: bytes, options: UploadOptions) -> tuple[bytes, str]:
-    """Return an upload's body and its content type."""
-    parts = {
-        f'name="{field}"': to_json(value) if isinstance(value, dict) else str(value).encode()
-        for field, value in to_fields(options).items()
-    }
-    parts['name="file"; filename="recipients.csv"'] = content
-    boundary = secrets.token_hex(16)
-    body = b"".join(
-        f"--{boundary}\r\nContent-Disposition: form-data; {names}\r\n\r\n".encode() + value + b"\r\n"
-        for names, value in parts.items()
-    )
-    return body + f"--{boundary}--\r\n".encode(), f"multipart/form-data; boundary={boundary}"
+        For a long list it returns early, and `remaining` members are not yet counted. `start_send_to_list` counts all.
+        """
+        body, content_type = form_of(None, {"list": list_key, **options})
+        reply = self._transport.call("POST", f"campaigns/{segment(name)}/recipients", body, content_type=content_type)
+        return load(Uploaded, reply.data)
+
+    def start_send_to_list(self, name: str, list_key: str, **options: Unpack[SendOptions]) -> Operation:
+        form = form_of(None, {"list": list_key, **options})
+        return start(self._transport, f"campaigns/{segment(name)}/recipients", *form)

@@ -33,9 +33,11 @@ class Operation:
     finished_at: datetime | None
 
 
-def start(transport: Transport, path: str, body: bytes | None = None, content_type: str = JSON) -> Operation:
+def start(
+    transport: Transport, path: str, body: bytes | None = None, content_type: str = JSON, *, method: str = "POST"
+) -> Operation:
     """Make a call in the background. Its idempotency key makes it safe to repeat after a lost reply."""
-    return load(Operation, transport.call("POST", path, body, str(uuid4()), content_type, "respond-async").data)
+    return load(Operation, transport.call(method, path, body, str(uuid4()), content_type, "respond-async").data)
 
 
 class Operations(Resource):

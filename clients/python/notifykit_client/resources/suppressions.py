@@ -17,6 +17,7 @@ class Suppression:
     email: str | None
     reason: Reason
     created_at: datetime
+    topic: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,15 @@ class Suppressions(Resource):
     def add(
         self,
         address: str | None = None,
-        reason: Reason = "manual",
+        reason: Reason | None = None,
         *,
         channel: str | None = None,
         email: str | None = None,
+        topic: str | None = None,
     ) -> Suppression:
+        """List an address. The reason is "manual" by default, or "unsubscribe" if it is leaving one `topic`."""
         fields = address_fields(address, channel, email)
-        return load(Suppression, self._call("POST", "suppressions", reason=reason, **fields))
+        return load(Suppression, self._call("POST", "suppressions", reason=reason, topic=topic, **fields))
 
     def remove(
         self,
@@ -56,13 +59,14 @@ class Suppressions(Resource):
         channel: str | None = None,
         email: str | None = None,
         reason: Reason | None = None,
+        topic: str | None = None,
     ) -> tuple[Reason, ...]:
-        """Remove an address's blocks, or its entry for one `reason`. Return the reasons that remain.
+        """Remove an address's blocks, or its entry for one `reason` or `topic`. Return the reasons that remain.
 
         An unsubscribe goes only if there is no block, or if `reason` names it.
         """
         path = f"suppressions/{segment(exactly_one(address=address, email=email))}"
-        query = urlencode(to_fields({"channel": channel, "reason": reason}))
+        query = urlencode(to_fields({"channel": channel, "reason": reason, "topic": topic}))
         return tuple(self._call("DELETE", f"{path}?{query}" if query else path).get("remaining", ()))
 
     def import_csv(
