@@ -7,8 +7,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from jobs.models import SETBACKS, DeliveryLog, Job, JobEvent, State
-from jobs.outcomes import FAILURE_EVENTS, RecipientStatus
+from jobs.outcomes import FAILURE_EVENTS, STOPPED, RecipientStatus, Unsent
 from jobs.recipients import RecipientSummary
+from providers.channel import SKIPPED
 
 SETBACK_LABELS = {
     status.value: "undelivered" if status == RecipientStatus.FAILED else status.value for status in SETBACKS
@@ -21,7 +22,7 @@ class Badge(NamedTuple):
 
 
 class TimelineEntry(NamedTuple):
-    """An attempt's log, an event, or with neither, a `change` of the job's status."""
+    """An attempt's log, an event, or with neither, a `change` of the job's status. An event's `change` is its label."""
 
     time: datetime
     log: DeliveryLog | None = None
@@ -36,8 +37,10 @@ def badges_of(job: Job, recipients: Sequence[RecipientSummary]) -> list[Badge]:
     """Return a job's status and its recipients' setbacks. A setback or a capture is shown in place of completed."""
     counts, badges = Counter(str(recipient.status) for recipient in recipients), []
     if job.state != State.COMPLETED:
-        badges.append(Badge(job.status))
+        badges.append(Badge(job.shown_status))
         del counts[RecipientStatus.FAILED]  # The job's own status says so.
+    if job.was_stopped:
+        del counts[RecipientStatus.SUPPRESSED]
     for status, label in SETBACK_LABELS.items():
         if count := counts[status]:
             text = label if count == len(recipients) else f"{count} of {len(recipients)} {label}"
@@ -54,19 +57,24 @@ def badges_of(job: Job, recipients: Sequence[RecipientSummary]) -> list[Badge]:
 def timeline_of(job: Job) -> list[TimelineEntry]:
     """Return what has happened to a job since it was accepted, oldest first."""
     retries = list(job.retries.all())
-    entries = collapse_repeats(job.logs.all(), [retry.retried_at for retry in retries])
+    attempts = [log for log in job.logs.all() if log.provider or log.error_code != STOPPED]
+    entries = collapse_repeats(attempts, [retry.retried_at for retry in retries])
     for retry in retries:
-        entries.append(TimelineEntry(retry.failed_at, change="failed", error_code=retry.error_code))
+        change = "stopped" if retry.error_code == STOPPED else "failed"
+        entries.append(TimelineEntry(retry.failed_at, change=change, error_code=retry.error_code))
         entries.append(TimelineEntry(retry.retried_at, change="retried"))
     if job.finished_at:
-        ending = TimelineEntry(job.finished_at, change=job.status)
+        ending = TimelineEntry(job.finished_at, change=job.shown_status)
         entries.append(ending._replace(error_code=job.error_code, error_message=job.error_message))
     # A provider's clock can put a delivery just before the attempt that caused it was recorded.
     sent_at = max((entry.time for entry in entries), default=None) if job.state == State.COMPLETED else None
     for event in job.events.all():
+        is_skip = event.type == "failed" and (event.detail.startswith(SKIPPED) or event.unsent == Unsent.SUPPRESSED)
+        if is_skip and job.was_stopped and not retries:
+            continue  # Its ending says the same.
         led_to_a_retry = retries and event.type in FAILURE_EVENTS and event.occurred_at < retries[-1].retried_at
         time = max(event.occurred_at, sent_at) if sent_at and not led_to_a_retry else event.occurred_at
-        entries.append(TimelineEntry(time, event=event))
+        entries.append(TimelineEntry(time, event=event, change="suppressed" if is_skip else event.type))
     return sorted(entries, key=lambda entry: entry.time)
 
 

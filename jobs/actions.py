@@ -25,7 +25,7 @@ UNTRIED = {
     **dict.fromkeys(["attempts", "waits", "lost_leases"], 0),
     **dict.fromkeys(["finished_at", "failing_since", "failed_at"], None),
     **dict.fromkeys(["error_code", "error_message"], ""),
-    "dismissed": False,
+    **dict.fromkeys(["dismissed", "erasable"], False),
     "window_key": F("destination"),
 }
 
@@ -84,6 +84,9 @@ def in_batches(action: Callable[[Collection[UUID]], int], jobs: QuerySet[Job]) -
 def retry(job_ids: Collection[UUID]) -> int:
     """Give failed jobs a new set of attempts. One with an ordering key joins the back of its line."""
     jobs, now = lock_and_reload(list(Job.objects.filter(id__in=job_ids)), RETRYABLE), timezone.now()
+    # The query that waited for the locks did not see content that retention erased in the meantime.
+    with_content = set(Content.objects.filter(job__in=jobs).values_list("job", flat=True))
+    jobs = [job for job in jobs if job.id in with_content]
     reopen(jobs)
     insert(
         [Retry(job=job, error_code=job.error_code, failed_at=job.finished_at or now, retried_at=now) for job in jobs]

@@ -12,6 +12,7 @@ from django.db.models import Max, Min, Sum
 from django.utils import timezone
 
 from jobs.models import Alert, Incident, Job
+from jobs.outcomes import STOPPED
 from notifykit.core.net.services import CallFailed, call_json
 from tenants.lifecycle import cached_tenant
 
@@ -20,7 +21,7 @@ QUIET = timedelta(seconds=2)
 LONGEST_WAIT = timedelta(seconds=30)
 RETRY = timedelta(seconds=10)
 MAX_LINES = 10
-EXPECTED_FAILURES = {"suppressed", "endpoint_deleted"}
+EXPECTED_FAILURES = {STOPPED, "endpoint_deleted"}
 
 logger = logging.getLogger(__name__)
 

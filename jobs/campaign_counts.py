@@ -16,13 +16,14 @@ from jobs.models import (
     IN_A_CAMPAIGN,
     STATES_BY_STATUS,
     STATUS_BY_STATE,
-    SUPPRESSED,
+    WAS_STOPPED,
     Campaign,
     CampaignTally,
     Job,
     JobEvent,
     State,
 )
+from jobs.outcomes import STOPPED
 from jobs.search import jobs_of
 from notifykit.core.db.batches import batches_of_ids
 from notifykit.core.db.sql import insert_values
@@ -70,7 +71,7 @@ def count_jobs(tenant: Tenant, names: Collection[str]) -> dict[str, Counts]:
     sums = tallies.values(n=Func("count", function="SUM"))
     parts: list[tuple[str, QuerySet[Any, Any]]] = [
         *((status, jobs.filter(state=state)) for state, status in STATUS_BY_STATE.items()),
-        ("suppressed", jobs.filter(SUPPRESSED)),
+        ("suppressed", jobs.filter(WAS_STOPPED)),
         *((measure, sums.filter(measure=measure)) for measure in TALLIED),
     ]
     campaigns = Campaign.objects.filter(tenant=tenant, name__in=names)
@@ -104,7 +105,7 @@ def tally_purged(job_ids: Collection[UUID]) -> None:
     for tenant_id, test, campaign, state, error_code in jobs:
         if campaign and not test:
             counts[tenant_id, campaign, STATUS_BY_STATE[state]] += 1
-            if state == State.FAILED and error_code == "suppressed":
+            if state == State.FAILED and error_code == STOPPED:
                 counts[tenant_id, campaign, "suppressed"] += 1
     add(counts)
 

@@ -9,7 +9,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from jobs.options import DEFAULT_ATTEMPTS, MAX_METADATA_KEY, Lane, Priority
-from jobs.outcomes import RecipientStatus, Unsent
+from jobs.outcomes import STOPPED, RecipientStatus, Unsent
 from notifykit.core.encryption import encrypted_text
 from notifykit.core.ids import new_id, parse_id
 from tenants.models import Tenant
@@ -85,7 +85,9 @@ IN_A_CAMPAIGN = Q(campaign__gt="")
 FOR_A_CONSUMER = Q(consumer__gt="")
 OF_AN_EVENT = Q(event_type__gt="")
 WAITS_FOR_AN_ENDPOINT = Q(endpoint_id__isnull=False, finished_at__isnull=True)
-SUPPRESSED = Q(state=State.FAILED, error_code="suppressed")
+# The API shows both of these as failed. Pages and alerts count only the second as a failure.
+WAS_STOPPED = Q(state=State.FAILED, error_code=STOPPED)
+IS_A_FAILURE = Q(state=State.FAILED) & ~Q(error_code=STOPPED)
 PARKS_JOBS = Q(has_parked_jobs=True, off_since__isnull=True)
 AWAITS_RECOVERY = Q(state=State.BACKOFF, awaits_recovery=True)
 # Most email and every test job has one of these destinations, so an index of them would narrow no search.
@@ -179,9 +181,17 @@ class Job(models.Model):
             models.Index(name="job_backoff", fields=("due_at",), condition=Q(state=State.BACKOFF)),
             models.Index(name="job_failed", fields=("tenant", "test", "id"), condition=Q(state=State.FAILED)),
             models.Index(
-                name="job_failed_at",
-                fields=("tenant", "test", "dismissed", "finished_at"),
-                condition=Q(state=State.FAILED),
+                name="job_failure",
+                fields=("tenant", "test", "id", "state", "error_code", "channel"),
+                condition=IS_A_FAILURE,
+            ),
+            models.Index(
+                name="job_stopped",
+                fields=("tenant", "test", "id", "state", "error_code", "channel"),
+                condition=WAS_STOPPED,
+            ),
+            models.Index(
+                name="job_failed_at", fields=("tenant", "test", "dismissed", "finished_at"), condition=IS_A_FAILURE
             ),
             models.Index(
                 name="job_destination",
@@ -207,9 +217,14 @@ class Job(models.Model):
                 condition=IN_A_CAMPAIGN,
             ),
             models.Index(
-                name="job_campaign_suppressed",
-                fields=("tenant", "test", "campaign", "state", "error_code"),
-                condition=IN_A_CAMPAIGN & SUPPRESSED,
+                name="job_campaign_failure",
+                fields=("tenant", "test", "campaign", "state", "id", "error_code", "channel"),
+                condition=IN_A_CAMPAIGN & IS_A_FAILURE,
+            ),
+            models.Index(
+                name="job_campaign_stopped",
+                fields=("tenant", "test", "campaign", "state", "error_code", "id", "channel"),
+                condition=IN_A_CAMPAIGN & WAS_STOPPED,
             ),
             models.Index(
                 name="job_campaign_scheduled",
@@ -232,6 +247,19 @@ class Job(models.Model):
     @property
     def status(self) -> str:
         return STATUS_BY_STATE[self.state]
+
+    @property
+    def was_stopped(self) -> bool:
+        return self.state == State.FAILED and self.error_code == STOPPED
+
+    @property
+    def is_a_failure(self) -> bool:
+        return self.state == State.FAILED and not self.was_stopped
+
+    @property
+    def shown_status(self) -> str:
+        """Its status on pages, in logs and in metrics, which tell a stopped job from a failed one."""
+        return "stopped" if self.was_stopped else self.status
 
     @property
     def given_ordering_key(self) -> str | None:

@@ -16,6 +16,7 @@ SERVER_BUSY = "server_busy"
 UNKNOWN_OUTCOME = "unknown_outcome"
 
 FAILURE_EVENTS = ("failed", "bounced")
+STOPPED = "suppressed"  # The error code of a job that a suppression or a preference stopped.
 
 
 class Scope(Enum):

@@ -12,7 +12,7 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef
 
 from jobs.models import Job, JobEvent, Recipient, State
-from jobs.outcomes import UNKNOWN_OUTCOME, Failure, RecipientOutcome, Unsent
+from jobs.outcomes import STOPPED, UNKNOWN_OUTCOME, Failure, RecipientOutcome, Unsent
 from jobs.outcomes import RecipientStatus as Status
 from notifykit.core.api.fields import storable
 
@@ -106,7 +106,7 @@ def apply_failures(job: Job, copy: str | None, events: Sequence[JobEvent], rows:
     statuses_now = {row.status for row in rows}
     if unsent is None or (Status.OWED not in statuses_now and not statuses_now.isdisjoint(RECEIVED)):
         return None
-    code = NOT_SENT if Status.OWED in statuses_now else "suppressed"
+    code = NOT_SENT if Status.OWED in statuses_now else STOPPED
     return Failure(code, f"The provider accepted it, and then did not send it: {unsent.detail or 'it gave no reason'}")
 
 

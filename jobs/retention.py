@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from jobs import content, listeners, sandbox, time_limit
-from jobs.models import Alert, CapturedMessage, Heartbeat, IdempotencyKey, Job, PastPause, State
+from jobs.models import WAS_STOPPED, Alert, CapturedMessage, Heartbeat, IdempotencyKey, Job, PastPause, State
 from notifykit.core.db.batches import BATCH_SIZE, batches_of_ids, delete_in_batches
 from notifykit.core.ids import first_id_at
 from tenants.keys import clear_caches
@@ -19,7 +19,7 @@ KEEP_IDEMPOTENCY_KEYS = timedelta(days=14)
 KEEP_CAPTURED_MESSAGES = timedelta(days=7)
 KEEP_PAST_PAUSES = timedelta(days=30)
 
-PURGEABLE = Q(state__in=(State.COMPLETED, State.CANCELLED)) | Q(state=State.FAILED, dismissed=True)
+PURGEABLE = Q(state__in=(State.COMPLETED, State.CANCELLED)) | Q(state=State.FAILED, dismissed=True) | WAS_STOPPED
 
 
 @transaction.atomic  # SQLite's writers queue only for transactions.
@@ -36,7 +36,9 @@ def erase_old_content() -> Iterator[None]:
             oldest = old.filter(tenant=tenant).order_by("finished_at").values_list("id", flat=True)
             while ids := list(oldest[:BATCH_SIZE]):
                 with transaction.atomic():
-                    content.erase(ids)
+                    # Locked and checked again, because a stopped job can be retried at this very moment.
+                    locked = old.filter(id__in=ids).order_by("id").select_for_update()
+                    content.erase(list(locked.values_list("id", flat=True)))
                 yield
 
 
@@ -50,7 +52,7 @@ def purge_history() -> Iterator[None]:
             old = Job.objects.filter(purgeable, tenant=tenant, test=test, id__lt=first_id_at(cutoff))
             for ids in batches_of_ids(old):
                 with transaction.atomic():
-                    # Locked and checked again, because a dismissed job can be retried at this very moment.
+                    # Locked and checked again, because a failed job can be retried at this very moment.
                     locked = Job.objects.filter(purgeable, id__in=ids).select_for_update(skip_locked=True)
                     purged = list(locked.values_list("id", flat=True))
                     for listener in listeners.on_purging:

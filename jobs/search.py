@@ -13,6 +13,7 @@ from jobs.models import (
     HAS_OWN_DESTINATION,
     IN_A_CAMPAIGN,
     INBOX,
+    IS_A_FAILURE,
     OF_AN_EVENT,
     STATES_BY_STATUS,
     Job,
@@ -46,7 +47,8 @@ def find_job(caller: Caller, job_id: str | UUID) -> Job:
 def search_jobs(caller: Caller, filters: Fields) -> QuerySet[Job]:
     """Return the jobs that match the filters. `since` is included and `until` is not.
 
-    `destination` is one that `destination_to_find` has returned. `hideCancelled` leaves out the cancelled jobs.
+    `destination` is one that `destination_to_find` has returned. `hideCancelled` leaves out the cancelled jobs, and
+    `onlyFailures` all but the failed jobs that were not stopped.
     """
     jobs = jobs_of(caller)
     if names_events(filters):
@@ -61,6 +63,8 @@ def search_jobs(caller: Caller, filters: Fields) -> QuerySet[Job]:
     if "status" in filters:
         states = STATES_BY_STATUS[filters["status"]]
         jobs = jobs.filter(state=states[0]) if len(states) == 1 else jobs.filter(state__in=states)
+    if filters.get("onlyFailures"):
+        jobs = jobs.filter(IS_A_FAILURE)
     if "campaign" in filters:
         jobs = jobs.filter(IN_A_CAMPAIGN, campaign=filters["campaign"])
     if "recipient" in filters:

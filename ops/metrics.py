@@ -51,7 +51,7 @@ class InstallationCollector(Collector):
 def job_counts(counts: Counter[tuple[str, str, int, int]]) -> Iterator[Metric]:
     totals = {
         measure: CounterMetricFamily(f"notifykit_jobs_{measure}", f"Live jobs {measure}.", labels=LANE)
-        for measure in (Measure.ACCEPTED, Measure.COMPLETED, Measure.FAILED)
+        for measure in (Measure.ACCEPTED, Measure.COMPLETED, Measure.FAILED, Measure.STOPPED)
     }
     times = HistogramMetricFamily("notifykit_delivery_seconds", "From acceptance or sendAt to completion.", labels=LANE)
     bounds = [*(str(float(bound)) for bound in BOUNDS), "+Inf"]

@@ -8,9 +8,20 @@ from typing import Any, cast
 from uuid import UUID, uuid5
 
 from django.db import transaction
+from django.utils.text import capfirst
 
 from jobs.channels import CHANNELS, Channel, Delivery, Summary
-from jobs.outcomes import Accepted, AttemptResult, Call, Event, RecipientOutcome, RecipientStatus, Rejected, SenderFault
+from jobs.outcomes import (
+    STOPPED,
+    Accepted,
+    AttemptResult,
+    Call,
+    Event,
+    RecipientOutcome,
+    RecipientStatus,
+    Rejected,
+    SenderFault,
+)
 from providers.base import M, OutgoingMessage
 from providers.failover import Parcel, send_with_failover
 from providers.health import healthy_first, update_health
@@ -20,6 +31,17 @@ from recipients.preferences.consent import Send, reasons_to_stop
 from recipients.suppressions.lists import Entry, Reason, suppress_reported
 from tenants.lifecycle import PLATFORM_ID
 from tenants.models import Tenant
+
+# What comes before the rules in a skipped recipient's detail, and in a stopped job's error.
+SKIPPED = "Suppressed: "
+ALL_LISTED = "Every recipient is on the suppression list: "
+NOT_SENT = "It was not sent, because "
+REASONS_IN_WORDS = {
+    Reason.HARD_BOUNCE.value: "earlier mail to the address bounced",
+    Reason.COMPLAINT.value: "the recipient reported earlier mail as spam",
+    Reason.UNSUBSCRIBE.value: "the address has unsubscribed from all marketing",
+    Reason.MANUAL.value: "the address was blocked by hand",
+}
 
 
 class ProviderChannel(Channel[Parcel[M]]):
@@ -164,10 +186,10 @@ def unless_suppressed(parcel: Parcel[M], send: Callable[[Parcel[M]], AttemptResu
     if parcel.message.owed:
         result = send(replace(parcel, message=parcel.complete(parcel.message)))
     elif parcel.skipped:
-        result = AttemptResult(Rejected("suppressed", why_suppressed(parcel.skipped.values())))
+        result = AttemptResult(Rejected(STOPPED, why_suppressed(parcel.skipped.values())))
     else:
         result = AttemptResult(Rejected("recipient_refused", "No recipient is left who has not refused it"))
-    skipped = [(address, f"Suppressed: {reason}") for address, reason in parcel.skipped.items()]
+    skipped = [(address, SKIPPED + reason) for address, reason in parcel.skipped.items()]
     events = tuple(Event("failed", address, f"suppressed/{address}", why) for address, why in skipped)
     suppressed = tuple(RecipientOutcome(address, RecipientStatus.SUPPRESSED, why) for address, why in skipped)
     return replace(result, events=events + result.events, recipients=suppressed + result.recipients)
@@ -176,5 +198,14 @@ def unless_suppressed(parcel: Parcel[M], send: Callable[[Parcel[M]], AttemptResu
 def why_suppressed(reasons: Collection[str]) -> str:
     listed = ", ".join(sorted(set(reasons)))
     if set(reasons) <= set(Reason.values):
-        return f"Every recipient is on the suppression list: {listed}"
-    return f"It was not sent, because {listed}"
+        return ALL_LISTED + listed
+    return NOT_SENT + listed
+
+
+def rules_in_words(text: str) -> str:
+    """Return the rules in a stopped job's error or a skipped recipient's detail, for a page. Other text is kept."""
+    for prefix in SKIPPED, ALL_LISTED, NOT_SENT:
+        if text.startswith(prefix):
+            rules = text.removeprefix(prefix).split(", ")
+            return str(capfirst(", ".join(REASONS_IN_WORDS.get(rule, rule) for rule in rules)))
+    return text

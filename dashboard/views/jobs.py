@@ -35,7 +35,7 @@ from jobs.models import (
 )
 from jobs.monitoring.waiting import Waiting, why_waiting
 from jobs.options import validate_not_a_pattern
-from jobs.outcomes import UNKNOWN_OUTCOME
+from jobs.outcomes import STOPPED, UNKNOWN_OUTCOME
 from jobs.pauses import covering, scope_of, visible_pauses
 from jobs.recipients import RecipientSummary, recipient_statuses
 from jobs.search import filter_for_text, newest_jobs
@@ -45,6 +45,7 @@ from notifykit.core.errors import NotFound
 from notifykit.core.ids import parse_id
 from operations import bulk
 from providers.channel import ProviderChannel
+from recipients.models import Subscriber
 from tenants.models import Tenant
 
 SETBACKS_BY_LABEL = {label: status for status, label in SETBACK_LABELS.items()}
@@ -59,7 +60,7 @@ class SearchForm(forms.Form):
         required=False,
         widget=forms.SearchInput({"placeholder": "Recipient, URL, endpoint, campaign, job id or metadata.key=value"}),
     )
-    status = optional_choice([*STATES_BY_STATUS, *SETBACKS_BY_LABEL])
+    status = optional_choice([*STATES_BY_STATUS, "stopped", *SETBACKS_BY_LABEL])
     type = optional_choice(CHANNELS)
     campaign = forms.CharField(max_length=100, required=False, widget=ANY)
     consumer = forms.CharField(max_length=CONSUMER_LENGTH, required=False, widget=ANY)
@@ -94,6 +95,10 @@ class SearchForm(forms.Form):
             filters |= found
         if filters.get("status") in SETBACKS_BY_LABEL:
             filters["recipientStatus"] = SETBACKS_BY_LABEL[filters.pop("status")]
+        elif filters.get("status") == "failed":
+            filters["onlyFailures"] = True
+        elif filters.get("status") == "stopped":
+            filters |= {"status": "failed", "errorCode": STOPPED}
         return caller, filters
 
 
@@ -131,7 +136,8 @@ def list_jobs(request: TenantRequest) -> HttpResponse:
         "page": page,
         "rows": rows_of(request, page.rows),
         "search": with_query(request, ""),
-        "any_failed": any(job.state == State.FAILED and not job.dismissed for job in page.rows),
+        "any_failed": any(job.is_a_failure and not job.dismissed for job in page.rows),
+        "lists_stopped": "errorCode" in filters,
     }
     return render_page(request, "jobs/list.html", context)
 
@@ -174,6 +180,7 @@ def show_job(request: TenantRequest, job_id: UUID) -> HttpResponse:
         "channel": channel,
         "uses_providers": isinstance(channel, ProviderChannel),
         "recipients": recipients,
+        "subscriber": subscriber_of(job),
         "metadata": [(key, value, metadata_term(key, value)) for key, value in metadata_of([job])[job.id].items()],
         "badges": badges_of(job, recipients),
         "live": may_change(job),
@@ -246,6 +253,11 @@ def rows_of(request: TenantRequest, jobs: list[Job]) -> list[Row]:
 def recipients_of(job: Job) -> list[RecipientSummary]:
     display = CHANNELS[job.channel].display_address
     return [recipient._replace(address=display(recipient.address)) for recipient in recipient_statuses(job)]
+
+
+def subscriber_of(job: Job) -> Subscriber | None:
+    named = Subscriber.objects.filter(tenant=job.tenant_id, id__in=job.recipients.values("subscriber_id"))
+    return named.only("external_id").first()
 
 
 def addressee_of(job: Job, recipients: list[RecipientSummary], destination: Destination) -> str:

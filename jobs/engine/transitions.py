@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 
 from django.db.models import Q
 from django.utils import timezone
@@ -10,7 +11,8 @@ from jobs import content, listeners, recipients
 from jobs.alerts import alert_failures
 from jobs.engine import ordering
 from jobs.models import Content, Job, State
-from jobs.outcomes import UNKNOWN_OUTCOME, Call, Failure
+from jobs.monitoring.counters import recount_ending
+from jobs.outcomes import STOPPED, UNKNOWN_OUTCOME, Call, Failure
 from notifykit.core.api.fields import storable
 from notifykit.core.db.sql import update
 from tenants.lifecycle import cached_tenant
@@ -62,7 +64,13 @@ def revise(failed: Mapping[Job, Failure]) -> None:
     """Change the error of jobs that have already failed."""
     for job, failure in recipients.job_endings(failed).items():
         if failure and job.error_code != UNKNOWN_OUTCOME:
-            Job.objects.filter(id=job.id).update(**error_fields(failure))
+            before, change = copy(job), {"erasable": failure.code == STOPPED, **error_fields(failure)}
+            Job.objects.filter(id=job.id).update(**change)
+            vars(job).update(change)
+            if job.was_stopped != before.was_stopped:
+                recount_ending(before, job)
+            if job.erasable and is_erased_at_once(job):
+                content.erase([job.id])
 
 
 def release(job: Job, failure: Failure, **change: object) -> None:
@@ -88,7 +96,8 @@ def write_endings(groups: Mapping[tuple[State, int, Failure], Sequence[Job]], en
     now = timezone.now()
     heads = [job for job in ended if job.ordering_key and job.position is None and job.finished_at is None]
     for (state, attempts, failure), group in groups.items():
-        change = {"state": state.value, "finished_at": now, "erasable": state != State.FAILED, **error_fields(failure)}
+        erasable = state != State.FAILED or failure.code == STOPPED  # A failure keeps its content for a retry.
+        change = {"state": state.value, "finished_at": now, "erasable": erasable, **error_fields(failure)}
         update(Job, [job.id for job in group], attempts=attempts, lease=None, lease_until=None, position=None, **change)
         for job in group:
             vars(job).update(change)
@@ -105,4 +114,5 @@ def is_erased_at_once(job: Job) -> bool:
     tenant = cached_tenant(job.tenant_id)
     if tenant is None:
         return False
-    return tenant.is_platform or (job.erasable and (job.sensitive or tenant.content_days == 0))
+    is_done_with = job.sensitive and job.state != State.FAILED  # A stopped job can still be retried.
+    return tenant.is_platform or is_done_with or (job.erasable and tenant.content_days == 0)

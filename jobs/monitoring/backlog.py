@@ -19,7 +19,7 @@ from django.utils import timezone
 from jobs.channels import CHANNELS, event_channels
 from jobs.engine.queries import INDEX
 from jobs.engine.windows import holding, holding_or_off, holds_jobs
-from jobs.models import Job, Pause, State, Window, destination_in
+from jobs.models import IS_A_FAILURE, Job, Pause, State, Window, destination_in
 from jobs.monitoring.waiting import Place, reached_limits
 from jobs.options import PLATFORM_QUEUE, Lane, Priority, queue_for
 from jobs.pauses import Pauses, PauseScope, any_names_events, is_paused
@@ -140,7 +140,7 @@ def holding_windows() -> QuerySet[Window]:
 
 def failures_by_cause() -> list[dict[str, Any]]:
     """Return the causes of the latest live failures that nobody has dismissed, the commonest first."""
-    failed = Job.objects.filter(state=State.FAILED, dismissed=False, test=False)
+    failed = Job.objects.filter(IS_A_FAILURE, dismissed=False, test=False)
     latest = failed.order_by("-finished_at")[:MAX_FAILURES_READ]
     causes = Job.objects.filter(id__in=latest.values("id")).values("channel", "error_code")
     figures = causes.annotate(
@@ -151,7 +151,7 @@ def failures_by_cause() -> list[dict[str, Any]]:
 
 def some_error_codes() -> set[str]:
     """Return the error codes to offer as filters. With very many failures, a rare code may be missing."""
-    failed = Job.objects.filter(state=State.FAILED).order_by(*FAILED_INDEX)
+    failed = Job.objects.filter(IS_A_FAILURE).order_by(*FAILED_INDEX)
     return set(failed.values_list("error_code", flat=True)[:MAX_FAILURES_READ])
 
 

@@ -116,6 +116,12 @@ def uncount_endings(jobs: Sequence[Job]) -> None:
     add(counts)
 
 
+def recount_ending(before: Job, after: Job) -> None:
+    """Move an ending that has been revised to its new measure, in its tenant's counts."""
+    if is_counted(after):
+        add({key_of_ending(before): -1, key_of_ending(after): 1})
+
+
 def is_counted(job: Job) -> bool:
     return not job.test and job.state != State.CANCELLED
 
@@ -123,7 +129,7 @@ def is_counted(job: Job) -> bool:
 def key_of_ending(job: Job) -> Key:
     start = start_of(job.finished_at or timezone.now(), MOMENT)
     band = band_of(seconds_taken(job)) if job.state == State.COMPLETED else 0
-    return Key(job.tenant_id, start, MOMENT, job.channel, job.priority, str(job.state), band)
+    return Key(job.tenant_id, start, MOMENT, job.channel, job.priority, job.shown_status, band)
 
 
 def seconds_taken(job: Job) -> float:

@@ -7,7 +7,7 @@ from functools import partial
 from django.db import transaction
 
 from jobs.models import Job, State
-from jobs.outcomes import Call, Failure
+from jobs.outcomes import STOPPED, Call, Failure
 
 logger = logging.getLogger("jobs.journal")  # Operators filter their logs by this name.
 
@@ -19,11 +19,13 @@ def log_accepted(jobs: Sequence[Job]) -> None:
 
 def log_results(ended: Sequence[Job], calls: Sequence[tuple[Job, Call]]) -> None:
     for job, call in calls:
-        if isinstance(call.outcome, Failure):
+        if isinstance(call.outcome, Failure) and call.outcome.code != STOPPED:
             code, status = call.outcome.code, call.status_code
             log(logging.INFO, "Attempt failed", job, provider=call.provider_name, code=code, status=status)
     for job in ended:
-        if job.state == State.FAILED:
+        if job.was_stopped:
+            log(logging.INFO, "Job stopped", job)
+        elif job.state == State.FAILED:
             log(logging.WARNING, "Job failed", job, attempts=job.attempts, code=job.error_code)
         else:
             log(logging.DEBUG, f"Job {job.state}", job, attempts=job.attempts)

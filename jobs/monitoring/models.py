@@ -19,6 +19,7 @@ class Tally(models.Model):
     class Measure(models.TextChoices):
         COMPLETED = "completed"
         FAILED = "failed"
+        STOPPED = "stopped"
         BOUNCED = "bounced"
         COMPLAINED = "complained"
         REFUSED = "refused", "Bounced as it was sent, so it never completed"

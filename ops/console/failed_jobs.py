@@ -33,7 +33,7 @@ from jobs.admin.filters import (
     TenantFilter,
 )
 from jobs.content import describe
-from jobs.models import DeadLetter, DeliveryLog, Job, State, destination_of
+from jobs.models import IS_A_FAILURE, DeadLetter, DeliveryLog, Job, destination_of
 from jobs.monitoring.waiting import Waiting, why_waiting
 from jobs.outcomes import EXPIRED, UNKNOWN_OUTCOME
 from notifykit.core.admin import ReadOnly, log_bulk_action
@@ -99,7 +99,7 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
     actions = ("retry", "dismiss")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[DeadLetter]:
-        return DeadLetter.objects.filter(state=State.FAILED).prefetch_related("tenant")
+        return DeadLetter.objects.filter(IS_A_FAILURE).prefetch_related("tenant")
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> DeadLetter | None:
         """Find a job in any state, so that its page outlasts a retry."""
@@ -149,7 +149,7 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
     @admin.display(description="Status")
     def current_status(self, job: Job) -> str:
         if not (waiting := why_waiting([job]).get(job.id)):
-            return badge(job.status)
+            return badge(job.shown_status)
         if waiting.paused:
             waiting = Waiting("paused")  # Its schedule is not what decides.
         until = format_html(", until {}", moment(waiting.until, "seconds")) if waiting.until else ""
@@ -234,7 +234,7 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
         if self.has_view_permission(request) and (job_id := parse_id(request.GET.get("q", "").strip())):
             if not (job := Job.objects.filter(id=job_id).first()):
                 self.message_user(request, "No job has this id. It may have been purged.", messages.WARNING)
-            elif job.state != State.FAILED or job.dismissed:  # The list would not show it.
+            elif not job.is_a_failure or job.dismissed:  # The list would not show it.
                 return redirect("admin:jobs_deadletter_change", job_id)
         if request.method == "GET" and self.has_act_permission(request):
             for operation_id in unfinished().filter(kind=BULK_ACTION.name).values_list("id", flat=True):
@@ -263,7 +263,7 @@ def why_hidden(job: Job) -> str | None:
     """Return why the operator may not see a job's content, or None if they may."""
     if job.sensitive:
         return "It is sensitive, so it is never shown."
-    return None if job.state == State.FAILED else "Only the content of a failed job is shown."
+    return None if job.is_a_failure else "Only the content of a failed job is shown."
 
 
 def selection_run(action: str, jobs: QuerySet[Job], selection: str) -> Run:

@@ -45,6 +45,11 @@ def test_more_rows_take_no_more_queries(pages, make_pages, make_api, api, test_a
     ("path", "index"),
     [
         ("", "job_failed_at"),
+        ("jobs/?status=failed", "job_failure"),
+        ("jobs/?status=failed&type=email", "job_failure"),
+        ("jobs/?status=stopped", "job_stopped"),
+        ("jobs/?status=failed&campaign=spring", "job_campaign_failure"),
+        ("jobs/?status=stopped&campaign=spring", "job_campaign_stopped"),
         ("jobs/?q=hooks.example", "job_destination"),
         ("jobs/?status=bounced", "recipient_setback"),
         ("jobs/?q=metadata.orderId=7", "metadata_digest"),

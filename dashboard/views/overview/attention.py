@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from dashboard.destinations import Destination, describe_destinations, endpoint_name
 from jobs.channels import CHANNELS, Caller
-from jobs.models import Job, State, Window, endpoint_id_in
+from jobs.models import IS_A_FAILURE, Job, State, Window, endpoint_id_in
 from jobs.monitoring.health import live_workers, unserved_queues
 from jobs.monitoring.samples import backing_off
 from jobs.monitoring.waiting import is_only_limited, troubled_windows
@@ -128,7 +128,7 @@ def endpoints_off(tenant: Tenant) -> Iterator[Concern]:
 
 def failed_jobs(tenant: Tenant) -> Iterator[Concern]:
     # Without `Value`, SQLite would not use the rest of the index.
-    failed = jobs_of(Caller(tenant)).filter(state=State.FAILED, dismissed=Value(False))
+    failed = jobs_of(Caller(tenant)).filter(IS_A_FAILURE, dismissed=Value(False))
     if count := failed.filter(finished_at__gte=timezone.now() - RECENT)[: MAX_COUNTED + 1].count():
         title = f"{jobs_in_words(count)} failed in the last 24 hours"
         detail = "Each says why. Retry them once the cause is gone."

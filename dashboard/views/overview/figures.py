@@ -53,6 +53,7 @@ class Summary:
     bars: list[Bar]
     completed: int
     failed: int
+    stopped: int
     median: float | None
     p95: float | None
     bounce_percent: float | None
@@ -89,9 +90,10 @@ def has_delivered(tenant: Tenant) -> bool:
 def summarize(tenant: Tenant, period: Range) -> Summary:
     edges = period.edges()
     rows = Tally.objects.filter(tenant=tenant, start__gte=edges[0])
-    emails, bands = Counter[str](), Counter[int]()
+    totals, emails, bands = Counter[str](), Counter[str](), Counter[int]()
     can_bounce = {name for name, channel in CHANNELS.items() if "bounced" in channel.event_types}
     for channel, measure, band, count in rows.values_list("channel", "measure", "band").annotate(Sum("count")):
+        totals[measure] += count
         if channel in can_bounce:
             emails[measure] += count
         if measure == Measure.COMPLETED:
@@ -115,6 +117,7 @@ def summarize(tenant: Tenant, period: Range) -> Summary:
         bars,
         completed=sum(bar.completed for bar in bars),
         failed=sum(bar.failed for bar in bars),
+        stopped=max(0, totals[Measure.STOPPED]),
         median=percentile(+bands, 0.5),
         p95=percentile(+bands, 0.95),
         bounce_percent=percent(emails[Measure.BOUNCED], sent),
