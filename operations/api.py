@@ -127,8 +127,7 @@ class RetryJobsView(JobAPIView):
     def post(self, request: Request) -> Response:
         """Needs `since`, unless it names a campaign, a consumer, an endpoint or an event type.
 
-        Skips expired jobs, those of deleted endpoints, and `atMostOnce` ones that may have arrived. Skips stopped
-        jobs too, unless `errorCode` is `suppressed`.
+        Skips expired jobs, those of deleted endpoints, and `atMostOnce` ones that may have arrived.
         """
         filters = self.filters_in(BulkRetry, request.data)
         kind = bulk.RETRY_DRY_RUN if filters.get("dryRun") else bulk.RETRY

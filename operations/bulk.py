@@ -32,13 +32,8 @@ def retry_run(caller: Caller, filters: Fields) -> Run:
 
 
 def failures(run: Run) -> QuerySet[Job]:
-    """Return the failed jobs that match. Stopped ones match only by their `errorCode`.
-
-    Otherwise a retry after an outage would send people all that they had turned off, once they turned it on again.
-    """
     times = {name: datetime.fromisoformat(run.fields[name]) for name in TIME_FILTERS if name in run.fields}
-    filters = {"status": "failed", "onlyFailures": "errorCode" not in run.fields, **run.fields, **times}
-    jobs = search_jobs(Caller(run.tenant, run.test), filters)
+    jobs = search_jobs(Caller(run.tenant, run.test), {"status": "failed", **run.fields, **times})
     return jobs.filter(state=State.FAILED).exclude(finished_at__gt=times.get("failedBy", run.asked_at))
 
 

@@ -148,7 +148,7 @@ def retry_matching(request: TenantRequest) -> HttpResponse:
     if not form.is_valid():
         raise NotFound("This search cannot be read, so nothing was retried")
     caller, filters = form.search(request.tenant)
-    filters["skipDismissed"] = True
+    filters |= {"skipDismissed": True, "onlyFailures": "errorCode" not in filters}
     if request.method == "POST":
         if not (counted := RetryForm(request.POST)).is_valid():
             raise NotFound("This form cannot be read, so nothing was retried")

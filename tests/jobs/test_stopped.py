@@ -94,15 +94,13 @@ def test_monitoring_sees_no_failure(api, stop, settings, client, caplog):
     assert not Window.objects.exclude(failed_at=None).exists()
 
 
-def test_a_bulk_retry_takes_it_only_when_asked_to(api, pages, server, worker, failed, stop):  # noqa: F811
+def test_the_dashboards_bulk_retry_takes_it_only_when_asked_to(api, pages, server, worker, failed, stop):  # noqa: F811
     stop()
     choose(api, topics={"comments": {"email": True}})
 
     assert pages.get("jobs/retry/").context["count"] == 1
     assert "Retry 1 stopped job?" in pages.get("jobs/retry/", status="stopped").text
-    assert api.post(RETRY, {"campaign": "spring"}).data["count"] == 1
-    worker.drain()
-    assert server.received == []
+    assert api.post(RETRY, {"campaign": "spring", "dryRun": True}).data["count"] == 2
     assert api.post(RETRY, {"campaign": "spring", "errorCode": "suppressed"}).data["count"] == 1
     worker.drain()
     assert (len(server.received), figures(pages)) == (1, (1, 0))
