@@ -8,8 +8,10 @@ from django.db import transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
+from notifykit.core.api.pagination import Span
 from notifykit.core.errors import Conflict, Invalid, NotFound, Outdated, Problem
 from recipients.models import Membership, Subscriber, SubscriberList
+from recipients.subscribers.search import subscribers_with
 from tenants.deletion import erase
 from tenants.lifecycle import lock_tenant
 from tenants.models import Tenant
@@ -55,8 +57,11 @@ def save_list(
 
 
 @transaction.atomic
-def delete_list(tenant: Tenant, key: str) -> None:
-    """Delete a list at once, however long it is. Its subscribers stay."""
+def delete_list(tenant: Tenant, key: str, *, seen: datetime | None = None) -> None:
+    """Delete a list at once, however long it is. Its subscribers stay. `seen` is as for `save_list`."""
+    lock_tenant(tenant)
+    if seen and find_list(tenant, key).updated_at != seen:
+        raise Outdated("This list has been renamed or made anew since you opened it, so it was not deleted")
     if not lists_of(tenant).filter(key=key).update(deleted_at=timezone.now()):
         raise NotFound(f"There is no list called {key}")
 
@@ -67,6 +72,10 @@ def purge_deleted_lists() -> Iterator[None]:
 
 def members_of(group: SubscriberList) -> QuerySet[Subscriber]:
     return Subscriber.objects.filter(memberships__list=group)
+
+
+def newest_members(group: SubscriberList, span: Span) -> list[Subscriber]:
+    return subscribers_with(span.ids_in(group.memberships.all(), "subscriber_id"))
 
 
 @transaction.atomic

@@ -80,7 +80,10 @@ def save_topic(
 
 
 @transaction.atomic
-def delete_topic(tenant: Tenant, key: str) -> None:
+def delete_topic(tenant: Tenant, key: str, *, seen: datetime | None = None) -> None:
+    lock_tenant(tenant)
+    if seen and find_topic(tenant, key).updated_at != seen:
+        raise Outdated("This topic has been changed since you opened it, so it was not deleted")
     if not topics_of(tenant).filter(key=key).update(deleted_at=timezone.now()):
         raise NotFound(f"There is no topic called {key}")
 

@@ -9,6 +9,7 @@ urlpatterns = [
     path("subscribers/<str:subscriber_id>", subscribers.SubscriberView.as_view()),
     path("subscribers/<str:subscriber_id>/preferences", subscribers.PreferencesView.as_view()),
     path("subscribers/<str:subscriber_id>/preferences/changes", subscribers.PreferenceChangesView.as_view()),
+    path("subscribers/<str:subscriber_id>/jobs", subscribers.SubscriberJobsView.as_view()),
     path("topics", topics.TopicsView.as_view()),
     path("topics/<str:key>", topics.TopicView.as_view()),
     path("lists", lists.ListsView.as_view()),

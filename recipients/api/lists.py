@@ -8,12 +8,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from notifykit.core.api.fields import AwareDateTimeField, BoundedListField, Schema, SingleLineField, validated
-from notifykit.core.api.pagination import CursorQuery, PageQuery, newest_first, serialized_page
+from notifykit.core.api.pagination import CursorQuery, PageQuery, Span, found_page, serialized_page
 from notifykit.core.api.parsing import MAX_BATCH
 from recipients.api.subscribers import SubscriberSerializer, serialized
 from recipients.api.topics import RemovedTopicSerializer, checked_key
 from recipients.keys import SubscriberIdField
-from recipients.lists import add_members, delete_list, find_list, lists_of, members_of, remove_members, save_list
+from recipients.lists import add_members, delete_list, find_list, lists_of, newest_members, remove_members, save_list
 from recipients.models import NAME_LENGTH
 from tenants.api import TenantAPIView
 
@@ -81,8 +81,8 @@ class MembersView(TenantAPIView):
     @extend_schema(summary="List members", parameters=[CursorQuery], responses=SubscriberSerializer(many=True))
     def get(self, request: Request, key: str) -> Response:
         """Lists the newest subscribers first."""
-        members = members_of(find_list(self.tenant, checked_key(key)))
-        return newest_first(members, validated(CursorQuery, request.query_params), serialized)
+        group, query = find_list(self.tenant, checked_key(key)), validated(CursorQuery, request.query_params)
+        return found_page(newest_members(group, Span.of(query)), query, serialized, lambda: group.size)
 
     @extend_schema(summary="Add members", request=MemberFields, responses=AddedMembersSerializer)
     def post(self, request: Request, key: str) -> Response:

@@ -9,8 +9,9 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from jobs.api.serializers import JobSummarySerializer, show_jobs
 from notifykit.core.api.fields import AwareDateTimeField, BatchField, OptionalText, Schema, SingleLineField, validated
-from notifykit.core.api.pagination import CursorQuery, PageQuery, newest_first, serialized_page
+from notifykit.core.api.pagination import CursorQuery, PageQuery, Span, found_page, serialized_page
 from notifykit.core.api.parsing import BatchItem, RawJson
 from notifykit.core.errors import MAX_PROBLEMS, Invalid, Problem, Refusal
 from recipients.keys import SubscriberIdField
@@ -18,8 +19,9 @@ from recipients.models import PreferenceChange, Subscriber
 from recipients.preferences.choices import Source, changes_of
 from recipients.preferences.fields import PreferenceFields, PreferencesSerializer, merge_preferences, preferences_of
 from recipients.subscribers.fields import MASK, IdentifiedSubscriberFields, SubscriberFields
+from recipients.subscribers.messages import count_jobs_to, newest_jobs_to
 from recipients.subscribers.saving import Change, change_subscriber, save_subscribers
-from recipients.subscribers.search import find_subscriber, search_subscribers
+from recipients.subscribers.search import count_matches, find_subscriber, newest_subscribers, search_subscribers
 from tenants.api import TenantAPIView
 
 
@@ -120,7 +122,9 @@ class SubscribersView(TenantAPIView):
     def get(self, request: Request) -> Response:
         """Lists the newest first."""
         query = validated(SubscriberQuery, request.query_params)
-        return newest_first(search_subscribers(self.tenant, query["q"]), query, serialized)
+        matches, span = search_subscribers(self.tenant, query["q"]), Span.of(query)
+        found = newest_subscribers(matches, span)
+        return found_page(found, query, serialized, lambda: count_matches(matches, span, found))
 
 
 class SubscriberBatchView(TenantAPIView):
@@ -175,3 +179,15 @@ class PreferenceChangesView(TenantAPIView):
         """Lists each change with its time and source, newest first."""
         changes = changes_of(find_subscriber(self.tenant, checked_id(subscriber_id)))
         return serialized_page(changes, validated(PageQuery, request.query_params), PreferenceChangeSerializer)
+
+
+class SubscriberJobsView(TenantAPIView):
+    @extend_schema(
+        summary="List a subscriber's jobs", parameters=[CursorQuery], responses=JobSummarySerializer(many=True)
+    )
+    def get(self, request: Request, subscriber_id: str) -> Response:
+        """Lists the live jobs sent to their id, or straight to an address that they have now. The newest are first."""
+        subscriber = find_subscriber(self.tenant, checked_id(subscriber_id))
+        query = validated(CursorQuery, request.query_params)
+        found = newest_jobs_to(subscriber, Span.of(query))
+        return found_page(found, query, show_jobs, lambda: count_jobs_to(subscriber))

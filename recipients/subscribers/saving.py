@@ -63,6 +63,15 @@ def save_subscribers(tenant: Tenant, changes: Sequence[Change]) -> list[Saved]:
 
 
 @transaction.atomic
+def create_subscriber(tenant: Tenant, change: Change) -> Subscriber:
+    """Make a subscriber. If one has this id already, raise `Conflict` and leave them as they are."""
+    [saved] = save_subscribers(tenant, [change])
+    if not saved.created:
+        raise Conflict("there is already a subscriber with this id", field="id")
+    return saved.subscriber
+
+
+@transaction.atomic
 def change_subscriber(tenant: Tenant, change: Change, *, seen: datetime | None = None) -> Subscriber:
     """Change one who exists. With `seen`, raise `Outdated` unless that is still when they were last saved."""
     rows = subscribers_of(tenant).filter(external_id=change.external_id).select_for_update(no_key=True)

@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from uuid import UUID
 
 from django.db.models import QuerySet
 
 from jobs.channels import CHANNELS
-from notifykit.core.db.sql import load
+from notifykit.core.api.pagination import Span
+from notifykit.core.db.sql import load, preferring_indexes
 from notifykit.core.errors import NotFound
 from recipients.models import Subscriber
 from tenants.models import Tenant
@@ -55,6 +56,24 @@ def search_subscribers(tenant: Tenant, text: str) -> QuerySet[Subscriber]:
     for word in search_words(text):
         found = found.filter(search_text__contains=word)
     return found
+
+
+@preferring_indexes()
+def newest_subscribers(matches: QuerySet[Subscriber], span: Span) -> list[Subscriber]:
+    return subscribers_with(span.ids_in(matches))
+
+
+def subscribers_with(ids: Collection[UUID]) -> list[Subscriber]:
+    return list(Subscriber.objects.filter(id__in=ids).order_by("-id"))
+
+
+@preferring_indexes()
+def count_matches(matches: QuerySet[Subscriber], span: Span, found: Sequence[Subscriber]) -> int:
+    """Return how many match in all. It goes on from where the span ended, so the search is made only once."""
+    if span.skip and not found:
+        return matches.count()
+    older = matches.filter(id__lt=found[-1].id).count() if len(found) == span.size else 0
+    return span.skip + len(found) + older
 
 
 def search_words(text: str) -> list[str]:

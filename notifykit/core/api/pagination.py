@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from math import ceil
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
+from uuid import UUID
 
 from django.db.models import Model, QuerySet
 from rest_framework import serializers
@@ -29,6 +30,26 @@ class CursorQuery(PageQuery):
     cursor = serializers.UUIDField(required=False, help_text="The `nextCursor` of the page before.")
 
 
+class Span(NamedTuple):
+    """Some rows of a list whose ids follow time: the newest `size` of those below `before`, after skipping `skip`."""
+
+    size: int
+    before: UUID | None = None
+    skip: int = 0
+
+    @classmethod
+    def of(cls, query: Fields) -> Self:
+        """Return a `CursorQuery`'s page and one more row, which shows that there is another page."""
+        skip = 0 if "cursor" in query else (query["page"] - 1) * query["limit"]
+        return cls(query["limit"] + 1, query.get("cursor"), skip)
+
+    def ids_in(self, rows: QuerySet[Any], column: str = "id") -> list[UUID]:
+        """Return only the ids, so that an index can answer alone."""
+        if self.before:
+            rows = rows.filter(**{f"{column}__lt": self.before})
+        return list(rows.order_by(f"-{column}").values_list(column, flat=True)[self.skip : self.skip + self.size])
+
+
 def page_of(rows: QuerySet[Row], query: Fields, show: Callable[[Sequence[Row]], Any]) -> Response:
     page, limit, total = query["page"], query["limit"], rows.count()
     pagination = {"page": page, "limit": limit, "total": total, "totalPages": ceil(total / limit)}
@@ -50,13 +71,23 @@ def newest_first(
     page, limit = query["page"], query["limit"]
     ids = rows.order_by(*order).values("pk")
     if "cursor" in query:
-        ids = ids.filter(pk__lt=query["cursor"])[: limit + 1]
-        pagination = {"page": None, "limit": limit, "total": None, "totalPages": None}
+        ids, total = ids.filter(pk__lt=query["cursor"])[: limit + 1], 0
     else:
         total = rows.count()
         ids = ids[(page - 1) * limit : page * limit + 1] if total else ids.none()  # Finding none takes longest.
-        pagination = {"page": page, "limit": limit, "total": total, "totalPages": ceil(total / limit)}
     found = list(rows.model._default_manager.filter(pk__in=ids).order_by("-pk"))
+    return found_page(found, query, show, lambda: total)
+
+
+def found_page(
+    found: Sequence[Row], query: Fields, show: Callable[[Sequence[Row]], Any], count: Callable[[], int]
+) -> Response:
+    """Return the page whose `Span` has been found. `count` returns the total, and is not called for a cursor."""
+    page, limit = query["page"], query["limit"]
+    pagination = {"page": None, "limit": limit, "total": None, "totalPages": None}
+    if "cursor" not in query:
+        total = count()
+        pagination |= {"page": page, "total": total, "totalPages": ceil(total / limit)}
     shown = show(found[:limit])
     if len(shown) < len(found[:limit]):  # The next page by number would skip the rest of this one.
         if pagination["page"] and page > 1:

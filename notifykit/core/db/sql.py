@@ -1,13 +1,14 @@
 """Runs the few queries that every job needs as plain SQL. Building one with the ORM costs more than running it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
 from operator import attrgetter, itemgetter
 from typing import Any, TypeVar
 from uuid import UUID
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.db.models import AutoField, JSONField, Model
 
 Row = TypeVar("Row", bound=Model)
@@ -93,6 +94,20 @@ def placeholders(values: Collection[object]) -> str:
 def locking(clause: str) -> str:
     """Return the locking clause, or nothing on SQLite, where a transaction is the only writer."""
     return clause if connections[DEFAULT_DB_ALIAS].features.has_select_for_update else ""
+
+
+@contextmanager
+def preferring_indexes() -> Iterator[None]:
+    """Have PostgreSQL read a long range of an index that can answer alone, in place of its larger table.
+
+    By default it prices a page of an index at four pages of a table, as on a spinning disk.
+    """
+    if connections[DEFAULT_DB_ALIAS].vendor != "postgresql":
+        yield
+        return
+    with transaction.atomic():
+        execute("SET LOCAL random_page_cost = 1")
+        yield
 
 
 def adapted(params: Sequence[object]) -> Sequence[Any]:
