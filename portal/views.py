@@ -12,10 +12,10 @@ from django.urls import reverse
 from dashboard.access import TenantRequest, owner_action
 from dashboard.forms import PAGE_SIZE, cursor_page, datetime_field, filled_fields, optional_choice, page_of
 from dashboard.job_history import badges_of, timeline_of
+from dashboard.json_text import indented
 from dashboard.middleware import zone_or_utc
 from dashboard.submissions import claim_or_repeat
 from dashboard.templatetags.ui import url_for
-from dashboard.views.catalogue import indented
 from jobs.channels import Caller
 from jobs.content import shown_parts
 from jobs.models import EVENT_TYPE_LENGTH, PENDING, Content, Job, State

@@ -3,7 +3,6 @@
 A type is named in the query, because a browser would rewrite a path that holds a name such as `a/./b`.
 """
 
-import re
 from typing import NamedTuple
 
 from django import forms
@@ -13,9 +12,9 @@ from django.urls import path
 
 from dashboard.access import TenantRequest, owner_action, redirect_to, render_page, tenant_page
 from dashboard.forms import SourceField, page_of, post_data, refusals_on
+from dashboard.json_text import indented, parse_json
 from notifykit.core.api.fields import validated
-from notifykit.core.api.parsing import STRING, RawJson, Reader
-from notifykit.core.errors import Conflict, Invalid, NotFound, Outdated
+from notifykit.core.errors import Conflict, NotFound, Outdated
 from tenants.lifecycle import set_strict_event_types
 from tenants.models import Tenant
 from webhooks import catalogue
@@ -25,8 +24,6 @@ from webhooks.models import EventType, UnmatchedEvent
 from webhooks.unmatched import KEEP_FOR, recent_unmatched
 
 UNMATCHED_SHOWN = 50
-JSON_TOKEN = re.compile(rf'{STRING}|\[\]|{{}}|[^"\[\]{{}},:]+|.')
-MAX_INDENTED_LENGTH = 128 * 1024  # So that the form can be sent back within its body's limit.
 
 
 class Unmatched(NamedTuple):
@@ -116,7 +113,9 @@ def switch_strict(request: TenantRequest) -> HttpResponse:
 
 
 def save(request: TenantRequest, name: str, form: EventTypeForm, *, replacing: str) -> HttpResponse:
-    given = {"description": form.cleaned_data["description"], "example": parse_example(form.cleaned_data["example"])}
+    text, expected = form.cleaned_data["example"], 'one JSON object or array, such as {"invoice": 7}'
+    example = parse_json(text, field="example", max_bytes=catalogue.MAX_EXAMPLE_BYTES, expected=expected)
+    given = {"description": form.cleaned_data["description"], "example": example}
     catalogue.save_event_type(request.tenant, name, replacing=replacing, **validated(EventTypeFields, given))
     return redirect_to(request, "catalogue", message=f"Saved {name}.")
 
@@ -133,32 +132,6 @@ def unmatched_of(tenant: Tenant) -> list[Unmatched]:
 def initial_values(event_type: EventType) -> dict[str, str]:
     example = indented(event_type.example)
     return {"description": event_type.description, "example": example, "revision": revision_of(event_type)}
-
-
-def parse_example(text: str) -> RawJson | None:
-    reader = Reader(text.removeprefix("\ufeff"))
-    try:
-        example = reader.raw("example", catalogue.MAX_EXAMPLE_BYTES) if reader.peek() in ("{", "[") else None
-    except ValueError as error:
-        raise Invalid(f"is not valid JSON: {error}", field="example") from None
-    if reader.peek():
-        raise Invalid('must be one JSON object or array, such as {"invoice": 7}', field="example")
-    return example
-
-
-def indented(compact: str) -> str:
-    """Return compact JSON with a value on each line, unless that is too long. `json` would change its numbers."""
-    pieces, depth = [], 0
-    for token in JSON_TOKEN.findall(compact):
-        if token in ("}", "]"):
-            depth -= 1
-            pieces.append(f"\n{'  ' * depth}{token}")
-        elif token in ("{", "[", ","):
-            depth += token != ","
-            pieces.append(f"{token}\n{'  ' * depth}")
-        else:
-            pieces.append(": " if token == ":" else token)
-    return "".join(pieces) if sum(map(len, pieces)) <= MAX_INDENTED_LENGTH else compact
 
 
 urlpatterns = [
