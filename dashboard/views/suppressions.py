@@ -18,13 +18,22 @@ from dashboard.sheet_forms import SheetForm, render_questions
 from dashboard.views.operations import start_operation
 from emails.message import CHANNEL
 from jobs.channels import CHANNELS
-from notifykit.core.api.fields import KeywordField, validated
-from recipients.api.suppressions import AddressFields, SuppressionFields, export_response
+from notifykit.core.api.fields import Fields, KeywordField, validated
+from recipients.api.suppressions import AddressFields, SuppressionFields, check_topic_and_reason, export_response
 from recipients.erasure import ERASURE, erasure_run
+from recipients.keys import KeyField
 from recipients.preferences.choices import Source
 from recipients.preview import preview_erasure
 from recipients.suppressions.files import import_suppressions
-from recipients.suppressions.lists import Reason, add_suppression, find_suppressions, remove_suppression
+from recipients.suppressions.lists import (
+    Listing,
+    Reason,
+    add_suppression,
+    entries_among,
+    find_suppressions,
+    remove_suppression,
+)
+from recipients.topics import topics_of
 
 REASONS = [(reason, reason.replace("_", " ").capitalize()) for reason in Reason.values]
 
@@ -45,10 +54,24 @@ class AddressForm(forms.Form):
 
 class SuppressionForm(AddressForm):
     reason = forms.ChoiceField(choices=REASONS, initial=Reason.MANUAL, required=False)
+    topic = forms.CharField(label="Unsubscribe from", required=False)
+
+    def __init__(self, request: TenantRequest) -> None:
+        super().__init__(post_data(request))
+        if topics := list(topics_of(request.tenant).values_list("key", "name")):
+            self.fields["topic"].widget = forms.Select(choices=[("", "All marketing"), *topics])
+            self.fields["topic"].help_text = "Only for the reason Unsubscribe."
+        elif not self.data.get("topic"):
+            del self.fields["topic"]
 
 
 class RemovalFields(AddressFields):
     reason = KeywordField(Reason.values, required=False)
+    topic = KeyField(required=False)
+
+    def validate(self, attrs: Fields) -> Fields:
+        check_topic_and_reason(attrs)
+        return super().validate(attrs)
 
 
 class ImportForm(SheetForm):
@@ -59,12 +82,13 @@ class ImportForm(SheetForm):
 
 @tenant_page
 def list_suppressions(request: TenantRequest) -> HttpResponse:
-    form, search = SuppressionForm(post_data(request)), SearchForm(request.GET, auto_id="search_%s")
+    form, search = SuppressionForm(request), SearchForm(request.GET, auto_id="search_%s")
     if form.is_valid():
         with refusals_on(form):
             fields = validated(SuppressionFields, filled_fields(form))
             add_suppression(request.tenant, **fields, source=Source.DASHBOARD)
-            state = "unsubscribed from marketing" if fields["reason"] == Reason.UNSUBSCRIBE else "suppressed"
+            is_block = fields["reason"] != Reason.UNSUBSCRIBE
+            state = "suppressed" if is_block else f"unsubscribed from {what_is_left(fields.get('topic', ''))}"
             return redirect_to(request, "suppressions", message=f"{shown(fields['address'])} is {state}.")
     found = request.tenant.suppressions.none()
     if search.is_valid():
@@ -77,20 +101,27 @@ def list_suppressions(request: TenantRequest) -> HttpResponse:
 
 @tenant_action
 def remove(request: TenantRequest) -> HttpResponse:
-    fields = validated(RemovalFields, {name: request.POST.get(name) or None for name in ("email", "reason")})
-    remaining = remove_suppression(request.tenant, **fields, source=Source.DASHBOARD)
-    messages.success(request, after_removal(shown(fields["address"]), remaining))
+    fields = validated(RemovalFields, {name: request.POST.get(name) or None for name in ("email", "reason", "topic")})
+    remove_suppression(request.tenant, **fields, source=Source.DASHBOARD)
+    address = fields["address"]
+    remaining = entries_among(request.tenant.id, CHANNEL, [address]).get(address, [])
+    messages.success(request, after_removal(shown(address), remaining))
     return redirect_back(request)
 
 
-def after_removal(address: str, remaining: list[str]) -> str:
-    blocks = [dict(REASONS)[reason].lower() for reason in remaining if reason != Reason.UNSUBSCRIBE]
+def after_removal(address: str, remaining: list[Listing]) -> str:
+    blocks = sorted(dict(REASONS)[reason].lower() for reason, _ in remaining if reason != Reason.UNSUBSCRIBE)
+    left = ", ".join(sorted(what_is_left(topic) for reason, topic in remaining if reason == Reason.UNSUBSCRIBE))
     if blocks:
-        also = " Its unsubscribe remains too." if Reason.UNSUBSCRIBE in remaining else ""
+        also = f" It is also unsubscribed from {left}." if left else ""
         return f"Removed. {address} still gets no email, because of its other entries: {', '.join(blocks)}.{also}"
-    if remaining:
-        return f"{address} is no longer blocked. Its unsubscribe remains, so it still gets no marketing."
-    return f"{address} can get email again."
+    if left:
+        return f"Removed. {address} is not blocked, but is still unsubscribed from {left}."
+    return f"Removed. {address} is no longer on this list."
+
+
+def what_is_left(topic: str) -> str:
+    return f"the topic {topic}" if topic else "all marketing"
 
 
 @tenant_page

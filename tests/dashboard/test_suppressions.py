@@ -1,6 +1,9 @@
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from tests.support.pages import form_on
+from tests.support.people import add_topic
+
 pytestmark = pytest.mark.both_setups
 
 
@@ -55,10 +58,28 @@ def test_each_entry_is_removed_alone_and_the_page_says_what_remains(pages, tenan
         assert f'name="reason" value="{reason}"' in page
 
     assert "still gets no email, because of its other entries: hard bounce" in remove("manual")
-    assert "Its unsubscribe remains, so it still gets no marketing" in remove("hard_bounce")
+    assert "is not blocked, but is still unsubscribed from all marketing" in remove("hard_bounce")
     remove("hard_bounce")
     assert tenant.suppressions.get().reason == "unsubscribe"
-    assert "can get email again" in remove("unsubscribe")
+    assert "is no longer on this list" in remove("unsubscribe")
+
+
+def test_an_unsubscribe_from_a_topic_is_added_shown_and_removed_alone(pages, api, tenant):
+    add_topic(api, "comments")
+    entry = {"email": "ada@example.com", "reason": "unsubscribe"}
+    assert list(pages.post("suppressions/", **entry | {"reason": "manual"}, topic="comments").context["form"].errors)
+    pages.post("suppressions/", **entry)
+
+    page = pages.post("suppressions/", **entry, topic="comments")
+
+    assert "is unsubscribed from the topic comments" in page.text
+    assert "Topic: <code>comments</code>" in page.text
+    button = form_on(pages.get("suppressions/"), pages.url("suppressions/remove/"))  # Of the last row, the oldest.
+    assert "still unsubscribed from the topic comments" in pages.post("suppressions/remove/", **button).text
+    pages.post("suppressions/", **entry)
+    button = form_on(pages.get("suppressions/"), pages.url("suppressions/remove/"))
+    assert "still unsubscribed from all marketing" in pages.post("suppressions/remove/", **button).text
+    assert tenant.suppressions.get().topic == ""
 
 
 def test_an_international_address_is_found_and_shown_as_it_is_written(pages):
