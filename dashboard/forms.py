@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 from uuid import UUID
 
 from django import forms
@@ -13,7 +13,9 @@ from django.forms.renderers import TemplatesSetting
 from django.http import HttpRequest
 
 from notifykit.core.api.fields import Fields
-from notifykit.core.errors import Refusal
+from notifykit.core.api.pagination import Span
+from notifykit.core.errors import Invalid, Outdated, Refusal
+from notifykit.core.ids import parse_id
 
 PAGE_SIZE = 25
 COUNT, SECONDS = "rateLimit.count", "rateLimit.seconds"
@@ -31,6 +33,40 @@ class SourceField(forms.CharField):
 
     def to_python(self, value: object) -> str:
         return (super().to_python(value) or "").replace("\r\n", "\n")  # Browsers post every line break as CRLF.
+
+
+class Revised(Protocol):
+    @property
+    def updated_at(self) -> datetime: ...
+
+
+class RevisedForm(forms.Form):
+    """A form for something that others may change. If it is `stored`, `seen` is when it had last been saved."""
+
+    seen = forms.DateTimeField(widget=forms.HiddenInput)
+
+    def __init__(self, data: Any, *, stored: Revised | None = None, initial: Fields | None = None) -> None:
+        super().__init__(data, initial=initial)
+        self.is_outdated = False
+        if stored:
+            self.initial["seen"] = stored.updated_at.isoformat()
+        else:
+            del self.fields["seen"]
+
+    @contextmanager
+    def refusals(self) -> Iterator[None]:
+        """Do what `refusals_on` does, but keep an outdated form's text for `forms/newer.html` to go with."""
+        with refusals_on(self):
+            try:
+                yield
+            except Outdated:
+                # The page now shows the newer version, so saving again replaces that one, and no later one.
+                self.is_outdated = True
+                self.data = {name: self.data[name] for name in self.data} | {"seen": self.initial["seen"]}
+
+    def differences(self) -> list[forms.BoundField]:
+        """Return the fields whose stored value is not what was typed."""
+        return [self[name] for name in self.changed_data if name in self.initial and name != "seen"]
 
 
 class CursorPage(NamedTuple):
@@ -54,6 +90,20 @@ def datetime_field(label: str, *, required: bool = False) -> forms.DateTimeField
             MaxValueValidator(datetime(9999, 1, 1, tzinfo=UTC), "Give a time before the year 9999."),
         ],
     )
+
+
+def exact_input(placeholder: str = "", **attributes: str) -> forms.TextInput:
+    """Return a box for an id or an address, which a phone must not capitalize or correct."""
+    attributes |= {"placeholder": placeholder} if placeholder else {}
+    return forms.TextInput({"autocapitalize": "none", "spellcheck": "false", **attributes})
+
+
+def seen_in(request: HttpRequest, stored: Revised) -> datetime:
+    """Return the `seen` of a confirmation's form."""
+    if not (form := RevisedForm(request.POST, stored=stored)).is_valid():
+        raise Invalid("This form cannot be read, so nothing was done")
+    seen: datetime = form.cleaned_data["seen"]
+    return seen
 
 
 def post_data(request: HttpRequest) -> Any:
@@ -89,6 +139,11 @@ def refusals_on(form: forms.BaseForm) -> Iterator[None]:
 
 def page_of(request: HttpRequest, rows: Any) -> Page[Any]:
     return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+
+
+def span_of(request: HttpRequest) -> Span:
+    """Return the rows that `cursor_page` needs for the page that a request asks for."""
+    return Span(PAGE_SIZE + 1, parse_id(request.GET.get("before", "")))
 
 
 def cursor_page(rows: list[Any]) -> CursorPage:

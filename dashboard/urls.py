@@ -2,6 +2,7 @@ from django.urls import include, path
 
 SECTIONS = (
     *("overview", "jobs", "campaigns", "pauses", "operations", "inbox"),
+    *("subscribers", "lists", "topics"),
     *("providers", "domains", "templates", "suppressions"),
     *("endpoints", "catalogue"),
     *("keys", "members", "billing", "settings"),

@@ -34,6 +34,7 @@ LIMITS = {
     r"/api/v1/payment/[^/]+/webhook": 1 * MB,
     r"/api/v1/(event-types/.+|settings)": 1 * MB,
     r"/t/[^/]+/event-types/(new|edit)/": 1 * MB,
+    r"/t/[^/]+/(subscribers|topics)/(new|[^/]+/edit)/": 1 * MB,
     r"/t/[^/]+/(templates|layouts)/(new|preview|[^/]+/edit)/": 8 * MB,
 }
 UPLOAD_PAGES = r"/t/[^/]+/((suppressions|subscribers)/import|campaigns/upload|settings/look)/"

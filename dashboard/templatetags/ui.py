@@ -43,8 +43,9 @@ def badge(text: str, tone: str = "") -> str:
 
 @register.simple_tag(takes_context=True)
 def nav_link(context: template.Context, section: str, label: str) -> str:
-    """Return a link in the sidebar. It is current on every page whose name starts with the section's: `jobs_detail`."""
-    is_current = context["request"].resolver_match.url_name.partition("_")[0] == section
+    """Return a link in the sidebar. It is current on pages named for the section, such as `jobs_detail` or `list`."""
+    first_word = context["request"].resolver_match.url_name.partition("_")[0]
+    is_current = section in (first_word, f"{first_word}s")
     url = reverse(section, args=[context["tenant"].id])
     current = format_html(' aria-current="{}"', "page") if is_current else ""
     return format_html('<a href="{}"{}>{}{}</a>', url, current, icon(section), label)

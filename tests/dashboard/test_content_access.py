@@ -11,6 +11,7 @@ from operations.models import Operation
 from tenants.members import invite
 from tests.dashboard.test_every_url import PARAMETER, filled, guarded
 from tests.support.client import Api
+from tests.support.people import add_list, add_subscriber, add_topic
 from tests.support.receiver import Reply
 
 pytestmark = pytest.mark.only_on("embedded")
@@ -42,6 +43,9 @@ def things(tenant, pages, member, api, test_api, mailer, upload, receiver, worke
     pause = api.post("/pauses", {"channel": "email"}).data
     api.send_email(subject=SECRET)
     pages.post("campaigns/upload/", campaign="sale", template="sale", file=SimpleUploadedFile("a.csv", rows.encode()))
+    add_subscriber(api, "ada", data={"code": SECRET})
+    add_topic(api, "news")
+    add_list(api, "news", "ada")
     invite(tenant, "guest@example.com", "member", by=pages.user)
     return {
         "tenant_id": [tenant.id],
@@ -54,6 +58,9 @@ def things(tenant, pages, member, api, test_api, mailer, upload, receiver, worke
         "endpoint_id": [endpoint["id"]],
         "key_id": ids(tenant.keys),
         "member_id": ids(tenant.members),
+        "subscriber_id": ["ada"],
+        "subscriber_pk": ids(tenant.subscriber_set),
+        "key": ["news"],
         "name": ["sale", "SENDGRID"],
         "provider_type": ["SENDGRID"],
         "provider_name": ["SENDGRID"],
@@ -90,7 +97,7 @@ def test_a_member_finds_content_on_no_page_until_an_owner_allows_it(things, page
     pages.post(f"members/{member.user.memberships.get().id}/content/", allowed="yes")
 
     expected = {"jobs_detail", "jobs_preview", "inbox", "inbox_detail", "inbox_preview", "campaigns_review"}
-    assert expected <= pages_with_the_secret(member, things)
+    assert expected | {"subscriber", "subscriber_edit"} <= pages_with_the_secret(member, things)
 
 
 def test_no_button_and_no_key_of_their_own_shows_a_member_content(things, member, worker, mailer):

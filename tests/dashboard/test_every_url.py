@@ -10,6 +10,7 @@ from campaigns.models import Upload
 from tenants.members import invite
 from tenants.models import Invitation, Tenant
 from tests.support.pages import routes
+from tests.support.people import add_list, add_subscriber, add_topic
 
 pytestmark = pytest.mark.both_setups
 
@@ -53,6 +54,9 @@ def victims_things(make_tenant, make_api, make_pages, sendgrid, worker):
     api.post("/events", {"type": f"{MARK}.unmatched", "data": {}, "consumer": MARK})
     api.patch("/settings", {"brandColor": "#123456", "portalOrigins": [f"https://{MARK}.example"]})
     api.post(f"/consumers/{MARK}/portal")
+    add_subscriber(api, MARK)
+    add_topic(api, MARK)
+    add_list(api, MARK, MARK)
     invite(tenant, f"{MARK}-guest@example.com", "member", by=owner.user)
     return {
         "tenant_id": tenant.id,
@@ -65,6 +69,9 @@ def victims_things(make_tenant, make_api, make_pages, sendgrid, worker):
         "endpoint_id": api.post("/endpoints", {"url": f"https://{MARK}.example", "eventTypes": ["*"]}).data["id"],
         "key_id": tenant.keys.first().id,
         "member_id": owner.user.memberships.get().id,
+        "subscriber_id": MARK,
+        "subscriber_pk": tenant.subscriber_set.get().id,
+        "key": MARK,
         "name": MARK,
         "consumer": MARK,
         "provider_type": "SENDGRID",
@@ -113,6 +120,8 @@ def test_another_tenant_sees_and_changes_nothing_through_any_url(victims_things,
         for method in METHODS:
             if method == "PUT" and "event-types/" in route:
                 continue  # It needs no body, so it makes the caller a type of its own, as below.
+            if method == "PUT" and re.search("/(subscribers|topics|lists)/<[^/]+$", route):
+                continue  # Likewise.
             if method in ("POST", "DELETE") and "consumers/" in route:
                 assert api.request(method, f"/consumers/{MARK}/portal").status_code < 300  # Its own, of that name.
                 continue

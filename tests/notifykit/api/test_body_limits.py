@@ -37,7 +37,11 @@ LARGER_CALLS = {
     "webhooks/x/x": 2 * MB,
     "payment/paystack/webhook": MB,
 }
-LARGER_FORMS = {"/(templates|layouts)/(new|preview|x/edit)/": 8 * MB, "/event-types/(new|edit)/": MB}
+LARGER_FORMS = {
+    "/(templates|layouts)/(new|preview|x/edit)/": 8 * MB,
+    "/event-types/(new|edit)/": MB,
+    "/(subscribers|topics)/(new|[^/]+/edit)/": MB,
+}
 
 
 def paths_under(patterns, prefix="/"):

@@ -1,0 +1,123 @@
+"""What a subscriber was sent, and what they would get now, as their page shows it."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db.models import prefetch_related_objects
+
+from dashboard.job_history import SETBACK_LABELS, Badge
+from dashboard.subscriber_forms import personal_channels
+from jobs.channels import CHANNELS
+from jobs.content import open_part, titles_of
+from jobs.models import Content, Job
+from jobs.monitoring.waiting import Waiting, why_waiting
+from jobs.outcomes import RecipientStatus
+from jobs.recipients import RecipientSummary, recipient_statuses
+from providers.channel import provider_channels
+from recipients.models import Subscriber, Topic
+from recipients.preferences.consent import Send, reasons_to_stop
+from recipients.subscribers.search import addresses_of
+from recipients.suppressions.lists import Reason, entries_among
+
+MAX_SIZE_FOR_TOPIC = 256 * 1024  # A message's topic is in its body, and a page reads no larger one.
+RULES: dict[str, str] = {
+    Reason.HARD_BOUNCE: "the address is blocked, because mail to it bounced",
+    Reason.COMPLAINT: "the address is blocked, because of a spam complaint",
+    Reason.MANUAL: "the address is blocked by hand",
+    Reason.UNSUBSCRIBE: "the address has unsubscribed from all marketing",
+}
+
+
+class MessageRow(NamedTuple):
+    """`address` is set only if it is no longer theirs."""
+
+    job: Job
+    title: str
+    topic: str
+    address: str
+    badge: Badge
+    reason: str
+    waiting: Waiting | None
+
+
+class OutlookRow(NamedTuple):
+    label: str
+    reasons: dict[str, str]  # For each channel, why it would be stopped. Empty if it would be sent.
+
+
+class Block(NamedTuple):
+    address: str
+    reason: str
+
+
+def message_rows(subscriber: Subscriber, jobs: list[Job], topics: Sequence[Topic], *, titled: bool) -> list[MessageRow]:
+    prefetch_related_objects(jobs, "recipients")
+    waiting, titles, keys = why_waiting(jobs), titles_of(jobs) if titled else {}, topic_keys_of(jobs)
+    names, addresses = {topic.key: topic.name for topic in topics}, addresses_of(subscriber)
+    rows = []
+    for job in jobs:
+        current, key = addresses.get(job.channel, ""), keys.get(job.id, "")
+        if (theirs := their_part(job, subscriber, current)) is None:
+            continue  # They were erased from it a moment ago.
+        address = "" if theirs.address == current else CHANNELS[job.channel].display_address(theirs.address)
+        wait = waiting.get(job.id) if theirs.status == "pending" else None
+        title, topic, reason = titles.get(job.id, ""), names.get(key, key), in_words(theirs.detail)
+        rows.append(MessageRow(job, title, topic, address, badge_of(job, theirs), reason, wait))
+    return rows
+
+
+def their_part(job: Job, subscriber: Subscriber, address: str) -> RecipientSummary | None:
+    by_id = (row.key for row in job.recipients.all() if row.subscriber_id == subscriber.id)
+    key = next(by_id, address)
+    return next((summary for summary in recipient_statuses(job) if summary.address == key), None)
+
+
+def badge_of(job: Job, theirs: RecipientSummary) -> Badge:
+    if theirs.status == RecipientStatus.SUPPRESSED:
+        return Badge("stopped", "warn")
+    if theirs.status in ("pending", RecipientStatus.FAILED) and job.status in ("processing", "cancelled", "failed"):
+        return Badge(job.status)
+    return Badge(SETBACK_LABELS[theirs.status], "bad") if theirs.status in SETBACK_LABELS else Badge(theirs.status)
+
+
+def in_words(reason: str) -> str:
+    """Return a rule, or a recipient's detail, with a suppression's code spelt out."""
+    reason = reason.removeprefix("Suppressed: ")
+    return RULES.get(reason, reason)
+
+
+def topic_keys_of(jobs: Collection[Job]) -> dict[UUID, str]:
+    """Return the topic of each job whose content is kept, unless it is sensitive or large."""
+    classes = {channel.name: channel.message_class for channel in provider_channels()}
+    readable = {job.id: job for job in jobs if not job.sensitive and job.size <= MAX_SIZE_FOR_TOPIC}
+    keys = {}
+    for content in Content.objects.filter(job__in=readable, job__channel__in=classes).only("body"):
+        job = readable[content.job_id]
+        keys[job.id] = classes[job.channel].from_bytes(open_part(job.tenant_id, content, "body")).topic
+    return keys
+
+
+def outlook_of(subscriber: Subscriber, topics: Sequence[Topic]) -> list[OutlookRow]:
+    """Return what would become of each kind of message, if it were sent to their id now."""
+    kinds = [("Messages with no topic", False, ""), ("Marketing", True, "")]
+    kinds += [(topic.name, False, topic.key) for topic in topics]
+    rows, addresses = [OutlookRow(label, {}) for label, _, _ in kinds], addresses_of(subscriber)
+    for channel in personal_channels():
+        sends = [Send(addresses.get(channel, ""), marketing, key, subscriber.id) for _, marketing, key in kinds]
+        if CHANNELS[channel].subscriber_column and channel not in addresses:
+            reasons = dict.fromkeys(sends, f"they have no address for {channel}")
+        else:
+            reasons = reasons_to_stop(subscriber.tenant_id, channel, sends)
+        for row, send in zip(rows, sends, strict=True):
+            row.reasons[channel] = in_words(reasons.get(send, ""))
+    return rows
+
+
+def blocks_on(subscriber: Subscriber) -> list[Block]:
+    return [
+        Block(CHANNELS[channel].display_address(address), entry.reason)
+        for channel, address in addresses_of(subscriber).items()
+        for entry in entries_among(subscriber.tenant_id, channel, [address]).get(address, ())
+        if entry.reason != Reason.UNSUBSCRIBE
+    ]
