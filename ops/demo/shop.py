@@ -22,6 +22,7 @@ from notifykit.core.api.parsing import RawJson
 from notifykit.core.errors import Refusal
 from ops.demo.fakes import HOST, Fakes
 from ops.demo.partners import PARTNER, add_partners, publish
+from ops.demo.people import add_people, mail_to_people
 from providers.accounts import add_provider
 from recipients.preferences.choices import Source
 from recipients.suppressions.lists import add_suppression
@@ -49,6 +50,8 @@ class Shop:
         add_suppression(tenant, "email", "former-customer@example.com", "manual", source=Source.API)
         pause(tenant, campaign="loyalty-points", reason="Checking the balances before the rest go out")
 
+        add_people(tenant)
+        self.send(mail_to_people())
         self.send(self.mailing("back-in-stock", "The enamel mug is back", 40, minutes=0))
         self.send(self.mailing("weekend-sale", "20% off everything this weekend", 900, minutes=8))
         self.send([self.points(1000 + number) for number in range(24)])

@@ -20,7 +20,8 @@ def test_the_demo_has_traffic_reaches_nothing_else_and_leaves_nothing(tmp_path, 
         api = Api(printed["API key"], url=printed["Dashboard"])
 
         wait_until(lambda: api.get("/campaigns/back-in-stock").data["counts"]["completed"] > 20)
-        wait_until(lambda: len(api.get("/suppressions").data["data"]) > 1)  # It starts with one.
+        wait_until(lambda: len(api.get("/suppressions").data["data"]) > 3)  # It starts with three.
+        wait_until(lambda: "suppressed" in api.get("/subscribers/customer-120/jobs").content.decode())
         api.wait_for(api.send_webhook(url=receiver.url, maxAttempts=1)["jobId"], "failed")
         assert receiver.received == []
         demo.stop()

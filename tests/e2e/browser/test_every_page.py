@@ -5,6 +5,7 @@ from urllib.parse import urldefrag, urlsplit
 
 import pytest
 from django.urls import resolve
+from playwright.sync_api import expect
 
 pytestmark = pytest.mark.only_on("embedded")
 
@@ -40,7 +41,7 @@ def crawl(page, base):
 
 
 def test_every_page_is_accessible_in_the_light_on_a_desk_and_in_the_dark_on_a_phone(demo_page, deployment, check_page):
-    names, cut_off = [], {}
+    names, cut_off, home = [], {}, demo_page.url
     for name in crawl(demo_page, deployment.url):
         names.append(name)
         for scheme, width in ("light", 1280), ("dark", 375):
@@ -52,3 +53,26 @@ def test_every_page_is_accessible_in_the_light_on_a_desk_and_in_the_dark_on_a_ph
 
     assert cut_off == {}
     assert {"overview", "jobs_detail", "campaigns_detail", "account_email", "admin:index"} <= set(names)
+    assert {"subscriber", "subscriber_edit", "list", "list_delete", "topics_edit", "topics_delete"} <= set(names)
+    turn_a_topic_back_on(demo_page, home, check_page)
+
+
+def turn_a_topic_back_on(page, home, check_page):
+    page.goto(f"{home}subscribers/")
+    page.get_by_role("searchbox").fill("zoe lefevre")
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/subscribers/?q=*")
+    page.get_by_role("link", name="Zoë Lefèvre").click()
+    rule, outlook = "unsubscribed from the topic reviews", page.get_by_role("region", name="What they would get now")
+    expect(page.get_by_role("region", name="Their messages")).to_contain_text(rule)
+    expect(outlook).to_contain_text(rule)
+
+    page.get_by_label("Replies to reviews, by email").select_option("on")
+    page.get_by_role("button", name="Save preferences").click()
+    expect(page.get_by_role("alert")).to_contain_text("not saved")
+    check_page(page)
+    page.get_by_label("They have asked for this").check()
+    page.get_by_role("button", name="Save preferences").click()
+
+    expect(page.get_by_role("region", name="Changes of preference")).to_contain_text("The dashboard")
+    expect(outlook).not_to_contain_text(rule)
