@@ -31,6 +31,11 @@ REFUSED = {
     "two candidates": (TWO, {}, "emailColumn", "Give one of: 'Work Email', 'Home Email'"),
     "no candidate": ("Name,City\nAda,Lagos", {}, "emailColumn", "'Name', 'City'"),
     "a blank rival": ("Work Email,Manager\n,boss@example.com", {}, "emailColumn", "no column plainly"),
+    **{
+        f"{heading} with {cell!r}": (f"{heading},Manager Email\n{cell},boss@example.com", {}, "emailColumn", heading)
+        for heading, cell in [("Work Email", ""), ("Work Email", "n/a"), ("Correo", ""), ("Email (private)", "")]
+    },
+    "a blank first address": ("E-mail 1,E-mail 2\n,boss@example.com", {}, "emailColumn", "no column plainly"),
     "a sparse rival": (
         "Work Email,Manager\nada@example.com,boss@example.com\nnone,boss@example.com",
         {},

@@ -1,5 +1,6 @@
 """Read a file of people, CSV or .xlsx, as rows with named cells. Rows are numbered as in a spreadsheet."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -18,6 +19,10 @@ from notifykit.core.spreadsheets.text import read_text
 MAX_COLUMNS = 1_000
 MAX_HEADING_SHOWN = 100
 SAMPLE_ROWS = 100
+ADDRESS_WORD = "(?:mail|correo|courriel|почт[аы]|メール|邮箱)"
+# A heading that ends like this names an address: `Work Email` and `E-mail 2 - Value`, but not `Email status`.
+NAMES_AN_ADDRESS = re.compile(rf"{ADDRESS_WORD}(?:s|add?ress?e?|electr[oó]nico|id|work|home)?\d*(?:value)?(?::\d+)?$")
+ABOUT_AN_ADDRESS = re.compile("label|type|status|opt|consent|marketing|subscri|verif|bounce|mailing")
 ZIP = b"PK\x03\x04"
 COMPOUND_FILE = bytes.fromhex("d0cf11e0a1b11ae1")  # Both .xls and a workbook with a password are one.
 
@@ -116,9 +121,12 @@ def read_sheet(content: bytes, fields: Fields) -> Sheet:
     return sheet
 
 
-def open_sheet(content: bytes, fields: Fields) -> Sheet:
-    """Return a file's sheet, with no `key` yet. Its content shows its format, since a name may be false or absent."""
-    keys = (EMAIL_HEADINGS | {normalize_heading(fields.get("emailColumn", ""))}) - {""}
+def open_sheet(content: bytes, fields: Fields, other_keys: Iterable[str] = ()) -> Sheet:
+    """Return a file's sheet, with no `key` yet. Its content shows its format, since a name may be false or absent.
+
+    `other_keys` are normalised headings that mark the header, as that of the addresses does.
+    """
+    keys = (EMAIL_HEADINGS | {*other_keys, normalize_heading(fields.get("emailColumn", ""))}) - {""}
     if content.startswith(ZIP):
         from notifykit.core.spreadsheets.workbooks import read_workbook
 
@@ -165,14 +173,32 @@ def address_column(sheet: Sheet) -> str:
     candidates = with_addresses or named or (mostly_addresses and [name for name in sheet.headings if name in rivals])
     if len(candidates) == 1:
         [name] = candidates
-        has_blank_rival = any("mail" in other and not cells for other, cells in filled.items())
-        if "mail" in name or (counts[name] * 2 > len(sheet.sample) and not has_blank_rival):
+        unproven = [other for other in sheet.headings if could_be_meant(other, name, is_blank=not filled[other])]
+        if not unproven and ("mail" in name or counts[name] * 2 > len(sheet.sample)):
             return name
     if not candidates and "recipient" in sheet.headings:
         return "recipient"
     cause = "several columns could hold" if len(candidates) > 1 else "no column plainly holds"
     choices = sheet.listed(candidates if len(candidates) > 1 else sheet.headings)
     raise Invalid(f"is required, because {cause} the addresses. Give one of: {choices}", field="emailColumn")
+
+
+def could_be_meant(other: str, found: str, *, is_blank: bool) -> bool:
+    """Return whether a column with no address in the first rows may have them later, and be meant before `found`."""
+    if other == found or (re.sub(r"\d", "", other) == re.sub(r"\d", "", found) and ":" not in other and other > found):
+        return False  # `E-mail 2` is a second address of the person in `E-mail 1`.
+    if NAMES_AN_ADDRESS.search(other):
+        return True
+    return is_blank and bool(re.search(ADDRESS_WORD, other)) and not ABOUT_AN_ADDRESS.search(other)
+
+
+def may_have_addresses(sheet: Sheet) -> bool:
+    """Return whether any column has the heading of addresses, or mostly holds them."""
+    for name in sheet.headings:
+        cells = [cell for row in sheet.sample if (cell := row.cells[name])]
+        if NAMES_AN_ADDRESS.search(name) or sum(map(looks_like_address, cells)) * 2 > len(cells):
+            return True
+    return False
 
 
 def decoded_lines(content: bytes, encoding: str) -> Iterator[str]:
