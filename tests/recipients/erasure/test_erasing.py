@@ -133,7 +133,7 @@ def test_a_suppression_outlives_erasure_and_new_keys_until_it_is_removed(api, se
     job_id = api.send_email()["jobId"]
     worker.drain()
     assert (api.job(job_id)["errorCode"], listed(api)) == ("suppressed", {None: "complaint"})
-    assert api.get("/suppressions/export").content.splitlines() == [b"email,reason,created_at"]
+    assert api.get("/suppressions/export").content.splitlines() == [b"email,reason,created_at,topic_key"]
 
     assert api.delete(f"/suppressions/{ADA}").status_code == 200
     api.send_email()

@@ -4,6 +4,7 @@ import pytest
 from urllib3 import encode_multipart_formdata
 
 from recipients.suppressions.files import MAX_ROWS
+from tests.support.people import add_topic
 from tests.support.suppressions import entries, listed
 from tests.support.workbooks import workbook
 
@@ -131,7 +132,7 @@ def test_an_export_holds_no_formula_and_imports_back_unchanged(api, make_api, up
     assert upload(exported, client=other).data["added"] == 2105
     assert export(other) == exported
     assert listed(other, "reason=complaint").keys() == set(odd)
-    assert not [cell for row in csv.reader(exported.splitlines()) for cell in row if cell[0] in "=+-@"]
+    assert not [cell for row in csv.reader(exported.splitlines()) for cell in row if cell.startswith(tuple("=+-@"))]
 
 
 @pytest.mark.both_setups
@@ -141,4 +142,20 @@ def test_every_reason_and_its_date_survive_an_import_and_an_export(upload, expor
     lines = [f"{email},{reason},2026-01-0{day}T10:00:00.000Z" for day, (email, reason) in enumerate(rows, start=1)]
 
     assert upload("\n".join(["email,reason,created_at", *reversed(lines)])).data == {"added": 2, "alreadyListed": 0}
-    assert export().splitlines()[1:] == lines
+    assert export().splitlines()[1:] == [f"{line}," for line in lines]
+
+
+@pytest.mark.both_setups
+def test_an_unsubscribes_topic_survives_an_import_and_an_export(api, upload, export, monkeypatch):
+    monkeypatch.setattr("recipients.suppressions.files.EXPORT_BATCH", 1)
+    add_topic(api, "news")
+    lines = ["email,reason,created_at,topic_key"]
+    lines += [f"{ANN},unsubscribe,2026-01-01T10:00:00.000Z,{topic}" for topic in ("", "news", "tips")]
+    assert "row 4: has the topic_key 'tips'" in upload("\n".join(lines)).body["error"]
+
+    add_topic(api, "tips")
+    upload("\n".join(lines))
+    assert export().splitlines() == lines
+
+    upload(f"email,reason,Topic\n{BOB},unsubscribe,Weekly digest")
+    assert export().splitlines()[-1].endswith("Z,")
