@@ -17,10 +17,14 @@ TITLES = {
     "retry_dry_run": "Dry run of a retry",
     "replay": "Replay an endpoint's failures",
     "erasure": "Erase a person",
+    "subscriber_erasure": "Erase a subscriber",
+    "subscriber_import": "Import subscribers",
+    "subscriber_import_dry_run": "Check a file of subscribers",
     "console": "Act on the selected failed jobs",
 }
 STAGES = {
     "checking": "Checking rows",
+    "importing": "Saving subscribers",
     "queuing": "Queuing emails",
     "retrying": "Retrying jobs",
     "cancelling": "Cancelling jobs",

@@ -52,7 +52,7 @@ class SheetForm(forms.Form):
     def open_sheet(self) -> Sheet | None:
         """Return the sheet, or None while its encoding is still to be chosen."""
         try:
-            return open_sheet(self.content, {})
+            return self.read({})
         except Invalid as refusal:
             if refusal.problems[0].field != "encoding":
                 raise
@@ -68,7 +68,10 @@ class SheetForm(forms.Form):
         if not (encoding := self.ask("encoding", field, readings)):
             return None
         self.answers["encoding"] = encoding
-        return open_sheet(self.content, self.answers)
+        return self.read(self.answers)
+
+    def read(self, fields: Fields) -> Sheet:
+        return open_sheet(self.content, fields)
 
     def ask_for_columns(self, sheet: Sheet, variables: list[str]) -> None:
         headings = list(sheet.headings.values())

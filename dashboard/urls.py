@@ -3,6 +3,7 @@ from django.urls import include, path
 SECTIONS = (
     *("overview", "jobs", "campaigns", "pauses", "operations", "inbox"),
     *("providers", "domains", "templates", "suppressions"),
+    "subscriber_files",
     *("endpoints", "catalogue"),
     *("keys", "members", "billing", "settings"),
 )

@@ -8,11 +8,12 @@ class RecipientsConfig(AppConfig):
         from jobs import chores
         from notifykit.core.encryption import register_column
         from operations import kinds
-        from recipients.erasure import ERASURE
+        from recipients.erasure import ERASURE, SUBSCRIBER_ERASURE
         from recipients.lists import purge_deleted_lists
         from recipients.models import HashKey, Subscriber
+        from recipients.subscribers.importing import IMPORT, IMPORT_DRY_RUN
 
-        kinds.register(ERASURE)
+        kinds.register(ERASURE, SUBSCRIBER_ERASURE, IMPORT, IMPORT_DRY_RUN)
         register_column(HashKey.objects.all(), "secret", lambda key: key.owner)
         for column in "sealed_data", "sealed_chat_url":
             register_column(Subscriber.objects.all(), column, lambda subscriber: subscriber.owner)

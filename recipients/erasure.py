@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
+from django.utils import timezone
 
 from jobs import content, metadata
 from jobs.channels import CHANNELS, Caller
@@ -27,13 +28,28 @@ from jobs.models import (
 from jobs.redaction import erase_recipient
 from jobs.search import jobs_of
 from notifykit.core.api.fields import Fields
-from notifykit.core.db.batches import BATCH_SIZE, batches_of_ids
+from notifykit.core.db.batches import BATCH_SIZE, batches_of_ids, batches_of_rows
 from notifykit.core.errors import Conflict
 from notifykit.core.spreadsheets.sheets import decoded_lines
 from operations.kinds import Kind, Run, Steps
 from operations.models import Operation
 from operations.storing import fail, read_input, seal, unseal
-from recipients.suppressions.lists import ensure_hash_key, hash_suppression
+from recipients.lists import leave_all_lists
+from recipients.models import NAME_LENGTH, PreferenceChange, Subscriber
+from recipients.subscribers.data import read_data, write_data
+from recipients.subscribers.erasing import (
+    PHONE,
+    STOPPED,
+    Address,
+    addresses_ever_of,
+    is_shared,
+    stop_imports,
+    stop_sending,
+    subscribers_in,
+)
+from recipients.subscribers.phones import phone_spellings
+from recipients.subscribers.search import search_text_of, subscribers_of
+from recipients.suppressions.lists import ensure_hash_key, hash_suppression, hashes_of
 from tenants.lifecycle import PLATFORM_ID
 from tenants.models import Member, Tenant
 
@@ -41,9 +57,9 @@ from tenants.models import Member, Tenant
 SPAN = 2000
 PART_BYTES = 10 * 2**20
 
-KIND = "erasure"
+KIND, SUBSCRIBER_KIND = "erasure", "subscriber_erasure"
+COUNTS = ("jobs", "cancelled", "keptForOthers")
 ERASED = "[erased]"
-STOPPED = "It was stopped, because it mentioned a person who has since been erased. Start it again without them"
 
 
 class Person:
@@ -51,9 +67,10 @@ class Person:
 
     def __init__(self, tenant: Tenant, channel: str, address: str, asked_at: datetime) -> None:
         self.tenant, self.channel, self.address, self.asked_at = tenant, channel, address, asked_at
-        self.spellings = CHANNELS[channel].spellings(address)
+        self.spellings = phone_spellings(address) if channel == PHONE else CHANNELS[channel].spellings(address)
         self.pattern, self.fragment = re.compile(self.spellings.pattern, re.IGNORECASE), self.spellings.fragment
         self.recipients: dict[str, bool] = {}
+        self.erased_last: set[UUID] = set()  # The ids of subscribers and jobs that the search leaves as they are.
 
     def is_in(self, text: str | bytes) -> bool:
         text = text.decode(errors="replace") if isinstance(text, bytes) else text
@@ -92,7 +109,7 @@ def erase_from_jobs(person: Person, run: Run) -> Iterator[None]:
     Their own mail comes first, so that none of it goes out during the slower search for mentions.
     """
     jobs, resumed = Job.objects.filter(tenant=person.tenant), bool(run.checkpoint)
-    seen: set[UUID] = set()
+    seen = set(person.erased_last)
 
     def erase_new(job_ids: Collection[UUID]) -> None:
         if not (new := set(job_ids) - seen):
@@ -102,8 +119,7 @@ def erase_from_jobs(person: Person, run: Run) -> Iterator[None]:
             counted = set(jobs.filter(id__in=new, redacted=True).values_list("id", flat=True)) if resumed else set()
             if counted:
                 erase_recipient(counted, person.address)
-            for name, count in erase_recipient(new - counted, person.address).items():
-                run.checkpoint[name] = run.checkpoint.get(name, 0) + count
+            add_counts(run, erase_recipient(new - counted, person.address))
             metadata.rewrite_values(new, person.removed_from_label)
             run.save()
         seen.update(new)
@@ -122,6 +138,25 @@ def erase_from_jobs(person: Person, run: Run) -> Iterator[None]:
                 yield
             run.checkpoint[cursor] = str(span[-1])
             run.done += len(span)
+            yield
+
+
+def add_counts(run: Run, counts: Mapping[str, int]) -> None:
+    for name, count in counts.items():
+        run.checkpoint[name] = run.checkpoint.get(name, 0) + count
+
+
+def erase_subscribers_jobs(run: Run, *, but: Collection[str] = ()) -> Iterator[None]:
+    """Erase the jobs that were sent to the run's subscribers by their ids, to whichever address."""
+    theirs = Recipient.objects.filter(subscriber_id__in=run.checkpoint.get("subscribers", ())).exclude(job__in=but)
+    for channel, address in list(theirs.values_list("job__channel", "key").distinct()):
+        person = Person(run.tenant, channel, address, run.asked_at)
+        for ids in batches_of_ids(theirs.filter(key=address)):
+            with transaction.atomic():
+                job_ids = list(theirs.filter(id__in=ids).values_list("job", flat=True))
+                add_counts(run, erase_recipient(job_ids, address))
+                metadata.rewrite_values(job_ids, person.removed_from_label)
+                run.save()
             yield
 
 
@@ -164,7 +199,7 @@ def in_parts(sizes: Iterable[tuple[Any, int]]) -> Iterator[list[Any]]:
 
 def erase_from_operations(person: Person) -> Iterator[None]:
     """Erase them from operations. An erasure's own input is needed to finish it, and is dropped then."""
-    operations = Operation.objects.filter(tenant=person.tenant).exclude(kind=KIND)
+    operations = Operation.objects.filter(tenant=person.tenant).exclude(kind__in=(KIND, SUBSCRIBER_KIND))
     for operation_id in list(operations.values_list("id", flat=True)):
         # Searched before the lock is taken, because a file can be large.
         if operation := operations.filter(id=operation_id).first():
@@ -217,6 +252,49 @@ def erase_from_suppressions(person: Person) -> None:
 
 
 @transaction.atomic
+def erase_from_preference_changes(person: Person) -> None:
+    """Delete the address's changes. One that is also a subscriber's only loses the address."""
+    listed_as = [person.address, *hashes_of(person.tenant.id, [person.address]).values()]
+    changes = PreferenceChange.objects.filter(tenant=person.tenant, address__in=listed_as)
+    changes.filter(subscriber=None).delete()
+    changes.exclude(subscriber__in=person.erased_last).update(address="")
+
+
+def erase_from_other_subscribers(person: Person) -> Iterator[None]:
+    """Take the address out of other subscribers' data, names and ids."""
+    others = subscribers_of(person.tenant).exclude(id__in=person.erased_last)
+    likely = others.filter(~Q(sealed_data=b"") | Q(search_text__contains=person.fragment))
+    for batch in batches_of_rows(likely, "sealed_data"):
+        if ids := [each.id for each in batch if is_in_subscriber(person, each)]:
+            with transaction.atomic():
+                for subscriber in others.filter(id__in=ids).order_by("id").select_for_update():
+                    remove_from_subscriber(person, subscriber)
+        yield
+
+
+def is_in_subscriber(person: Person, subscriber: Subscriber) -> bool:
+    return person.is_in(subscriber.data) or person.is_in(subscriber.name) or person.is_in_key(subscriber.external_id)
+
+
+def remove_from_subscriber(person: Person, subscriber: Subscriber) -> None:
+    def cleaned(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: cleaned(item) for name, item in value.items() if not person.is_in(name)}
+        if isinstance(value, list):
+            return list(map(cleaned, value))
+        return person.removed_from(value) if isinstance(value, str) else value
+
+    data = cleaned(read_data(subscriber.data))
+    subscriber.data = write_data(data) if data else ""
+    subscriber.cell_names = [name for name in subscriber.cell_names if name in data]
+    subscriber.name = person.removed_from(subscriber.name)[:NAME_LENGTH]
+    if person.is_in_key(subscriber.external_id):
+        subscriber.external_id = f"erased-{subscriber.id}"
+    subscriber.search_text, subscriber.updated_at = search_text_of(subscriber), timezone.now()
+    subscriber.save()
+
+
+@transaction.atomic
 def erase_from_windows(person: Person) -> None:
     windows = Window.objects.filter(tenant=person.tenant, last_error__icontains=person.fragment)
     for window in windows.order_by("id").select_for_update():
@@ -254,6 +332,8 @@ def erase_from_idempotency_keys(person: Person) -> None:
 STEPS: list[Callable[[Person], Iterator[None] | None]] = [
     erase_from_operations,
     erase_from_suppressions,
+    erase_from_preference_changes,
+    erase_from_other_subscribers,
     erase_from_windows,
     erase_from_alerts,
     erase_from_notices,
@@ -265,9 +345,46 @@ def erasure_run(tenant: Tenant, channel: str, address: str) -> Run:
     return Run(tenant, {"channel": channel, "address": address})
 
 
+def subscriber_erasure_run(subscriber: Subscriber) -> Run:
+    return Run(subscriber.tenant, {"subscriber": str(subscriber.id)})
+
+
 def erase_person(run: Run) -> Steps[Fields]:
-    person = Person(run.tenant, run.fields["channel"], run.fields["address"], run.asked_at)
+    """Erase an address or a subscriber. Subscribers' rows go last, so that a run that is cut short can be repeated."""
     ensure_hash_key(run.tenant.id)
+    while True:
+        stop_sending(run)  # Again, for what was added since the request.
+        addresses = note_addresses(run, list(subscribers_in(run)))
+        last_jobs = [address.last_job for address in addresses if address.last_job]
+        yield from stop_imports(run)
+        yield from erase_subscribers_jobs(run, but=last_jobs)
+        for address in addresses[run.checkpoint.get("addresses_done", 0) :]:
+            if is_shared(run, address):
+                run.checkpoint.setdefault("shared", []).append(address)
+            else:
+                person = Person(run.tenant, address.channel, address.address, run.asked_at)
+                person.erased_last = set(map(UUID, [*run.checkpoint.get("subscribers", ()), *last_jobs]))
+                yield from erase_address(person, run)
+            run.checkpoint["addresses_done"] = run.checkpoint.get("addresses_done", 0) + 1
+        if delete_subscribers(run, addresses):
+            break
+    yield from erase_subscribers_jobs(run)  # For any that was accepted just before their rows went.
+    run.stage = "finishing"
+    return {name: run.checkpoint.get(name, 0) for name in COUNTS}
+
+
+def note_addresses(run: Run, subscribers: Collection[Subscriber]) -> list[Address]:
+    """Return every address that the run erases, in a fixed order. Its checkpoint keeps those of subscribers."""
+    asked = [Address(run.fields["channel"], run.fields["address"])] if "address" in run.fields else []
+    addresses = [Address(*each) for each in run.checkpoint.get("addresses", asked)]
+    if subscribers:
+        known = {address[:2] for address in addresses}
+        addresses += [address for address in addresses_ever_of(subscribers) if address[:2] not in known]
+        run.checkpoint["addresses"] = addresses
+    return addresses
+
+
+def erase_address(person: Person, run: Run) -> Iterator[None]:
     if run.stage != "finishing":
         # First as well, so that a file that is being read does not go on to mail them during the search.
         yield from erase_from_operations(person)
@@ -277,7 +394,37 @@ def erase_person(run: Run) -> Steps[Fields]:
         yield from step(person) or ()
         run.done += 1
         yield
-    return {name: run.checkpoint.get(name, 0) for name in ("jobs", "cancelled", "keptForOthers")}
+    run.stage = ""  # The next address starts its own search.
+    for cursor in "live_after", "test_after":
+        run.checkpoint.pop(cursor, None)
 
 
-ERASURE = Kind(KIND, erase_person)
+@transaction.atomic
+def delete_subscribers(run: Run, erased: Collection[Address]) -> bool:
+    """Delete the run's subscribers, unless there is a subscriber or an address that is still to be erased."""
+    subscribers = list(subscribers_in(run).select_for_update())
+    noted = run.checkpoint.get("subscribers", ())
+    # Whoever shared an address may have been erased meanwhile, and have left it for this run as it did for them.
+    for address in [Address(*each) for each in run.checkpoint.pop("shared", ())]:
+        if is_shared(run, address):
+            run.checkpoint.setdefault("shared", []).append(address)
+        else:
+            run.checkpoint["addresses"] = [*run.checkpoint["addresses"], address]
+    if any(str(each.id) not in noted for each in subscribers) or len(note_addresses(run, subscribers)) > len(erased):
+        return False
+    for subscriber in subscribers:
+        leave_all_lists(subscriber)
+    for _ in erase_subscribers_jobs(run):  # The few that were left until now, or were made meanwhile.
+        pass
+    Subscriber.objects.filter(id__in=noted).delete()
+    run.save()
+    return True
+
+
+def erase_subscriber(run: Run) -> Steps[Fields]:
+    counts = yield from erase_person(run)
+    return {"deleted": True, **counts}
+
+
+ERASURE = Kind(KIND, erase_person, begin=stop_sending)
+SUBSCRIBER_ERASURE = Kind(SUBSCRIBER_KIND, erase_subscriber, begin=stop_sending)

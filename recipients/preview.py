@@ -4,12 +4,16 @@ import time
 from typing import NamedTuple
 from uuid import UUID
 
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from jobs.channels import Caller
-from jobs.models import Job
+from jobs.models import Job, Recipient
 from jobs.search import jobs_of
-from recipients.erasure import SPAN, Person, mentions_of
+from recipients.erasure import SPAN, Person, mentions_of, subscriber_erasure_run
+from recipients.models import Subscriber
+from recipients.subscribers.erasing import addresses_ever_of, is_shared
+from recipients.subscribers.search import subscribers_at
 from recipients.suppressions.lists import entries_for
 from tenants.models import Tenant
 
@@ -24,10 +28,34 @@ class ErasurePreview(NamedTuple):
     mentions: int
     searched_all: bool
     reasons: list[str]
+    subscribers: int
+
+
+class SubscriberErasurePreview(NamedTuple):
+    """`shared` are the addresses that stay, because another subscriber has them."""
+
+    jobs: int
+    waiting: int
+    erased: list[str]
+    shared: list[str]
+
+
+def preview_subscriber_erasure(subscriber: Subscriber) -> SubscriberErasurePreview:
+    run, addresses = subscriber_erasure_run(subscriber), addresses_ever_of([subscriber])
+    shared = [each.address for each in addresses if is_shared(run, each)]
+    erased = [each.address for each in addresses if each.address not in shared]
+    theirs = jobs_to(subscriber.tenant, erased, [subscriber.id])
+    return SubscriberErasurePreview(theirs.count(), theirs.filter(finished_at=None).count(), erased, shared)
+
+
+def jobs_to(tenant: Tenant, addresses: list[str], subscriber_ids: list[UUID]) -> QuerySet[Job]:
+    recipients = Recipient.objects.filter(Q(key__in=addresses) | Q(subscriber_id__in=subscriber_ids))
+    return Job.objects.filter(tenant=tenant, id__in=recipients.values("job"))
 
 
 def preview_erasure(tenant: Tenant, channel: str, address: str) -> ErasurePreview:
-    theirs = Job.objects.filter(tenant=tenant, recipients__key=address)
+    subscriber_ids = list(subscribers_at(tenant.id, channel, [address]).values_list("id", flat=True))
+    theirs = jobs_to(tenant, [address], subscriber_ids)
     mentioning, searched_all = recent_mentions(Person(tenant, channel, address, timezone.now()))
     return ErasurePreview(
         jobs=theirs.count(),
@@ -35,6 +63,7 @@ def preview_erasure(tenant: Tenant, channel: str, address: str) -> ErasurePrevie
         mentions=len(mentioning) - theirs.filter(id__in=mentioning).count(),
         searched_all=searched_all,
         reasons=sorted(set(entries_for(tenant.id, channel, address).values_list("reason", flat=True))),
+        subscribers=len(subscriber_ids),
     )
 
 

@@ -1,11 +1,13 @@
 from django.urls import path
 
-from recipients.api import lists, subscribers, topics
+from recipients.api import lists, subscriber_files, subscribers, topics
 from recipients.api.suppressions import ErasuresView, ExportView, ImportView, SuppressionsView, SuppressionView
 
 urlpatterns = [
     path("subscribers", subscribers.SubscribersView.as_view()),
     path("subscribers/batch", subscribers.SubscriberBatchView.as_view()),
+    path("subscribers/import", subscriber_files.SubscriberImportView.as_view()),
+    path("subscribers/export", subscriber_files.SubscriberExportView.as_view()),
     path("subscribers/<str:subscriber_id>", subscribers.SubscriberView.as_view()),
     path("subscribers/<str:subscriber_id>/preferences", subscribers.PreferencesView.as_view()),
     path("subscribers/<str:subscriber_id>/preferences/changes", subscribers.PreferenceChangesView.as_view()),

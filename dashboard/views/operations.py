@@ -18,9 +18,10 @@ from operations.kinds import Kind, Run
 from operations.models import Operation
 from operations.storing import submit, unseal
 
+ERASED = "Erased. Jobs found: {jobs:,}. Cancelled: {cancelled:,}. Still going to others: {keptForOthers:,}."
 NOTHING_TO_ERASE = (
     "Nothing matched among your jobs: none is to that address, or mentions it. If you expected some, check its "
-    "spelling. Any other record of it, such as a suppression, no longer shows it."
+    "spelling. Any other record of it, such as a subscriber or a suppression, no longer shows it."
 )
 
 
@@ -83,8 +84,12 @@ def redirect_to_result(request: TenantRequest, operation: Operation) -> HttpResp
             messages.warning(request, NOTHING_TO_ERASE)
             return redirect_to(request, "suppressions")
         case "erasure":
-            counts = "Jobs found: {jobs:,}. Cancelled: {cancelled:,}. Still going to others: {keptForOthers:,}."
-            return redirect_to(request, "suppressions", message=f"Erased. {counts.format_map(result)}")
+            return redirect_to(request, "suppressions", message=ERASED.format_map(result))
+        case "subscriber_erasure":
+            return redirect_to(request, "operations", message=ERASED.format_map(result))
+        case "subscriber_import" | "subscriber_import_dry_run":
+            context = {"report": result, "dry_run": operation.kind.endswith("_dry_run")}
+            return render_page(request, "subscribers/imported.html", context)
     return None
 
 

@@ -13,6 +13,9 @@ from notifykit.core.api.fields import AwareDateTimeField, BatchField, OptionalTe
 from notifykit.core.api.pagination import CursorQuery, PageQuery, newest_first, serialized_page
 from notifykit.core.api.parsing import BatchItem, RawJson
 from notifykit.core.errors import MAX_PROBLEMS, Invalid, Problem, Refusal
+from operations.api import ASYNC_HEADERS, ASYNC_RESPONSE, respond
+from recipients.api.suppressions import ErasedSerializer
+from recipients.erasure import SUBSCRIBER_ERASURE, subscriber_erasure_run
 from recipients.keys import SubscriberIdField
 from recipients.models import PreferenceChange, Subscriber
 from recipients.preferences.choices import Source, changes_of
@@ -76,6 +79,11 @@ class SubscriberSerializer(serializers.Serializer[Any]):
 class SavedSubscribersSerializer(serializers.Serializer[Any]):
     created = serializers.IntegerField()
     updated = serializers.IntegerField(help_text="Those who were there already, changed or not.")
+
+
+class ErasedSubscriberSerializer(ErasedSerializer):
+    id = serializers.CharField(help_text="An operation's result, which is stored, leaves it out.")
+    deleted = serializers.BooleanField()
 
 
 class PreferenceChangeSerializer(serializers.Serializer[Any]):
@@ -152,6 +160,19 @@ class SubscriberView(TenantAPIView):
         """Changes the fields that it is given. `null` clears one, and `data` is merged in the same way."""
         change = Change(checked_id(subscriber_id), validated(SubscriberFields, request.data))
         return Response(SubscriberSerializer(change_subscriber(self.tenant, change)).data)
+
+    @extend_schema(
+        summary="Erase a subscriber",
+        parameters=ASYNC_HEADERS,
+        responses={200: ErasedSubscriberSerializer, 202: ASYNC_RESPONSE, 400: None},
+    )
+    def delete(self, request: Request, subscriber_id: str) -> Response:
+        """Cancels their waiting mail, and erases them, their jobs, and each address that no other subscriber has."""
+        subscriber = find_subscriber(self.tenant, checked_id(subscriber_id))
+        response = respond(request, SUBSCRIBER_ERASURE, subscriber_erasure_run(subscriber))
+        if response.status_code == 200:
+            response.data = {"id": subscriber.external_id, **response.data}
+        return response
 
 
 class PreferencesView(TenantAPIView):

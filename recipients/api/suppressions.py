@@ -1,8 +1,9 @@
 """The API's calls on suppressions, and on erasing a person."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from django.http import HttpRequest, StreamingHttpResponse
+from django.http import HttpRequest, QueryDict, StreamingHttpResponse
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
@@ -188,14 +189,7 @@ class ImportView(TenantAPIView):
     )
     def post(self, request: Request) -> Response:
         """Takes a CSV or .xlsx file, as the body or as the form's `file`."""
-        given = request.query_params.copy()
-        if request.content_type.lower().startswith("multipart/"):
-            if len(files := request.FILES.getlist("file")) != 1:
-                raise Invalid("must be one uploaded CSV or .xlsx file", field="file")
-            given.update(request.POST)
-            content = read_upload(files[0].read)
-        else:
-            content = read_upload(request.read)
+        content, given = uploaded_file(request)
         imported = import_suppressions(self.tenant, content, validated(ImportFields, given))
         return Response(ImportedSerializer(imported).data)
 
@@ -215,11 +209,29 @@ class ErasuresView(TenantAPIView):
         responses={200: ErasedSerializer, 202: ASYNC_RESPONSE},
     )
     def post(self, request: Request) -> Response:
-        """Cancels the address's waiting mail, and erases it from jobs, logs, events and the inbox."""
+        """Cancels the address's waiting mail, and erases it from jobs, logs, events and the inbox.
+
+        Every subscriber who has the address is erased too.
+        """
         return respond(request, ERASURE, erasure_run(self.tenant, **validated(AddressFields, request.data)))
 
 
+def uploaded_file(request: Request) -> tuple[bytes, QueryDict]:
+    """Return the file, which is the body or the form's `file`, and the fields of the query and the form."""
+    given = request.query_params.copy()
+    if not request.content_type.lower().startswith("multipart/"):
+        return read_upload(request.read), given
+    if len(files := request.FILES.getlist("file")) != 1:
+        raise Invalid("must be one uploaded CSV or .xlsx file", field="file")
+    given.update(request.POST)
+    return read_upload(files[0].read), given
+
+
 def export_response(request: HttpRequest, tenant: Tenant) -> StreamingHttpResponse:
-    pieces = export_suppressions(tenant) if request.method == "GET" else ()  # A HEAD would read it all for nothing.
-    headers = {"Content-Disposition": 'attachment; filename="suppressions.csv"'}
-    return StreamingHttpResponse(pieces, content_type="text/csv; charset=utf-8", headers=headers)
+    return csv_response(request, export_suppressions(tenant), "suppressions")
+
+
+def csv_response(request: HttpRequest, pieces: Iterator[str], name: str) -> StreamingHttpResponse:
+    body = pieces if request.method == "GET" else ()  # A HEAD would read it all for nothing.
+    headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
+    return StreamingHttpResponse(body, content_type="text/csv; charset=utf-8", headers=headers)

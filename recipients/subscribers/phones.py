@@ -2,6 +2,8 @@
 
 import re
 
+from jobs.channels import Spellings
+
 MAX_LENGTH = 50
 EXAMPLE = "+44 7400 123456"
 
@@ -30,3 +32,9 @@ def normalize_phone(text: str) -> str:
         is_long = phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.TOO_LONG
         raise ValueError(f"has {'too many' if is_long else 'the wrong number of'} digits for +{number.country_code}")
     return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
+
+
+def phone_spellings(number: str) -> Spellings:
+    """Return how an erasure finds a number in E.164, however it is spaced. It must have its country code."""
+    digits = r"(?:\ ?\(0\))?[\s().-]{0,3}".join(number.removeprefix("+"))
+    return Spellings(rf"(?:\+|%2B|(?<![\w.])00)[ (]?{digits}(?!\d)", number[-2:])

@@ -76,7 +76,7 @@ def test_an_erasure_first_shows_what_it_would_erase(pages, test_api, worker, mon
 
     page = pages.post("suppressions/erase/", email="Ada <ADA@example.com>")
 
-    assert page.context["preview"] == (2, 1, 1, True, ["complaint"])
+    assert page.context["preview"] == (2, 1, 1, True, ["complaint"], 0)
     assert "2 jobs, of which 1 has not ended" in page.text
     assert test_api.job(waiting)["status"] == "pending"
     monkeypatch.setattr("recipients.preview.SPAN", 2)

@@ -30,6 +30,8 @@ LARGER_CALLS = {
     "templates/x/preview": 4 * MB,
     "suppressions/import": 20 * MB,
     "subscribers/batch": 20 * MB,
+    "subscribers/import": 20 * MB,
+    "subscribers/export": MB,
     "subscribers/x": MB,
     "topics/x": MB,
     "lists/x/members": MB,
