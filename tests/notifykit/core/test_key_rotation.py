@@ -33,6 +33,7 @@ def test_after_a_rotation_the_old_key_is_not_needed(api, test_api, receiver, smt
     worker.drain()
     api.send_webhook(url=f"{receiver.url}/live", headers={"X-Token": "hunter2"})
     api.send_email(**{"from": "shop@example.com"})
+    api.put("/subscribers/ada", {"data": {"plan": "pro"}, "chatUrl": "https://chat.example/hook"})
     send_mail("Sign in", "Your code", None, ["ada@example.com"])
 
     settings.ENCRYPTION_KEYS = [new, old]

@@ -7,6 +7,7 @@ from dotenv import dotenv_values
 from notifykit import environment
 from tests.support.dkim import is_signed_with, start_signing
 from tests.support.migrated import sqlite_folder
+from tests.support.people import add_list, add_subscriber, add_topic, choose
 from tests.support.servers import servers_are_installed
 from tests.webhooks.verifying import signed_with
 
@@ -22,6 +23,10 @@ class WaitingJobs:
         self.receiver, self.smtp = receiver, smtp
         assert api.post("/providers", smtp.provider).status_code == 201
         self.dkim_key = start_signing(api, nameserver, "example.com")
+        self.subscriber = add_subscriber(api, "kim", data={"city": "東京"})
+        add_topic(api)
+        add_list(api, "all", "kim")
+        self.preferences = choose(api, "kim", topics={"comments": {"email": False}})
         self.pause = api.post("/pauses", {}).data["id"]
         self.webhook = api.send_webhook(url=receiver.url, headers={"Authorization": TOKEN}, payload={"to": "東京"})
         self.email = api.send_email(subject="Your receipt", metadata={"shop": "東京"}, **{"from": "shop@example.com"})
@@ -39,6 +44,10 @@ class WaitingJobs:
         assert (request.headers["Authorization"], request.json()) == (TOKEN, {"to": "東京"})
         assert [sent.message["Subject"] for sent in self.smtp.received] == ["Your receipt"]
         assert is_signed_with(self.smtp.received[0].raw, self.dkim_key)
+        assert api.get("/lists/all/members").data["data"] == [self.subscriber]
+        assert api.get("/subscribers/kim/preferences").data == self.preferences
+        assert len(api.get("/subscribers/kim/preferences/changes").data["data"]) == 1
+        assert api.get("/topics/comments").status_code == 200
         [found] = api.get("/notifications/jobs?metadata.shop=%E6%9D%B1%E4%BA%AC").data["data"]
         assert (found["id"], found["metadata"]) == (self.email["jobId"], {"shop": "東京"})
 
