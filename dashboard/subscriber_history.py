@@ -14,19 +14,13 @@ from jobs.models import Content, Job
 from jobs.monitoring.waiting import Waiting, why_waiting
 from jobs.outcomes import RecipientStatus
 from jobs.recipients import RecipientSummary, recipient_statuses
-from providers.channel import provider_channels
+from providers.channel import REASONS_IN_WORDS, SKIPPED, provider_channels
 from recipients.models import Subscriber, Topic
 from recipients.preferences.consent import Send, reasons_to_stop
 from recipients.subscribers.search import addresses_of
 from recipients.suppressions.lists import Reason, entries_among
 
 MAX_SIZE_FOR_TOPIC = 256 * 1024  # A message's topic is in its body, and a page reads no larger one.
-RULES: dict[str, str] = {
-    Reason.HARD_BOUNCE: "the address is blocked, because mail to it bounced",
-    Reason.COMPLAINT: "the address is blocked, because of a spam complaint",
-    Reason.MANUAL: "the address is blocked by hand",
-    Reason.UNSUBSCRIBE: "the address has unsubscribed from all marketing",
-}
 
 
 class MessageRow(NamedTuple):
@@ -83,8 +77,8 @@ def badge_of(job: Job, theirs: RecipientSummary) -> Badge:
 
 def in_words(reason: str) -> str:
     """Return a rule, or a recipient's detail, with a suppression's code spelt out."""
-    reason = reason.removeprefix("Suppressed: ")
-    return RULES.get(reason, reason)
+    reason = reason.removeprefix(SKIPPED)
+    return REASONS_IN_WORDS.get(reason, reason)
 
 
 def topic_keys_of(jobs: Collection[Job]) -> dict[UUID, str]:

@@ -4,6 +4,7 @@ SECTIONS = (
     *("overview", "jobs", "campaigns", "pauses", "operations", "inbox"),
     *("subscribers", "lists", "topics"),
     *("providers", "domains", "templates", "suppressions"),
+    "subscriber_files",
     *("endpoints", "catalogue"),
     *("keys", "members", "billing", "settings"),
 )

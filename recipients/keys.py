@@ -9,6 +9,7 @@ from notifykit.core.api.fields import SingleLineField
 from recipients.models import KEY_LENGTH, SUBSCRIBER_ID_LENGTH
 
 KEY = re.compile(rf"[\w-][\w.-]{{0,{KEY_LENGTH - 1}}}", re.ASCII)
+UNDECODED = re.compile("%[89A-F][0-9A-F]")  # What Django leaves in a path of the bytes that are not UTF-8.
 RESERVED_IDS = ("batch", "import", "export")
 
 
@@ -31,6 +32,8 @@ class SubscriberIdField(SingleLineField):
         text = super().to_internal_value(data)
         if "/" in text or text in (".", ".."):
             raise ValidationError("must not contain / or be only dots, because it becomes part of a path")
+        if UNDECODED.search(text):
+            raise ValidationError("must be text in UTF-8, with no percent escape such as %E9 left in it")
         if text in RESERVED_IDS:
             raise ValidationError(f"must not be {text}, which is the name of a call")
         return text
