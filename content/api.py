@@ -12,9 +12,12 @@ from content.fields import MAX_SUBJECT, TemplateName, Variables
 from content.library import current, delete, earlier_versions, find, find_template, save
 from content.models import Layout, Template, Version
 from content.rendering import preview, variables_of
+from content.subscribers import encode_subscriber
 from notifykit.core.api.fields import AwareDateTimeField, Fields, Schema, SingleLineField, TextField, validated
 from notifykit.core.api.pagination import PageQuery, serialized_page
 from notifykit.core.locales import LocaleField, Locales
+from recipients.audience import Audience
+from recipients.keys import SubscriberIdField
 from tenants.api import TenantAPIView
 
 MAX_SOURCE = 250_000
@@ -69,6 +72,7 @@ class TemplateFields(VersionFields):
 class TemplatePreviewFields(Schema):
     variables = Variables(required=False)
     locale = LocaleField(required=False, help_text="Such as `de-CH`, which falls back to `de`.")
+    subscriber = SubscriberIdField(required=False, help_text="The id of a subscriber to render it for.")
 
     example = {"variables": {"name": "Ada"}}
 
@@ -174,7 +178,14 @@ class PreviewView(TenantAPIView):
     def post(self, request: Request, name: str) -> Response:
         template = find_template(self.tenant, checked_name(name))
         fields = validated(TemplatePreviewFields, request.data)
-        rendered = preview(template, fields.get("variables"), fields.get("locale", ""))
+        reader = Audience(self.tenant).subscriber(fields)
+        rendered = preview(
+            template,
+            fields.get("variables"),
+            fields.get("locale", reader.locale if reader else ""),
+            subscriber=encode_subscriber(reader) if reader else "",
+            time_zone=reader.time_zone if reader else "",
+        )
         return Response(RenderedTemplateSerializer(rendered).data)
 
 

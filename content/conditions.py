@@ -14,7 +14,7 @@ from liquid.builtin.expressions.primitive import Literal, StringLiteral
 from liquid.builtin.tags.case_tag import MultiExpressionBlockNode
 from liquid.expression import Expression
 
-from content.values import BadValue, Dialect, answer_in, as_number, is_number, number_in, readings
+from content.values import BadValue, Dialect, answer_in, as_number, dialect_of, is_number, number_in, readings
 
 EQUALITIES = (logical.EqExpression, logical.NeExpression)
 ORDERINGS = (logical.LtExpression, logical.LeExpression, logical.GtExpression, logical.GeExpression)
@@ -41,29 +41,23 @@ def adapted(condition: Expression) -> Expression:
 
 
 class Condition(Expression):
-    """Stands in for one of Liquid's expressions, and leaves the work to it in a dialect that needs no change."""
+    """Stands in for one of Liquid's expressions, and leaves the work to it in the legacy dialect."""
 
     def __init__(self, inner: Expression) -> None:
         super().__init__(inner.token)
         self.inner: Any = inner
 
     def evaluate(self, context: RenderContext) -> object:
+        usual = cast(Any, context).dialect
         try:
-            match cast(Any, context).dialect:
-                case Dialect.CELLS:
-                    return self.evaluate_cells(context)
-                case Dialect.JSON:
-                    return self.evaluate_json(context)
-            return self.inner.evaluate(context)
+            return self.inner.evaluate(context) if usual is Dialect.LEGACY else self.decide(context, usual)
         except BadValue as error:
             error.token = self.token
             raise
 
-    def evaluate_cells(self, context: RenderContext) -> object:
+    def decide(self, context: RenderContext, usual: Dialect) -> object:
+        """Evaluate the condition. `usual` is the dialect of the text that has none of its own."""
         raise NotImplementedError
-
-    def evaluate_json(self, context: RenderContext) -> object:
-        return self.inner.evaluate(context)
 
     def children(self) -> list[Expression]:
         return [self.inner]
@@ -75,18 +69,20 @@ class Condition(Expression):
 class Truth(Condition):
     """A value that stands alone, as in `if vip`."""
 
-    def evaluate_cells(self, context: RenderContext) -> object:
+    def decide(self, context: RenderContext, usual: Dialect) -> object:
         value = self.inner.evaluate(context)
+        if not (isinstance(value, str) and are_cells(value, usual=usual)):
+            return value
         if value in UNCLEAR_ANSWERS:
             raise BadValue(value, f"could be a no or other text. Write {self.inner} == true, or {self.inner} != blank")
-        return answer_in(value) is not False if isinstance(value, str) else value
+        return answer_in(value) is not False
 
 
 class Equality(Condition):
-    def evaluate_cells(self, context: RenderContext) -> object:
+    def decide(self, context: RenderContext, usual: Dialect) -> object:
         sides = self.inner.left, self.inner.right
         left, right = (side.evaluate(context) for side in sides)
-        if not is_quoted(*sides):
+        if are_cells(left, right, usual=usual) and not is_quoted(*sides):
             left, right = for_equality(left, right)
         return self.compare(type(self.inner), left, right, context)
 
@@ -94,36 +90,34 @@ class Equality(Condition):
 class Ordering(Condition):
     """Orders numbers by size, however they are written. Other text, such as ISO dates, is ordered as text."""
 
-    def evaluate_cells(self, context: RenderContext) -> object:
+    def decide(self, context: RenderContext, usual: Dialect) -> object:
         sides = self.inner.left, self.inner.right
         left, right = (side.evaluate(context) for side in sides)
         if isinstance(left, str) and isinstance(right, str):
             # Quotes may mean text: a date can be ordered against "2027".
             enough = all if is_quoted(*sides) else any
-            if enough(map(readings, (left, right))):
-                left, right = as_numbers(left, right, Dialect.CELLS)
-        return self.order(left, right, Dialect.CELLS, context)
-
-    def evaluate_json(self, context: RenderContext) -> object:
-        return self.order(self.inner.left.evaluate(context), self.inner.right.evaluate(context), Dialect.JSON, context)
-
-    def order(self, left: object, right: object, dialect: Dialect, context: RenderContext) -> object:
-        if (is_number(left) and isinstance(right, str)) or (isinstance(left, str) and is_number(right)):
-            left, right = as_numbers(left, right, dialect)
+            if are_cells(left, right, usual=usual) and enough(map(readings, (left, right))):
+                left, right = as_numbers(left, right, usual)
+        elif (is_number(left) and isinstance(right, str)) or (isinstance(left, str) and is_number(right)):
+            left, right = as_numbers(left, right, usual)
         return self.compare(type(self.inner), left, right, context)
 
 
 class When(Condition):
-    """The choices of a `when` tag. Liquid runs its block once for each match, but `when 1, "1"` must run once."""
+    """The choices of a `when` tag. Liquid runs its block for each match, but for a cell `when 1, "1"` must run once."""
 
-    def evaluate_cells(self, context: RenderContext) -> object:
+    def decide(self, context: RenderContext, usual: Dialect) -> object:
         subject, matches = self.inner.left.evaluate(context), []
         for choice in self.inner.expressions:
             left, right = subject, choice.evaluate(context)
-            if not is_quoted(self.inner.left, choice):
+            if are_cells(left, right, usual=usual) and not is_quoted(self.inner.left, choice):
                 left, right = for_equality(left, right)
             matches.append(self.compare(logical.EqExpression, left, right, context))
-        return [any(matches)]
+        return [any(matches)] if are_cells(subject, usual=usual) else matches
+
+
+def are_cells(*values: object, usual: Dialect) -> bool:
+    return dialect_of(*values, usual=usual) is Dialect.CELLS
 
 
 def is_quoted(*sides: Expression) -> bool:

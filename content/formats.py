@@ -17,7 +17,7 @@ from liquid.exceptions import FilterArgumentError
 from liquid.filter import with_context
 
 from content.arithmetic import round_half_up
-from content.sandbox import MAX_DATE_FORMAT, UNIX_TIME, Context, Filter
+from content.sandbox import MAX_DATE_FORMAT, UNIX_TIME, Context, Filter, in_zone
 from content.values import MAX_DIGITS, BadValue, Exact, as_number, fraction_of, to_digits
 from notifykit.core.locales import zone_names
 
@@ -54,7 +54,7 @@ def format_time(
     reader = charge_and_choose_locale(context, locale)
     moment = moment_in(value, time_zone, context)
     if isinstance(moment, time):  # A zone's name depends on the day, and Babel would take that from the clock.
-        moment = datetime.combine(context.now, moment, moment.tzinfo or zone_called(time_zone) or UTC)
+        moment = datetime.combine(context.now, moment, moment.tzinfo or zone_called(time_zone) or context.zone or UTC)
     if not isinstance(moment, datetime):
         raise BadValue(str(value), "has no time of day")
     return time_of(moment, checked_style(style, TIME_FIELDS, context), reader)
@@ -167,13 +167,9 @@ def zone_called(time_zone: object) -> ZoneInfo | None:
 
 def moment_in(value: object, time_zone: object, context: Context) -> date | time:
     """Return a date, a time or both. Only an instant is moved to the zone: a time with no offset stays as written."""
-    zone = zone_called(time_zone)
+    zone = zone_called(time_zone) or context.zone
     moment = context.now if value in ("now", "today") else parse_moment(str(value).strip())
-    if not isinstance(moment, datetime):
-        return moment
-    if moment.tzinfo is None:
-        return moment.replace(tzinfo=zone or UTC)
-    return moment.astimezone(zone) if zone else moment
+    return in_zone(moment, zone) if isinstance(moment, datetime) else moment
 
 
 def parse_moment(text: str) -> date | time:

@@ -3,11 +3,12 @@
 import json
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 from cachetools import LRUCache, cached
 from django.conf import settings
@@ -22,6 +23,7 @@ from content.locales import origins, sources_for
 from content.models import Layout, Template, Version
 from content.plaintext import text_of
 from content.sandbox import MAX_STEPS, Context, MissingVariable, OverBudget
+from content.subscribers import SUBSCRIBER, decode_subscriber
 from content.values import Dialect, decode_variables
 from notifykit.core.api.fields import CONTROL, UNSTORABLE
 from notifykit.core.api.parsing import STRING, RawJson
@@ -71,6 +73,11 @@ class Parsed:
         self.liquid: BoundTemplate = (HTML if part == "html" else PLAIN).from_string(source)
         self.top_level_steps = sandbox.meter(self.liquid.nodes, RenderContext(self.liquid))
 
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The variables that it reads, including those that it may have assigned."""
+        return frozenset(self.liquid.variables(include_partials=False))
+
 
 parsed = cached(LRUCache(CACHED_CHARACTERS, getsizeof=lambda part: part.size), lock=threading.Lock())(Parsed)
 
@@ -101,13 +108,34 @@ def variables_of(version: Version) -> set[str]:
     return (names - BUILT_IN) | (variables_of(version.layout) if version.layout else set())
 
 
+def reads(name: str, template: Template, layout: Layout | None, locale: str) -> bool:
+    """Return whether the parts that a reader with this locale gets read a variable."""
+    versions: list[Version] = [template, layout] if layout else [template]
+    return any(name in part.names for version in versions for part in load_parts(version, locale).values())
+
+
 def preview(
-    template: Template, variables: object = None, locale: str = "", *, dialect: Dialect = Dialect.JSON
+    template: Template,
+    variables: object = None,
+    locale: str = "",
+    *,
+    dialect: Dialect = Dialect.JSON,
+    typed: Collection[str] = (),
+    subscriber: str = "",
+    time_zone: str = "",
 ) -> Rendered:
     """Render it as marketing mail would be now, with a link that unsubscribes nobody."""
-    link = settings.PUBLIC_URL + PREVIEW_LINK
     return render(
-        template, variables_as_text(variables), timezone.now(), link, template.layout, locale, dialect=dialect
+        template,
+        variables_as_text(variables),
+        timezone.now(),
+        settings.PUBLIC_URL + PREVIEW_LINK,
+        template.layout,
+        locale,
+        dialect=dialect,
+        typed=typed,
+        subscriber=subscriber,
+        time_zone=time_zone,
     )
 
 
@@ -142,22 +170,30 @@ def render(
     locale: str = "",
     *,
     dialect: Dialect,
+    typed: Collection[str] = (),
+    subscriber: str = "",
+    time_zone: str = "",
 ) -> Rendered:
     """Render each part within its own limits, and charge the request's budget, whether or not that succeeds.
 
-    `layout` is the version to put it in. Only mail with a layout has its CSS inlined.
+    `layout` is the version to put it in. Only mail with a layout has its CSS inlined. `typed` names the variables
+    that are JSON among cells. `subscriber` is from `encode_subscriber`, and every date is written in `time_zone`.
     """
     parts = load_parts(template, locale)
-    spend(len(variables) // CHARACTERS_PER_STEP)
+    spend((len(variables) + len(subscriber)) // CHARACTERS_PER_STEP)
+    zone = ZoneInfo(time_zone) if time_zone else None
+    now = sandbox.in_zone(now, zone)
     with explaining("variables"):
-        values = {"now": now, "today": now.date(), **decode_variables(variables, dialect)}
+        values = {"now": now, "today": now.date(), **decode_variables(variables, dialect, typed)}
+        if subscriber:
+            values[SUBSCRIBER] = decode_subscriber(subscriber)
     values[UNSUBSCRIBE_URL] = unsubscribe_url or None
 
     def render_part(source: Parsed | None, name: str, **added: object) -> str:
         if source is None:
             return ""
         with explaining("template", f"in the {name}, "):
-            context = Context(source.liquid, values | added if added else values, now, locale, dialect=dialect)
+            context = Context(source.liquid, values | added if added else values, now, locale, dialect, zone)
             output = context.get_buffer()
             try:
                 source.liquid.render_with_context(context, output)

@@ -1,6 +1,8 @@
 """The variables that the editor previews a template with, until someone writes their own."""
 
+import json
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from liquid import RenderContext
 from liquid.ast import Node
@@ -10,7 +12,9 @@ from liquid.expression import Expression
 from content import arithmetic
 from content.conditions import ORDERINGS, is_quoted
 from content.models import Template, Version
-from content.rendering import parsed, variables_of
+from content.rendering import parsed, variables_as_text, variables_of
+from content.subscribers import SUBSCRIBER
+from notifykit.core.locales import zone_names
 
 NUMBER, MOMENT = 100, "2027-01-05T14:30:00Z"
 # What each filter can take as its input, as its argument, and as an option.
@@ -20,18 +24,55 @@ INPUTS: dict[str, object] = {
 }
 ARGUMENTS: dict[str, object] = {**dict.fromkeys([*arithmetic.OPERATIONS, "format_number"], 2), "format_money": "EUR"}
 OPTIONS: dict[str, object] = {"time_zone": "UTC", "locale": "en"}
+SAMPLE_SUBSCRIBER = {
+    "id": "user-42",
+    "email": "ada@example.com",
+    "phone": "+447400123456",
+    "name": "Ada Lovelace",
+    "locale": "en",
+    "timeZone": "UTC",
+}
 
 
 def stand_ins(version: Version) -> dict[str, object]:
     """Return a value for each variable: its name in brackets, unless the template needs a number, a date or a code."""
     needed: dict[str, object] = {}
+    paths: list[Path] = []
     for part, source in sources_of(version):
         liquid = parsed(part, source).liquid
         for expression in expressions_in(liquid.nodes, RenderContext(liquid)):
+            if isinstance(expression, Path) and expression.path[0] == SUBSCRIBER:
+                paths.append(expression)
             for operand, value in operands_of(expression):
                 if isinstance(operand, Path) and value is not None:
                     needed.setdefault(str(operand), value)
-    return {name: needed.get(name, f"[{name}]") for name in sorted(variables_of(version))}
+    values = {name: needed.get(name, f"[{name}]") for name in sorted(variables_of(version))}
+    if SUBSCRIBER in values and any(len(path.path) > 1 for path in paths):
+        values[SUBSCRIBER] = sample_subscriber(paths, needed)
+    return values
+
+
+def sample_subscriber(paths: Iterable[Path], needed: dict[str, object]) -> dict[str, object]:
+    """Return a subscriber who has a value at each of these paths."""
+    subscriber: dict[str, Any] = {**SAMPLE_SUBSCRIBER, "data": {}}
+    for path in sorted(paths, key=lambda path: -len(path.path)):  # Longest first, so that parents become objects.
+        names = [name for name in path.path[1:] if isinstance(name, str)]
+        if not names or len(names) < len(path.path) - 1:
+            continue
+        parent = subscriber
+        for name in names[:-1]:
+            parent = parent.setdefault(name, {}) if isinstance(parent, dict) else parent
+        if isinstance(parent, dict):
+            parent.setdefault(names[-1], needed.get(str(path), f"[{names[-1]}]"))
+    return subscriber
+
+
+def zone_of_sample(variables: object) -> str:
+    """Return the time zone of the sample's subscriber, or an empty string."""
+    match json.loads(variables_as_text(variables), parse_int=float):
+        case {"subscriber": {"timeZone": str(name)}} if name in zone_names():
+            return name
+    return ""
 
 
 def sources_of(version: Version) -> Iterator[tuple[str, str]]:

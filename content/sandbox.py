@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, NoReturn, TextIO, cast
+from zoneinfo import ZoneInfo
 
 from liquid import BoundTemplate, RenderContext
 from liquid.ast import BlockNode, Node
@@ -22,7 +23,7 @@ from liquid.undefined import Undefined
 
 from content import arithmetic
 from content.conditions import adapt_conditions
-from content.values import Dialect
+from content.values import Dialect, in_dialect_of
 from notifykit.core.budget import spend
 from notifykit.core.errors import Invalid
 
@@ -87,9 +88,11 @@ class Context(RenderContext):
         now: datetime,
         locale: str = "",
         dialect: Dialect = Dialect.JSON,
+        zone: ZoneInfo | None = None,
     ) -> None:
         super().__init__(template, globals=values)
         self.now, self.locale, self.dialect, self.steps = now, locale, dialect, 0
+        self.zone = zone  # The reader's, if it is known.
         self.locales_used: set[str] = set()
 
     def spend(self, steps: int) -> None:
@@ -250,7 +253,7 @@ def guarded(name: str, apply: Filter) -> Filter:
         if is_null(result):
             return Missing("")
         context.spend_on(result)
-        return result
+        return in_dialect_of(value, result)
 
     return run
 
@@ -260,17 +263,24 @@ def date(value: object, pattern: str, *, context: Context) -> str:
     """Format a date. Liquid's own filter reads the clock, both for "now" and to complete a partial date."""
     if len(pattern) > MAX_DATE_FORMAT:
         raise FilterArgumentError(f"date takes a format of at most {MAX_DATE_FORMAT} characters", token=None)
-    moment = context.now if value in ("now", "today") else parse_date(str(value).strip())
+    moment = context.now if value in ("now", "today") else parse_date(str(value).strip(), context.zone)
     return str(int(moment.timestamp())) if pattern == "%s" else moment.strftime(pattern)
 
 
-def parse_date(text: str) -> datetime:
+def parse_date(text: str, zone: ZoneInfo | None) -> datetime:
     try:
         is_unix_time = UNIX_TIME.fullmatch(text)
         moment = datetime.fromtimestamp(int(text), UTC) if is_unix_time else datetime.fromisoformat(text)
     except ValueError:
         raise FilterArgumentError("date needs Unix seconds or ISO 8601, such as 2027-01-05", token=None) from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return in_zone(moment, zone)
+
+
+def in_zone(moment: datetime, zone: ZoneInfo | None) -> datetime:
+    """Move an instant to the zone, if there is one. A time with no offset stays as it was written."""
+    if moment.tzinfo is None:
+        return moment.replace(tzinfo=zone or UTC)
+    return moment.astimezone(zone) if zone else moment
 
 
 def check_delimiters(part: str, source: str) -> None:

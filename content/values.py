@@ -4,11 +4,11 @@ import decimal
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from decimal import Decimal
 from enum import StrEnum
 from fractions import Fraction
-from typing import Self
+from typing import Any, Self
 
 from liquid.exceptions import FilterArgumentError
 
@@ -63,6 +63,42 @@ def described(value: object) -> str:
     return "an object" if isinstance(value, dict) else "the value"
 
 
+class Cell(str):
+    """Text from a spreadsheet. It is read in the dialect of cells, whatever the message's is."""
+
+
+class JsonString(str):
+    """A string from JSON. It is read in the dialect of JSON, whatever the message's is."""
+
+
+def dialect_of(*values: object, usual: Dialect) -> Dialect:
+    """Return the dialect in which these values are read together."""
+    if any(isinstance(value, Cell) for value in values):
+        return Dialect.CELLS
+    return Dialect.JSON if any(isinstance(value, JsonString) for value in values) else usual
+
+
+def as_typed(value: Any) -> Any:
+    """Return decoded JSON with each string as a `JsonString`."""
+    match value:
+        case str():
+            return JsonString(value)
+        case list():
+            return [as_typed(item) for item in value]
+        case dict():
+            return {name: as_typed(item) for name, item in value.items()}
+    return value
+
+
+def in_dialect_of(source: object, result: object) -> object:
+    """Return a filter's result, so that the text which it made from `source` is read as that is."""
+    if not isinstance(source, Cell | JsonString):
+        return result
+    if isinstance(result, list):
+        return [in_dialect_of(source, item) for item in result]
+    return type(source)(result) if type(result) is str else result  # Markup must stay so, or be escaped twice.
+
+
 class Number(float):
     """Counts as a number, and prints as it was written: 10.50 stays 10.50."""
 
@@ -108,9 +144,12 @@ def encode_cells(cells: Mapping[str, str]) -> RawJson:
     return RawJson(f"{{{members}}}")
 
 
-def decode_variables(text: str, dialect: Dialect) -> dict[str, object]:
-    """Return the variables in an email's JSON. Decimals print as they were written."""
+def decode_variables(text: str, dialect: Dialect, typed: Collection[str] = ()) -> dict[str, object]:
+    """Return the variables in an email's JSON, where `typed` ones are never cells. Decimals print as written."""
     variables: dict[str, object] = json.loads(text, parse_float=Numeral if dialect is Dialect.CELLS else Number)
+    if typed:
+        as_json = json.loads(text, parse_float=Number)
+        variables |= {name: as_typed(as_json[name]) for name in typed}
     return variables
 
 
@@ -146,7 +185,7 @@ def as_number(value: object, dialect: Dialect, decimal_marks: str = ".,") -> flo
 def number_in(text: str, dialect: Dialect, decimal_marks: str = ".,") -> float | None:
     """Return the number that the text spells, or None. Raise `BadValue` if it spells two, as 1,250 does."""
     found = readings(text, decimal_marks)
-    if dialect is not Dialect.CELLS and "." in found and "," not in text:
+    if dialect_of(text, usual=dialect) is not Dialect.CELLS and "." in found and "," not in text:
         return found["."]  # A program writes a decimal point, whatever its country.
     if len(set(found.values())) > 1:
         smaller, larger = sorted(found.values())

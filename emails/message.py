@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from email.utils import quote
 from functools import lru_cache
@@ -106,7 +106,7 @@ class Attachment(NamedTuple):
 class Draft(NamedTuple):
     """What the bodies are rendered from. `variables` is JSON, and `now` is the time that the template sees.
 
-    `version` and `layout` are the ids of the versions that it was accepted with.
+    `version` and `layout` are the ids of the versions that it was accepted with. The rest is as `render` takes it.
     """
 
     template: str
@@ -116,6 +116,9 @@ class Draft(NamedTuple):
     layout: str = ""
     locale: str = ""
     dialect: str = Dialect.LEGACY
+    typed: Sequence[str] = ()
+    subscriber: str = ""
+    time_zone: str = ""
 
 
 class Unsubscribe(NamedTuple):

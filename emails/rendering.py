@@ -16,7 +16,8 @@ from django.utils import timezone
 
 from content.library import current_templates
 from content.models import Layout, Template
-from content.rendering import render, variables_as_text
+from content.rendering import reads, render, variables_as_text
+from content.subscribers import SUBSCRIBER, encode_subscriber
 from content.values import Dialect
 from emails.message import CID, Draft, Email, Unsubscribe
 from emails.mime.reading import with_attachments
@@ -68,8 +69,18 @@ class Completer:
         if draft := email.draft:
             version, layout = self.versions[draft.version], self.layouts[draft.layout] if draft.layout else None
             with rendering_lock(version.tenant_id) if self.sending else nullcontext():
-                now, dialect = datetime.fromisoformat(draft.now), Dialect(draft.dialect)
-                mail = render(version, draft.variables, now, url, layout, draft.locale, dialect=dialect)
+                mail = render(
+                    version,
+                    draft.variables,
+                    datetime.fromisoformat(draft.now),
+                    url,
+                    layout,
+                    draft.locale,
+                    dialect=Dialect(draft.dialect),
+                    typed=draft.typed,
+                    subscriber=draft.subscriber,
+                    time_zone=draft.time_zone,
+                )
             email = replace(email, subject=mail.subject, html=mail.html, text=mail.text)
         return email
 
@@ -115,6 +126,7 @@ class Drafter:
         )
 
     def draft(self, fields: Fields) -> Draft:
+        """Return the draft. In `fields`, `subscriber` is a `Subscriber`, and a campaign to a list may add `typed`."""
         name = fields["template"]
         if name not in self.templates:
             self.templates[name] = current_templates(self.tenant).filter(name=name).first()
@@ -123,7 +135,15 @@ class Drafter:
         self.completer.versions[str(version.id)] = version
         now = max(self.now, fields.get("sendAt") or self.now)
         variables, locale = variables_as_text(fields.get("variables")), fields.get("locale", "")
-        return Draft(name, str(version.id), variables, now.isoformat(), self.layout_id(version), locale, self.dialect)
+        draft = Draft(name, str(version.id), variables, now.isoformat(), self.layout_id(version), locale, self.dialect)
+        if (subscriber := fields.get("subscriber")) is None:
+            return draft
+        is_read = reads(SUBSCRIBER, version, self.layouts[version.layout_name], locale)
+        return draft._replace(
+            typed=fields.get("typed", ()),
+            subscriber=encode_subscriber(subscriber) if is_read else "",
+            time_zone=subscriber.time_zone,
+        )
 
     def layout_id(self, template: Template) -> str:
         if template.layout_name not in self.layouts:

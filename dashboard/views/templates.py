@@ -11,6 +11,7 @@ from content.api import LARGE_FIELDS, checked_name
 from content.library import current, earlier_versions, find, revision_of, templates_using
 from content.models import Layout, Template, Version
 from content.rendering import check, preview
+from content.samples import zone_of_sample
 from dashboard.access import TenantRequest, redirect_to, render_page, require_content_access, tenant_action, tenant_page
 from dashboard.forms import page_of, refusals_on
 from dashboard.previews import HEADERS, load_preview, store_preview
@@ -176,7 +177,8 @@ def preview_context(request: TenantRequest, editor: type[EditorForm], values: Fi
         check(version)
         template = in_layout(version) if isinstance(version, Layout) else version
         locales.update(template.layout.locales if template.layout else ())
-        mail = preview(template, parse_sample(form.cleaned_data.get("sample", "")), locale if locale in locales else "")
+        sample = parse_sample(form.cleaned_data.get("sample", ""))
+        mail = preview(template, sample, locale if locale in locales else "", time_zone=zone_of_sample(sample))
     except Refusal as refusal:
         context |= {"problem": str(refusal), "missing": refusal.code == "missing_variable"}
     else:
