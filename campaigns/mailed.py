@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
+from datetime import datetime
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef
@@ -12,6 +13,7 @@ from jobs.actions import dismiss
 from jobs.campaign_counts import tally_replaced
 from jobs.models import Campaign, DeliveryLog, Job, JobEvent, Recipient, State
 from notifykit.core.db.sql import fetch, insert_values, placeholders
+from notifykit.core.ids import first_id_at
 from recipients.suppressions.lists import hashes_of
 
 UNRECEIVED = (Fate.CANCELLED, Fate.FAILED, Fate.SUPPRESSED)
@@ -31,6 +33,12 @@ def marks_of(campaign: Campaign, digests: Mapping[str, str]) -> dict[str, Mailed
     ids = [mark_id for (mark_id,) in fetch(query, campaign.id, *digests.values())]
     marks = {mark.digest: mark for mark in Mailed.objects.filter(id__in=ids)} if ids else {}
     return {email: marks[digest] for email, digest in digests.items() if digest in marks}
+
+
+def mailed_since(campaign: Campaign, emails: Collection[str], since: datetime) -> set[str]:
+    """Return those of these addresses for which the campaign has made a job since that time."""
+    marks, first = marks_of(campaign, digests_of(campaign.tenant_id, emails)), first_id_at(since)
+    return {email for email, mark in marks.items() if mark.job_id and mark.job_id >= first}
 
 
 def fates_among(campaign: Campaign, digests: Mapping[str, str]) -> dict[str, Fate]:

@@ -25,7 +25,7 @@ def seal_row(upload_id: UUID, body: bytes) -> bytes:
 
 
 class Upload(models.Model):
-    """A file of recipients on its way to becoming jobs. Until it is accepted, none of it can be sent."""
+    """A file of recipients, or a list, on its way to becoming jobs. Until it is accepted, none of it can be sent."""
 
     class State(models.TextChoices):
         STAGED = "staged"
@@ -35,6 +35,7 @@ class Upload(models.Model):
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
     tenant = models.ForeignKey(Tenant, models.CASCADE)
     campaign = models.CharField(max_length=100)
+    list_key = models.CharField(max_length=100, default="", db_default="", help_text="Empty for a file.")
     template = models.ForeignKey(
         Template, models.SET_NULL, null=True, related_name="+", help_text="The version that its rows were read for."
     )
@@ -92,6 +93,25 @@ class StagedRow(models.Model):
     @property
     def body(self) -> bytes:
         return decrypt(self.sealed_body, owner=owner(self.upload_id, "row"))
+
+
+class MemberBatch(models.Model):
+    """Some of those who were in an upload's list when it was asked for, and who have yet to be read."""
+
+    upload = models.ForeignKey(Upload, models.CASCADE, related_name="member_batches", db_index=False)
+    first = models.IntegerField(help_text="The position of its first member in the list, from 1.")
+    packed_ids = models.BinaryField(help_text="16 bytes for each subscriber, so that a million are copied quickly.")
+
+    class Meta:
+        indexes = (models.Index(name="member_batch", fields=("upload", "first")),)
+
+    def __str__(self) -> str:
+        return f"Members from {self.first}"
+
+    @property
+    def subscriber_ids(self) -> list[UUID]:
+        packed = bytes(self.packed_ids)
+        return [UUID(bytes=packed[start : start + 16]) for start in range(0, len(packed), 16)]
 
 
 class Fate(models.TextChoices):

@@ -3,17 +3,18 @@
 Whoever locks an upload's row may queue its next batch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import repeat
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import F, Max, Min, Q, QuerySet
+from django.db.models import Exists, F, Max, Min, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from campaigns.mailed import mark_mailed, unmailed_among
-from campaigns.models import StagedRow, Upload
+from campaigns.models import MemberBatch, StagedRow, Upload, seal_report
 from emails.message import CHANNEL, Email
 from jobs.channels import Caller
 from jobs.intake import JobRequest, new_job, store
@@ -28,6 +29,7 @@ from recipients.erasure import Person, erase_from_jobs, mentions
 from tenants.limits import refund_quota, take_quota
 
 KEPT = timedelta(hours=1)
+LIST_REPORTS_KEPT = timedelta(days=30)
 ABANDONED = timedelta(seconds=15)
 EXPIRED = "This upload has expired. Upload the file again"
 
@@ -42,11 +44,12 @@ def accept(upload_id: UUID, send_at: datetime | None, *, resend: bool = False, m
         raise Conflict(EXPIRED)
     upload.state, upload.send_at, upload.resend = Upload.State.ACCEPTED, send_at, resend
     upload.metadata = list((metadata or {}).items())  # PostgreSQL would reorder an object's keys.
-    upload.accepted = rows_to_send(upload).count()
-    upload.sealed_report, upload.accepted_at, upload.touched_at = b"", now, now
+    if not upload.list_key:  # A list's members were counted as they were copied, and its report goes on.
+        upload.accepted, upload.sealed_report = rows_to_send(upload).count(), b""
+    upload.accepted_at = upload.touched_at = now
     upload.save()
     Campaign.objects.bulk_create([Campaign(tenant=upload.tenant, name=upload.campaign)], ignore_conflicts=True)
-    take_quota(upload.tenant, [CHANNEL] * upload.accepted)
+    take_quota(upload.tenant, repeat(CHANNEL, upload.accepted))
 
 
 def rows_to_send(upload: Upload) -> QuerySet[StagedRow]:
@@ -54,7 +57,7 @@ def rows_to_send(upload: Upload) -> QuerySet[StagedRow]:
 
 
 def queue(upload_id: UUID) -> Iterator[None]:
-    """Make jobs of an accepted upload, a batch at a time."""
+    """Make jobs of an accepted file, a batch at a time."""
     # By ranges of row numbers: for "the next few", PostgreSQL sorts all the rest until it has analysed them.
     rows = StagedRow.objects.filter(upload=upload_id)
     span = rows.aggregate(first=Min("number", default=1), last=Max("number", default=0))
@@ -67,34 +70,44 @@ def queue(upload_id: UUID) -> Iterator[None]:
 
 @transaction.atomic
 def queue_batch(upload_id: UUID, first: int) -> bool:
-    accepted = Upload.objects.filter(id=upload_id, state=Upload.State.ACCEPTED, tenant__deleted_at=None)
-    upload = accepted.select_related("tenant").select_for_update(no_key=True, of=["self"]).first()
-    if upload is None:
+    if (upload := lock_accepted(upload_id)) is None:
         return False
     waiting = upload.rows.filter(number__gte=first, number__lt=first + BATCH_SIZE)
-    rows = list(waiting.order_by("number").select_for_update())
-    if not rows:
-        return True
-    campaign = Campaign.objects.select_for_update(no_key=True).get(tenant=upload.tenant, name=upload.campaign)
-    emails = [row.email for row in rows if upload.resend or not row.unreceived]
-    unmailed = unmailed_among(campaign, emails, resend=upload.resend)
-    caller, now = Caller(upload.tenant), timezone.now()
-    requests = {unmailed[row.email]: request_for(upload, row) for row in rows if row.email in unmailed}
-    jobs = {digest: new_job(caller, request, now) for digest, request in requests.items()}
-    store(caller, {jobs[digest]: request for digest, request in requests.items()})
-    mark_mailed(campaign, {digest: job.id for digest, job in jobs.items()})
-    waiting.delete()
-    Upload.objects.filter(id=upload_id).update(queued=F("queued") + len(requests), touched_at=now)
+    if rows := list(waiting.order_by("number").select_for_update()):
+        emails = {row.email: (row.body, row.rendered_size) for row in rows if upload.resend or not row.unreceived}
+        make_jobs(upload, lock_campaign(upload), emails)
+        waiting.delete()
     return True
 
 
-def request_for(upload: Upload, row: StagedRow) -> JobRequest:
+def lock_accepted(upload_id: UUID) -> Upload | None:
+    """Lock and return an upload, unless it has been closed or its tenant deleted."""
+    accepted = Upload.objects.filter(id=upload_id, state=Upload.State.ACCEPTED, tenant__deleted_at=None)
+    return accepted.select_related("tenant").select_for_update(no_key=True, of=["self"]).first()
+
+
+def lock_campaign(upload: Upload) -> Campaign:
+    return Campaign.objects.select_for_update(no_key=True).get(tenant=upload.tenant, name=upload.campaign)
+
+
+def make_jobs(upload: Upload, campaign: Campaign, emails: Mapping[str, tuple[bytes, int]]) -> None:
+    """Make a job for each address that the locked campaign has not mailed, from its body and its rendered size."""
+    unmailed = unmailed_among(campaign, emails, resend=upload.resend)
+    caller, now = Caller(upload.tenant), timezone.now()
+    requests = {digest: request_for(upload, *emails[address]) for address, digest in unmailed.items()}
+    jobs = {digest: new_job(caller, request, now) for digest, request in requests.items()}
+    store(caller, {jobs[digest]: request for digest, request in requests.items()})
+    mark_mailed(campaign, {digest: job.id for digest, job in jobs.items()})
+    Upload.objects.filter(id=upload.id).update(queued=F("queued") + len(requests), touched_at=now)
+
+
+def request_for(upload: Upload, body: bytes, rendered_size: int) -> JobRequest:
     options = {"campaign": upload.campaign, "priority": Priority.LOW, "metadata": dict(upload.metadata or ())}
-    email = Email.from_bytes(row.body)
+    email = Email.from_bytes(body)
     draft = email.draft  # The time to send may have been chosen since the row was read.
     if draft and upload.send_at and upload.send_at > datetime.fromisoformat(draft.now):
         draft = draft._replace(now=upload.send_at.astimezone(UTC).isoformat())
-    message = replace(email, draft=draft).for_new_job(row.rendered_size)
+    message = replace(email, draft=draft).for_new_job(rendered_size)
     return JobRequest(CHANNEL, message, options | ({"sendAt": upload.send_at} if upload.send_at else {}))
 
 
@@ -103,8 +116,10 @@ def close(uploads: QuerySet[Upload]) -> None:
     """Stop these uploads' rows from becoming jobs, and refund the quota for them."""
     still_open = uploads.exclude(state=Upload.State.CLOSED)
     for upload in list(still_open.order_by("id").select_for_update(no_key=True, of=["self"])):
+        report = upload.report if upload.list_key and upload.accepted_at else None
+        kept = seal_report(upload.id, {"summary": report["summary"]}) if report else b""
         Upload.objects.filter(id=upload.id).update(
-            state=Upload.State.CLOSED, sealed_report=b"", metadata=None, touched_at=timezone.now()
+            state=Upload.State.CLOSED, sealed_report=kept, metadata=None, touched_at=timezone.now()
         )
         if upload.accepted_at:
             refund_quota(upload.tenant, CHANNEL, upload.accepted - upload.queued, taken_at=upload.accepted_at)
@@ -124,7 +139,8 @@ def has_open_uploads(tenant_id: UUID, before: datetime) -> bool:
 
 
 def count_unqueued(campaign: Campaign) -> int:
-    return sum(rows_to_send(upload).count() for upload in being_queued(campaign))
+    """Return how many rows of files have yet to become jobs."""
+    return sum(rows_to_send(upload).count() for upload in being_queued(campaign).filter(list_key=""))
 
 
 def stop_queuing(campaign: Campaign) -> None:
@@ -134,16 +150,19 @@ def stop_queuing(campaign: Campaign) -> None:
 def tend_uploads() -> Iterator[None]:
     """Finish the uploads whose request died, and delete what will never be sent."""
     now = timezone.now()
-    abandoned = Upload.objects.filter(state=Upload.State.ACCEPTED, touched_at__lt=now - ABANDONED)
+    abandoned = Upload.objects.filter(state=Upload.State.ACCEPTED, list_key="", touched_at__lt=now - ABANDONED)
     for upload_id in list(abandoned.values_list("id", flat=True)):
         yield from queue(upload_id)
     old = Q(touched_at__lt=now - KEPT)
-    if (unsent := Upload.objects.filter(old, state=Upload.State.STAGED)).exists():
+    has_members = Exists(MemberBatch.objects.filter(upload=OuterRef("id")))  # If staged, it waits for a worker.
+    if (unsent := Upload.objects.filter(old, ~has_members, state=Upload.State.STAGED)).exists():
         close(unsent)
     closed = Upload.objects.filter(state=Upload.State.CLOSED)
-    for upload_id in list(closed.values_list("id", flat=True)):
+    has_rows = Exists(StagedRow.objects.filter(upload=OuterRef("id")))
+    for upload_id in list(closed.filter(has_rows | has_members).values_list("id", flat=True)):
         yield from delete_in_batches(StagedRow.objects.filter(upload=upload_id))
-    yield from delete_in_batches(closed.filter(old))
+        yield from delete_in_batches(MemberBatch.objects.filter(upload=upload_id))
+    yield from delete_in_batches(closed.filter(old, Q(sealed_report=b"") | Q(touched_at__lt=now - LIST_REPORTS_KEPT)))
 
 
 def erase_from_uploads(person: Person) -> Iterator[None]:
@@ -153,7 +172,7 @@ def erase_from_uploads(person: Person) -> Iterator[None]:
     for upload in list(uploads.filter(state=Upload.State.STAGED)):
         if (yield from upload_mentions(upload, person)):
             discard(upload)
-    for upload_id in list(uploads.filter(state=Upload.State.ACCEPTED).values_list("id", flat=True)):
+    for upload_id in list(uploads.filter(state=Upload.State.ACCEPTED, list_key="").values_list("id", flat=True)):
         yield from queue(upload_id)
     yield from delete_in_batches(StagedRow.objects.filter(upload__in=uploads.filter(state=Upload.State.CLOSED)))
     # Rows may have become jobs since the jobs were searched.

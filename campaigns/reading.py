@@ -15,16 +15,15 @@ from django.utils import timezone
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
-from campaigns.mailed import UNRECEIVED, digests_of, fates_among
-from campaigns.models import Fate, StagedRow, Upload, seal_row
+from campaigns.models import StagedRow, Upload, seal_row
 from campaigns.queuing import EXPIRED, close
-from campaigns.rows import BadRow, GoodRow, RowReader, UploadSummary, template_called
+from campaigns.rows import BadRow, GoodRow, RowReader, UploadSummary, preview_of, template_called
+from campaigns.screening import Screen
 from content.fields import TemplateName
 from content.library import MARGIN
 from content.models import Layout as TemplateLayout
 from content.models import Template
 from emails.fields import MailboxField
-from emails.message import CHANNEL
 from jobs.models import Campaign
 from jobs.options import CampaignName, DottedMetadata, MetadataField, SendAt
 from notifykit.core.api.fields import Fields, KeywordField, TextField, validated
@@ -32,34 +31,27 @@ from notifykit.core.api.parsing import Layout, read_json
 from notifykit.core.db.batches import BATCH_SIZE
 from notifykit.core.db.sql import insert_values
 from notifykit.core.errors import Conflict, Invalid, Problem, TooLarge
+from notifykit.core.locales import LocaleField
 from notifykit.core.spreadsheets.sheets import Row, SheetFields, read_sheet
 from operations.kinds import Run, Steps
 from providers.routing import ProviderNameField
-from recipients.preferences.consent import Send, reasons_to_stop
+from recipients.keys import KeyField
 from tenants.models import Tenant, User
 
 MAX_ROWS = 200_000
 READER_VERSION = 2  # A checkpoint of another version starts over, because its rows may not be the same.
 NO_ROWS = "has no rows under its header"
-ALREADY_MAILED = {
-    Fate.SENT: "is already in this campaign, and their email was sent",
-    Fate.CAPTURED: "is already in this campaign, and their email went to the test inbox",
-    Fate.WAITING: "is already in this campaign, and their email is waiting to be sent",
-    Fate.CANCELLED: "is already in this campaign, but their email was cancelled",
-    Fate.FAILED: "is already in this campaign, but their email failed",
-    Fate.SUPPRESSED: "is already in this campaign, but was skipped while the address was suppressed",
-    Fate.IN_DOUBT: "is already in this campaign. Their email failed or was cancelled, but may have arrived",
-    Fate.UNKNOWN: "is already in this campaign",
-}
 
 
 class FormBooleanField(KeywordField):
-    """A flag in a form, where everything is text."""
+    """A flag in JSON, or in a form, where everything is text."""
 
     def __init__(self) -> None:
         super().__init__(["true", "false", "1", "0"], default=False)
 
     def run_validation(self, *data: Any) -> bool:
+        if data and isinstance(data[0], bool):
+            return data[0]
         return super().run_validation(*data) in ("true", "1")
 
 
@@ -77,6 +69,8 @@ class FormMetadataField(MetadataField):
 class UploadFields(DottedMetadata, SheetFields):
     campaign = CampaignName()
     template = TemplateName()
+    topic = KeyField(required=False)
+    locale = LocaleField(required=False)
     replyTo = MailboxField(required=False)
     provider = ProviderNameField()
     fallback = ProviderNameField()
@@ -87,7 +81,7 @@ class UploadFields(DottedMetadata, SheetFields):
     dryRun = FormBooleanField()
 
     def get_fields(self) -> dict[str, Any]:
-        return {**super().get_fields(), "from": MailboxField(required=False)}
+        return {**super().get_fields(), "from": MailboxField(required=False), "list": KeyField(required=False)}
 
 
 class ReviewFields(UploadFields):
@@ -162,14 +156,18 @@ def discard_staged(checkpoint: Fields) -> None:
         close(Upload.objects.filter(id=checkpoint["upload"], state=Upload.State.STAGED))
 
 
+def screen_for(tenant: Tenant, fields: Fields, *, offering: bool = False) -> Screen:
+    campaign = Campaign.objects.filter(tenant=tenant, name=fields["campaign"]).first()
+    return Screen(tenant.id, campaign, fields.get("topic", ""), fields["resend"], offering)
+
+
 class FileReader:
     """One pass over a file, which starts from the run's checkpoint and moves it on after each batch."""
 
     def __init__(self, run: Run, fields: Fields, *, staging: bool, strict: bool, offering: bool) -> None:
         self.run, self.staging, self.strict = run, staging, strict
-        self.resend, self.offering = fields["resend"], offering
         self.reader = RowReader(run.tenant, pinned_template(run), fields, read_sheet(run.file, fields))
-        self.campaign = Campaign.objects.filter(tenant=run.tenant, name=fields["campaign"]).first()
+        self.screen = screen_for(run.tenant, fields, offering=offering)
         if not self.can_resume():
             self.start_over(fields["campaign"])
         self.summary = UploadSummary(**run.checkpoint["report"])
@@ -209,7 +207,7 @@ class FileReader:
                 self.first_row_of.setdefault(reader.recipient(row.cells[reader.sheet.key]).key, row.number)
             if row.number == self.run.checkpoint.get("previewed"):
                 with suppress(BadRow):  # An earlier release may have staged it, under looser rules.
-                    self.summary.preview = reader.preview(reader.read(row))
+                    self.summary.preview = preview_of(reader.template, reader.read(row))
             yield
         reader.budget.items, reader.budget.spent = self.run.checkpoint["budget"]
 
@@ -220,7 +218,7 @@ class FileReader:
                 if first := self.read(row):
                     batch.append(first)
                 yield
-            self.end_batch(list(self.mailable(batch)))
+            self.end_batch(list(self.screen.mailable(batch, self.summary, taken=set())))
 
     def read(self, row: Row) -> GoodRow | None:
         """Return the row if it is good and the first with its address. Otherwise count it in the summary."""
@@ -236,41 +234,11 @@ class FileReader:
             return None
         return good
 
-    def mailable(self, rows: Sequence[GoodRow]) -> Iterator[GoodRow]:
-        """Count each row in the summary, and yield those that are to be mailed or offered."""
-        if not rows:
-            return
-        tenant, summary, emails = self.run.tenant, self.summary, {row.to.key for row in rows}
-        fates = fates_among(self.campaign, digests_of(tenant.id, emails)) if self.campaign else {}
-        stopped = reasons_to_stop(tenant.id, CHANNEL, [Send(email, marketing=True) for email in emails])
-        suppressed = {send.address: reason for send, reason in stopped.items()}
-        for row in rows:
-            fate, reason = fates.get(row.to.key), suppressed.get(row.to.key, "").replace("_", " ")
-            can_resend = fate in UNRECEIVED and not reason
-            summary.unreceived += can_resend
-            if fate is not None and not (can_resend and self.resend):
-                self.skip_mailed(row, fate, reason)
-                if can_resend and self.offering:
-                    yield row._replace(unreceived=True)
-            elif reason:
-                summary.skip(row, "suppressed", f"is suppressed: {reason}")
-            else:
-                summary.valid += 1
-                yield row
-
-    def skip_mailed(self, row: GoodRow, fate: Fate, suppression: str) -> None:
-        label, message = str(fate.label), ALREADY_MAILED[fate]
-        if suppression and fate in UNRECEIVED:
-            label = "Was not sent, and the address is suppressed"
-            message = f"is already in this campaign, and is suppressed: {suppression}"
-        self.summary.skip(row, "already_mailed", message)
-        self.summary.fates[label] = self.summary.fates.get(label, 0) + 1
-
     def end_batch(self, rows: Sequence[GoodRow]) -> None:
         run, summary = self.run, self.summary
         if rows and not summary.preview:
             shown = next((row for row in rows if not row.unreceived), rows[0])
-            summary.preview, run.checkpoint["previewed"] = self.reader.preview(shown), shown.number
+            summary.preview, run.checkpoint["previewed"] = preview_of(self.reader.template, shown), shown.number
         # The preview can be megabytes, so it is made again instead of being saved with every batch.
         run.checkpoint |= {"report": asdict(replace(summary, preview=None)), "good": packed(self.good)}
         run.checkpoint["budget"] = [self.reader.budget.items, self.reader.budget.spent]
@@ -291,7 +259,7 @@ def stage(upload_id: str, rows: Sequence[GoodRow]) -> None:
     upload = UUID(upload_id)
     staged = [
         (upload, number, to.key, message.destination, seal_row(upload, message.body), message.rendered_size, unreceived)
-        for number, to, _, message, unreceived in rows
+        for number, to, message, unreceived, _ in rows
     ]
     insert_values(StagedRow, staged)
 

@@ -1,24 +1,26 @@
 """From a row of a spreadsheet to a message."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from rest_framework.exceptions import ValidationError
 
+from campaigns.languages import LanguageColumn
 from content.library import find_template
 from content.models import Template
 from content.rendering import lacks_unsubscribe_link, preview, variables_of
 from content.values import Dialect, encode_cells
 from emails.fields import MailboxField
 from emails.intake import Intake
-from emails.message import Email, Mailbox
+from emails.message import Draft, Email, Mailbox
 from jobs.channels import Caller, Message
 from notifykit.core.api.fields import Fields
-from notifykit.core.api.parsing import MAX_RAW_BYTES
+from notifykit.core.api.parsing import MAX_RAW_BYTES, RawJson
 from notifykit.core.budget import STEPS_PER_ITEM, Budget
 from notifykit.core.errors import Invalid, NotFound, Refusal
 from notifykit.core.spreadsheets.headers import normalize_heading
 from notifykit.core.spreadsheets.sheets import Row, Sheet
+from recipients.models import Subscriber
 from tenants.models import Tenant
 
 MAILBOX = MailboxField()
@@ -34,9 +36,9 @@ class BadRow(Exception):
 class GoodRow(NamedTuple):
     number: int
     to: Mailbox
-    variables: dict[str, str]
     message: Message
     unreceived: bool = False  # The campaign has had a job for it, which cannot have arrived.
+    subscriber: Subscriber | None = None
 
 
 def template_called(tenant: Tenant, name: str) -> Template:
@@ -59,6 +61,7 @@ class RowReader:
         columns = {name: self.column_of(name) for name in sorted(variables_of(self.template))}
         self.columns = {name: column for name, column in columns.items() if column}
         self.used = sorted({sheet.key, *self.columns.values()})
+        self.language = LanguageColumn(sheet, template)
 
     def column_of(self, variable: str) -> str | None:
         if normalize_heading(variable) == "email":
@@ -73,11 +76,13 @@ class RowReader:
             raise BadRow(problem)
         to = self.recipient(row.cells[self.sheet.key])
         variables = self.variables({**row.cells, self.sheet.key: to.address})
+        own = {"to": to, "variables": encode_cells(variables)}
+        locale = self.language.locale_in(row) or self.fields.get("locale", "")
         try:
-            message = self.intake.message({**self.fields, "to": to, "variables": encode_cells(variables)})
+            message = self.intake.message({**self.fields, **own, "locale": locale})
         except Refusal as refusal:
             raise self.explained(refusal, variables) from None
-        return GoodRow(row.number, to, variables, message)
+        return GoodRow(row.number, to, message)
 
     def variables(self, cells: dict[str, str]) -> dict[str, str]:
         """Return a row's variables. A template can spell one column in many ways, and each makes a copy of the cell."""
@@ -108,17 +113,32 @@ class RowReader:
         message = f"has no column for {name}, which the template needs. Its columns are: {headings}"
         return Invalid(message, field="file", code="missing_column")
 
-    def preview(self, row: GoodRow) -> Fields:
-        mail = preview(self.template, encode_cells(row.variables), dialect=Dialect.CELLS)
-        parts = {"subject": mail.subject, "html": mail.html, "text": mail.plain_text()}
-        email = Email.from_bytes(row.message.body)
-        people = {"from": str(email.sender), "reply_to": ", ".join(map(str, email.reply_to)), "to": str(row.to)}
-        return {"row": row.number, **people, **parts, "lacks_link": lacks_unsubscribe_link(mail)}
+
+def preview_of(template: Template, row: GoodRow) -> Fields:
+    email = Email.from_bytes(row.message.body)
+    draft = cast(Draft, email.draft)
+    mail = preview(
+        template,
+        RawJson(draft.variables),
+        draft.locale,
+        dialect=Dialect(draft.dialect),
+        typed=draft.typed,
+        subscriber=draft.subscriber,
+        time_zone=draft.time_zone,
+    )
+    parts = {"subject": mail.subject, "html": mail.html, "text": mail.plain_text()}
+    people = {"from": str(email.sender), "reply_to": ", ".join(map(str, email.reply_to)), "to": str(row.to)}
+    return {**place_of(row.number, row.subscriber), **people, **parts, "lacks_link": lacks_unsubscribe_link(mail)}
+
+
+def place_of(number: int, subscriber: Subscriber | None) -> Fields:
+    """Return how a report names a row, or a member of a list."""
+    return {"row": number, "subscriber": subscriber.external_id} if subscriber else {"row": number}
 
 
 @dataclass
 class UploadSummary:
-    """Each row is counted once, under one of the first five.
+    """Each row or member is counted once, under one of the first six.
 
     `fates` divides `already_mailed` by what became of each email. `unreceived` counts those that can be sent again.
     """
@@ -128,6 +148,7 @@ class UploadSummary:
     repeated: int = 0
     already_mailed: int = 0
     suppressed: int = 0
+    no_address: int = 0
     queued: int = 0
     unreceived: int = 0
     fates: dict[str, int] = field(default_factory=dict)
@@ -135,12 +156,23 @@ class UploadSummary:
     skipped: list[Fields] = field(default_factory=list)
     preview: Fields | None = None
 
-    def refuse(self, number: int, message: str) -> None:
+    @property
+    def left_out(self) -> int:
+        return self.repeated + self.already_mailed + self.suppressed + self.no_address
+
+    @property
+    def counted(self) -> int:
+        return self.valid + self.invalid + self.left_out
+
+    def refuse(self, number: int, message: str, subscriber: Subscriber | None = None) -> None:
         self.invalid += 1
         if self.invalid <= MAX_LISTED:
-            self.errors.append({"row": number, "message": message})
+            self.errors.append({**place_of(number, subscriber), "message": message})
 
     def skip(self, row: GoodRow, reason: str, message: str) -> None:
+        self.leave_out(row.number, row.subscriber, reason, f"{row.to.address} {message}")
+
+    def leave_out(self, number: int, subscriber: Subscriber | None, reason: str, message: str) -> None:
         setattr(self, reason, count := getattr(self, reason) + 1)
         if count <= MAX_LISTED:
-            self.skipped.append({"row": row.number, "reason": reason, "message": f"{row.to.address} {message}"})
+            self.skipped.append({**place_of(number, subscriber), "reason": reason, "message": message})

@@ -28,6 +28,8 @@ def send_test(upload: Upload, address: str) -> None:
     if reasons_to_stop(upload.tenant_id, CHANNEL, [Send(reader.key, marketing=True)]):
         raise Conflict(f"{address} is on the suppression list, so no test was sent")
     check_send_rate(upload.tenant)
-    email = Email.from_bytes(row.body)
-    message = replace(email, to=(reader,)).for_new_job(row.rendered_size)
+    email = replace(Email.from_bytes(row.body), to=(reader,), subscriber="", subscriber_id="")
+    if email.topic and reasons_to_stop(upload.tenant_id, CHANNEL, [Send(reader.key, True, email.topic)]):
+        email = replace(email, topic="")  # They have asked for this one, though they do not get its topic.
+    message = email.for_new_job(row.rendered_size)
     enqueue(Caller(upload.tenant), [JobRequest(CHANNEL, message, {})])

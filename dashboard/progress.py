@@ -9,9 +9,9 @@ from operations.storing import unseal
 
 TITLES = {
     "upload_check": "Check a file for “{}”",
-    "upload_dry_run": "Dry run of a file for “{}”",
-    "upload_send": "Send a file to “{}”",
-    "upload": "Check and send a file to “{}”",
+    "upload_dry_run": "Dry run for “{}”",
+    "upload_send": "Send “{}”",
+    "upload": "Check and send “{}”",
     "cancel": "Cancel “{}”",
     "retry": "Retry failed jobs",
     "retry_dry_run": "Dry run of a retry",

@@ -90,10 +90,14 @@ def respond(request: Request, kind: Kind, run: Run, *, subject: str = "", status
     return Response(shown, status=202, headers=headers if is_new else {**headers, "Idempotent-Replayed": "true"})
 
 
+def url_of(request: Request, operation: Operation) -> str:
+    return request.build_absolute_uri(f"/api/v1/operations/{operation.id}")
+
+
 def show_operation(request: Request, operation: Operation) -> Fields:
     return {
         "id": operation.id,
-        "url": request.build_absolute_uri(f"/api/v1/operations/{operation.id}"),
+        "url": url_of(request, operation),
         "kind": operation.kind,
         "status": operation.status,
         "progress": {"stage": operation.stage or None, "done": operation.done, "total": operation.shown_total},

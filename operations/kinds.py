@@ -69,17 +69,22 @@ def register(*kinds: Kind) -> None:
     KINDS.update({kind.name: kind for kind in kinds})
 
 
+def complete(steps: Steps[Value]) -> Value:
+    """Take all the steps in this thread, and return their result."""
+    try:
+        while True:
+            next(steps)
+    except StopIteration as end:
+        result: Value = end.value
+        return result
+
+
 def run_now(kind: Kind, run: Run) -> Fields:
     """Do all the work in this thread, and return its result."""
     try:
         if kind.begin:
             kind.begin(run)
-        steps = kind.work(run)
-        while True:
-            next(steps)
-    except StopIteration as end:
-        result: Fields = end.value
-        return result
+        return complete(kind.work(run))
     except Exception:
         if kind.abandon:
             kind.abandon(run.checkpoint)

@@ -1,5 +1,7 @@
-"""The Campaigns pages: following a campaign, and uploading, reviewing and sending a spreadsheet."""
+"""The Campaigns pages: following a campaign, and reviewing and sending one to a list or a spreadsheet."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from uuid import UUID
 
@@ -10,10 +12,12 @@ from django.shortcuts import get_object_or_404
 from django.urls import path, reverse
 from django.utils import timezone
 
+from campaigns.lists import check_list_for_review, list_reports
 from campaigns.models import Upload
 from campaigns.progress import progress_of
 from campaigns.queuing import count_unqueued, discard
 from campaigns.reading import MAX_ROWS, ReviewFields, check_first_row
+from campaigns.rows import UploadSummary
 from campaigns.trial import send_test
 from campaigns.uploads import CHECK, SEND, send_run
 from content.library import current_templates, find_template
@@ -35,6 +39,8 @@ from notifykit.core.spreadsheets.headers import normalize_heading
 from operations.bulk import CANCEL, cancel_run
 from operations.kinds import Run
 from providers.base import SENDER_REFUSED
+from recipients.lists import lists_of
+from recipients.topics import topics_of
 from tenants.limits import check_send_rate
 from tenants.models import Tenant
 
@@ -50,11 +56,16 @@ REWORDED = {
 
 class UploadForm(SheetForm):
     campaign = forms.CharField(
-        help_text="A campaign mails each address once, however many files you add to it. "
-        "Add a file again to reach those whose email was cancelled or failed.",
+        help_text="A campaign mails each address once, however many lists or files you add to it. "
+        "Add one again to reach those whose email was cancelled or failed.",
         widget=forms.TextInput({"placeholder": "spring-sale"}),
     )
     template = forms.ChoiceField()
+    locale = forms.CharField(
+        label="Language",
+        required=False,
+        help_text="Optional. For those who have none of their own, such as de or pt-BR.",
+    )
     replyTo = forms.CharField(label="Reply to", required=False, help_text="Optional.")
 
     def __init__(self, request: TenantRequest, templates: list[str]) -> None:
@@ -62,7 +73,25 @@ class UploadForm(SheetForm):
         self.fields["file"].help_text = f"CSV or .xlsx, with a heading above each column. Up to {MAX_ROWS:,} rows."
         self.fields["template"] = forms.ChoiceField(choices=[(name, name) for name in templates])
         self.fields["from"] = forms.CharField(required=False, help_text="Leave it empty for your default sender.")
-        self.order_fields(["campaign", "template", "file", "from"])
+        if lists := [(each.key, f"{each.name} ({each.size:,})") for each in lists_of(request.tenant)]:
+            self.fields["list"] = forms.ChoiceField(
+                label="Send to", choices=[("", "A spreadsheet"), *lists], required=False
+            )
+            self.fields["file"].required = False
+            self.fields["file"].help_text += " Leave it empty for a list."
+        if topics := list(topics_of(request.tenant).filter(required=False).values_list("key", "name")):
+            self.fields["topic"] = forms.ChoiceField(
+                choices=[("", "No topic"), *topics],
+                required=False,
+                help_text="Those who have turned it off are skipped, and the unsubscribe link leaves only this topic.",
+            )
+        self.order_fields(["campaign", "template", "list", "file", "topic", "locale", "from"])
+
+    def clean(self) -> Fields | None:
+        has_list, has_file = bool(self.cleaned_data.get("list")), bool(self.cleaned_data.get("file"))
+        if has_list == has_file and not self.errors.keys() & {"list", "file"}:
+            self.add_error("file", f"Choose a list or a spreadsheet{', not both' if has_list else ''}.")
+        return super().clean()
 
 
 class SendForm(forms.Form):
@@ -102,6 +131,7 @@ def show_campaign(request: TenantRequest, campaign_id: int) -> HttpResponse:
         "progress": progress,
         "reports": reports if is_email or any(reports.values()) else {},
         "unqueued": count_unqueued(campaign),
+        "list_reports": list_reports(campaign),
     }
     return render_page(request, "campaigns/detail.html", context)
 
@@ -140,8 +170,11 @@ def upload_file(request: TenantRequest) -> HttpResponse:
             check_send_rate(tenant)
             data, content = form.own_data() | form.answers, form.content
             fields = validated(ReviewFields, data)
-            precheck_upload(tenant, fields, content)
             run = Run(tenant, data, content, checkpoint={"user": str(request.user.pk)})
+            with reworded():
+                if "list" in fields:
+                    return redirect_to(request, "campaigns_review", check_list_for_review(run).id)
+                check_first_row(tenant, fields, content)
             return start_operation(request, CHECK, run, subject=fields["campaign"])
     context = {
         "form": form,
@@ -172,7 +205,11 @@ def review(request: TenantRequest, upload_id: UUID) -> HttpResponse:
         "sees_rows": request.sees_content or is_own(request, upload),
         "upload_again": reverse("campaigns_upload", args=[request.tenant.id], query=fields),
     }
-    return render_page(request, "campaigns/review.html", context)
+    if not upload.list_key:
+        return render_page(request, "campaigns/review.html", context)
+    group = lists_of(request.tenant).filter(key=upload.list_key).first()
+    context |= {"list": group, "checked": UploadSummary(**report.get("checked", {}))}
+    return render_page(request, "campaigns/review_list.html", context)
 
 
 @tenant_page
@@ -194,7 +231,7 @@ def send_test_email(request: TenantRequest, upload_id: UUID) -> HttpResponse:
 def discard_upload(request: TenantRequest, upload_id: UUID) -> HttpResponse:
     upload = get_upload(request, upload_id)
     discard(upload)
-    message = "That file was already sent." if upload.accepted_at else "Discarded."
+    message = "That was already sent." if upload.accepted_at else "Discarded."
     return redirect_to(request, "campaigns", message=message)
 
 
@@ -215,7 +252,7 @@ def get_readable_upload(request: TenantRequest, upload_id: UUID) -> Upload:
 
 def is_own(request: TenantRequest, upload: Upload) -> bool:
     """Return whether the user uploaded this file. They have it already, so its rows are no secret from them."""
-    return upload.uploaded_by_id == request.user.pk
+    return not upload.list_key and upload.uploaded_by_id == request.user.pk
 
 
 def variables_to_fill(tenant: Tenant, name: str, templates: list[str]) -> list[str]:
@@ -227,10 +264,11 @@ def variables_to_fill(tenant: Tenant, name: str, templates: list[str]) -> list[s
     ]
 
 
-def precheck_upload(tenant: Tenant, fields: Fields, content: bytes) -> None:
-    """Raise the refusals that are quick to find, so that they appear on the form."""
+@contextmanager
+def reworded() -> Iterator[None]:
+    """Put a page's words in the refusals that advise an API call."""
     try:
-        check_first_row(tenant, fields, content)
+        yield
     except Refusal as refusal:
         field = refusal.problems[0].field
         if message := REWORDED.get((field, refusal.code)):
