@@ -14,7 +14,7 @@ from notifykit.core.api.envelope import AlwaysJson
 from notifykit.core.api.fields import Fields, validated
 from notifykit.core.api.large_requests import body_size
 from notifykit.core.api.parsing import JsonParser
-from notifykit.core.errors import Invalid, TooLarge
+from notifykit.core.errors import Invalid
 from operations.api import ASYNC_HEADERS, ASYNC_RESPONSE, OperationSerializer, prefers_async, respond, url_of
 from operations.kinds import Run
 from recipients.api.suppressions import SHEET_PROPERTIES
@@ -100,7 +100,7 @@ class RecipientsView(SendingAPIView):
 def fields_in(request: Request) -> Fields:
     """Return the filled fields of the query and the body, without the file. A `dryRun` in the URL counts too."""
     if not request.content_type.lower().startswith("multipart/") and body_size(request) > DEFAULT_LIMIT:
-        raise TooLarge(NO_RECIPIENTS, field="file")
+        raise Invalid(NO_RECIPIENTS, field="file")
     if not isinstance(request.data, Mapping):
         raise Invalid("Expected a JSON object")
     given = request.query_params.dict() | {name: request.data[name] for name in request.data if name != "file"}
