@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from uuid import UUID
 
 from emails.allowlist import confined, is_listed
@@ -12,7 +13,7 @@ from emails.domains.signing import with_signing
 from emails.intake import EmailFields, Intake
 from emails.message import CHANNEL, Email, Mailbox, parse_mailbox
 from emails.mime.writing import without_in_headers
-from emails.rendering import Completer, whole_email, with_inline_images
+from emails.rendering import Completer, complete_for_sending, whole_email, with_inline_images
 from emails.spellings import in_unicode, spellings_of
 from jobs.channels import Allowlist, Caller, Delivery, Message, Spellings, Summary
 from jobs.outcomes import Accepted, AttemptResult, Event, Rejected, TryLater
@@ -51,8 +52,8 @@ class EmailChannel(ProviderChannel[Email]):
     def prepare(self, tenant: Tenant, deliveries: Sequence[Delivery]) -> list[Parcel[Email]]:
         return with_signing(super().prepare(tenant, deliveries))
 
-    def completer(self, emails: Sequence[Email]) -> Callable[[Email], Email]:
-        return Completer(emails, sending=True).complete
+    def completer(self, tenant: Tenant, emails: Sequence[Email]) -> Callable[[Email], Email]:
+        return partial(complete_for_sending, Completer(emails, sending=True), tenant.id)
 
     def listed_among(self, targets: Collection[str], allowlist: Allowlist) -> set[str]:
         return {address for address in targets if is_listed(address, allowlist)}

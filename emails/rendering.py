@@ -2,8 +2,8 @@
 
 import re
 import threading
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from html import escape
@@ -32,6 +32,8 @@ from recipients.unsubscribe import Link, link_key_of, make_token
 UNSUBSCRIBE_HEADERS = ("list-unsubscribe", "list-unsubscribe-post")
 LINK_PLACEHOLDER = re.compile(r"\{\{\s*+unsubscribe_url\s*+\}\}", re.ASCII)
 MAX_INLINED = 20_000_000  # An email can name one large image thousands of times.
+MAX_LOCK_WAIT = 0.5
+QUICK_HTML = 1000  # Making a text part of no more takes less time than waiting for a lock.
 
 rendering_locks: WeakValueDictionary[UUID, threading.Lock] = WeakValueDictionary()
 rendering_locks_guard = threading.Lock()
@@ -69,19 +71,18 @@ class Completer:
             email = replace(email, html=html, text=LINK_PLACEHOLDER.sub(lambda _: url, email.text))
         if draft := email.draft:
             version, layout = self.versions[draft.version], self.layouts[draft.layout] if draft.layout else None
-            with rendering_lock(version.tenant_id) if self.sending else nullcontext():
-                mail = render(
-                    version,
-                    draft.variables,
-                    datetime.fromisoformat(draft.now),
-                    url,
-                    layout,
-                    draft.locale,
-                    dialect=Dialect(draft.dialect),
-                    typed=draft.typed,
-                    subscriber=draft.subscriber,
-                    time_zone=draft.time_zone,
-                )
+            mail = render(
+                version,
+                draft.variables,
+                datetime.fromisoformat(draft.now),
+                url,
+                layout,
+                draft.locale,
+                dialect=Dialect(draft.dialect),
+                typed=draft.typed,
+                subscriber=draft.subscriber,
+                time_zone=draft.time_zone,
+            )
             email = replace(email, subject=mail.subject, html=mail.html, text=mail.text)
         return email
 
@@ -177,6 +178,15 @@ class Drafter:
         )
 
 
+def complete_for_sending(completer: Completer, tenant_id: UUID, email: Email) -> Email:
+    """Return the email whole, with its text part. Whatever is slow in that is done under its tenant's lock."""
+    if not email.draft and (email.text or email.mime or len(email.html) <= QUICK_HTML):
+        return completer.complete(email)
+    with rendering_lock(tenant_id):
+        whole = completer.complete(email)
+        return replace(whole, text=whole.plain_text())
+
+
 def rendering_lock(tenant_id: UUID) -> threading.Lock:
     """Return the lock that lets a tenant render in one sending thread at a time.
 
@@ -184,6 +194,21 @@ def rendering_lock(tenant_id: UUID) -> threading.Lock:
     """
     with rendering_locks_guard:
         return rendering_locks.setdefault(tenant_id, threading.Lock())
+
+
+@contextmanager
+def pausing_renders(tenant_id: UUID) -> Iterator[None]:
+    """Keep a tenant's sending threads from rendering, unless that would take long to arrange.
+
+    Beside a thread that computes, a transaction takes many times as long, and on SQLite every tenant waits for it.
+    """
+    lock = rendering_lock(tenant_id)
+    is_held = lock.acquire(timeout=MAX_LOCK_WAIT)
+    try:
+        yield
+    finally:
+        if is_held:
+            lock.release()
 
 
 def whole_email(body: bytes) -> Email:

@@ -55,7 +55,7 @@ class ProviderChannel(Channel[Parcel[M]]):
         messages = [replace(self.message_class.from_bytes(each.body), only_to=each.owed) for each in deliveries]
         reasons = reasons_to_stop(tenant.id, self.name, {send for message in messages for send in sends_of(message)})
         own, platform = self.routes_class(tenant.id, self.name), self.routes_class(PLATFORM_ID, self.name)
-        complete = self.completer(messages)
+        complete = self.completer(tenant, messages)
         parcels = []
         for delivery, stored in zip(deliveries, messages, strict=True):
             message, skipped = without_suppressed(stored, reasons)
@@ -101,7 +101,7 @@ class ProviderChannel(Channel[Parcel[M]]):
     def destination_named(self, text: str, tenant_id: UUID | None) -> str | None:
         return Routes(tenant_id or PLATFORM_ID, self.name).destination_named(text)
 
-    def completer(self, messages: Sequence[M]) -> Callable[[M], M]:
+    def completer(self, tenant: Tenant, messages: Sequence[M]) -> Callable[[M], M]:
         """Return a function that adds, without the database, what these messages lack as they are stored."""
         return lambda message: message
 

@@ -1,10 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 from content.rendering import parsed, render
 from emails.message import Email
-from emails.rendering import Completer
+from emails.rendering import Completer, complete_for_sending, rendering_lock
 from jobs.content import shown_parts
 from jobs.models import CapturedMessage, Job
 from notifykit.core.errors import Invalid
@@ -118,9 +119,20 @@ def test_a_tenant_renders_in_one_sending_thread_at_a_time(save, post_batch, monk
 
     monkeypatch.setattr("emails.rendering.render", watched)
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(completer.complete, [email] * 4))
+        list(pool.map(partial(complete_for_sending, completer, Job.objects.get().tenant_id), [email] * 4))
 
     assert at_once == [1, 1, 1, 1]
+
+
+def test_a_text_part_is_made_under_the_same_lock(api, test_api, worker, monkeypatch):
+    held = []
+    lock = rendering_lock(api.tenant.id)
+    monkeypatch.setattr("emails.message.text_of", lambda html: held.append(lock.locked()) or "Hi")
+    test_api.send_email(html="<p>Hi</p>" * 500)
+
+    worker.drain()
+
+    assert held == [True]
 
 
 @pytest.mark.parametrize(
