@@ -191,8 +191,10 @@ class Email(OutgoingMessage):
             return tuple(mailbox for mailbox in mailboxes if mailbox.key not in addresses)
 
         to, cc, bcc = allowed(self.to), allowed(self.cc), allowed(self.bcc)
+        # Without the subscriber, a copy moves to the first place, and must not pass for them.
+        email = replace(self, subscriber="", subscriber_id="") if self.subscriber_id and not to else self
         if self.mime:  # Its headers are already written, so these only say who gets it.
-            return replace(self, to=to, cc=cc, bcc=bcc)
+            return replace(email, to=to, cc=cc, bcc=bcc)
         # Providers insist on a `to`. Blind copies must not learn of each other, so several are addressed to the sender.
         if not to and cc:
             to, cc = cc, ()
@@ -200,7 +202,7 @@ class Email(OutgoingMessage):
             to, bcc = bcc, ()
         elif not to and bcc:
             to, bcc = (self.sender,), tuple(mailbox for mailbox in bcc if mailbox.key != self.sender.key)
-        return replace(self, to=to, cc=cc, bcc=bcc)
+        return replace(email, to=to, cc=cc, bcc=bcc)
 
     def for_job(self, rendered_size: int) -> Message:
         return replace(

@@ -46,7 +46,7 @@ class Message:
     path: str = ""
     rendered_size: int = 0
     job_id: UUID | None = None  # Chosen by the channel, for a message that has to name its own job.
-    subscriber_id: UUID | None = None
+    subscriber_id: UUID | None = None  # Of the first recipient. Any others are copies.
 
 
 @dataclass(frozen=True, slots=True)

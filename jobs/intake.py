@@ -177,9 +177,9 @@ def store(caller: Caller, new: dict[Job, JobRequest]) -> None:
     for contents in batches_by_size(sealed, lambda content: len(content.body)):  # So that no batch is held twice.
         insert_contents(contents)
     recipients = (
-        Recipient(job_id=job.id, key=key, subscriber_id=request.message.subscriber_id)
+        Recipient(job_id=job.id, key=key, subscriber_id=request.message.subscriber_id if index == 0 else None)
         for job, request in new.items()
-        for key in request.message.recipients
+        for index, key in enumerate(request.message.recipients)
     )
     while batch := list(islice(recipients, RECIPIENTS_AT_ONCE)):
         insert(batch)

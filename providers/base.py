@@ -45,7 +45,7 @@ class OutgoingMessage(ABC):
     marketing: bool = False
     topic: str = ""
     subscriber: str = ""  # The tenant's id for them, if it was sent to a subscriber.
-    subscriber_id: str = ""
+    subscriber_id: str = ""  # The first address is theirs.
     only_to: frozenset[str] | None = None
 
     @property

@@ -135,7 +135,10 @@ def provider_channels() -> list[ProviderChannel[Any]]:
 
 def sends_of(message: OutgoingMessage) -> list[Send]:
     subscriber_id = UUID(message.subscriber_id) if message.subscriber_id else None
-    return [Send(address, message.marketing, message.topic, subscriber_id) for address in message.addresses]
+    return [
+        Send(address, message.marketing, message.topic, subscriber_id if index == 0 else None)
+        for index, address in enumerate(message.addresses)
+    ]
 
 
 def without_suppressed(message: M, reasons: Mapping[Send, str]) -> tuple[M, dict[str, str]]:

@@ -211,3 +211,25 @@ def test_deciding_takes_the_same_queries_for_any_number_of_messages(api, tenant)
         return len(captured)
 
     assert [queries(sends[:2]), queries(sends), queries([Send(ADDRESS)])] == [5, 5, 2]
+
+
+def test_a_copy_obeys_its_own_readers_choices(api, send, worker):
+    add_subscriber(api, "kim")
+    job_id = send(topic="security", cc=["kim@example.com", "lee@example.com"]).data["jobId"]
+    add_topic(api, "security")
+    choose(api, "kim", **NO_EMAIL)
+
+    worker.drain()
+
+    assert [each["status"] for each in api.job(job_id)["recipients"]] == ["sent", "suppressed", "sent"]
+
+
+@pytest.mark.both_setups
+def test_erasing_a_subscriber_spares_whoever_got_a_copy(api, send, worker, deliver, mailer):
+    deliver(cc="kim@example.com")
+    kims_own = send(to="kim@example.com").data["jobId"]
+
+    assert api.delete("/subscribers/ada").status_code == 200
+    worker.drain()
+
+    assert (api.job(kims_own)["status"], api.job(kims_own)["payload"]["to"]) == ("completed", "kim@example.com")
