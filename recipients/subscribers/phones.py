@@ -5,6 +5,7 @@ import re
 from jobs.channels import Spellings
 
 MAX_LENGTH = 50
+MAX_DIGITS = 15
 EXAMPLE = "+44 7400 123456"
 
 
@@ -28,10 +29,13 @@ def normalize_phone(text: str) -> str:
         raise ValueError(f"{problem}, as in {EXAMPLE}") from None
     if number.extension:
         raise ValueError("has an extension, which cannot get a text message")
-    if not phonenumbers.is_possible_number(number):
-        is_long = phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.TOO_LONG
+    written = phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
+    verdict = phonenumbers.is_possible_number_with_reason(number)
+    # The library allows more digits than E.164 in some countries, and `is_possible_number` allows no area code.
+    is_long = verdict == phonenumbers.ValidationResult.TOO_LONG or len(written.removeprefix("+")) > MAX_DIGITS
+    if is_long or verdict != phonenumbers.ValidationResult.IS_POSSIBLE:
         raise ValueError(f"has {'too many' if is_long else 'the wrong number of'} digits for +{number.country_code}")
-    return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
+    return written
 
 
 def phone_spellings(number: str) -> Spellings:

@@ -167,3 +167,11 @@ def test_only_a_live_full_key_of_the_tenant_reaches_subscribers(api, test_api, m
         assert client.post("/subscribers/batch", {"subscribers": [{"id": "ada"}]}).status_code == 403
         assert client.patch("/subscribers/ada/preferences", {}).status_code == 403
     assert make_api().get("/subscribers/ada").status_code == 404
+
+
+@pytest.mark.parametrize(("phone", "problem"), [("+49 30 1234567890123", "too many"), ("+1 253 0000", "wrong number")])
+def test_a_number_that_is_not_e164_is_refused(api, phone, problem):
+    reply = api.put("/subscribers/ada", {"phone": phone})
+
+    assert reply.status_code == 400
+    assert problem in reply.body["error"]
