@@ -16,10 +16,9 @@ from notifykit.core.errors import Outdated, RateLimited
 from notifykit.core.ids import first_id_at, new_id
 from recipients.models import HashKey, Subscriber
 from recipients.page.visitors import Visitor
-from recipients.preferences.choices import VALUES, Kind, Source, Switch
+from recipients.preferences.choices import FORM_LIFE, VALUES, Kind, Source, Switch, is_no_repeated_since
 from recipients.preferences.people import QuietHours, quiet_hours_of, save_quiet_hours
 
-FORM_LIFE = timedelta(days=1)  # After that, a form can only say no.
 SENT_FORM_SECONDS = 30 * 86_400
 MAX_YESES_A_DAY = 100  # This bounds the noes too, because one is recorded only if its switch was on.
 QUIET_HOURS = Switch(Kind.QUIET_HOURS, "")
@@ -32,15 +31,12 @@ def say_no(visitor: Visitor, switch: Switch, source: str, opened: UUID | None = 
         visitor.turn_off(switch, source)
         return
     take_turn(visitor)
-    form_key = f"preference-form:{subject_of(visitor, switch)}:{opened}"
+    form_key = f"preference-form:{visitor.pseudonym(switch.channel)}:{switch.key}:{opened}"
     if opened and cache.has_key(form_key):
         return
     started = new_id()
     visitor.turn_off(switch, source)
-    if not is_recorded_since(visitor, switch, started):
-        # It was off already, so there is no record to tell an Undo on an older page that it has been overruled.
-        cache.set(repeated_no_key(visitor, switch), started, FORM_LIFE.total_seconds())
-    elif opened:
+    if opened and is_recorded_since(visitor, switch, started):
         cache.set(form_key, True, SENT_FORM_SECONDS)
 
 
@@ -72,7 +68,8 @@ def take_turn(visitor: Visitor) -> None:
 
 def check_may_change(visitor: Visitor, switch: Switch, opened: UUID) -> None:
     now = timezone.now()
-    is_overruled = cache.get(repeated_no_key(visitor, switch), opened) > opened
+    people: list[UUID | str] = [subscriber.id for subscriber in visitor.subscribers]
+    is_overruled = is_no_repeated_since([*people, visitor.pseudonym(switch.channel)], switch, opened)
     if opened < first_id_at(now - FORM_LIFE) or is_overruled or is_recorded_since(visitor, switch, opened):
         raise Outdated("The form is older than the last change")
     today = visitor.changes().filter(source=Source.PAGE, created_at__gt=now - timedelta(days=1))
@@ -84,11 +81,3 @@ def check_may_change(visitor: Visitor, switch: Switch, opened: UUID) -> None:
 
 def is_recorded_since(visitor: Visitor, switch: Switch, since: UUID) -> bool:
     return visitor.changes().filter(**switch._asdict(), id__gt=since).exists()
-
-
-def subject_of(visitor: Visitor, switch: Switch) -> str:
-    return f"{visitor.pseudonym(switch.channel)}:{switch.key}"
-
-
-def repeated_no_key(visitor: Visitor, switch: Switch) -> str:
-    return f"preference-no:{subject_of(visitor, switch)}"

@@ -1,19 +1,22 @@
 """The yes and no that are saved on subscribers, and the record of each change."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
 from typing import NamedTuple, Self
 from uuid import UUID
 
+from django.core.cache import cache
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from notifykit.core.ids import new_id
 from recipients.models import PreferenceChange, Subscriber
 from recipients.subscribers.search import addresses_of, subscribers_at
 
 Kind, Source = PreferenceChange.Kind, PreferenceChange.Source
 VALUES = {True: "on", False: "off", None: "default"}
+FORM_LIFE = timedelta(days=1)  # After that, a form on the preference page can only say no.
 
 
 class Switch(NamedTuple):
@@ -86,6 +89,25 @@ def save_for_addresses(
             records.append(record_of(tenant_id, switch, value, source, **columns))
     Subscriber.objects.bulk_update(changed, ["choices"])
     PreferenceChange.objects.bulk_create(records)
+
+
+def note_repeated_noes(person: UUID | str, switches: Collection[Switch]) -> None:
+    """Remember that a subscriber, or an address's hash, has said no to what was off already.
+
+    That leaves no record, and must still overrule an Undo on a page that is open.
+    """
+    if switches:
+        key = repeated_noes_key(person)
+        cache.set(key, cache.get(key, {}) | {switch.key: new_id() for switch in switches}, FORM_LIFE.total_seconds())
+
+
+def is_no_repeated_since(people: Collection[UUID | str], switch: Switch, since: UUID) -> bool:
+    noted = cache.get_many([repeated_noes_key(person) for person in people])
+    return any(noes.get(switch.key, since) > since for noes in noted.values())
+
+
+def repeated_noes_key(person: UUID | str) -> str:
+    return f"repeated-noes:{person}"
 
 
 def changes_of(subscriber: Subscriber) -> QuerySet[PreferenceChange]:

@@ -16,6 +16,7 @@ from recipients.preferences.choices import (
     Switch,
     choose,
     lock_subscribers_at,
+    note_repeated_noes,
     record_of,
     save_for_addresses,
     unsubscribe_switch,
@@ -64,6 +65,7 @@ def save_choices(subscriber: Subscriber, choices: Choices, source: str) -> None:
     """Save a subscriber's choices, and record those that change. Only a yes lifts an unsubscribe of their address."""
     lock(subscriber)
     tenant_id, addresses, records = subscriber.tenant_id, addresses_of(subscriber), []
+    repeated = []
     for switch, value in sorted(choices.items()):
         changed = choose(subscriber, switch, value)
         if value and switch.kind != Kind.CHANNEL and switch.channel in addresses:
@@ -71,6 +73,9 @@ def save_choices(subscriber: Subscriber, choices: Choices, source: str) -> None:
             changed = changed or bool(lifted)
         if changed:
             records.append(record_of(tenant_id, switch, value, source, subscriber=subscriber))
+        elif value is False:
+            repeated.append(switch)
+    note_repeated_noes(subscriber.id, repeated)
     if records:
         subscriber.save(update_fields=["choices"])
         PreferenceChange.objects.bulk_create(records)

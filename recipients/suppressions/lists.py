@@ -26,6 +26,7 @@ from recipients.preferences.choices import (
     AddressChoice,
     Source,
     lock_subscribers_at,
+    note_repeated_noes,
     save_for_addresses,
     unsubscribe_switch,
 )
@@ -150,6 +151,9 @@ def suppress(
             for address, reason, since, topic in unsubscribes.values()
         ]
         save_for_addresses(tenant_id, subscribers, choices, source)
+        if hashes and source != Source.IMPORT:  # With no key there are no pages, and a file tells only of the past.
+            for address, switch in sorted((each.address, each.switch) for each in choices if not each.is_new):
+                note_repeated_noes(hashes[address], [switch])
     store(tenant_id, channel, [each._replace(address=listed_as.get(each.address, each.address)) for each in entries])
 
 

@@ -231,3 +231,19 @@ def test_a_subscribers_own_page_has_every_channel_and_then_quiet_hours(api, link
         "quietHours": {"from": "22:00", "to": "07:00"},
     }
     assert {change[3] for change in changes(api)} == {"page"}
+
+
+@pytest.mark.both_setups
+@pytest.mark.parametrize("route", ["preferences", "suppressions"])
+def test_a_no_by_the_api_that_changes_nothing_still_overrules_an_open_undo(api, link, route):
+    add_subscriber(api)
+    pages = [one_click(link), get(own_page(api))]
+
+    if route == "preferences":
+        choose(api, topics={"comments": {"email": False}})
+    else:
+        api.post("/suppressions", {"email": ADDRESS, "topic": "comments"})
+
+    assert ([press(page, "on", COMMENTS).status_code for page in pages], left()) == ([409, 409], ["comments"])
+    assert press(pages[0], "on", DIGEST).status_code == 200
+    assert (press(get(link), "on", COMMENTS).status_code, left()) == (200, [])
