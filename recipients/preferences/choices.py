@@ -11,7 +11,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from notifykit.core.ids import new_id
-from recipients.models import PreferenceChange, Subscriber
+from recipients.models import PreferenceChange, Subscriber, Topic
 from recipients.subscribers.search import addresses_of, subscribers_at
 
 Kind, Source = PreferenceChange.Kind, PreferenceChange.Source
@@ -89,6 +89,29 @@ def save_for_addresses(
             records.append(record_of(tenant_id, switch, value, source, **columns))
     Subscriber.objects.bulk_update(changed, ["choices"])
     PreferenceChange.objects.bulk_create(records)
+
+
+def save_lifted(tenant_id: UUID, subscribers: Sequence[Subscriber], choice: AddressChoice, source: str) -> None:
+    """Save the lifting of an address's unsubscribe on its locked subscribers.
+
+    Of several, those who were off before it go back to what they had, unless that would leave nobody on.
+    """
+    back_on, undecided = list(subscribers), []
+    if len(subscribers) > 1:
+        before = values_before(subscribers, choice)
+        is_opt_in = Topic.objects.filter(tenant=tenant_id, key=choice.switch.topic, on_by_default=False).exists()
+        if were_on := [each for each in subscribers if before.get(each.id, not is_opt_in)]:
+            back_on, undecided = were_on, [each for each in subscribers if is_opt_in and each.id not in before]
+    save_for_addresses(tenant_id, back_on, [choice], source)
+    save_for_addresses(tenant_id, undecided, [choice._replace(value=None, is_new=False)], source)
+
+
+def values_before(subscribers: Sequence[Subscriber], choice: AddressChoice) -> dict[UUID, bool]:
+    """Return what each subscriber who has chosen last chose, leaving out the unsubscribes of this address."""
+    changes = PreferenceChange.objects.filter(subscriber__in=subscribers, **choice.switch._asdict())
+    others = changes.exclude(value=VALUES[False], address__in=[choice.address, choice.listed_as])
+    last = dict(others.order_by("id").values_list("subscriber", "value"))
+    return {subscriber_id: value == VALUES[True] for subscriber_id, value in last.items() if value != VALUES[None]}
 
 
 def note_repeated_noes(person: UUID | str, switches: Collection[Switch]) -> None:

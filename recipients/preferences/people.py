@@ -19,6 +19,7 @@ from recipients.preferences.choices import (
     note_repeated_noes,
     record_of,
     save_for_addresses,
+    save_lifted,
     unsubscribe_switch,
 )
 from recipients.subscribers.search import addresses_of, subscribers_at
@@ -95,11 +96,14 @@ def save_quiet_hours(subscriber: Subscriber, hours: QuietHours | None, source: s
 
 @transaction.atomic
 def turn_on_at(tenant_id: UUID, address: str, switch: Switch, source: str) -> None:
-    """Save a yes that speaks for an address: lift its unsubscribe, and save it on every subscriber who has it."""
+    """Save a yes that speaks for an address: lift its unsubscribe, and save it on the subscribers who have it."""
     subscribers = lock_subscribers_at(tenant_id, switch.channel, {address})
     lifted = "" if switch.kind == Kind.CHANNEL else delete_unsubscribe(tenant_id, switch.channel, address, switch.topic)
     choice = AddressChoice(address, lifted or address, switch, True, is_new=bool(lifted))
-    save_for_addresses(tenant_id, subscribers, [choice], source)
+    if lifted:
+        save_lifted(tenant_id, subscribers, choice, source)
+    else:
+        save_for_addresses(tenant_id, subscribers, [choice], source)
 
 
 def lock(subscriber: Subscriber) -> None:

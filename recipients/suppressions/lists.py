@@ -28,6 +28,7 @@ from recipients.preferences.choices import (
     lock_subscribers_at,
     note_repeated_noes,
     save_for_addresses,
+    save_lifted,
     unsubscribe_switch,
 )
 from recipients.topics import topic_called
@@ -112,7 +113,7 @@ def remove_suppression(
     if Listing(Reason.UNSUBSCRIBE, topic) in removed:
         listed_as = delete_unsubscribe(tenant.id, channel, address, topic)
         choice = AddressChoice(address, listed_as, unsubscribe_switch(channel, topic), None, is_new=bool(listed_as))
-        save_for_addresses(tenant.id, subscribers, [choice], source)
+        save_lifted(tenant.id, subscribers, choice, source)
     else:
         entries_for(tenant.id, channel, address).filter(reason__in=[each.reason for each in removed]).delete()
     return sorted({each.reason for each in listed - removed})

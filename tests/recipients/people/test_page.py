@@ -247,3 +247,21 @@ def test_a_no_by_the_api_that_changes_nothing_still_overrules_an_open_undo(api, 
     assert ([press(page, "on", COMMENTS).status_code for page in pages], left()) == ([409, 409], ["comments"])
     assert press(pages[0], "on", DIGEST).status_code == 200
     assert (press(get(link), "on", COMMENTS).status_code, left()) == (200, [])
+
+
+@pytest.mark.both_setups
+def test_lifting_an_unsubscribe_keeps_what_others_at_the_address_had_chosen(api, link):
+    add_subscriber(api)
+    add_subscriber(api, "twin", email=ADDRESS)
+    choose(api, topics={"digest": {"email": True}})
+    choose(api, "twin", topics={"comments": {"email": False}}, marketing={"email": False})
+
+    for switch in COMMENTS, DIGEST, MARKETING:
+        done = press(get(link), "off", switch)
+        if switch != MARKETING:
+            press(done, "on", switch)
+    api.delete(f"/suppressions/{ADDRESS}")
+
+    ada, twin = choose(api), choose(api, "twin")
+    assert (ada["topics"], ada["marketing"]) == ({"comments": {"email": True}, "digest": {"email": True}}, {})
+    assert (twin["topics"], twin["marketing"]) == ({"comments": {"email": False}}, {"email": False})
