@@ -102,11 +102,16 @@ def count_results(ended: Sequence[Job], calls: Sequence[tuple[Job, Call]]) -> No
             time_taken = key._replace(tenant_id=EVERYONE, measure=Tally.Measure.MILLISECONDS.value, band=0)
             counts[time_taken] += round(seconds_taken(job) * 1000)
     for job, call in calls:
-        if not job.test:
+        if not (job.test or is_our_stop(call)):
             counts[
                 Key(EVERYONE, start, MOMENT, job.channel, job.priority, str(measure_of(call)), 0, call.provider)
             ] += 1
     add(counts)
+
+
+def is_our_stop(call: Call) -> bool:
+    """Return whether a suppression or a preference stopped the message before any provider was asked."""
+    return not call.provider and isinstance(call.outcome, Failure) and call.outcome.code == outcomes.STOPPED
 
 
 def uncount_endings(jobs: Sequence[Job]) -> None:

@@ -88,6 +88,7 @@ def test_monitoring_sees_no_failure(api, stop, settings, client, caplog):
     metrics = client.get("/metrics", headers={"Authorization": "Bearer token"}).text
     assert 'notifykit_jobs_failed_total{channel="email",priority="normal"} 0.0' in metrics
     assert 'notifykit_jobs_stopped_total{channel="email",priority="normal"} 1.0' in metrics
+    assert 'outcome="rejected"' not in metrics
     assert [(line.levelname, line.msg) for line in caplog.records if line.name == "jobs.journal"] == [
         ("INFO", "Job stopped")
     ]
