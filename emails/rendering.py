@@ -64,7 +64,8 @@ class Completer:
             one_click = ("List-Unsubscribe", f"<{url}>"), ("List-Unsubscribe-Post", "List-Unsubscribe=One-Click")
             lines = "".join(f"{name}: {value}\r\n" for name, value in one_click)
             email = replace(email, headers=email.headers + one_click, mime=email.mime and lines + email.mime)
-        if email.unsubscribe and email.unsubscribe.in_bodies:
+        # Mail with a required topic has no link, so there the placeholder is empty, as it is in a template.
+        if (email.unsubscribe and email.unsubscribe.in_bodies) or (email.topic and not (url or email.mime)):
             html = LINK_PLACEHOLDER.sub(lambda _: escape(url), email.html)
             email = replace(email, html=html, text=LINK_PLACEHOLDER.sub(lambda _: url, email.text))
         if draft := email.draft:

@@ -157,11 +157,11 @@ def test_a_deleted_topic_keeps_its_default_for_waiting_mail_and_its_choices(api,
 
 def test_a_topic_brings_the_link_unless_it_is_required(deliver, mailer):
     job = deliver(topic="comments", text="Leave: {{ unsubscribe_url }}")
-    deliver(topic="security", cc="kim@example.com")
+    deliver(topic="security", cc="kim@example.com", text="Leave: {{ unsubscribe_url }}.")
 
     optional, required = mailer.received
     assert f"<{optional.text.removeprefix('Leave: ')}>" == optional.headers["List-Unsubscribe"]
-    assert "List-Unsubscribe" not in required.headers
+    assert ("List-Unsubscribe" in required.headers, required.text) == (False, "Leave: .")
     payload = {name: job["payload"][name] for name in ("to", "subscriber", "topic", "marketing")}
     assert payload == {"to": f"Ada <{ADDRESS}>", "subscriber": "ada", "topic": "comments", "marketing": False}
 
