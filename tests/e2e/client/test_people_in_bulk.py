@@ -4,6 +4,9 @@ import pytest
 import urllib3
 
 from notifykit_client import ApiError
+from notifykit_client.resources.subscribers import ImportOptions
+from notifykit_client.wire import camel
+from recipients.subscribers.importing import ImportSubscribersFields
 
 pytestmark = pytest.mark.only_on("embedded")
 
@@ -71,3 +74,7 @@ def test_a_campaign_to_a_list_shows_among_a_subscribers_jobs(live, smtp, campaig
 
     assert (again["queued"], again["alreadyMailed"]) == (0, 1)
     assert [job.campaign for job in live.subscribers.jobs("ada")] == [campaign]
+
+
+def test_an_import_has_every_option_of_the_api():
+    assert set(map(camel, ImportOptions.__annotations__)) == set(ImportSubscribersFields().fields)

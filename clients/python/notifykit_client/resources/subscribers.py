@@ -82,8 +82,16 @@ class Token:
 
 class ImportOptions(TypedDict, total=False):
     list: str | None
-    email_column: str | None
+    create_list: bool
     id_column: str | None
+    email_column: str | None
+    phone_column: str | None
+    name_column: str | None
+    first_name_column: str | None
+    last_name_column: str | None
+    locale_column: str | None
+    time_zone_column: str | None
+    chat_url_column: str | None
     encoding: str | None
     skip_invalid: bool
     dry_run: bool
