@@ -16,8 +16,10 @@ from recipients.preferences.choices import (
     Switch,
     choose,
     lock_subscribers_at,
+    note_repeated_noes,
     record_of,
     save_for_addresses,
+    save_lifted,
     unsubscribe_switch,
 )
 from recipients.subscribers.search import addresses_of, subscribers_at
@@ -64,6 +66,7 @@ def save_choices(subscriber: Subscriber, choices: Choices, source: str) -> None:
     """Save a subscriber's choices, and record those that change. Only a yes lifts an unsubscribe of their address."""
     lock(subscriber)
     tenant_id, addresses, records = subscriber.tenant_id, addresses_of(subscriber), []
+    repeated = []
     for switch, value in sorted(choices.items()):
         changed = choose(subscriber, switch, value)
         if value and switch.kind != Kind.CHANNEL and switch.channel in addresses:
@@ -71,6 +74,9 @@ def save_choices(subscriber: Subscriber, choices: Choices, source: str) -> None:
             changed = changed or bool(lifted)
         if changed:
             records.append(record_of(tenant_id, switch, value, source, subscriber=subscriber))
+        elif value is False:
+            repeated.append(switch)
+    note_repeated_noes(subscriber.id, repeated)
     if records:
         subscriber.save(update_fields=["choices"])
         PreferenceChange.objects.bulk_create(records)
@@ -90,11 +96,14 @@ def save_quiet_hours(subscriber: Subscriber, hours: QuietHours | None, source: s
 
 @transaction.atomic
 def turn_on_at(tenant_id: UUID, address: str, switch: Switch, source: str) -> None:
-    """Save a yes that speaks for an address: lift its unsubscribe, and save it on every subscriber who has it."""
+    """Save a yes that speaks for an address: lift its unsubscribe, and save it on the subscribers who have it."""
     subscribers = lock_subscribers_at(tenant_id, switch.channel, {address})
     lifted = "" if switch.kind == Kind.CHANNEL else delete_unsubscribe(tenant_id, switch.channel, address, switch.topic)
     choice = AddressChoice(address, lifted or address, switch, True, is_new=bool(lifted))
-    save_for_addresses(tenant_id, subscribers, [choice], source)
+    if lifted:
+        save_lifted(tenant_id, subscribers, choice, source)
+    else:
+        save_for_addresses(tenant_id, subscribers, [choice], source)
 
 
 def lock(subscriber: Subscriber) -> None:

@@ -26,7 +26,9 @@ from recipients.preferences.choices import (
     AddressChoice,
     Source,
     lock_subscribers_at,
+    note_repeated_noes,
     save_for_addresses,
+    save_lifted,
     unsubscribe_switch,
 )
 from recipients.topics import topic_called
@@ -111,7 +113,7 @@ def remove_suppression(
     if Listing(Reason.UNSUBSCRIBE, topic) in removed:
         listed_as = delete_unsubscribe(tenant.id, channel, address, topic)
         choice = AddressChoice(address, listed_as, unsubscribe_switch(channel, topic), None, is_new=bool(listed_as))
-        save_for_addresses(tenant.id, subscribers, [choice], source)
+        save_lifted(tenant.id, subscribers, choice, source)
     else:
         entries_for(tenant.id, channel, address).filter(reason__in=[each.reason for each in removed]).delete()
     return sorted({each.reason for each in listed - removed})
@@ -150,6 +152,9 @@ def suppress(
             for address, reason, since, topic in unsubscribes.values()
         ]
         save_for_addresses(tenant_id, subscribers, choices, source)
+        if hashes and source != Source.IMPORT:  # With no key there are no pages, and a file tells only of the past.
+            for address, switch in sorted((each.address, each.switch) for each in choices if not each.is_new):
+                note_repeated_noes(hashes[address], [switch])
     store(tenant_id, channel, [each._replace(address=listed_as.get(each.address, each.address)) for each in entries])
 
 
