@@ -14,7 +14,7 @@ from jobs.monitoring.waiting import Waiting, why_waiting
 from jobs.pauses import holds
 from tenants.models import Tenant
 
-FINAL_STATUSES = ("completed", "failed", "cancelled", "suppressed")
+FINAL_STATUSES = ("completed", "failed", "cancelled", "stopped")
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class CampaignProgress:
         segments, before = [], 0
         for status in FINAL_STATUSES:
             if count := self.counts[status]:
-                colour = "cancelled" if status == "suppressed" else status
+                colour = "cancelled" if status == "stopped" else status
                 segments.append((colour, f"{before / self.total:.2%}", f"{count / self.total:.2%}"))
                 before += count
         return segments
@@ -122,7 +122,8 @@ def progress_of(tenant: Tenant, campaigns: Sequence[Campaign]) -> list[CampaignP
 
 
 def shown_counts(counts: Counts) -> dict[str, int]:
-    """Return the jobs by status, with suppressed ones apart from failed ones, and without those that were replaced."""
-    suppressed = counts.outcomes["suppressed"]
-    by_status = counts.statuses | {"failed": counts.statuses["failed"] - suppressed, "suppressed": suppressed}
-    return {status: max(0, count - counts.replaced.get(status, 0)) for status, count in by_status.items()}
+    """Return the jobs by status, with stopped ones apart from failed ones, and without those that were replaced."""
+    stopped = counts.outcomes["suppressed"]
+    by_status = counts.statuses | {"failed": counts.statuses["failed"] - stopped, "stopped": stopped}
+    replaced = counts.replaced | {"stopped": counts.replaced.get("suppressed", 0)}
+    return {status: max(0, count - replaced.get(status, 0)) for status, count in by_status.items()}

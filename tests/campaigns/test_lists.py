@@ -1,3 +1,5 @@
+import html
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -240,3 +242,21 @@ def test_the_dashboard_reviews_a_list_sends_a_test_and_sends_once(api, pages, ma
     assert "Queued 3 emails." in pages.post(path).text
     assert "0 of 3 sent" in pages.post(path).text
     assert subjects() == ["Hi A", "Hi A", "Hi B", "Hi C"]
+
+
+def test_a_no_stops_waiting_mail_which_the_page_links_to_until_it_is_sent_again(api, pages, members, send, subjects):
+    members("a", "b")
+    add_topic(api)
+    send(topic="comments")
+    choose(api, "a", topics={"comments": {"email": False}})
+    page = f"campaigns/{Campaign.objects.get().id}/"
+
+    assert subjects() == ["Hi B"]
+    link = re.search(r'href="([^"]+status=stopped)">See stopped jobs', pages.get(page).text)[1]
+    listed = pages.client.get(html.unescape(link)).text
+    assert ("a@example.com" in listed, "b@example.com" in listed) == (True, False)
+
+    choose(api, "a", topics={"comments": {"email": True}})
+    send(topic="comments", resend=True)
+    assert subjects() == ["Hi A", "Hi B"]
+    assert "2 of 2 sent" in pages.get(page).text

@@ -144,7 +144,7 @@ def test_what_became_of_the_emails_is_counted_once_and_outlasts_the_purge(pages,
     assert api.get("/campaigns").data["data"] == [shown]
     page = detail(pages).text
     assert status(pages) == "finished"
-    for label, count in {"Completed": 3, "Failed": 0, "Suppressed": 1, "Delivered": 2, "Unsubscribed": 1}.items():
+    for label, count in {"Completed": 3, "Failed": 0, "Stopped": 1, "Delivered": 2, "Unsubscribed": 1}.items():
         assert f'<dt>{label}</dt><dd class="figure">{count}</dd>' in page
 
 
