@@ -37,3 +37,10 @@ def test_a_template_is_saved_previewed_used_and_deleted(live, sandbox):
 
     live.templates.delete("welcome")
     assert list(live.templates.list()) == []
+
+
+def test_a_template_is_previewed_for_a_subscriber(live):
+    live.subscribers.save("ada", name="Ada", locale="de")
+    live.templates.save("hello", subject="Hi", text="Hi", locales={"de": {"subject": "Hallo, {{ subscriber.name }}"}})
+
+    assert live.templates.preview("hello", subscriber="ada").subject == "Hallo, Ada"

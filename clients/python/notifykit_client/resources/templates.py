@@ -60,10 +60,16 @@ class Templates(Resource):
         """Yield the earlier versions, newest first."""
         return self._each(TemplateVersion, f"templates/{segment(name)}/versions")
 
-    def preview(self, name: str, variables: dict[str, Any] | None = None, *, locale: str | None = None) -> Preview:
-        return load(
-            Preview, self._call("POST", f"templates/{segment(name)}/preview", variables=variables, locale=locale)
-        )
+    def preview(
+        self,
+        name: str,
+        variables: dict[str, Any] | None = None,
+        *,
+        locale: str | None = None,
+        subscriber: str | None = None,
+    ) -> Preview:
+        path = f"templates/{segment(name)}/preview"
+        return load(Preview, self._call("POST", path, variables=variables, locale=locale, subscriber=subscriber))
 
     def delete(self, name: str) -> None:
         self._call("DELETE", f"templates/{segment(name)}")
