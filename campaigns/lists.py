@@ -13,14 +13,14 @@ from typing import NamedTuple, cast
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Count, Exists, OuterRef, TextField
+from django.db.models import Count, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
 from campaigns.mailed import mailed_since
 from campaigns.members import Member, MemberReader, blank_email, good_rows
 from campaigns.models import MemberBatch, Upload, seal_report
-from campaigns.queuing import ABANDONED, EXPIRED, close, discard, lock_accepted, lock_campaign, make_jobs
+from campaigns.queuing import ABANDONED, EXPIRED, close, discard, has_operation, lock_accepted, lock_campaign, make_jobs
 from campaigns.reading import UploadFields, pin_template, pinned_template, screen_for, stage
 from campaigns.rows import UploadSummary, preview_of
 from campaigns.screening import Screen
@@ -34,7 +34,6 @@ from notifykit.core.db.sql import insert_values
 from notifykit.core.errors import Conflict, Invalid, Problem, Refusal
 from notifykit.core.locales import normalize_locale
 from operations.kinds import Run, Steps, complete
-from operations.storing import unfinished
 from recipients.erasure import Person, mentions
 from recipients.lists import list_called
 from recipients.models import Subscriber, SubscriberList
@@ -247,8 +246,7 @@ def list_reports(campaign: Campaign) -> list[ListReport]:
 def finish_abandoned_lists() -> Iterator[None]:
     """Finish the lists whose request died, and which no operation is going to finish."""
     stalled = Upload.objects.filter(state=Upload.State.ACCEPTED, touched_at__lt=timezone.now() - ABANDONED)
-    has_operation = Exists(unfinished().filter(tenant=OuterRef("tenant"), subject=OuterRef("campaign")))
-    for upload_id in list(stalled.exclude(list_key="").filter(~has_operation).values_list("id", flat=True)):
+    for upload_id in list(stalled.exclude(list_key="").filter(~has_operation()).values_list("id", flat=True)):
         for step, _ in enumerate(queue_members(upload_id)):
             if step % BATCH_SIZE == 0:  # A chore rests at each yield.
                 yield

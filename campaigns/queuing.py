@@ -25,6 +25,7 @@ from notifykit.core.db.batches import BATCH_SIZE, batches_of_ids, delete_in_batc
 from notifykit.core.errors import Conflict
 from notifykit.core.ids import first_id_at
 from operations.kinds import Run, Steps
+from operations.storing import unfinished
 from recipients.erasure import Person, erase_from_jobs, mentions
 from tenants.limits import refund_quota, take_quota
 
@@ -147,6 +148,11 @@ def stop_queuing(campaign: Campaign) -> None:
     close(being_queued(campaign))
 
 
+def has_operation() -> Exists:
+    """Return the condition that an unfinished operation is about an upload's campaign."""
+    return Exists(unfinished().filter(tenant=OuterRef("tenant"), subject=OuterRef("campaign")))
+
+
 def tend_uploads() -> Iterator[None]:
     """Finish the uploads whose request died, and delete what will never be sent."""
     now = timezone.now()
@@ -154,8 +160,9 @@ def tend_uploads() -> Iterator[None]:
     for upload_id in list(abandoned.values_list("id", flat=True)):
         yield from queue(upload_id)
     old = Q(touched_at__lt=now - KEPT)
-    has_members = Exists(MemberBatch.objects.filter(upload=OuterRef("id")))  # If staged, it waits for a worker.
-    if (unsent := Upload.objects.filter(old, ~has_members, state=Upload.State.STAGED)).exists():
+    has_members = Exists(MemberBatch.objects.filter(upload=OuterRef("id")))
+    awaits_worker = has_members & has_operation()
+    if (unsent := Upload.objects.filter(old, ~awaits_worker, state=Upload.State.STAGED)).exists():
         close(unsent)
     closed = Upload.objects.filter(state=Upload.State.CLOSED)
     has_rows = Exists(StagedRow.objects.filter(upload=OuterRef("id")))

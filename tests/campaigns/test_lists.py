@@ -260,3 +260,16 @@ def test_a_no_stops_waiting_mail_which_the_page_links_to_until_it_is_sent_again(
     send(topic="comments", resend=True)
     assert subjects() == ["Hi A", "Hi B"]
     assert "2 of 2 sent" in pages.get(page).text
+
+
+@pytest.mark.parametrize(("request_died", "kept"), [(False, 2), (True, 0)])
+def test_an_unchecked_copy_of_a_list_is_kept_only_while_it_awaits_a_worker(members, send, request_died, kept):
+    members(*"abc")
+    send(ASYNC)
+    if request_died:
+        Operation.objects.all().delete()
+    Upload.objects.update(touched_at=timezone.now() - timedelta(hours=2))
+
+    list(tend_uploads())
+
+    assert MemberBatch.objects.count() == kept
