@@ -103,13 +103,19 @@ def ids_after(group: SubscriberList, last: UUID | None) -> list[UUID]:
     return list(members.order_by("subscriber").values_list("subscriber", flat=True)[:BATCH_SIZE])
 
 
+def reader_for(run: Run, blank: str) -> MemberReader:
+    fields = validated(UploadFields, run.fields)
+    now = max(run.asked_at, fields.get("sendAt") or run.asked_at)
+    return MemberReader(pinned_template(run), blank, fields.get("locale", ""), now)
+
+
 def read_first_members(run: Run) -> Steps[list[Member]]:
     """Read the first batch of the run's staged upload: of its copy if it has one, or else of its list."""
     upload = Upload.objects.filter(id=run.checkpoint["upload"]).first()
-    blank, locale = staged_report(upload)["blank"], validated(UploadFields, run.fields).get("locale", "")
+    blank = staged_report(upload)["blank"]
     batch = MemberBatch.objects.filter(upload=upload, first=1).first()
     ids = batch.subscriber_ids if batch else ids_after(list_to_mail(run), None)
-    reader = MemberReader(pinned_template(run), blank, locale, run.asked_at)
+    reader = reader_for(run, blank)
     return (yield from reader.read_batch(1, ids, within_budget=True))
 
 
@@ -149,7 +155,7 @@ def dry_run(run: Run, *, batches: int | None = None) -> Steps[Fields]:
     """Report on the list, or on its first batches, and store nothing. One that is interrupted starts over."""
     fields, group, summary = validated(UploadFields, run.fields), list_to_mail(run), UploadSummary()
     template, screen = pinned_template(run), screen_for(run.tenant, fields)
-    reader = MemberReader(template, blank_email(run.tenant, fields), fields.get("locale", ""), run.asked_at)
+    reader = reader_for(run, blank_email(run.tenant, fields))
     run.stage, run.done, run.total = "checking", 0, group.size
     taken: set[str] = set()
     ids = ids_after(group, None)
@@ -179,7 +185,8 @@ def queue_members(upload_id: UUID, *, batches: int | None = None, progress: Run 
     report, template = cast(Fields, upload.report), cast(Template, upload.template)
     template.layout = upload.layout
     locale = normalize_locale(given.strip()) if (given := report["fields"].get("locale")) else ""
-    reader = MemberReader(template, report["blank"], locale, upload.accepted_at or timezone.now())
+    now = max(filter(None, (upload.accepted_at, upload.send_at)))
+    reader = MemberReader(template, report["blank"], locale, now)
     for _ in islice(count(), batches):
         if (batch := upload.member_batches.order_by("first").first()) is None:
             close(accepted)

@@ -19,7 +19,7 @@ from recipients.subscribers.saving import Change, save_subscribers
 from tenants.keys import clear_caches
 from tenants.models import Tenant
 from tests.support.campaigns import TEMPLATE
-from tests.support.dates import LATER
+from tests.support.dates import LATER, LATER_YEAR
 from tests.support.people import add_list, add_subscriber, add_topic, choose
 
 pytestmark = [pytest.mark.both_setups, pytest.mark.usefixtures("mailer")]
@@ -273,3 +273,12 @@ def test_an_unchecked_copy_of_a_list_is_kept_only_while_it_awaits_a_worker(membe
     list(tend_uploads())
 
     assert MemberBatch.objects.count() == kept
+
+
+def test_a_scheduled_list_is_checked_as_it_will_be_rendered(api, members, send):
+    subject = f"{{% assign year = now | date: '%Y' %}}Hi{{% if year == '{LATER_YEAR}' %}} {{{{ code }}}}{{% endif %}}"
+    api.put("/templates/sale", {"subject": subject, "html": "Hi"})
+    members("a", "b", a={"data": {"code": 7}})
+
+    assert counts(send(sendAt=LATER, dryRun=True).data) == {"invalid": 1}
+    assert counts(send(sendAt=LATER).data) == {"queued": 1, "invalid": 1}
