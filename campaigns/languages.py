@@ -12,6 +12,7 @@ class LanguageColumn:
     def __init__(self, sheet: Sheet, template: Template) -> None:
         self.columns = [*sheet.matching("locale"), *sheet.matching("language")] if template.locales else []
         self.by_name = locales_by_name(template) if self.columns else {}
+        self.languages = {*nearest_locale("en").languages, *languages_of(template)} if self.columns else set()
 
     def locale_in(self, row: Row) -> str:
         """Return the locale that the row gives as `de-CH`, `German` or `Deutsch`, or an empty string."""
@@ -19,15 +20,20 @@ class LanguageColumn:
             cell = row.cells[column]
             if locale := self.by_name.get(cell.casefold()):
                 return locale
-            if LOCALE.fullmatch(cell):
-                return normalize_locale(cell)
+            locale = normalize_locale(cell) if LOCALE.fullmatch(cell) else ""
+            if locale.partition("-")[0] in self.languages:  # `TBD` has the shape of a locale too.
+                return locale
         return ""
+
+
+def languages_of(template: Template) -> set[str]:
+    return {locale.partition("-")[0] for locale in template.locales}
 
 
 def locales_by_name(template: Template) -> dict[str, str]:
     """Return locales by the names of their languages, in English and in the template's languages."""
     found: dict[str, str] = {}
-    for language in sorted({"en", *(locale.partition("-")[0] for locale in template.locales)}):
+    for language in sorted({"en", *languages_of(template)}):
         names = nearest_locale(language).languages.items()
         found |= {name.casefold(): normalize_locale(code) for code, name in names if is_named(code, name)}
     return found

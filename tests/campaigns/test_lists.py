@@ -216,10 +216,11 @@ def test_a_file_takes_a_topic_and_each_rows_language(api, upload, subjects):
     add_subscriber(api, "no")
     choose(api, "no", topics={"comments": {"email": False}})
     languages = {"a": "de_CH", "b": "German", "c": "deutsch", "d": "English", "e": "", "f": "Python 3", "no": "de"}
+    languages["g"] = "TBD"
     rows = "".join(f"{name}@example.com,{language}\n" for name, language in languages.items())
 
     assert upload(f"Email,Language\n{rows}", topic="comments", locale="fr").data["suppressed"] == 1
-    assert subjects() == ["Hallo"] * 3 + ["Hi"] + ["Salut"] * 2
+    assert subjects() == ["Hallo"] * 3 + ["Hi"] + ["Salut"] * 3
 
 
 def test_the_dashboard_reviews_a_list_sends_a_test_and_sends_once(api, pages, make_pages, members, subjects):
