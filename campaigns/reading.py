@@ -50,8 +50,8 @@ class FormBooleanField(KeywordField):
         super().__init__(["true", "false", "1", "0"], default=False)
 
     def run_validation(self, *data: Any) -> bool:
-        if data and isinstance(data[0], bool):
-            return data[0]
+        if data and isinstance(data[0], int) and data[0] in (0, 1):
+            return bool(data[0])
         return super().run_validation(*data) in ("true", "1")
 
 

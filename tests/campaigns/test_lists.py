@@ -105,7 +105,7 @@ def test_what_would_stop_every_email_refuses_the_request(api, members, send, upl
     assert "subscriber a: a@example.com has no first_name" in send().body["error"]
     assert result(api, send(ASYNC))["code"] == "invalid_rows"
     assert (Job.objects.count(), Campaign.objects.count()) == (0, 0)
-    assert counts(send(skipInvalid=True).data) == {"queued": 1, "invalid": 2}
+    assert counts(send(skipInvalid=True, dryRun=0).data) == {"queued": 1, "invalid": 2}
 
 
 def test_a_template_for_a_file_reads_cells_as_cells_and_json_as_json(api, tenant, members, send, subjects):
