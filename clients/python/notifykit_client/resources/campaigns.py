@@ -84,7 +84,7 @@ class Campaigns(Resource):
         return start(self._transport, f"campaigns/{segment(name)}/cancel")
 
     def upload(self, name: str, content: bytes, **options: Unpack[UploadOptions]) -> Uploaded:
-        """Mail a template to each row of a CSV or .xlsx file. Calling it again mails nobody twice."""
+        """Mail a template to each row of a CSV or .xlsx file. Calling it again mails no address twice."""
         body, content_type = form_of(content, options)
         reply = self._transport.call("POST", f"campaigns/{segment(name)}/recipients", body, content_type=content_type)
         return load(Uploaded, reply.data)
@@ -93,7 +93,7 @@ class Campaigns(Resource):
         return start(self._transport, f"campaigns/{segment(name)}/recipients", *form_of(content, options))
 
     def send_to_list(self, name: str, list_key: str, **options: Unpack[SendOptions]) -> Uploaded:
-        """Mail a template to each member of a list. Calling it again mails nobody twice.
+        """Mail a template to each member of a list. Calling it again mails no address twice.
 
         For a long list it returns early, and `remaining` members are not yet counted. `start_send_to_list` counts all.
         """
