@@ -13,14 +13,14 @@ from typing import NamedTuple, cast
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Count, Exists, OuterRef, TextField
+from django.db.models import Count, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
 from campaigns.mailed import mailed_since
 from campaigns.members import Member, MemberReader, blank_email, good_rows
 from campaigns.models import MemberBatch, Upload, seal_report
-from campaigns.queuing import ABANDONED, EXPIRED, close, discard, lock_accepted, lock_campaign, make_jobs
+from campaigns.queuing import ABANDONED, EXPIRED, close, discard, has_operation, lock_accepted, lock_campaign, make_jobs
 from campaigns.reading import UploadFields, pin_template, pinned_template, screen_for, stage
 from campaigns.rows import UploadSummary, preview_of
 from campaigns.screening import Screen
@@ -35,7 +35,6 @@ from notifykit.core.db.sql import insert_values
 from notifykit.core.errors import Conflict, Invalid, Problem, Refusal
 from notifykit.core.locales import normalize_locale
 from operations.kinds import Run, Steps, complete
-from operations.storing import unfinished
 from recipients.erasure import Person, mentions
 from recipients.lists import list_called
 from recipients.models import Subscriber, SubscriberList
@@ -105,13 +104,19 @@ def ids_after(group: SubscriberList, last: UUID | None) -> list[UUID]:
     return list(members.order_by("subscriber").values_list("subscriber", flat=True)[:BATCH_SIZE])
 
 
+def reader_for(run: Run, blank: str) -> MemberReader:
+    fields = validated(UploadFields, run.fields)
+    now = max(run.asked_at, fields.get("sendAt") or run.asked_at)
+    return MemberReader(pinned_template(run), blank, fields.get("locale", ""), now)
+
+
 def read_first_members(run: Run) -> Steps[list[Member]]:
     """Read the first batch of the run's staged upload: of its copy if it has one, or else of its list."""
     upload = Upload.objects.filter(id=run.checkpoint["upload"]).first()
-    blank, locale = staged_report(upload)["blank"], validated(UploadFields, run.fields).get("locale", "")
+    blank = staged_report(upload)["blank"]
     batch = MemberBatch.objects.filter(upload=upload, first=1).first()
     ids = batch.subscriber_ids if batch else ids_after(list_to_mail(run), None)
-    reader = MemberReader(pinned_template(run), blank, locale, run.asked_at)
+    reader = reader_for(run, blank)
     return (yield from reader.read_batch(1, ids, within_budget=True))
 
 
@@ -151,7 +156,7 @@ def dry_run(run: Run, *, batches: int | None = None) -> Steps[Fields]:
     """Report on the list, or on its first batches, and store nothing. One that is interrupted starts over."""
     fields, group, summary = validated(UploadFields, run.fields), list_to_mail(run), UploadSummary()
     template, screen = pinned_template(run), screen_for(run.tenant, fields)
-    reader = MemberReader(template, blank_email(run.tenant, fields), fields.get("locale", ""), run.asked_at)
+    reader = reader_for(run, blank_email(run.tenant, fields))
     run.stage, run.done, run.total = "checking", 0, group.size
     taken: set[str] = set()
     ids = ids_after(group, None)
@@ -181,7 +186,8 @@ def queue_members(upload_id: UUID, *, batches: int | None = None, progress: Run 
     report, template = cast(Fields, upload.report), cast(Template, upload.template)
     template.layout = upload.layout
     locale = normalize_locale(given.strip()) if (given := report["fields"].get("locale")) else ""
-    reader = MemberReader(template, report["blank"], locale, upload.accepted_at or timezone.now())
+    now = max(filter(None, (upload.accepted_at, upload.send_at)))
+    reader = MemberReader(template, report["blank"], locale, now)
     for _ in islice(count(), batches):
         if (batch := upload.member_batches.order_by("first").first()) is None:
             close(accepted)
@@ -250,8 +256,7 @@ def list_reports(campaign: Campaign) -> list[ListReport]:
 def finish_abandoned_lists() -> Iterator[None]:
     """Finish the lists whose request died, and which no operation is going to finish."""
     stalled = Upload.objects.filter(state=Upload.State.ACCEPTED, touched_at__lt=timezone.now() - ABANDONED)
-    has_operation = Exists(unfinished().filter(tenant=OuterRef("tenant"), subject=OuterRef("campaign")))
-    for upload_id in list(stalled.exclude(list_key="").filter(~has_operation).values_list("id", flat=True)):
+    for upload_id in list(stalled.exclude(list_key="").filter(~has_operation()).values_list("id", flat=True)):
         for step, _ in enumerate(queue_members(upload_id)):
             if step % BATCH_SIZE == 0:  # A chore rests at each yield.
                 yield

@@ -1,3 +1,5 @@
+import html
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -17,7 +19,7 @@ from recipients.subscribers.saving import Change, save_subscribers
 from tenants.keys import clear_caches
 from tenants.models import Tenant
 from tests.support.campaigns import TEMPLATE
-from tests.support.dates import LATER
+from tests.support.dates import LATER, LATER_YEAR
 from tests.support.people import add_list, add_subscriber, add_topic, choose
 
 pytestmark = [pytest.mark.both_setups, pytest.mark.usefixtures("mailer")]
@@ -103,7 +105,7 @@ def test_what_would_stop_every_email_refuses_the_request(api, members, send, upl
     assert "subscriber a: a@example.com has no first_name" in send().body["error"]
     assert result(api, send(ASYNC))["code"] == "invalid_rows"
     assert (Job.objects.count(), Campaign.objects.count()) == (0, 0)
-    assert counts(send(skipInvalid=True).data) == {"queued": 1, "invalid": 2}
+    assert counts(send(skipInvalid=True, dryRun=0).data) == {"queued": 1, "invalid": 2}
 
 
 def test_a_template_for_a_file_reads_cells_as_cells_and_json_as_json(api, tenant, members, send, subjects):
@@ -214,10 +216,11 @@ def test_a_file_takes_a_topic_and_each_rows_language(api, upload, subjects):
     add_subscriber(api, "no")
     choose(api, "no", topics={"comments": {"email": False}})
     languages = {"a": "de_CH", "b": "German", "c": "deutsch", "d": "English", "e": "", "f": "Python 3", "no": "de"}
+    languages["g"] = "TBD"
     rows = "".join(f"{name}@example.com,{language}\n" for name, language in languages.items())
 
     assert upload(f"Email,Language\n{rows}", topic="comments", locale="fr").data["suppressed"] == 1
-    assert subjects() == ["Hallo"] * 3 + ["Hi"] + ["Salut"] * 2
+    assert subjects() == ["Hallo"] * 3 + ["Hi"] + ["Salut"] * 3
 
 
 def test_the_dashboard_reviews_a_list_sends_a_test_and_sends_once(api, pages, make_pages, members, subjects):
@@ -240,3 +243,43 @@ def test_the_dashboard_reviews_a_list_sends_a_test_and_sends_once(api, pages, ma
     assert "Queued 3 emails." in pages.post(path).text
     assert "0 of 3 sent" in pages.post(path).text
     assert subjects() == ["Hi A", "Hi A", "Hi B", "Hi C"]
+
+
+def test_a_no_stops_waiting_mail_which_the_page_links_to_until_it_is_sent_again(api, pages, members, send, subjects):
+    members("a", "b")
+    add_topic(api)
+    send(topic="comments")
+    choose(api, "a", topics={"comments": {"email": False}})
+    page = f"campaigns/{Campaign.objects.get().id}/"
+
+    assert subjects() == ["Hi B"]
+    link = re.search(r'href="([^"]+status=stopped)">See stopped jobs', pages.get(page).text)[1]
+    listed = pages.client.get(html.unescape(link)).text
+    assert ("a@example.com" in listed, "b@example.com" in listed) == (True, False)
+
+    choose(api, "a", topics={"comments": {"email": True}})
+    send(topic="comments", resend=True)
+    assert subjects() == ["Hi A", "Hi B"]
+    assert "2 of 2 sent" in pages.get(page).text
+
+
+@pytest.mark.parametrize(("request_died", "kept"), [(False, 2), (True, 0)])
+def test_an_unchecked_copy_of_a_list_is_kept_only_while_it_awaits_a_worker(members, send, request_died, kept):
+    members(*"abc")
+    send(ASYNC)
+    if request_died:
+        Operation.objects.all().delete()
+    Upload.objects.update(touched_at=timezone.now() - timedelta(hours=2))
+
+    list(tend_uploads())
+
+    assert MemberBatch.objects.count() == kept
+
+
+def test_a_scheduled_list_is_checked_as_it_will_be_rendered(api, members, send):
+    subject = f"{{% assign year = now | date: '%Y' %}}Hi{{% if year == '{LATER_YEAR}' %}} {{{{ code }}}}{{% endif %}}"
+    api.put("/templates/sale", {"subject": subject, "html": "Hi"})
+    members("a", "b", a={"data": {"code": 7}})
+
+    assert counts(send(sendAt=LATER, dryRun=True).data) == {"invalid": 1}
+    assert counts(send(sendAt=LATER).data) == {"queued": 1, "invalid": 1}
