@@ -27,7 +27,6 @@ from campaigns.screening import Screen
 from campaigns.serializers import UploadReportSerializer
 from content.models import Template
 from emails.message import CHANNEL
-from emails.rendering import pausing_renders
 from jobs.models import Campaign
 from notifykit.core.api.fields import Fields, validated
 from notifykit.core.db.batches import BATCH_SIZE
@@ -193,9 +192,7 @@ def queue_members(upload_id: UUID, *, batches: int | None = None, progress: Run 
             close(accepted)
             return
         members = yield from reader.read_batch(batch.first, batch.subscriber_ids)
-        with pausing_renders(upload.tenant_id):
-            goes_on = queue_batch(batch, members, reader.blank.topic)
-        if not goes_on:
+        if not queue_batch(batch, members, reader.blank.topic):
             return
         if progress:
             progress.done = batch.first + len(members) - 1

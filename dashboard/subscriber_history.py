@@ -1,26 +1,23 @@
 """What a subscriber was sent, and what they would get now, as their page shows it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
-from uuid import UUID
 
 from django.db.models import prefetch_related_objects
 
 from dashboard.job_history import SETBACK_LABELS, Badge
 from dashboard.subscriber_forms import personal_channels
 from jobs.channels import CHANNELS
-from jobs.content import open_part, titles_of
-from jobs.models import Content, Job
+from jobs.content import titles_of
+from jobs.models import Job
 from jobs.monitoring.waiting import Waiting, why_waiting
 from jobs.outcomes import RecipientStatus
 from jobs.recipients import RecipientSummary, recipient_statuses
-from providers.channel import REASONS_IN_WORDS, SKIPPED, provider_channels
+from providers.channel import REASONS_IN_WORDS, SKIPPED, topic_keys_of
 from recipients.models import Subscriber, Topic
 from recipients.preferences.consent import Send, reasons_to_stop
 from recipients.subscribers.search import addresses_of
 from recipients.suppressions.lists import Reason, entries_among
-
-MAX_SIZE_FOR_TOPIC = 256 * 1024  # A message's topic is in its body, and a page reads no larger one.
 
 
 class MessageRow(NamedTuple):
@@ -79,17 +76,6 @@ def in_words(reason: str) -> str:
     """Return a rule, or a recipient's detail, with a suppression's code spelt out."""
     reason = reason.removeprefix(SKIPPED)
     return REASONS_IN_WORDS.get(reason, reason)
-
-
-def topic_keys_of(jobs: Collection[Job]) -> dict[UUID, str]:
-    """Return the topic of each job whose content is kept, unless it is sensitive or large."""
-    classes = {channel.name: channel.message_class for channel in provider_channels()}
-    readable = {job.id: job for job in jobs if not job.sensitive and job.size <= MAX_SIZE_FOR_TOPIC}
-    keys = {}
-    for content in Content.objects.filter(job__in=readable, job__channel__in=classes).only("body"):
-        job = readable[content.job_id]
-        keys[job.id] = classes[job.channel].from_bytes(open_part(job.tenant_id, content, "body")).topic
-    return keys
 
 
 def outlook_of(subscriber: Subscriber, topics: Sequence[Topic]) -> list[OutlookRow]:

@@ -2,8 +2,7 @@
 
 import re
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from html import escape
@@ -32,7 +31,6 @@ from recipients.unsubscribe import Link, link_key_of, make_token
 UNSUBSCRIBE_HEADERS = ("list-unsubscribe", "list-unsubscribe-post")
 LINK_PLACEHOLDER = re.compile(r"\{\{\s*+unsubscribe_url\s*+\}\}", re.ASCII)
 MAX_INLINED = 20_000_000  # An email can name one large image thousands of times.
-MAX_LOCK_WAIT = 0.5
 QUICK_HTML = 1000  # Making a text part of no more takes less time than waiting for a lock.
 
 rendering_locks: WeakValueDictionary[UUID, threading.Lock] = WeakValueDictionary()
@@ -195,21 +193,6 @@ def rendering_lock(tenant_id: UUID) -> threading.Lock:
     """
     with rendering_locks_guard:
         return rendering_locks.setdefault(tenant_id, threading.Lock())
-
-
-@contextmanager
-def pausing_renders(tenant_id: UUID) -> Iterator[None]:
-    """Keep a tenant's sending threads from rendering, unless that would take long to arrange.
-
-    Beside a thread that computes, a transaction takes many times as long, and on SQLite every tenant waits for it.
-    """
-    lock = rendering_lock(tenant_id)
-    is_held = lock.acquire(timeout=MAX_LOCK_WAIT)
-    try:
-        yield
-    finally:
-        if is_held:
-            lock.release()
 
 
 def whole_email(body: bytes) -> Email:

@@ -11,6 +11,8 @@ from django.db import transaction
 from django.utils.text import capfirst
 
 from jobs.channels import CHANNELS, Channel, Delivery, Summary
+from jobs.content import open_part
+from jobs.models import Content, Job
 from jobs.outcomes import (
     STOPPED,
     Accepted,
@@ -36,6 +38,7 @@ from tenants.models import Tenant
 SKIPPED = "Suppressed: "
 ALL_LISTED = "Every recipient is on the suppression list: "
 NOT_SENT = "It was not sent, because "
+MAX_SIZE_FOR_TOPIC = 256 * 1024  # A message's topic is in its body, and no larger one is read for it.
 REASONS_IN_WORDS = {
     Reason.HARD_BOUNCE.value: "earlier mail to the address bounced",
     Reason.COMPLAINT.value: "the recipient reported earlier mail as spam",
@@ -131,6 +134,17 @@ def channel_named(name: str) -> ProviderChannel[Any]:
 
 def provider_channels() -> list[ProviderChannel[Any]]:
     return [channel for channel in CHANNELS.values() if isinstance(channel, ProviderChannel)]
+
+
+def topic_keys_of(jobs: Collection[Job]) -> dict[UUID, str]:
+    """Return the topic of each job whose content is kept, unless it is sensitive or large."""
+    classes = {channel.name: channel.message_class for channel in provider_channels()}
+    readable = {job.id: job for job in jobs if not job.sensitive and job.size <= MAX_SIZE_FOR_TOPIC}
+    keys = {}
+    for content in Content.objects.filter(job__in=readable, job__channel__in=classes).only("body"):
+        job = readable[content.job_id]
+        keys[job.id] = classes[job.channel].from_bytes(open_part(job.tenant_id, content, "body")).topic
+    return keys
 
 
 def sends_of(message: OutgoingMessage) -> list[Send]:

@@ -14,6 +14,7 @@ from jobs.models import DeliveryLog, Job
 from notifykit.core.db.batches import BATCH_SIZE, delete_in_batches
 from notifykit.core.errors import Unauthorized
 from notifykit.core.ids import parse_id
+from providers.channel import topic_keys_of
 from providers.events.base import EventAdapter, Post, ProviderEvent, Token
 from providers.events.registering import events_url
 from providers.models import EventToken, Provider
@@ -110,8 +111,13 @@ def store(provider: Provider, matched: Sequence[tuple[Job, ProviderEvent]]) -> N
     stored = receive_events(matched)
     new = {(row.job_id, row.key) for row in stored}
     reports: dict[UUID, list[tuple[UUID, Entry]]] = defaultdict(list)
-    for job, event in matched:
-        if event.suppress and (job.id, digest(event.key)) in new:
-            reports[job.tenant_id].append((job.id, Entry(event.recipient, event.suppress)))
+    listing = [(job, event) for job, event in matched if event.suppress and (job.id, digest(event.key)) in new]
+    leaving = [job for job, event in listing if event.suppress == Suppression.Reason.UNSUBSCRIBE]
+    topics = topic_keys_of(leaving) if leaving else {}
+    for job, event in listing:
+        reports[job.tenant_id].append((job.id, Entry(event.recipient, event.suppress)))
+        # A provider's own link does not say how much they meant to leave, so they leave the message's topic too.
+        if event.suppress == Suppression.Reason.UNSUBSCRIBE and (topic := topics.get(job.id)):
+            reports[job.tenant_id].append((job.id, Entry(event.recipient, event.suppress, topic=topic)))
     for tenant_id in sorted(reports):
         suppress_reported(tenant_id, provider.channel, reports[tenant_id])
