@@ -5,7 +5,7 @@ class CampaignsConfig(AppConfig):
     name = "campaigns"
 
     def ready(self) -> None:
-        from campaigns import lists, mailed, queuing, reputation, uploads
+        from campaigns import erasing, lists, mailed, queuing, reputation, uploads
         from campaigns.models import StagedRow, Upload, owner
         from content import library
         from jobs import chores, listeners
@@ -15,7 +15,8 @@ class CampaignsConfig(AppConfig):
         from recipients import erasure
 
         library.unqueued_checks.append(queuing.has_open_uploads)
-        erasure.STEPS.extend([lists.erase_from_lists, queuing.erase_from_uploads])
+        erasure.STEPS.extend([erasing.erase_from_lists, queuing.erase_from_uploads])
+        erasure.SUBSCRIBER_STEPS.extend([erasing.erase_members_from_lists, erasing.erase_members_from_operations])
         kinds.register(uploads.CHECK, uploads.DRY_RUN, uploads.SEND, uploads.UPLOAD)
         chores.register(queuing.tend_uploads, every=15)
         chores.register(lists.finish_abandoned_lists, every=15)

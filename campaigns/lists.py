@@ -17,6 +17,7 @@ from django.db.models import Count, Exists, OuterRef, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
+from campaigns.erasing import forget_erased
 from campaigns.mailed import mailed_since
 from campaigns.members import Member, MemberReader, blank_email, good_rows
 from campaigns.models import MemberBatch, Upload, seal_report
@@ -35,10 +36,9 @@ from notifykit.core.errors import Conflict, Invalid, Problem, Refusal
 from notifykit.core.locales import normalize_locale
 from operations.kinds import Run, Steps, complete
 from operations.storing import unfinished
-from recipients.erasure import Person, mentions
 from recipients.lists import list_called
 from recipients.models import Subscriber, SubscriberList
-from recipients.subscribers.search import subscribers_at, subscribers_of
+from recipients.subscribers.search import subscribers_at
 from tenants.models import User
 
 REPORTS_SHOWN = 10
@@ -111,7 +111,7 @@ def read_first_members(run: Run) -> Steps[list[Member]]:
     batch = MemberBatch.objects.filter(upload=upload, first=1).first()
     ids = batch.subscriber_ids if batch else ids_after(list_to_mail(run), None)
     reader = MemberReader(pinned_template(run), blank, locale, run.asked_at)
-    return (yield from reader.read_batch(1, ids, within_budget=True))
+    return without_erased((yield from reader.read_batch(1, ids, within_budget=True)))
 
 
 def check_first_members(run: Run) -> Steps[Fields | None]:
@@ -164,7 +164,7 @@ def dry_run(run: Run, *, batches: int | None = None) -> Steps[Fields]:
         run.done += len(ids)
         if not (ids := ids and ids_after(group, ids[-1])):
             break
-    return {**show(summary), "remaining": max(0, group.size - run.done) if ids else 0}
+    return forget_erased(run.tenant, show(summary)) | {"remaining": max(0, group.size - run.done) if ids else 0}
 
 
 def shared_among(tenant_id: UUID, emails: set[str]) -> set[str]:
@@ -212,9 +212,11 @@ def queue_batch(batch: MemberBatch, members: Sequence[Member], topic: str) -> bo
     return True
 
 
+@transaction.atomic
 def without_erased(members: Sequence[Member]) -> list[Member]:
-    """Blank those who were erased since they were read. The rest are locked, so an erasure will find their jobs."""
-    rows = Subscriber.objects.filter(id__in=[member.subscriber.id for member in members if member.subscriber])
+    """Blank those whose erasure has begun. The rest are locked, so an erasure will find the jobs made with them."""
+    ids = [member.subscriber.id for member in members if member.subscriber]
+    rows = Subscriber.objects.filter(id__in=ids, erasing_since=None)
     present = set(rows.order_by("id").select_for_update(no_key=True).values_list("id", flat=True))
     return [
         each if each.subscriber and each.subscriber.id in present else Member(each.number, None) for each in members
@@ -252,27 +254,3 @@ def finish_abandoned_lists() -> Iterator[None]:
         for step, _ in enumerate(queue_members(upload_id)):
             if step % BATCH_SIZE == 0:  # A chore rests at each yield.
                 yield
-
-
-def erase_from_lists(person: Person) -> Iterator[None]:
-    """Erase them from the reports on lists. A list that would name them in every email is stopped."""
-    uploads = Upload.objects.filter(tenant=person.tenant, accepted_at__isnull=False).exclude(list_key="")
-    for upload_id in list(uploads.values_list("id", flat=True)):
-        with transaction.atomic():
-            locked = uploads.filter(id=upload_id).select_for_update(no_key=True)
-            if (upload := locked.first()) and (report := upload.report):
-                summary = report.pop("summary")
-                for name in summary.keys() & {"errors", "skipped"}:
-                    summary[name] = notes_without(summary[name], person)
-                upload.sealed_report = seal_report(upload.id, report | {"summary": summary})
-                upload.save(update_fields=["sealed_report"])
-                if mentions(report, person):
-                    close(uploads.filter(id=upload_id))
-        yield
-
-
-def notes_without(notes: Sequence[Fields], person: Person) -> list[Fields]:
-    """Return the notes that neither mention the person, nor name a subscriber who is gone."""
-    named = subscribers_of(person.tenant).filter(external_id__in=[note.get("subscriber", "") for note in notes])
-    present = {None, *named.values_list("external_id", flat=True)}
-    return [note for note in notes if note.get("subscriber") in present and not mentions(note, person)]

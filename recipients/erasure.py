@@ -339,6 +339,8 @@ STEPS: list[Callable[[Person], Iterator[None] | None]] = [
     erase_from_notices,
     erase_from_idempotency_keys,
 ]
+# An app that stores subscribers' ids adds its own. They run even for one who has no address, or only a shared one.
+SUBSCRIBER_STEPS: list[Callable[[Tenant, set[str]], Iterator[None]]] = []
 
 
 def erasure_run(tenant: Tenant, channel: str, address: str) -> Run:
@@ -357,6 +359,9 @@ def erase_person(run: Run) -> Steps[Fields]:
         addresses = note_addresses(run, list(subscribers_in(run)))
         last_jobs = [address.last_job for address in addresses if address.last_job]
         yield from stop_imports(run)
+        if external_ids := set(subscribers_in(run).values_list("external_id", flat=True)):
+            for step in SUBSCRIBER_STEPS:
+                yield from step(run.tenant, external_ids)
         yield from erase_subscribers_jobs(run, but=last_jobs)
         for address in addresses[run.checkpoint.get("addresses_done", 0) :]:
             if is_shared(run, address):

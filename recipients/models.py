@@ -115,6 +115,7 @@ class Subscriber(models.Model):
     search_text = models.TextField(default="", help_text="What a search looks in, without case or accents.")
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now, help_text="Of all but their preferences.")
+    erasing_since = models.DateTimeField(null=True, help_text="An erasure sets it first, and deletes the row last.")
 
     data: str = encrypted_text("sealed_data")
     chat_url: str = encrypted_text("sealed_chat_url")

@@ -45,12 +45,13 @@ def subscribers_in(run: Run) -> QuerySet[Subscriber]:
 
 @transaction.atomic
 def stop_sending(run: Run) -> None:
-    """Take the run's subscribers out of their lists, and cancel the waiting jobs that are to them alone."""
+    """Mark the run's subscribers, take them out of their lists, and cancel the waiting jobs that are to them alone."""
     if not (subscribers := list(subscribers_in(run).select_for_update(no_key=True))):
         return
     for subscriber in subscribers:
         leave_all_lists(subscriber)
     ids = {str(subscriber.id) for subscriber in subscribers}
+    Subscriber.objects.filter(id__in=ids, erasing_since=None).update(erasing_since=run.asked_at)
     run.checkpoint["subscribers"] = sorted(ids.union(run.checkpoint.get("subscribers", ())))
     waiting = Job.objects.filter(recipients__subscriber_id__in=ids, state__in=PENDING)
     for job_ids in batches_of_ids(waiting):
