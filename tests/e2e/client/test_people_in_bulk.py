@@ -3,7 +3,7 @@
 import pytest
 import urllib3
 
-from notifykit_client import ApiError
+from notifykit_client import ApiError, NotifyKit
 
 pytestmark = pytest.mark.only_on("embedded")
 
@@ -56,7 +56,9 @@ def test_a_token_reads_its_subscribers_preferences(server, live):
     assert made.token not in repr(made)
 
 
-def test_a_campaign_to_a_list_shows_among_a_subscribers_jobs(live, smtp, campaign):
+def test_a_campaign_to_a_list_shows_among_a_subscribers_jobs(smtp, make_deployment, campaign):
+    server = make_deployment().up(NOTIFYKIT_URL="https://notify.example")  # For the unsubscribe link.
+    live = NotifyKit(server.url, server.create_tenant().key)
     live.providers.add("SMTP", host=smtp.host, port=smtp.port, security="none")
     live.account.set_only_deliver_to([])
     live.templates.save("news", subject="News", text="Hello")
