@@ -2,9 +2,11 @@
 
 import contextlib
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
@@ -19,6 +21,7 @@ from recipients.preferences.choices import Source, choose, record_of, unsubscrib
 from recipients.subscribers.columns import HEADINGS, NO_COLUMN
 from recipients.subscribers.rows import PeopleFile, PersonRow
 from recipients.subscribers.saving import save_subscribers
+from recipients.subscribers.search import subscribers_of
 from recipients.suppressions.lists import Entry, Reason, suppress
 from tenants.models import Tenant
 
@@ -65,6 +68,7 @@ def import_subscribers(run: Run) -> Steps[Fields]:
         if batch:
             with transaction.atomic():
                 report["created"] += save_rows(run.tenant, good_rows(batch, report), group)
+                save_opt_outs(run.tenant, [row for row in batch if any(row.opt_outs)])
                 run.checkpoint["row"] = batch[-1].number
                 run.done += len(batch)
                 run.save()
@@ -126,25 +130,30 @@ def bad_rows(report: Fields) -> Invalid:
 def save_rows(tenant: Tenant, rows: Sequence[PersonRow], group: SubscriberList | None) -> int:
     """Save a batch in the caller's transaction, and return how many subscribers it made."""
     saved = save_subscribers(tenant, [change for row in rows for change in row.changes])
-    save_opt_outs(tenant, rows, {each.subscriber.external_id: each.subscriber for each in saved})
     if group:
         add_locked(group, [each.subscriber.id for each in saved])
     return sum(each.created for each in saved)
 
 
-def save_opt_outs(tenant: Tenant, rows: Sequence[PersonRow], subscribers: dict[str, Subscriber]) -> None:
+def save_opt_outs(tenant: Tenant, rows: Sequence[PersonRow]) -> None:
+    """Save each row's "no", for its address and its subscriber. A bad row's counts too, though it makes nobody."""
+    wanted = Q(external_id__in=[row.external_id for row in rows if row.external_id])
+    wanted |= Q(email_key__in=[row.email_key for row in rows if row.problem and row.email_key])
+    subscribers = list(subscribers_of(tenant).filter(wanted).order_by("id").select_for_update(no_key=True))
     entries, records = [], []
     changed = set()
     for row in rows:
-        subscriber = subscribers[row.external_id]
-        address = row.fields["email"].key if "email" in row.fields else subscriber.email_key
+        theirs = [each for each in subscribers if each.external_id == row.external_id]
+        theirs = theirs or [each for each in subscribers if row.email_key and each.email_key == row.email_key]
+        address = row.email_key or (theirs[0].email_key if theirs else "")
         reasons = row.opt_outs.reasons if address else frozenset()
         entries += [Entry(address, reason) for reason in reasons]
-        for switch in sorted(row.opt_outs.switches):
+        for subscriber, switch in product(theirs, sorted(row.opt_outs.switches)):
             if choose(subscriber, switch, False):
                 changed.add(subscriber)
                 # Suppressing their address records that change itself.
-                if not (Reason.UNSUBSCRIBE in reasons and switch == unsubscribe_switch(DEFAULT_CHANNEL, "")):
+                is_listed = Reason.UNSUBSCRIBE in reasons and address == subscriber.email_key
+                if not (is_listed and switch == unsubscribe_switch(DEFAULT_CHANNEL, "")):
                     records.append(record_of(tenant.id, switch, False, Source.IMPORT, subscriber=subscriber))
     Subscriber.objects.bulk_update(changed, ["choices"])
     PreferenceChange.objects.bulk_create(records)

@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
@@ -13,6 +14,7 @@ from notifykit.core.api.parsing import CONTAINER, MAX_DEPTH, RawJson
 from notifykit.core.db.batches import BATCH_SIZE
 from notifykit.core.errors import Invalid, Refusal, TooLarge
 from notifykit.core.locales import LOCALE
+from notifykit.core.spreadsheets.cells import Unreadable
 from notifykit.core.spreadsheets.sheets import Row
 from recipients.keys import SubscriberIdField
 from recipients.models import Subscriber
@@ -35,7 +37,7 @@ class RowFields(SubscriberFields):
 
 @dataclass
 class PersonRow:
-    """A row that has been read. If it has a `problem`, nothing else in it counts."""
+    """A row that has been read. If it has a `problem`, only its "no" counts, with the id and address that it is for."""
 
     number: int
     problem: str = ""
@@ -43,6 +45,7 @@ class PersonRow:
     fields: Fields = field(default_factory=dict)
     cells: dict[str, str] = field(default_factory=dict)
     opt_outs: OptOuts = field(default=OptOuts(frozenset(), frozenset()))
+    email_key: str = ""  # As the file has it, which may no longer be the subscriber's.
     is_new: bool = True
 
     @property
@@ -92,18 +95,38 @@ class PeopleFile:
 
     def read(self, row: Row) -> PersonRow:
         if problem := self.sheet.problem_in(row, self.used):
-            return PersonRow(row.number, problem)
+            return self.bad_row(row, problem)
         try:
             return self.person_in(row)
         except ValueError as error:
-            return PersonRow(row.number, str(error))
+            return self.bad_row(row, str(error))
         except Invalid as refusal:
             headings = {name: self.sheet.headings[column] for name, column in self.columns.fields.items()}
-            problems = (f"{headings.get(each.field, each.field)} {each.message}" for each in refusal.problems)
-            return PersonRow(row.number, "; ".join(problems))
+            problems = (f"{headings.get(each.field, each.field)}: {each.message}" for each in refusal.problems)
+            return self.bad_row(row, "; ".join(problems))
+
+    def bad_row(self, row: Row, problem: str) -> PersonRow:
+        """Return a bad row with its "no", as far as that can be read. A bad phone number must not lose one."""
+        bad = PersonRow(row.number, problem)
+        if row.problem:
+            return bad
+        cells = {column: "" if isinstance(cell, Unreadable) else cell for column, cell in row.cells.items()}
+        filled = self.filled_fields(cells)
+        with suppress(ValueError):
+            bad.opt_outs = opt_outs_in(cells, self.statuses, filled.get(OPT_OUTS, ""))
+        if any(bad.opt_outs) and "id" in filled:
+            with suppress(Invalid):
+                bad.external_id = validated(RowFields, {"id": filled["id"]})["id"]
+        if any(bad.opt_outs) and "email" in filled:
+            with suppress(Invalid):
+                bad.email_key = validated(RowFields, {"email": filled["email"]})["email"].key
+        return bad
+
+    def filled_fields(self, cells: dict[str, str]) -> dict[str, str]:
+        return {name: cell for name, column in self.columns.fields.items() if (cell := cells[column].strip())}
 
     def person_in(self, row: Row) -> PersonRow:
-        filled = {name: cell for name, column in self.columns.fields.items() if (cell := row.cells[column].strip())}
+        filled = self.filled_fields(row.cells)
         given: Fields = {name: filled[name] for name in PLAIN_FIELDS if name in filled}
         if "name" not in given and (parts := [filled[part] for part in NAME_PARTS if part in filled]):
             given["name"] = " ".join(parts)
@@ -123,7 +146,8 @@ class PeopleFile:
         if DATA_JSON in filled:
             fields["data"] = typed_data(filled[DATA_JSON])
         opt_outs = opt_outs_in(row.cells, self.statuses, filled.get(OPT_OUTS, ""))
-        return PersonRow(row.number, "", fields.pop("id", ""), fields, cells, opt_outs)
+        email_key = fields["email"].key if "email" in fields else ""
+        return PersonRow(row.number, "", fields.pop("id", ""), fields, cells, opt_outs, email_key)
 
 
 @cache
@@ -164,7 +188,8 @@ def match_by_address(tenant: Tenant, rows: Sequence[PersonRow]) -> None:
             row.problem = f"needs an id, because {len(ids):,} subscribers have its address"
         elif "/" in ids[0]:
             row.problem = "needs an id, because an address with a / cannot be one"
-        row.external_id = ids[0]
+        else:
+            row.external_id = ids[0]
         if ids[0] in moved_ids:
             row.fields.pop("email", None)  # An earlier import made them, and their address has changed since.
 

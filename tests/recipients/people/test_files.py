@@ -106,6 +106,26 @@ def test_people_whom_the_file_marks_get_no_marketing(api, deliver, heading, yes,
     assert deliver(subscriber="bo", marketing=True)["status"] == "completed"
 
 
+def test_a_row_that_is_skipped_still_says_no(api):
+    add_subscriber(api)
+    add_subscriber(api, "bo")
+    add_subscriber(api, "twin", email="bo@example.com")
+    rows = "new@example.com,555 2671,unsubscribed\nada@example.com,555 2671,non-subscribed\nbo@example.com,,unconfirmed"
+
+    assert upload(api, f"Email,Phone,Status\n{rows}", "?skipInvalid=true").data["invalid"] == 3
+
+    assert (listed(api), Subscriber.objects.count()) == ({"new@example.com": "unsubscribe"}, 3)
+    assert [changes(api, name) for name in ("ada", "bo", "twin")] == [[("marketing", None, "off", "import")]] * 3
+
+
+def test_a_bounce_of_an_earlier_address_does_not_block_the_new_one(api):
+    add_subscriber(api, "old@example.com", email="new@example.com")
+
+    upload(api, "Email,Status\nold@example.com,cleaned")
+
+    assert listed(api) == {"old@example.com": "hard_bounce"}
+
+
 def test_an_export_imports_back_to_the_same_subscribers(api, make_api):
     data = {"n": 7, "text": "7", "none": None, "deep": {"list": [1, None], "none": None}, "Odd key": " x\n"}
     api.post("/suppressions", {"email": "007@example.com", "reason": "unsubscribe"})
