@@ -18,9 +18,11 @@ NO_CONSENT = "no_consent"
 STATUSES: dict[str, str] = {
     **{word: reason for word, reason in REASONS.items() if reason != Reason.MANUAL},
     **dict.fromkeys(("unsub", "optout", "optedout", "donotemail", "donotcontact", "suppressed"), Reason.UNSUBSCRIBE),
+    **dict.fromkeys(("abgemeldet", "désabonné", "désinscrit", "dadodebaja", "descadastrado"), Reason.UNSUBSCRIBE),
     **dict.fromkeys(("cleaned", "hardbounced"), Reason.HARD_BOUNCE),
     **dict.fromkeys(("spam", "junk"), Reason.COMPLAINT),
     **dict.fromkeys(("nonsubscribed", "notsubscribed", "neversubscribed", "transactional", "unconfirmed"), NO_CONSENT),
+    "nonmarketingcontact": NO_CONSENT,
 }
 # A plain `Status` column may be about an order or an account, so these count only in a column about mail.
 MAIL_STATUSES = STATUSES | dict.fromkeys(("pending", "cancelled", "canceled", "archived", "inactive"), NO_CONSENT)
@@ -33,7 +35,8 @@ PLAIN_STATUS = re.compile(r"(member|subscriber|subscription|contact|list)?(statu
 ABOUT_MAIL = re.compile(r"mail|marketing|newsletter|consent|sms")
 SAYS_NO = re.compile(r"unsub|opt(ed)?out|donot(e?mail|contact)|(black|block)listed")
 SAYS_YES = re.compile(
-    r"(subscribed|opt(ed)?in|consent|newsletter)$|^accepts.*marketing$|^(email|sms)?marketing(emails?)?$"
+    r"(subscribed|opt(ed)?in|consent|newsletter)$|^(email|sms)?marketing(emails?)?$"
+    r"|^(accept|allow|receive|want)s?.*(marketing|emails?|sms)$"
 )
 LINK = re.compile(r"(url|link|token)$")
 CLEANED = ("cleantime", "cleanedat")  # Mailchimp's file of bounced addresses has no status.

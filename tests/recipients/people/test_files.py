@@ -94,6 +94,9 @@ def test_two_columns_of_ids_need_a_choice(api):
         ("UNSUB_TIME", "", "2026-01-01 10:00:00", "unsubscribe"),
         ("Email Opt Out", "FALSE", "TRUE", "unsubscribe"),
         ("Accepts Email Marketing", "yes", "no", None),
+        ("Receive emails", "yes", "no", None),
+        ("Marketing contact status", "Marketing contact", "Non-marketing contact", None),
+        ("Status", "aktiv", "Abgemeldet", "unsubscribe"),
     ],
 )
 def test_people_whom_the_file_marks_get_no_marketing(api, deliver, heading, yes, no, reason):
