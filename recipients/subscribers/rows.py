@@ -28,6 +28,8 @@ from recipients.suppressions.files import MAX_ROWS
 from tenants.models import Tenant
 
 PLAIN_FIELDS = ("id", "email", "phone", "name", "locale", "timeZone", "chatUrl")
+# The languages that a file may name in their own words. Each costs the loading of its data.
+OWN_NAMES = ("cs", "da", "de", "es", "fi", "fr", "it", "ja", "ko", "nl", "no", "pl", "pt", "ru", "sv", "tr", "uk", "zh")
 ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
 
 
@@ -152,10 +154,11 @@ class PeopleFile:
 
 @cache
 def locales_by_name() -> dict[str, str]:
-    """Return the locale for each language's English name, since people type `German` rather than `de`."""
+    """Return the locale for each language's name, since people type `German` or `Deutsch` rather than `de`."""
     from babel import Locale  # Late, so that only a file which needs it pays for it.
 
-    return {name.casefold(): code for code, name in Locale("en").languages.items()}
+    own = {str(Locale(code).language_name).casefold(): code for code in OWN_NAMES}
+    return own | {name.casefold(): code for code, name in Locale("en").languages.items()}
 
 
 def typed_data(text: str) -> Fields:

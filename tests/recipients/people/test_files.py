@@ -45,8 +45,9 @@ def test_a_file_needs_no_addresses(api):
     assert person(api, "1")["phone"] == "+447400123456"
 
 
-def test_a_language_may_be_named_and_a_payments_status_is_only_data(api):
-    report = upload(api, "id,email,Language,Payment status,Status\n1,a@example.com,German,bounced,pending").data
+@pytest.mark.parametrize("language", ["German", "Deutsch"])
+def test_a_language_may_be_named_and_a_payments_status_is_only_data(api, language):
+    report = upload(api, f"id,email,Language,Payment status,Status\n1,a@example.com,{language},bounced,pending").data
     assert (report["optedOut"], person(api, "1")["locale"]) == (0, "de")
 
 
