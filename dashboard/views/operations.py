@@ -46,6 +46,10 @@ def show_operation(request: TenantRequest, operation_id: UUID) -> HttpResponse:
         return HttpResponseClientRefresh()
     if operation.status == Operation.Status.COMPLETED and (response := redirect_to_result(request, operation)):
         return response
+    if operation.status == Operation.Status.FAILED and operation.kind == "subscriber_import":
+        error = unseal(operation)
+        if error["code"] == "invalid_rows":
+            return render_page(request, "subscribers/refused.html", {"rows": error["details"][1:]})
     return render_page(request, "operations/detail.html", progress_context(operation))
 
 

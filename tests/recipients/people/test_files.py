@@ -174,3 +174,12 @@ def test_the_dashboard_imports_with_the_columns_that_the_user_picks(pages, api, 
     member = make_pages("member@example.com", role="member")
     assert member.get("subscribers/export/").getvalue().splitlines()[1] == b"7,ada@example.com,,Ada,,,"
     assert member.get(path).status_code == 403
+
+
+def test_the_dashboard_lists_a_refused_files_rows_in_its_own_words(pages):
+    file = SimpleUploadedFile("a", b"Email,Phone\nada@example.com,(415) 555-2671\n")
+
+    page = pages.post("subscribers/import/", file=file).text
+
+    assert "<dt>Row 2</dt><dd>Phone: needs a + and its country code" in page
+    assert ("Choose the file again" in page, "skipInvalid" in page) == (True, False)
