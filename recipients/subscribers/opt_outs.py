@@ -36,7 +36,7 @@ ABOUT_MAIL = re.compile(r"mail|marketing|newsletter|consent|sms")
 SAYS_NO = re.compile(r"unsub|opt(ed)?out|donot(e?mail|contact)|(black|block)listed")
 SAYS_YES = re.compile(
     r"(subscribed|opt(ed)?in|consent|newsletter)$|^(email|sms)?marketing(emails?)?$"
-    r"|^(accept|allow|receive|want)s?.*(marketing|emails?|sms)$"
+    r"|^(accept|allow|receive|want)s?(.*marketing(emails?)?|emails?|sms)$"
 )
 LINK = re.compile(r"(url|link|token)$")
 CLEANED = ("cleantime", "cleanedat")  # Mailchimp's file of bounced addresses has no status.

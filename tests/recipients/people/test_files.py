@@ -110,6 +110,10 @@ def test_people_whom_the_file_marks_get_no_marketing(api, deliver, heading, yes,
     assert deliver(subscriber="bo", marketing=True)["status"] == "completed"
 
 
+def test_a_no_to_one_sort_of_email_is_only_data(api):
+    assert upload(api, "Email,Wants HTML emails\nada@example.com,no").data["optedOut"] == 0
+
+
 def test_a_row_that_is_skipped_still_says_no(api):
     add_subscriber(api)
     add_subscriber(api, "bo")
