@@ -150,7 +150,7 @@ def test_their_page_says_which_rule_would_stop_each_kind(pages, api, ada):
     }
 
     api.post("/suppressions", {"email": "ada@example.com", "reason": "complaint"})
-    assert outlook()["Messages with no topic"] == "the address is blocked, because of a spam complaint"
+    assert outlook()["Messages with no topic"] == "the recipient reported earlier mail as spam"
     assert "ada@example.com is blocked" in pages.get(ada).text
     api.patch("/subscribers/ada", {"email": None})
     assert set(outlook().values()) == {"they have no address for email"}
