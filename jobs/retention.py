@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from jobs import content, listeners, sandbox, time_limit
-from jobs.models import WAS_STOPPED, Alert, CapturedMessage, Heartbeat, IdempotencyKey, Job, PastPause, State
+from jobs.models import WAS_STOPPED, Alert, CapturedMessage, Content, Heartbeat, IdempotencyKey, Job, PastPause, State
 from notifykit.core.db.batches import BATCH_SIZE, batches_of_ids, delete_in_batches
 from notifykit.core.ids import first_id_at
 from tenants.keys import clear_caches
@@ -19,7 +19,9 @@ KEEP_IDEMPOTENCY_KEYS = timedelta(days=14)
 KEEP_CAPTURED_MESSAGES = timedelta(days=7)
 KEEP_PAST_PAUSES = timedelta(days=30)
 
-PURGEABLE = Q(state__in=(State.COMPLETED, State.CANCELLED)) | Q(state=State.FAILED, dismissed=True) | WAS_STOPPED
+# One that an earlier release stopped is not erasable. It was stored as a failure, to be kept until it is dismissed.
+STOPPED_FOR_GOOD = WAS_STOPPED & (Q(erasable=True) | ~Exists(Content.objects.filter(job=OuterRef("id"))))
+PURGEABLE = Q(state__in=(State.COMPLETED, State.CANCELLED)) | Q(state=State.FAILED, dismissed=True) | STOPPED_FOR_GOOD
 
 
 @transaction.atomic  # SQLite's writers queue only for transactions.

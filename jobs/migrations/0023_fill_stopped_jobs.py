@@ -3,7 +3,6 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import migrations
-from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 CHARTED_SPANS = (10, 60, 3600)
@@ -12,11 +11,6 @@ CHARTED_FOR = timedelta(days=32)
 
 def stopped_jobs(apps: Any) -> Any:
     return apps.get_model("jobs", "Job").objects.filter(state="failed", error_code="suppressed")
-
-
-def let_retention_erase(apps: Any, schema_editor: Any) -> None:
-    contents = apps.get_model("jobs", "Content").objects
-    stopped_jobs(apps).filter(Exists(contents.filter(job=OuterRef("id")))).update(erasable=True)
 
 
 def recount(apps: Any, schema_editor: Any) -> None:
@@ -45,6 +39,5 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
-        migrations.RunPython(let_retention_erase, migrations.RunPython.noop),
         migrations.RunPython(recount, migrations.RunPython.noop),
     ]

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from jobs.models import Job
+from tests.support.people import add_topic
 from tests.support.suppressions import listed
 
 pytestmark = pytest.mark.both_setups
@@ -29,6 +30,15 @@ def test_an_event_is_shown_and_suppresses_only_its_own_recipient(
     assert post(vendor, vendor.event(kind, email, "Bob@Example.com")).status_code == 200
 
     assert (events_of(email), listed(api)) == ([(shown, BOB)], suppressed)
+
+
+def test_an_unsubscribe_at_the_provider_also_leaves_the_emails_topic(api, sendgrid, listen, send, post):
+    add_topic(api)
+    email = send(listen(sendgrid), topic="comments")
+
+    assert post(sendgrid, sendgrid.event("open", email, event="unsubscribe")).status_code == 200
+
+    assert {entry["topic"] for entry in api.get("/suppressions").data["data"]} == {None, "comments"}
 
 
 def test_a_replay_does_not_put_back_an_address_that_was_removed(api, vendor, listen, send, post, events_of):

@@ -45,8 +45,9 @@ def test_a_file_needs_no_addresses(api):
     assert person(api, "1")["phone"] == "+447400123456"
 
 
-def test_a_language_may_be_named_and_a_payments_status_is_only_data(api):
-    report = upload(api, "id,email,Language,Payment status,Status\n1,a@example.com,German,bounced,pending").data
+@pytest.mark.parametrize("language", ["German", "Deutsch"])
+def test_a_language_may_be_named_and_a_payments_status_is_only_data(api, language):
+    report = upload(api, f"id,email,Language,Payment status,Status\n1,a@example.com,{language},bounced,pending").data
     assert (report["optedOut"], person(api, "1")["locale"]) == (0, "de")
 
 
@@ -94,6 +95,9 @@ def test_two_columns_of_ids_need_a_choice(api):
         ("UNSUB_TIME", "", "2026-01-01 10:00:00", "unsubscribe"),
         ("Email Opt Out", "FALSE", "TRUE", "unsubscribe"),
         ("Accepts Email Marketing", "yes", "no", None),
+        ("Receive emails", "yes", "no", None),
+        ("Marketing contact status", "Marketing contact", "Non-marketing contact", None),
+        ("Status", "aktiv", "Abgemeldet", "unsubscribe"),
     ],
 )
 def test_people_whom_the_file_marks_get_no_marketing(api, deliver, heading, yes, no, reason):
@@ -104,6 +108,30 @@ def test_people_whom_the_file_marks_get_no_marketing(api, deliver, heading, yes,
     assert changes(api) == [("marketing", None, "off", "import")]
     assert deliver(marketing=True)["errorCode"] == "suppressed"
     assert deliver(subscriber="bo", marketing=True)["status"] == "completed"
+
+
+def test_a_no_to_one_sort_of_email_is_only_data(api):
+    assert upload(api, "Email,Wants HTML emails\nada@example.com,no").data["optedOut"] == 0
+
+
+def test_a_row_that_is_skipped_still_says_no(api):
+    add_subscriber(api)
+    add_subscriber(api, "bo")
+    add_subscriber(api, "twin", email="bo@example.com")
+    rows = "new@example.com,555 2671,unsubscribed\nada@example.com,555 2671,non-subscribed\nbo@example.com,,unconfirmed"
+
+    assert upload(api, f"Email,Phone,Status\n{rows}", "?skipInvalid=true").data["invalid"] == 3
+
+    assert (listed(api), Subscriber.objects.count()) == ({"new@example.com": "unsubscribe"}, 3)
+    assert [changes(api, name) for name in ("ada", "bo", "twin")] == [[("marketing", None, "off", "import")]] * 3
+
+
+def test_a_bounce_of_an_earlier_address_does_not_block_the_new_one(api):
+    add_subscriber(api, "old@example.com", email="new@example.com")
+
+    upload(api, "Email,Status\nold@example.com,cleaned")
+
+    assert listed(api) == {"old@example.com": "hard_bounce"}
 
 
 def test_an_export_imports_back_to_the_same_subscribers(api, make_api):
@@ -150,3 +178,12 @@ def test_the_dashboard_imports_with_the_columns_that_the_user_picks(pages, api, 
     member = make_pages("member@example.com", role="member")
     assert member.get("subscribers/export/").getvalue().splitlines()[1] == b"7,ada@example.com,,Ada,,,"
     assert member.get(path).status_code == 403
+
+
+def test_the_dashboard_lists_a_refused_files_rows_in_its_own_words(pages):
+    file = SimpleUploadedFile("a", b"Email,Phone\nada@example.com,(415) 555-2671\n")
+
+    page = pages.post("subscribers/import/", file=file).text
+
+    assert "<dt>Row 2</dt><dd>Phone: needs a + and its country code" in page
+    assert ("Choose the file again" in page, "skipInvalid" in page) == (True, False)
