@@ -133,7 +133,7 @@ def test_a_failure_that_is_revised_to_a_stop_is_counted_and_kept_as_one(pages, f
 
 
 @pytest.mark.both_setups
-def test_an_upgrade_treats_stored_ones_alike(pages, failed, stop):
+def test_an_upgrade_recounts_stored_ones_and_keeps_them(api, tenant, pages, failed, stop):
     stopped, migration = stop(), import_module("jobs.migrations.0023_fill_stopped_jobs")
     Job.objects.update(erasable=False)
     Tally.objects.filter(measure="stopped").update(measure="failed")
@@ -143,4 +143,11 @@ def test_an_upgrade_treats_stored_ones_alike(pages, failed, stop):
         operation.code(apps, None)
 
     assert figures(pages) == (1, 1)
-    assert str(Job.objects.get(erasable=True).id) == stopped
+    set_plan(tenant, "free")
+    type(tenant).objects.update(history_kept_until=None)
+    with pytest.MonkeyPatch.context() as patch:
+        later = timezone.now() + timedelta(days=20)
+        patch.setattr(timezone, "now", lambda: later)
+        list(retention.erase_old_content())
+        list(retention.purge_history())
+    assert api.job(stopped)["payload"]
