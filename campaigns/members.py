@@ -60,7 +60,7 @@ class MemberReader:
         self.drafter.templates[template.name] = template  # It may no longer be the current one.
         self.drafter.dialect, self.drafter.now = Dialect.CELLS, now.replace(microsecond=0)
         self.drafter.completer.load_key(str(template.tenant_id))
-        self.names = sorted(variables_of(template) - {SUBSCRIBER})
+        self.names = sorted(variables_of(template, only_email=True) - {SUBSCRIBER})
 
     def read_batch(self, first: int, ids: Sequence[UUID], *, within_budget: bool = False) -> Steps[list[Member]]:
         """Read the members as they are now. With `within_budget`, raise if rendering them takes too much work."""

@@ -58,7 +58,7 @@ class RowReader:
         self.intake = Intake(Caller(tenant), self.budget)
         self.intake.drafter.templates[fields["template"]] = template  # It may no longer be the current one.
         self.intake.drafter.dialect = Dialect.CELLS
-        columns = {name: self.column_of(name) for name in sorted(variables_of(self.template))}
+        columns = {name: self.column_of(name) for name in sorted(variables_of(self.template, only_email=True))}
         self.columns = {name: column for name, column in columns.items() if column}
         self.used = sorted({sheet.key, *self.columns.values()})
         self.language = LanguageColumn(sheet, template)

@@ -1,5 +1,6 @@
 """The API's calls on templates and layouts."""
 
+from functools import cache
 from typing import Any
 
 from drf_spectacular.utils import extend_schema
@@ -8,6 +9,7 @@ from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from content.composing import schemas_with_parts
 from content.fields import MAX_SUBJECT, TemplateName, Variables
 from content.library import current, delete, earlier_versions, find, find_template, save
 from content.models import Layout, Template, Version
@@ -21,6 +23,7 @@ from recipients.keys import SubscriberIdField
 from tenants.api import TenantAPIView
 
 MAX_SOURCE = 250_000
+MAX_SHORT_SOURCE = 10_000
 MAX_SOURCE_IN_ALL = 600_000  # However it is escaped, it fits the limit on a request's body.
 LARGE_FIELDS = ("html", "text", "locales", "sealed_sample")
 
@@ -34,32 +37,61 @@ class LayoutLocaleFields(Schema):
     text = TextField(max_length=MAX_SOURCE, required=False, allow_blank=True, trim_whitespace=False)
 
 
-class TemplateLocaleFields(LayoutLocaleFields):
+class ChannelPartsFields(Schema):
+    """The base of the schemas of a template's parts for one channel. Blank parts are dropped."""
+
+    needed: tuple[str, ...]
+
+    def validate(self, attrs: Fields) -> Fields:
+        parts = {name: source for name, source in attrs.items() if source.strip()}
+        if parts and not parts.keys() & set(self.needed):
+            raise ValidationError(f"needs {' or '.join(self.needed)}")
+        return parts
+
+
+@cache
+def parts_schema(channel: str) -> type[ChannelPartsFields]:
+    schema = schemas_with_parts()[channel]
+    options = {"max_length": MAX_SHORT_SOURCE, "required": False, "allow_blank": True, "trim_whitespace": False}
+    fields = {part: TextField(**options) for part in schema.parts}
+    return type(f"{channel.title()}PartsFields", (ChannelPartsFields,), {**fields, "needed": schema.needed})
+
+
+class WithChannelParts(Schema):
+    def get_fields(self) -> dict[str, Any]:
+        return super().get_fields() | {name: parts_schema(name)(required=False) for name in schemas_with_parts()}
+
+
+class TemplateLocaleFields(LayoutLocaleFields, WithChannelParts):
     subject = SingleLineField(max_length=MAX_SUBJECT, required=False, allow_blank=True)
 
 
-class VersionFields(LayoutLocaleFields):
-    def validate(self, attrs: Fields) -> Fields:
-        if not any(attrs.get(part, "").strip() for part in ("html", "text")):
-            raise ValidationError({"html": "is required, unless text is given"})
-        every_locale = (attrs, *attrs.get("locales", {}).values())
-        if sum(len(parts.get(part, "")) for parts in every_locale for part in Template.PARTS) > MAX_SOURCE_IN_ALL:
-            raise ValidationError({"locales": f"all parts together must be at most {MAX_SOURCE_IN_ALL:,} characters"})
-        return attrs
+def check_body(attrs: Fields) -> None:
+    if not any(attrs.get(part, "").strip() for part in ("html", "text")):
+        raise ValidationError({"html": "is required, unless text is given"})
 
 
-class LayoutFields(VersionFields):
+def check_size(version: Version) -> None:
+    if sum(len(source) for parts in version.parts_by_locale.values() for source in parts.values()) > MAX_SOURCE_IN_ALL:
+        raise ValidationError({"locales": f"all parts together must be at most {MAX_SOURCE_IN_ALL:,} characters"})
+
+
+class LayoutFields(LayoutLocaleFields):
     locales = Locales(child=LayoutLocaleFields(), required=False, help_text="Translated parts, by locale.")
 
     example = {"html": "<style>p { color: #333333 }</style>{{ content }}<p>Shop, 1 High Street</p>"}
 
     def validate(self, attrs: Fields) -> Fields:
-        blank = {part: "" for part in Layout.PARTS if not attrs.get(part, "").strip()}
-        return super().validate(attrs | blank)
+        attrs |= {part: "" for part in Layout.PARTS if not attrs.get(part, "").strip()}
+        check_body(attrs)
+        check_size(Layout(**attrs))
+        return attrs
 
 
-class TemplateFields(VersionFields):
-    subject = SingleLineField(max_length=MAX_SUBJECT)
+class TemplateFields(LayoutLocaleFields, WithChannelParts):
+    """It needs one channel's parts. Those of email are `subject`, with `html` or `text`."""
+
+    subject = SingleLineField(max_length=MAX_SUBJECT, required=False, allow_blank=True)
     locales = Locales(child=TemplateLocaleFields(), required=False, help_text="Translated parts, by locale.")
 
     example = {"subject": "Welcome, {{ name }}", "html": "<p>Hello, {{ name }}.</p>"}
@@ -67,6 +99,23 @@ class TemplateFields(VersionFields):
     def get_fields(self) -> dict[str, Any]:
         layout = TemplateName(source="layout_name", required=False, help_text="The name of the layout to put it in.")
         return {**super().get_fields(), "layout": layout}  # As an attribute, its name would be that of a method.
+
+    def validate(self, attrs: Fields) -> Fields:
+        channels = {name: parts for name in schemas_with_parts() if (parts := attrs.pop(name, None))}
+        if not channels or any(attrs.get(part, "").strip() for part in (*Template.PARTS, "layout_name")):
+            if not attrs.get("subject"):
+                raise ValidationError({"subject": "is required"})
+            check_body(attrs)
+        else:
+            attrs |= dict.fromkeys(Template.PARTS, "")
+        for locale, translated in attrs.get("locales", {}).items():
+            for name in translated:
+                if not (attrs["subject"] if name in Template.PARTS else name in channels):
+                    problem = "translates a part that the template itself does not have"
+                    raise ValidationError({"locales": {locale: {name: problem}}})
+        attrs["channels"] = channels
+        check_size(Template(**attrs))
+        return attrs
 
 
 class TemplatePreviewFields(Schema):
@@ -77,6 +126,10 @@ class TemplatePreviewFields(Schema):
     example = {"variables": {"name": "Ada"}}
 
 
+class Parts(serializers.DictField):
+    child = serializers.CharField()
+
+
 class LayoutLocaleSerializer(serializers.Serializer[Any]):
     html = serializers.CharField(required=False)
     text = serializers.CharField(required=False)
@@ -84,6 +137,9 @@ class LayoutLocaleSerializer(serializers.Serializer[Any]):
 
 class TemplateLocaleSerializer(LayoutLocaleSerializer):
     subject = serializers.CharField(required=False)
+
+    def get_fields(self) -> dict[str, Any]:
+        return super().get_fields() | {name: Parts(required=False) for name in schemas_with_parts()}
 
 
 class LayoutSummarySerializer(serializers.Serializer[Any]):
@@ -109,6 +165,11 @@ class TemplateVersionSerializer(TemplateSummarySerializer):
     html = serializers.CharField(allow_blank=True)
     text = serializers.CharField(allow_blank=True)
     locales = Locales(child=TemplateLocaleSerializer())
+
+    def get_fields(self) -> dict[str, Any]:
+        """Another channel's parts are left out if it has none."""
+        parts = {name: Parts(source=f"channels.{name}", required=False) for name in schemas_with_parts()}
+        return super().get_fields() | parts
 
 
 class WithVariables(serializers.Serializer[Any]):

@@ -1,6 +1,6 @@
 """Which translation of a part each locale gets."""
 
-from content.models import Version
+from content.models import Template, Version
 from notifykit.core.locales import fallbacks
 
 
@@ -21,3 +21,12 @@ def sources_for(version: Version, locale: str) -> dict[str, str]:
         for part, origin in origins(version, locale).items()
     }
     return {part: source for part, source in sources.items() if source}
+
+
+def channel_sources(template: Template, channel: str, locale: str) -> tuple[str, dict[str, str]]:
+    """Return the locale that a channel's parts are taken from, and their sources. Only a `url` falls back alone."""
+    own = template.channels[channel]
+    for name in fallbacks(locale):
+        if translated := template.locales.get(name, {}).get(channel):
+            return name, ({"url": own["url"]} if "url" in own else {}) | translated
+    return "", own

@@ -73,6 +73,17 @@ class Template(Version):
 
     subject = models.TextField()
     layout_name = models.CharField(max_length=100, default="")
+    channels = models.JSONField(default=dict, help_text="The parts for other channels than email, by channel.")
+
+    @property
+    def has_email(self) -> bool:
+        return bool(self.subject)
+
+    @property
+    def parts_by_locale(self) -> dict[str, Fields]:
+        """Another channel's parts have names such as `sms.text`."""
+        nested = super().parts_by_locale
+        return {locale: flattened(parts if locale else parts | self.channels) for locale, parts in nested.items()}
 
     @property
     def definition(self) -> object:
@@ -89,3 +100,10 @@ class Template(Version):
         if layout := Layout.objects.filter(tenant=self.tenant_id, name=self.layout_name, retired_at=None).first():
             return layout
         raise Invalid(f"there is no layout called {self.layout_name}", field="layout", code="no_layout")
+
+
+def flattened(parts: Fields) -> dict[str, str]:
+    flat = {name: source for name, source in parts.items() if isinstance(source, str)}
+    for channel in sorted(parts.keys() - flat.keys()):
+        flat |= {f"{channel}.{name}": source for name, source in sorted(parts[channel].items())}
+    return flat

@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property, partial
@@ -19,7 +19,7 @@ from liquid.exceptions import LiquidError, OutputStreamLimitError
 from content import arithmetic, formats, sandbox
 from content.fields import MAX_SUBJECT
 from content.inlining import inline_css
-from content.locales import origins, sources_for
+from content.locales import channel_sources, origins, sources_for
 from content.models import Layout, Template, Version
 from content.plaintext import text_of
 from content.sandbox import MAX_STEPS, Context, MissingVariable, OverBudget
@@ -93,14 +93,17 @@ def check(version: Version) -> None:
                 raise Invalid(f"there is no filter called {unknown[0][:100]}", field=field)
             if isinstance(version, Layout) and source and "content" not in used.globals:
                 raise Invalid("needs {{ content }}, where the message goes", field=field)
+            if "." in part and UNSUBSCRIBE_URL in used.globals:
+                raise Invalid(f"cannot use {UNSUBSCRIBE_URL}, which only an email has", field=field)
 
 
-def variables_of(version: Version) -> set[str]:
+def variables_of(version: Version, *, only_email: bool = False) -> set[str]:
     """Return every variable that it or its layout reads, in any locale, guarded or not, without the built-in ones."""
     names = {
         name
         for parts in version.parts_by_locale.values()
         for part, source in parts.items()
+        if part in version.PARTS or not only_email
         for name in parsed(part, source).liquid.global_variables(include_partials=False)
     }
     if not isinstance(version, Template):
@@ -179,7 +182,54 @@ def render(
     `layout` is the version to put it in. Only mail with a layout has its CSS inlined. `typed` names the variables
     that are JSON among cells. `subscriber` is from `encode_subscriber`, and every date is written in `time_zone`.
     """
+    if not template.has_email:
+        raise Invalid(f"{template.name} has no email part", field="template", code="no_template")
     parts = load_parts(template, locale)
+    render_part = part_renderer(variables, now, unsubscribe_url, locale, dialect, typed, subscriber, time_zone)
+    subject, html, text = (render_part(parts.get(part), part) for part in Template.PARTS)
+    mail = checked(Rendered(subject.strip(), html, text))
+    if layout is None:
+        return mail
+    around = load_parts(layout, locale)
+    # The message goes in as a value, so nothing in it is read as Liquid a second time.
+    wrap = partial(render_part, subject=mail.subject, locale=origins(template, locale)["html"] or None)
+    if "html" in around and html.strip():
+        html = wrap(around["html"], "layout's html", content=Markup(html))
+    if "text" in around:
+        text = wrap(around["text"], "layout's text", content=mail.plain_text())
+    return checked(Rendered(mail.subject, inline_css(html), text))
+
+
+def render_channel(
+    template: Template,
+    channel: str,
+    variables: str,
+    now: datetime,
+    locale: str = "",
+    *,
+    subscriber: str = "",
+    time_zone: str = "",
+) -> dict[str, str]:
+    """Render the parts for another channel than email, as `render` does. They are plain text, and have no layout."""
+    if channel not in template.channels:
+        raise Invalid(f"{template.name} has no {channel} part", field="template", code="no_template")
+    origin, sources = channel_sources(template, channel, locale)
+    parts = load_once((template.id, channel, origin), partial(parse_parts, sources), partial(cost_of_parsing, sources))
+    render_part = part_renderer(variables, now, "", locale, Dialect.JSON, (), subscriber, time_zone)
+    return {name: render_part(part, f"{channel}.{name}").strip() for name, part in parts.items()}
+
+
+def part_renderer(
+    variables: str,
+    now: datetime,
+    unsubscribe_url: str,
+    locale: str,
+    dialect: Dialect,
+    typed: Collection[str],
+    subscriber: str,
+    time_zone: str,
+) -> Callable[..., str]:
+    """Return a function that renders a parsed part, given with its name and any values of its own."""
     spend((len(variables) + len(subscriber)) // CHARACTERS_PER_STEP)
     zone = ZoneInfo(time_zone) if time_zone else None
     now = sandbox.in_zone(now, zone)
@@ -202,21 +252,10 @@ def render(
                 spend(source.top_level_steps + min(context.steps, MAX_STEPS))
         text = output.getvalue()
         if ("\0" in text or not text.isascii()) and UNSTORABLE.search(text):  # The search alone is slow.
-            raise Invalid(f"the {name} would hold a character that mail cannot carry", field="template")
+            raise Invalid(f"the {name} would hold a character that cannot be sent", field="template")
         return text
 
-    subject, html, text = (render_part(parts.get(part), part) for part in Template.PARTS)
-    mail = checked(Rendered(subject.strip(), html, text))
-    if layout is None:
-        return mail
-    around = load_parts(layout, locale)
-    # The message goes in as a value, so nothing in it is read as Liquid a second time.
-    wrap = partial(render_part, subject=mail.subject, locale=origins(template, locale)["html"] or None)
-    if "html" in around and html.strip():
-        html = wrap(around["html"], "layout's html", content=Markup(html))
-    if "text" in around:
-        text = wrap(around["text"], "layout's text", content=mail.plain_text())
-    return checked(Rendered(mail.subject, inline_css(html), text))
+    return render_part
 
 
 def checked(mail: Rendered) -> Rendered:

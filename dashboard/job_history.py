@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jobs.models import SETBACKS, DeliveryLog, Job, JobEvent, State
 from jobs.outcomes import FAILURE_EVENTS, STOPPED, RecipientStatus, Unsent
 from jobs.recipients import RecipientSummary
-from providers.channel import SKIPPED
+from recipients.channel import SKIPPED
 
 SETBACK_LABELS = {
     status.value: "undelivered" if status == RecipientStatus.FAILED else status.value for status in SETBACKS

@@ -7,12 +7,11 @@ from django.db import transaction
 
 from dashboard.forms import RevisedForm, SourceField, exact_input, filled_fields
 from dashboard.json_text import indented, parse_json
-from jobs.channels import CHANNELS
 from notifykit.core.api.fields import Fields, validated
 from notifykit.core.errors import Invalid, Outdated
+from recipients.channel import personal_channels
 from recipients.models import Subscriber, Topic
 from recipients.preferences.choices import VALUES, Kind, Source, Switch
-from recipients.preferences.fields import PERSONAL_CHANNELS
 from recipients.preferences.people import choices_of, lock, save_choices
 from recipients.subscribers.data import MAX_DATA_BYTES
 from recipients.subscribers.fields import MASK, IdentifiedSubscriberFields
@@ -70,11 +69,6 @@ class SubscriberForm(RevisedForm):
 def values_of(subscriber: Subscriber) -> Fields:
     texts = {name: getattr(subscriber, name) for name in ("name", "email", "phone", "locale")}
     return texts | {"timeZone": subscriber.time_zone, "data": indented(subscriber.data)}
-
-
-def personal_channels() -> list[str]:
-    """Return the registered channels that reach people."""
-    return [name for name in PERSONAL_CHANNELS if name in CHANNELS]
 
 
 class PreferenceRow(NamedTuple):

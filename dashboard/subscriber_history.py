@@ -6,14 +6,13 @@ from typing import NamedTuple
 from django.db.models import prefetch_related_objects
 
 from dashboard.job_history import SETBACK_LABELS, Badge
-from dashboard.subscriber_forms import personal_channels
 from jobs.channels import CHANNELS
 from jobs.content import titles_of
 from jobs.models import Job
 from jobs.monitoring.waiting import Waiting, why_waiting
 from jobs.outcomes import RecipientStatus
 from jobs.recipients import RecipientSummary, recipient_statuses
-from providers.channel import REASONS_IN_WORDS, SKIPPED, topic_keys_of
+from recipients.channel import REASONS_IN_WORDS, SKIPPED, personal_channels, topic_keys_of
 from recipients.models import Subscriber, Topic
 from recipients.preferences.consent import Send, reasons_to_stop
 from recipients.subscribers.search import addresses_of

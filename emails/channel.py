@@ -38,6 +38,7 @@ TEST_EVENTS = {
 
 class EmailChannel(ProviderChannel[Email]):
     name = CHANNEL
+    label = "Email"
     schema = EmailFields
     message_class = Email
     routes_class = EmailRoutes
@@ -55,7 +56,7 @@ class EmailChannel(ProviderChannel[Email]):
     def completer(self, tenant: Tenant, emails: Sequence[Email]) -> Callable[[Email], Email]:
         return partial(complete_for_sending, Completer(emails, sending=True), tenant.id)
 
-    def listed_among(self, targets: Collection[str], allowlist: Allowlist) -> set[str]:
+    def listed_among(self, tenant_id: UUID, targets: Collection[str], allowlist: Allowlist) -> set[str]:
         return {address for address in targets if is_listed(address, allowlist)}
 
     def send(self, parcel: Parcel[Email]) -> AttemptResult:
@@ -82,7 +83,7 @@ class EmailChannel(ProviderChannel[Email]):
     def may_send_separate_copies(self, body: bytes, allowlist: Allowlist | None) -> bool:
         return may_need_copies(Email.from_bytes(body), allowlist)
 
-    def simulate_provider(self, parcel: Parcel[Email]) -> AttemptResult:
+    def simulate_delivery(self, parcel: Parcel[Email]) -> AttemptResult:
         roles = {address: role_of(address) for address in parcel.message.owed}
         if "fail" in roles.values():
             return AttemptResult(Rejected("message_refused", "A simulation of a provider that refuses the message"))
@@ -129,9 +130,7 @@ class EmailChannel(ProviderChannel[Email]):
             "template": email.draft and email.draft.template,
             "variables": email.draft and RawJson(email.draft.variables),
             "locale": (email.draft and email.draft.locale) or None,
-            "marketing": email.marketing,
-            "topic": email.topic or None,
-            "subscriber": email.subscriber or None,
+            **email.audience,
         }
 
     def summarize(self, body: bytes, private: bytes) -> Summary:
@@ -141,9 +140,6 @@ class EmailChannel(ProviderChannel[Email]):
     def remove_recipient(self, body: bytes, address: str) -> bytes:
         email = Email.from_bytes(body).without({address})
         return (without_in_headers(email, address) if email.mime else email).to_bytes()
-
-    def title(self, private: bytes) -> str:
-        return private.decode()
 
     def preview(self, body: bytes) -> str:
         return with_inline_images(whole_email(body))

@@ -30,7 +30,7 @@ from notifykit.core.errors import Forbidden, Invalid, TooLarge
 from notifykit.core.locales import LocaleField
 from providers.base import SENDER_REFUSED
 from providers.routing import ProviderOptions
-from recipients.audience import Audience, AudienceFields, no_address
+from recipients.audience import Audience, AudienceFields, audience_of, check_one_address, no_address
 from recipients.models import Subscriber
 from tenants.lifecycle import PLATFORM_ID
 from tenants.models import Tenant
@@ -78,9 +78,7 @@ class EmailFields(ProviderOptions, AudienceFields):
         return {**super().get_fields(), "from": MailboxField(required=False)}
 
     def validate(self, attrs: Fields) -> Fields:
-        if ("to" in attrs) == ("subscriber" in attrs):
-            problem = "comes from the subscriber, so leave it out" if "to" in attrs else "is required"
-            raise ValidationError({"to": problem})
+        check_one_address(attrs, "to")
         if "template" in attrs:
             if given := [part for part in ("subject", "body", "html", "text") if attrs.get(part)]:
                 raise ValidationError(dict.fromkeys(given, "comes from the template, so leave it out"))
@@ -130,11 +128,8 @@ class Intake:
             message_id=fields.get("messageId", ""),
             pinned=pinned,
             shared=self.shared,
-            marketing=fields.get("marketing", False),
-            topic=topic.key if topic else "",
-            subscriber=subscriber.external_id if subscriber else "",
-            subscriber_id=str(subscriber.id) if subscriber else "",
             as_strings=tuple(name for name in ("to", "cc", "bcc", "replyTo") if isinstance(fields.get(name), Mailbox)),
+            **audience_of(fields, topic, subscriber),
         )
         if len(seen) > MAX_RECIPIENTS:
             raise Invalid(f"an email takes at most {MAX_RECIPIENTS} recipients, with cc and bcc", field="to")

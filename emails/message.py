@@ -173,6 +173,10 @@ class Email(OutgoingMessage):
         return tuple(mailbox.key for mailbox in self.recipients)
 
     @property
+    def copies(self) -> tuple[str, ...]:
+        return self.addresses[1:]
+
+    @property
     def origin(self) -> str:
         return self.sender.domain
 

@@ -92,9 +92,9 @@ def targets_of(jobs: Collection[Job], owed: Mapping[UUID, Collection[str]]) -> d
 def unlisted(targets: Mapping[Job, frozenset[str]], allowlist: Allowlist) -> dict[Job, frozenset[str]]:
     """Return those of each job's targets that it must not reach."""
     listed = {}
-    for channel in {job.channel for job in targets}:
+    for tenant_id, channel in {(job.tenant_id, job.channel) for job in targets}:  # They are all one tenant's.
         of_channel = {target for job in targets if job.channel == channel for target in targets[job]}
-        listed[channel] = CHANNELS[channel].listed_among(of_channel, allowlist)
+        listed[channel] = CHANNELS[channel].listed_among(tenant_id, of_channel, allowlist)
     return {job: targets[job] - listed[job.channel] for job in targets}
 
 

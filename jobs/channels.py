@@ -2,17 +2,18 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
 
 from django.db.models import QuerySet
+from rest_framework.serializers import Serializer
 
 from jobs.models import Job
 from jobs.options import Options
 from jobs.outcomes import Accepted, AttemptResult
-from notifykit.core.api.fields import Fields
+from notifykit.core.api.fields import Fields, Schema
 from tenants.models import Tenant
 
 Parcel = TypeVar("Parcel")
@@ -46,7 +47,8 @@ class Message:
     path: str = ""
     rendered_size: int = 0
     job_id: UUID | None = None  # Chosen by the channel, for a message that has to name its own job.
-    subscriber_id: UUID | None = None  # Of the first recipient. Any others are copies.
+    subscriber_id: UUID | None = None
+    copies: tuple[str, ...] = ()  # The recipients who are not that subscriber.
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,15 +93,32 @@ class Spellings(NamedTuple):
     is_whole: Callable[[re.Match[str], Callable[[str], bool]], bool] = lambda match, is_recipient: True
 
 
+class ChannelSettings(NamedTuple):
+    """What a channel adds to `/settings`. `change` gets the fields that are given, with None for a `null`."""
+
+    schema: type[Schema]
+    serializer: type[Serializer[Any]]
+    read: Callable[[Tenant], Fields]
+    change: Callable[[Tenant, Fields], None]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.schema().get_fields())
+
+
 class Channel(ABC, Generic[Parcel]):
     """One way of delivering. `schema` has the fields of a sending request: the engine's options, and its own."""
 
     name: str
+    label = ""  # Its name on a page.
     schema: type[Options]
     event_types: tuple[str, ...] = ()  # The events of its jobs that endpoints can ask for, as "<name>.<type>".
     carries_events = False  # Its jobs may go to endpoints, and have `EventLabels`.
     detail_template = "jobs/detail.html"  # Shows the `payload` that `describe` returns, on a job's page.
     subscriber_column = ""  # The column in which a subscriber has their normalized address, if they can have one.
+    subscriber_relation = ""  # Or the lookup that leads from a subscriber to their several addresses.
+    has_written_addresses = True  # They may be mentioned in other messages, so an erasure searches those.
+    settings: ChannelSettings | None = None
     obeys_quiet_hours = False  # A subscriber's quiet hours hold its optional messages.
 
     @abstractmethod
@@ -121,11 +140,14 @@ class Channel(ABC, Generic[Parcel]):
     def describe(self, body: bytes, private: bytes) -> Fields:
         """Return a message as the API's `payload`. For the operator, `private` is empty."""
 
+    def accept(self, tenant: Tenant, messages: Mapping[Job, Message]) -> None:
+        """Count new live jobs against a limit of its own, in the transaction that stores them, or raise a `Refusal`."""
+
     def simulate(self, parcel: Parcel) -> AttemptResult:
         """Stand in for `send`, for a test key's job. It must not contact anyone."""
         return AttemptResult(Accepted())
 
-    def listed_among(self, targets: Collection[str], allowlist: Allowlist) -> set[str]:
+    def listed_among(self, tenant_id: UUID, targets: Collection[str], allowlist: Allowlist) -> set[str]:
         """Return the targets that `onlyDeliverTo` lets this channel reach. The rest are captured in the test inbox.
 
         A target is a recipient's normalized address, or the destination of a job that has no recipients.
@@ -149,6 +171,10 @@ class Channel(ABC, Generic[Parcel]):
     def title(self, private: bytes) -> str:
         """Return what the list of jobs calls a message. It is not given the body, which may be megabytes."""
         return ""
+
+    def describe_parts(self, parts: Fields) -> Fields:
+        """Return what a preview says about a template's rendered parts, besides showing them."""
+        return {}
 
     def preview(self, body: bytes) -> str | None:
         """Return a message as an HTML page, if it is one."""

@@ -164,7 +164,7 @@ def new_job(caller: Caller, request: JobRequest, now: datetime) -> Job:
 
 
 def store(caller: Caller, new: dict[Job, JobRequest]) -> None:
-    jobs = list(new)
+    jobs, messages = list(new), {job: request.message for job, request in new.items()}
     if not caller.test and (names := sorted({job.campaign for job in jobs} - {""})):
         campaigns = [Campaign(tenant=caller.tenant, name=name) for name in names]
         Campaign.objects.bulk_create(campaigns, ignore_conflicts=True)
@@ -177,13 +177,15 @@ def store(caller: Caller, new: dict[Job, JobRequest]) -> None:
     for contents in batches_by_size(sealed, lambda content: len(content.body)):  # So that no batch is held twice.
         insert_contents(contents)
     recipients = (
-        Recipient(job_id=job.id, key=key, subscriber_id=request.message.subscriber_id if index == 0 else None)
-        for job, request in new.items()
-        for index, key in enumerate(request.message.recipients)
+        Recipient(job_id=job.id, key=key, subscriber_id=None if key in message.copies else message.subscriber_id)
+        for job, message in messages.items()
+        for key in message.recipients
     )
     while batch := list(islice(recipients, RECIPIENTS_AT_ONCE)):
         insert(batch)
     metadata.save({job: request.metadata for job, request in new.items() if job.has_metadata})
+    for channel in sorted({job.channel for job in jobs if not job.test}):  # One order of locks, so no deadlock.
+        CHANNELS[channel].accept(caller.tenant, {job: messages[job] for job in jobs if job.channel == channel})
     for listener in listeners.on_accepted:
         listener(jobs)
     wake_workers(job.lane for job in jobs if job.state == State.READY)

@@ -11,6 +11,7 @@ from django.utils import timezone
 BLOCKED_ADDRESS = "blocked_address"
 EXPIRED = "expired"
 PROXY_UNAVAILABLE = "proxy_unavailable"
+QUIET_HOURS = "quiet_hours"
 RATE_LIMITED = "rate_limited"  # Throttled, for a moment.
 SERVER_BUSY = "server_busy"
 UNKNOWN_OUTCOME = "unknown_outcome"
@@ -105,6 +106,13 @@ class AtLimit(Throttled):
 
 class Postponed(Temporary):
     """This server was short of something, such as open files. The job waits a moment, and nothing else is affected."""
+
+
+@dataclass(frozen=True)
+class Rescheduled(Failure):
+    """It must not go before `until`. Nothing was tried, so it spends no attempt and no time, and leaves no log."""
+
+    until: datetime
 
 
 Outcome = Accepted | Failure

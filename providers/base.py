@@ -1,13 +1,12 @@
 """What a provider's adapter implements, and the registry of adapters."""
 
 import builtins
-import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
 
 from rest_framework import serializers
@@ -18,6 +17,7 @@ from jobs.outcomes import RATE_LIMITED as RATE_LIMITED
 from jobs.outcomes import AttemptResult, Throttled
 from notifykit.core.api.fields import Fields, Schema, SingleLineField, built
 from notifykit.core.errors import Invalid
+from recipients.message import PersonalMessage
 
 # Outcome codes that mean the same at every provider, and that failover acts on.
 BAD_KEY = "provider_refused"  # AccountFault: nothing gets out until the tenant fixes its account.
@@ -33,48 +33,20 @@ FLAT_FIELDS = (serializers.CharField, serializers.ChoiceField, serializers.Integ
 
 
 @dataclass(frozen=True, kw_only=True)
-class OutgoingMessage(ABC):
-    """A message that leaves through providers. Its channel adds the content.
+class OutgoingMessage(PersonalMessage):
+    """A message that leaves through providers.
 
     `pinned` names the only providers that it may use. A `shared` one uses the platform's, as its tenant's plan said
-    when it was accepted. `only_to` is never stored: it narrows one send to the addresses that are still owed it.
+    when it was accepted.
     """
 
     pinned: tuple[str, ...] = ()
     shared: bool = False
-    marketing: bool = False
-    topic: str = ""
-    subscriber: str = ""  # The tenant's id for them, if it was sent to a subscriber.
-    subscriber_id: str = ""  # The first address is theirs.
-    only_to: frozenset[str] | None = None
-
-    @property
-    @abstractmethod
-    def addresses(self) -> tuple[str, ...]:
-        """The normalized address of everyone whom it names."""
-
-    @property
-    def owed(self) -> tuple[str, ...]:
-        """The addresses of this send."""
-        return tuple(address for address in self.addresses if self.only_to is None or address in self.only_to)
 
     @property
     def origin(self) -> str:
         """The part of its sender that a provider may refuse while it takes others, such as a domain."""
         return "this sender"
-
-    def without(self, addresses: Collection[str]) -> Self:
-        """Return a copy that does not name these. A message that can have several recipients overrides this."""
-        if len(self.addresses) > 1:
-            raise NotImplementedError
-        return self
-
-    def to_bytes(self) -> bytes:
-        return json.dumps(vars(self), ensure_ascii=False).encode()
-
-    @classmethod
-    def from_bytes(cls, body: bytes) -> Self:
-        return cls(**json.loads(body))
 
 
 M = TypeVar("M", bound=OutgoingMessage)

@@ -1,9 +1,8 @@
 """One try at a message: a pass over its providers, in order."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Generic
 
 from jobs import backoff
 from jobs.channels import Delivery
@@ -32,17 +31,13 @@ from providers.base import QUOTA_SPENT, RATE_LIMITED, SENDER_REFUSED, STILL_SEND
 from providers.health import seconds_held
 from providers.limits import within_limits
 from providers.models import Provider
+from recipients.channel import Parcel as ScreenedParcel
 
 
 @dataclass(frozen=True)
-class Parcel(Generic[M]):
+class Parcel(ScreenedParcel[M]):
     """All that sending a message needs, so that it can be sent without the database."""
 
-    channel: str
-    delivery: Delivery
-    message: M
-    skipped: Mapping[str, str]  # Why each suppressed address is left out.
-    complete: Callable[[M], M]
     providers: Sequence[Provider] = ()  # To try in this order. Their credentials are still encrypted.
     refusals: Mapping[Provider, SenderFault] = field(default_factory=dict)  # Those that do not know the sender.
     waits: Sequence[Failure] = ()  # One for each provider that has yet to say whether it does.

@@ -113,8 +113,7 @@ class Routes:
 def for_engine(message: OutgoingMessage) -> Message:
     # In upper case, so that a pause still holds if a name comes back in another spelling.
     destination = PLATFORM_PROVIDERS if message.shared else ",".join(message.pinned).upper() or ALL_PROVIDERS
-    subscriber_id = UUID(message.subscriber_id) if message.subscriber_id else None
-    return Message(destination, message.to_bytes(), recipients=message.addresses, subscriber_id=subscriber_id)
+    return message.for_destination(destination)
 
 
 def is_in_destination(provider: Provider, destination: str) -> bool:

@@ -1,5 +1,7 @@
 """The fields with which a sending request says whom a message is for, and what kind it is."""
 
+from rest_framework.exceptions import ValidationError
+
 from notifykit.core.api.fields import Fields, Schema, StrictBooleanField
 from notifykit.core.errors import Invalid
 from recipients.keys import KeyField, SubscriberIdField
@@ -40,6 +42,27 @@ class Audience:
         if self.topics[key].required and fields.get("marketing"):
             raise Invalid(f"{key} is required, and people must be able to leave marketing", field="topic")
         return self.topics[key]
+
+
+def audience_of(fields: Fields, topic: Topic | None, subscriber: Subscriber | None) -> Fields:
+    """Return the arguments of a `PersonalMessage`."""
+    return {
+        "marketing": fields.get("marketing", False),
+        "topic": topic.key if topic else "",
+        "subscriber": subscriber.external_id if subscriber else "",
+        "subscriber_id": str(subscriber.id) if subscriber else "",
+    }
+
+
+def check_one_address(attrs: Fields, *names: str) -> None:
+    """Raise unless a request has just one of these fields, or else `subscriber`."""
+    given = [name for name in names if name in attrs]
+    if given and "subscriber" in attrs:
+        raise ValidationError({given[0]: "comes from the subscriber, so leave it out"})
+    if len(given) > 1:
+        raise ValidationError({given[1]: f"cannot be given with {given[0]}"})
+    if not given and "subscriber" not in attrs:
+        raise ValidationError({names[0]: "is required"})
 
 
 def no_address(what: str) -> Invalid:

@@ -38,7 +38,6 @@ from recipients.lists import leave_all_lists
 from recipients.models import NAME_LENGTH, PreferenceChange, Subscriber
 from recipients.subscribers.data import read_data, write_data
 from recipients.subscribers.erasing import (
-    PHONE,
     STOPPED,
     Address,
     addresses_ever_of,
@@ -47,7 +46,6 @@ from recipients.subscribers.erasing import (
     stop_sending,
     subscribers_in,
 )
-from recipients.subscribers.phones import phone_spellings
 from recipients.subscribers.search import search_text_of, subscribers_of
 from recipients.suppressions.lists import ensure_hash_key, hash_suppression, hashes_of
 from tenants.lifecycle import PLATFORM_ID
@@ -67,7 +65,7 @@ class Person:
 
     def __init__(self, tenant: Tenant, channel: str, address: str, asked_at: datetime) -> None:
         self.tenant, self.channel, self.address, self.asked_at = tenant, channel, address, asked_at
-        self.spellings = phone_spellings(address) if channel == PHONE else CHANNELS[channel].spellings(address)
+        self.spellings = CHANNELS[channel].spellings(address)
         self.pattern, self.fragment = re.compile(self.spellings.pattern, re.IGNORECASE), self.spellings.fragment
         self.recipients: dict[str, bool] = {}
         self.erased_last: set[UUID] = set()  # The ids of subscribers and jobs that the search leaves as they are.
@@ -389,7 +387,22 @@ def note_addresses(run: Run, subscribers: Collection[Subscriber]) -> list[Addres
     return addresses
 
 
+def erase_unwritten_address(person: Person, run: Run) -> Iterator[None]:
+    """Erase an address that no text mentions, such as a device's, from the jobs and the lists that have it."""
+    jobs = Job.objects.filter(tenant=person.tenant, channel=person.channel, recipients__key=person.address)
+    for ids in batches_of_ids(jobs.exclude(id__in=person.erased_last)):
+        with transaction.atomic():
+            add_counts(run, erase_recipient(ids, person.address))
+            run.save()
+        yield
+    erase_from_suppressions(person)
+    erase_from_preference_changes(person)
+
+
 def erase_address(person: Person, run: Run) -> Iterator[None]:
+    if not CHANNELS[person.channel].has_written_addresses:
+        yield from erase_unwritten_address(person, run)
+        return
     if run.stage != "finishing":
         # First as well, so that a file that is being read does not go on to mail them during the search.
         yield from erase_from_operations(person)

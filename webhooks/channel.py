@@ -24,6 +24,7 @@ MOVED = Postponed("endpoint_changed", "Its endpoint's URL was changed as it was 
 
 class WebhookChannel(Channel[Parcel | None]):
     name = CHANNEL
+    label = "Webhook"
     schema = WebhookRequest
     carries_events = True
     detail_template = "webhooks/detail.html"
@@ -49,7 +50,7 @@ class WebhookChannel(Channel[Parcel | None]):
         call = attempt_endpoint(parcel) if parcel.endpoint_id else attempt(parcel)
         return AttemptResult(call.outcome, (call,))
 
-    def listed_among(self, targets: Collection[str], allowlist: Allowlist) -> set[str]:
+    def listed_among(self, tenant_id: UUID, targets: Collection[str], allowlist: Allowlist) -> set[str]:
         ids = {target: endpoint_id_in(target) for target in targets}
         urls = {target: target for target in targets if ids[target] is None}
         urls |= {each.destination: each.url for each in Endpoint.objects.filter(id__in=filter(None, ids.values()))}

@@ -260,7 +260,9 @@ def variables_to_fill(tenant: Tenant, name: str, templates: list[str]) -> list[s
     if name not in templates:
         return []
     return [
-        variable for variable in variables_of(find_template(tenant, name)) if normalize_heading(variable) != "email"
+        variable
+        for variable in variables_of(find_template(tenant, name), only_email=True)
+        if normalize_heading(variable) != "email"
     ]
 
 

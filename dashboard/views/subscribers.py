@@ -10,10 +10,11 @@ from django.urls import path
 from dashboard.access import TenantRequest, redirect_to, render_page, require_content_access, tenant_action, tenant_page
 from dashboard.forms import cursor_page, page_of, post_data, refusals_on, span_of
 from dashboard.json_text import indented
-from dashboard.subscriber_forms import PreferencesForm, SubscriberForm, personal_channels
+from dashboard.subscriber_forms import PreferencesForm, SubscriberForm
 from dashboard.subscriber_history import blocks_on, message_rows, outlook_of
 from notifykit.core.errors import NotFound, Outdated
 from recipients.api.topics import checked_key
+from recipients.channel import personal_channels
 from recipients.lists import add_members, find_list, lists_of, lists_with
 from recipients.models import Subscriber
 from recipients.preferences.choices import changes_of
@@ -61,7 +62,7 @@ def show(request: TenantRequest, subscriber_pk: UUID) -> HttpResponse:
         "blocks": blocks_on(subscriber),
         "page": page,
         "rows": message_rows(subscriber, page.rows, topics, titled=request.sees_content),
-        "channels": personal_channels(),
+        "channels": list(personal_channels()),
         "outlook": outlook_of(subscriber, topics),
         "form": form,
         "changes": page_of(request, changes_of(subscriber)),

@@ -1,6 +1,7 @@
 """The API's calls on a tenant's settings."""
 
 from collections.abc import Callable, Mapping
+from itertools import chain
 from typing import Any
 
 from django.conf import settings
@@ -12,6 +13,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs.allowlist import MAX_ENTRIES, normalize_entry, set_allowlist
+from jobs.channels import CHANNELS
 from jobs.retention import MAX_CONTENT_DAYS, keep_content_for
 from notifykit.core.api.fields import (
     BoundedListField,
@@ -28,7 +30,8 @@ from tenants.api import TenantAPIView
 from tenants.lifecycle import set_strict_event_types
 from tenants.models import Tenant
 
-REMOVED_BY_NULL = ("onlyDeliverTo", *branding.SETTINGS)
+OF_CHANNELS = [channel.settings for channel in CHANNELS.values() if channel.settings]
+REMOVED_BY_NULL = ("onlyDeliverTo", *branding.SETTINGS, *(name for each in OF_CHANNELS for name in each.names))
 
 
 class ParsedText(TextField):
@@ -77,13 +80,17 @@ class Settings(Schema):
 
     example = {"contentRetentionDays": 7}
 
+    def get_fields(self) -> dict[str, Any]:
+        of_channels = (each.schema().get_fields().items() for each in OF_CHANNELS)
+        return super().get_fields() | dict(chain.from_iterable(of_channels))
+
     def to_internal_value(self, data: object) -> Fields:
         fields = super().to_internal_value(data)
         named = [name for name in REMOVED_BY_NULL if isinstance(data, Mapping) and name in data]
         return dict.fromkeys(named) | fields
 
 
-class SettingsSerializer(serializers.Serializer[Any]):
+class OwnSettingsSerializer(serializers.Serializer[Any]):
     contentRetentionDays = serializers.IntegerField(source="content_days")
     onlyDeliverTo = serializers.ListField(
         child=serializers.CharField(), source="allowlist", allow_null=True, help_text="Null while it is off."
@@ -101,11 +108,22 @@ class SettingsSerializer(serializers.Serializer[Any]):
         return settings.PUBLIC_URL + path if path else None
 
 
+class SettingsSerializer(OwnSettingsSerializer):
+    """A tenant's settings."""
+
+    def get_fields(self) -> dict[str, Any]:
+        of_channels = (each.serializer().get_fields().items() for each in OF_CHANNELS)
+        return super().get_fields() | dict(chain.from_iterable(of_channels))
+
+
 @extend_schema(tags=["Account"])
 class SettingsView(TenantAPIView):
     @extend_schema(summary="Get the settings", responses=SettingsSerializer)
     def get(self, request: Request) -> Response:
-        return Response(SettingsSerializer(Tenant.objects.get(id=self.tenant.id)).data)  # The key's copy is cached.
+        shown = dict(OwnSettingsSerializer(Tenant.objects.get(id=self.tenant.id)).data)  # The key's copy is cached.
+        for each in OF_CHANNELS:
+            shown |= each.read(self.tenant)
+        return Response(shown)
 
     @extend_schema(summary="Change the settings", request=Settings, responses=SettingsSerializer)
     def patch(self, request: Request) -> Response:
@@ -119,4 +137,7 @@ class SettingsView(TenantAPIView):
             if "strictEventTypes" in given:
                 set_strict_event_types(self.tenant, strict=given["strictEventTypes"])
             branding.change_branding(self.tenant, given)
+            for each in OF_CHANNELS:
+                if theirs := {name: given[name] for name in each.names if name in given}:
+                    each.change(self.tenant, theirs)
         return self.get(request)

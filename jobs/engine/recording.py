@@ -19,7 +19,7 @@ from jobs.engine.retries import retry_or_fail
 from jobs.engine.sending import Result
 from jobs.events import proved_sent, revise_endings, store_events, unsent_among
 from jobs.models import INBOX, DeliveryLog, Job, State
-from jobs.outcomes import Accepted, AttemptResult, Call, Failure, RecipientOutcome, RecipientStatus
+from jobs.outcomes import Accepted, AttemptResult, Call, Failure, RecipientOutcome, RecipientStatus, Rescheduled
 from jobs.redaction import without_text
 from notifykit.core.api.fields import storable
 from notifykit.core.db.outages import is_outage
@@ -64,6 +64,10 @@ def record_together(results: Sequence[Result]) -> None:
             current = redacted(result) if is_redacted else result
             ours[copy(result.claim.job)] = current  # A copy, because this may be rolled back and repeated.
 
+    for job, result in list(ours.items()):
+        if isinstance(outcome := result.attempt.outcome, Rescheduled):
+            transitions.reschedule(job, outcome)
+            del ours[job]
     captured = {job: result for job, result in ours.items() if result.captured}
     if captured:
         mark_captured(captured)

@@ -12,7 +12,7 @@ from jobs.alerts import alert_failures
 from jobs.engine import ordering
 from jobs.models import Content, Job, State
 from jobs.monitoring.counters import recount_ending
-from jobs.outcomes import STOPPED, UNKNOWN_OUTCOME, Call, Failure
+from jobs.outcomes import STOPPED, UNKNOWN_OUTCOME, Call, Failure, Rescheduled
 from notifykit.core.api.fields import storable
 from notifykit.core.db.sql import update
 from tenants.lifecycle import cached_tenant
@@ -81,6 +81,11 @@ def release(job: Job, failure: Failure, **change: object) -> None:
     Job.objects.filter(id=job.id).update(
         attempts=job.attempts, lease=None, lease_until=None, **error_fields(failure), **change
     )
+
+
+def reschedule(job: Job, outcome: Rescheduled) -> None:
+    """End a job's lease and schedule it. `job` is as it was before its claim, so one that was untried stays so."""
+    release(job, outcome, state=State.SCHEDULED, due_at=outcome.until, failing_since=None, started_at=job.started_at)
 
 
 def error_fields(failure: Failure) -> dict[str, str]:

@@ -12,11 +12,11 @@ from jobs.engine.parking import has_jobs
 from jobs.engine.windows import holding_or_off
 from jobs.models import AWAITS_RECOVERY, PENDING, Job, State, Window
 from jobs.options import Priority
-from jobs.outcomes import RATE_LIMITED
+from jobs.outcomes import QUIET_HOURS, RATE_LIMITED
 from jobs.pauses import Pauses, is_job_paused, pauses_on
 from tenants.models import Tenant
 
-REASONS = ("turn", "scheduled", "retry", "ordering", "paused", "destination_down", "destination_off")
+REASONS = ("turn", "scheduled", "retry", "ordering", "paused", "destination_down", "destination_off", QUIET_HOURS)
 
 
 class Waiting(NamedTuple):
@@ -91,7 +91,7 @@ def reason_for(job: Job, pauses: Pauses, window: Window | None) -> Waiting:
     now = timezone.now()
     paused = is_job_paused(pauses, job)
     if job.state == State.SCHEDULED and job.due_at > now:
-        return Waiting("scheduled", job.due_at, paused=paused)
+        return Waiting(QUIET_HOURS if job.error_code == QUIET_HOURS else "scheduled", job.due_at, paused=paused)
     if paused:
         return Waiting("paused", paused=True)
     if window and window.off_since:

@@ -90,4 +90,4 @@ class Locales(serializers.DictField):
 
 
 def without_blanks(parts: Fields) -> Fields:
-    return {part: source for part, source in parts.items() if source.strip()}
+    return {part: source for part, source in parts.items() if (source.strip() if isinstance(source, str) else source)}

@@ -14,11 +14,11 @@ from jobs.models import DeliveryLog, Job
 from notifykit.core.db.batches import BATCH_SIZE, delete_in_batches
 from notifykit.core.errors import Unauthorized
 from notifykit.core.ids import parse_id
-from providers.channel import topic_keys_of
 from providers.events.base import EventAdapter, Post, ProviderEvent, Token
 from providers.events.registering import events_url
 from providers.models import EventToken, Provider
 from providers.routing import PLATFORM_PROVIDERS
+from recipients.channel import topic_keys_of
 from recipients.models import Suppression
 from recipients.suppressions.lists import Entry, suppress_reported
 from tenants.lifecycle import PLATFORM_ID

@@ -2,12 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
+from django.utils import timezone
+
+from jobs.channels import CHANNELS
 from recipients.models import Subscriber, Topic
 from recipients.preferences.choices import Kind, Switch
-from recipients.subscribers.search import addresses_of, subscribers_at
+from recipients.preferences.quiet_hours import end_of_quiet
+from recipients.subscribers.search import owners_of
 from recipients.suppressions.lists import Listing, Reason, entries_among
 
 
@@ -20,17 +25,33 @@ class Send(NamedTuple):
     subscriber_id: UUID | None = None
 
 
-def reasons_to_stop(tenant_id: UUID, channel: str, sends: Collection[Send]) -> dict[Send, str]:
-    """Return why each send that may not leave is stopped. It takes at most five queries, however many there are."""
+class Verdict(NamedTuple):
+    """The rule that stops a message or, if none does, when the quiet hours that hold it end."""
+
+    reason: str
+    quiet_until: datetime | None = None
+
+
+def decide(tenant_id: UUID, channel: str, sends: Collection[Send]) -> dict[Send, Verdict]:
+    """Return a verdict on each send that may not leave now. It takes at most five queries, however many there are."""
     entries = entries_among(tenant_id, channel, {send.address for send in sends})
     keys = {send.topic for send in sends} - {""}
     topics = {topic.key: topic for topic in Topic.objects.filter(tenant=tenant_id, key__in=keys)} if keys else {}
     people = people_behind(tenant_id, channel, [send for send in sends if is_optional(send, topics.get(send.topic))])
-    reasons = {
-        send: reason_to_stop(send, channel, entries.get(send.address, ()), topics.get(send.topic), people.get(send, ()))
-        for send in sends
-    }
-    return {send: reason for send, reason in reasons.items() if reason}
+    now, verdicts = timezone.now(), {}
+    for send in sends:
+        theirs = people.get(send, ())
+        if reason := reason_to_stop(send, channel, entries.get(send.address, ()), topics.get(send.topic), theirs):
+            verdicts[send] = Verdict(reason)
+        elif CHANNELS[channel].obeys_quiet_hours:
+            ends = [end for person in theirs if (end := end_of_quiet(person, now))]
+            verdicts |= {send: Verdict("", max(ends))} if ends else {}
+    return verdicts
+
+
+def reasons_to_stop(tenant_id: UUID, channel: str, sends: Collection[Send]) -> dict[Send, str]:
+    """Return why each send that would be stopped is. Quiet hours stop none."""
+    return {send: verdict.reason for send, verdict in decide(tenant_id, channel, sends).items() if verdict.reason}
 
 
 def reason_to_stop(
@@ -74,6 +95,6 @@ def people_behind(tenant_id: UUID, channel: str, sends: Sequence[Send]) -> Mappi
         for subscriber in Subscriber.objects.filter(id__in=ids).defer("sealed_data"):
             found[subscriber.id].append(subscriber)
     if addresses := {send.address for send in sends if not send.subscriber_id}:
-        for subscriber in subscribers_at(tenant_id, channel, addresses).defer("sealed_data"):
-            found[addresses_of(subscriber)[channel]].append(subscriber)
+        for address, subscriber in owners_of(tenant_id, channel, addresses):
+            found[address].append(subscriber)
     return {send: found[send.subscriber_id or send.address] for send in sends}

@@ -22,6 +22,7 @@ from recipients.preferences.choices import (
     save_lifted,
     unsubscribe_switch,
 )
+from recipients.preferences.quiet_hours import recheck_held_jobs
 from recipients.subscribers.search import addresses_of, subscribers_at
 from recipients.suppressions.lists import Reason, delete_unsubscribe, entries_among
 
@@ -88,6 +89,7 @@ def save_quiet_hours(subscriber: Subscriber, hours: QuietHours | None, source: s
     if hours != quiet_hours_of(subscriber):
         subscriber.quiet_from, subscriber.quiet_to = hours or (None, None)
         subscriber.save(update_fields=["quiet_from", "quiet_to"])
+        recheck_held_jobs(subscriber)
         value = f"{hours.start:%H:%M}-{hours.end:%H:%M}" if hours else VALUES[False]
         PreferenceChange.objects.create(
             tenant_id=subscriber.tenant_id, subscriber=subscriber, kind=Kind.QUIET_HOURS, value=value, source=source

@@ -15,9 +15,8 @@ from operations.storing import fail, read_input, unfinished, unseal
 from recipients.lists import leave_all_lists
 from recipients.models import HASHED, PreferenceChange, Subscriber
 from recipients.subscribers.importing import IMPORT, IMPORT_DRY_RUN, has_id
-from recipients.subscribers.search import addresses_of, subscribers_at, subscribers_of
+from recipients.subscribers.search import addresses_of, owners_of, subscribers_at, subscribers_of
 
-PHONE = "sms"  # The channel of a phone number.
 STOPPED = "It was stopped, because it mentioned a person who has since been erased. Start it again without them"
 
 
@@ -67,8 +66,6 @@ def addresses_ever_of(subscribers: Collection[Subscriber]) -> list[Address]:
     found: set[tuple[str, str]] = set()
     for subscriber in subscribers:
         found.update(addresses_of(subscriber).items())
-        if subscriber.phone:
-            found.add((PHONE, subscriber.phone))
     changes = PreferenceChange.objects.filter(subscriber__in=subscribers).exclude(address="")
     found.update(changes.exclude(address__startswith=HASHED).values_list("channel", "address"))
     addresses = [Address(*pair) for pair in sorted(found)]
@@ -83,11 +80,8 @@ def is_shared(run: Run, address: Address) -> bool:
     """Return whether a subscriber who is not being erased has the address."""
     if (address.channel, address.address) == (run.fields.get("channel"), run.fields.get("address")):
         return False
-    if address.channel == PHONE:
-        holders = subscribers_of(run.tenant).filter(phone=address.address)
-    else:
-        holders = subscribers_at(run.tenant.id, address.channel, [address.address])
-    return holders.exclude(id__in=subscribers_in(run)).exists()
+    holders = {holder.id for _, holder in owners_of(run.tenant.id, address.channel, [address.address])}
+    return bool(holders - set(subscribers_in(run).values_list("id", flat=True)))
 
 
 def stop_imports(run: Run) -> Iterator[None]:

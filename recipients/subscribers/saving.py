@@ -12,6 +12,7 @@ from notifykit.core.api.fields import Fields
 from notifykit.core.errors import Conflict, NotFound, Outdated, TooLarge
 from recipients.models import Subscriber
 from recipients.preferences.choices import unsubscribe_switch
+from recipients.preferences.quiet_hours import recheck_held_jobs
 from recipients.subscribers.data import MAX_DATA_BYTES, merged, read_data, write_data
 from recipients.subscribers.fields import MASK
 from recipients.subscribers.search import addresses_of, search_text_of, subscribers_of
@@ -88,11 +89,13 @@ def update(subscribers: Sequence[Subscriber], changes: Mapping[str, Sequence[Cha
     changed = set()
     left: dict[str, list[tuple[Subscriber, str]]] = defaultdict(list)
     for subscriber in subscribers:
-        details, addresses = details_of(subscriber), addresses_of(subscriber)
+        details, addresses, zone = details_of(subscriber), addresses_of(subscriber), subscriber.time_zone
         apply(subscriber, changes[subscriber.external_id])
         if details_of(subscriber) != details:
             subscriber.updated_at = timezone.now()
             changed.add(subscriber)
+            if subscriber.quiet_from is not None and subscriber.time_zone != zone:
+                recheck_held_jobs(subscriber)
             for channel, address in addresses.items() - addresses_of(subscriber).items():
                 left[channel].append((subscriber, address))
     for channel, pairs in left.items():

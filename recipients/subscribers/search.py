@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
 from jobs.channels import CHANNELS
 from notifykit.core.api.pagination import Span
@@ -48,6 +48,14 @@ def subscribers_at(tenant_id: UUID, channel: str, addresses: Collection[str]) ->
     if not (column := CHANNELS[channel].subscriber_column):
         return Subscriber.objects.none()
     return Subscriber.objects.filter(tenant=tenant_id, **{f"{column}__in": addresses})
+
+
+def owners_of(tenant_id: UUID, channel: str, addresses: Collection[str]) -> list[tuple[str, Subscriber]]:
+    """Return each of these addresses with each subscriber who has it, also where a subscriber can have several."""
+    if not (lookup := CHANNELS[channel].subscriber_column or CHANNELS[channel].subscriber_relation):
+        return []
+    owners = Subscriber.objects.filter(tenant=tenant_id, **{f"{lookup}__in": addresses}).defer("sealed_data")
+    return [(owner.address, owner) for owner in owners.annotate(address=F(lookup))]
 
 
 def search_subscribers(tenant: Tenant, text: str) -> QuerySet[Subscriber]:

@@ -19,6 +19,7 @@ from notifykit.core.errors import Invalid, Problem
 Fields = dict[str, Any]
 
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+LINK = re.compile(r"(?:https?://[^\s/\\?#]|/(?![/\\]))\S*", re.IGNORECASE)  # Browsers read // and /\ as another site.
 CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
 
 
@@ -52,6 +53,18 @@ class SingleLineField(TextField):
         if CONTROL.search(text):
             raise ValidationError("must not contain a line break or a control character")
         return text
+
+
+class LinkField(SingleLineField):
+    """Where a person is taken: an HTTP or HTTPS URL, or a path in the tenant's own app."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(max_length=2048, help_text="An http or https URL, or a path that starts with /.", **options)
+
+    def to_internal_value(self, data: object) -> str:
+        if not LINK.fullmatch(link := super().to_internal_value(data)):
+            raise ValidationError("must be an http or https URL, or a path that starts with one /, without blanks")
+        return link
 
 
 class StrictIntegerField(serializers.IntegerField):

@@ -1,0 +1,1 @@
+"""The chat channel: incoming webhooks at Slack, Discord and Teams."""

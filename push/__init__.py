@@ -1,0 +1,1 @@
+"""The push channel, for phones and browsers."""
