@@ -7,10 +7,9 @@ from django.conf import settings
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
-from jobs.channels import CHANNELS
 from notifykit.core.locales import LOCALE, fallbacks, normalize_locale
+from recipients.channel import personal_channels
 from recipients.models import Topic
-from recipients.preferences.fields import PERSONAL_CHANNELS
 
 DEFAULT_LANGUAGE = "en"
 MAX_HEADER = 500
@@ -25,8 +24,8 @@ CHANNEL_LABELS = {
 
 
 def labelled_channels() -> dict[str, str]:
-    """Return the registered channels that reach people, each with its name in the active language."""
-    return {name: str(CHANNEL_LABELS[name]) for name in PERSONAL_CHANNELS if name in CHANNELS}
+    """Return the channels that reach people, each with its name in the active language, or else its own label."""
+    return {name: str(CHANNEL_LABELS.get(name, each.label or name)) for name, each in personal_channels().items()}
 
 
 def wanted_locales(request: HttpRequest, own: str = "") -> list[str]:

@@ -6,41 +6,35 @@ from datetime import time
 from typing import Any
 
 from django.db import transaction
+from drf_spectacular.extensions import OpenApiSerializerFieldExtension
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
 from notifykit.core.api.fields import Fields, Schema, SingleLineField, validated
 from notifykit.core.errors import Invalid, Problem
+from recipients.channel import personal_channels
 from recipients.keys import KEY
 from recipients.models import Subscriber
 from recipients.preferences.choices import Kind, Switch
 from recipients.preferences.people import QuietHours, choices_of, quiet_hours_of, save_choices, save_quiet_hours
 from recipients.topics import topics_of
 
-PERSONAL_CHANNELS = ("email", "sms", "push", "chat", "feed")
 CLOCK_TIME = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)", re.ASCII)
-BY_CHANNEL = {
-    "type": "object",
-    "propertyNames": {"enum": list(PERSONAL_CHANNELS)},
-    "additionalProperties": {"type": ["boolean", "null"]},
-}
 
 
-@extend_schema_field(BY_CHANNEL)
 class ByChannel(serializers.Field):  # type: ignore[type-arg]
     def to_internal_value(self, data: object) -> dict[str, bool | None]:
         if not isinstance(data, dict):
             raise ValidationError('must be an object of channels, such as {"email": false}')
         for channel, value in data.items():
-            if channel not in PERSONAL_CHANNELS:
-                raise ValidationError(f"{channel[:40]!a} is not one of {', '.join(PERSONAL_CHANNELS)}")
+            if channel not in personal_channels():
+                raise ValidationError(f"{channel[:40]!a} is not one of {', '.join(personal_channels())}")
             if not isinstance(value, bool | None):
                 raise ValidationError({channel: "must be true, false or null"})
         return data
 
 
-@extend_schema_field({"type": "object", "additionalProperties": {**BY_CHANNEL, "type": ["object", "null"]}})
 class ByTopic(serializers.Field):  # type: ignore[type-arg]
     def to_internal_value(self, data: object) -> dict[str, dict[str, bool | None]]:
         if not isinstance(data, dict):
@@ -51,11 +45,32 @@ class ByTopic(serializers.Field):  # type: ignore[type-arg]
                 raise ValidationError(f"{key[:40]!a} is not the key of a topic")
             try:
                 topics[key] = ByChannel().to_internal_value(
-                    dict.fromkeys(PERSONAL_CHANNELS) if channels is None else channels
+                    dict.fromkeys(personal_channels()) if channels is None else channels
                 )
             except ValidationError as error:
                 raise ValidationError({key: error.detail}) from None
         return topics
+
+
+class ByChannelReference(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
+    """Describes the field when the API reference is built, since channels may register after this module loads."""
+
+    target_class: Any = ByChannel
+
+    def map_serializer_field(self, auto_schema: Any, direction: Any) -> Fields:
+        return {
+            "type": "object",
+            "propertyNames": {"enum": list(personal_channels())},
+            "additionalProperties": {"type": ["boolean", "null"]},
+        }
+
+
+class ByTopicReference(ByChannelReference):  # type: ignore[no-untyped-call]
+    target_class = ByTopic
+
+    def map_serializer_field(self, auto_schema: Any, direction: Any) -> Fields:
+        by_channel = super().map_serializer_field(auto_schema, direction)
+        return {"type": "object", "additionalProperties": by_channel | {"type": ["object", "null"]}}
 
 
 class ClockTimeField(SingleLineField):

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from notifykit.core.spreadsheets.headers import normalize_heading
 from notifykit.core.spreadsheets.sheets import Sheet
+from recipients.channel import personal_channels
 from recipients.keys import KEY
 from recipients.models import DEFAULT_CHANNEL
 from recipients.preferences.choices import Kind, Switch
-from recipients.preferences.fields import PERSONAL_CHANNELS
 from recipients.suppressions.files import REASONS
 from recipients.suppressions.lists import Reason
 
@@ -97,8 +97,8 @@ def write_switches(switches: Iterable[Switch]) -> str:
 
 def read_switch(text: str) -> Switch:
     match text.split("/"):
-        case [Kind.CHANNEL | Kind.MARKETING as kind, channel] if channel in PERSONAL_CHANNELS:
+        case [Kind.CHANNEL | Kind.MARKETING as kind, channel] if channel in personal_channels():
             return Switch(kind, channel)
-        case [Kind.TOPIC, channel, topic] if channel in PERSONAL_CHANNELS and KEY.fullmatch(topic):
+        case [Kind.TOPIC, channel, topic] if channel in personal_channels() and KEY.fullmatch(topic):
             return Switch(Kind.TOPIC, channel, topic)
     raise ValueError("opt_outs must be words such as marketing/email, channel/sms or topic/email/news")

@@ -8,8 +8,8 @@ import pytest
 from django.conf import settings
 
 from ops.translations import po_files, read_catalog, source_messages
+from recipients.channel import personal_channels
 from recipients.languages import CHANNEL_LABELS
-from recipients.preferences.fields import PERSONAL_CHANNELS
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def wanted():
 
 def test_every_language_has_a_catalogue_and_every_channel_a_label():
     assert {path.parts[-3] for path in po_files()} == dict(settings.LANGUAGES).keys() - {"en"}
-    assert CHANNEL_LABELS.keys() == set(PERSONAL_CHANNELS)
+    assert CHANNEL_LABELS.keys() == personal_channels().keys()
 
 
 @pytest.mark.parametrize("path", po_files(), ids=lambda path: path.parts[-3])

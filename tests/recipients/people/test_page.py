@@ -1,13 +1,11 @@
 """The preference page, as a browser without JavaScript or cookies uses it."""
 
 import re
-from types import SimpleNamespace
 
 import pytest
 from django.db import OperationalError, connection
 from django.test import Client
 
-from jobs.channels import CHANNELS
 from recipients.models import PreferenceChange, Suppression
 from tenants.deletion import delete_tenant
 from tenants.models import Tenant
@@ -211,13 +209,11 @@ def test_it_follows_the_subscribers_language_and_then_the_browsers(api, link):
     assert "Password" in get("/accounts/login/", "de").text
 
 
-def test_a_subscribers_own_page_has_every_channel_and_then_quiet_hours(api, link, monkeypatch):
+def test_a_subscribers_own_page_has_every_channel_and_then_quiet_hours(api, link):
     add_subscriber(api)
     path = own_page(api)
-    assert "Quiet hours" not in get(path).text
     assert Client().post(path).status_code == 409
 
-    monkeypatch.setitem(CHANNELS, "sms", SimpleNamespace(subscriber_column="phone", obeys_quiet_hours=True))
     assert "turned off “Comments (Text messages)”" in press(get(path), "off", "topic/sms/comments").text
     old = press(get(path), "off", "channel/email/")
     assert press(old, "quiet", "save", **{"from": "22:00"}).status_code == 400

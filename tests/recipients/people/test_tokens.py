@@ -38,7 +38,13 @@ def test_a_token_reads_and_changes_its_subscribers_preferences(api, made):
     assert reply.data["topics"] == {"comments": {"email": False}}
     assert reply.data["available"] == {
         "topics": [{"key": "comments", "name": "Kommentare", "description": "", "default": "off", "required": False}],
-        "channels": [{"key": "email", "name": "E-Mail", "quietHours": False}],
+        "channels": [
+            {"key": "email", "name": "E-Mail", "quietHours": False},
+            {"key": "sms", "name": "SMS", "quietHours": True},
+            {"key": "push", "name": "Push-Mitteilungen", "quietHours": True},
+            {"key": "chat", "name": "Chat", "quietHours": True},
+            {"key": "feed", "name": "In der App", "quietHours": False},
+        ],
     }
     Tenant.objects.update(suspended=False)
     assert changes(api) == [("topic", "comments", "off", "token")]
