@@ -88,7 +88,7 @@ def covering(scope: PauseScope) -> Q:
 
 def unpaused_lanes(kinds: Collection[tuple[str, int]]) -> list[Lane]:
     """Return the lanes of these channels and priorities that have ready jobs, less those that are paused as a whole."""
-    if not (lanes := [lane for kind in kinds for lane in queries.ready_lanes(*kind)]):
+    if not (lanes := queries.ready_lanes_among(kinds)):
         return []
     paused = set(Pause.objects.filter(OF_WHOLE_LANES).values_list("tenant", "channel"))
     paused |= {(tenant_id, "") for tenant_id in Tenant.objects.filter(suspended=True).values_list("id", flat=True)}
@@ -192,7 +192,7 @@ def resume(pause: Pause) -> None:
     if pause.tenant_id:
         wake_workers(Lane(pause.tenant_id, *kind) for kind in kinds)
     else:
-        wake_workers(lane for kind in kinds for lane in queries.ready_lanes(*kind))
+        wake_workers(queries.ready_lanes_among(kinds))
 
 
 def resume_whole(tenant: Tenant | None) -> None:

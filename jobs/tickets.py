@@ -13,6 +13,8 @@ from notifykit.core import redis
 
 TASK = "jobs.offer_lane"
 PENDING_SECONDS = 2
+# The in-memory broker polls each of its queues in turn, and has only one worker, so all tickets share this one.
+IN_MEMORY_QUEUE = "tickets"
 
 # For each queue that a worker in this process reads, the function that takes its tickets.
 local_readers: dict[str, Callable[[Lane], None]] = {}
@@ -33,7 +35,8 @@ def send_ticket(lane: Lane) -> None:
 def publish(lane: Lane) -> None:
     if mark_pending(lane):
         ticket = (lane.tenant_id.hex, lane.channel, lane.priority)
-        current_app.send_task(TASK, ticket, queue=lane.queue, retry=False, ignore_result=True)
+        queue = lane.queue if settings.REDIS_URL else IN_MEMORY_QUEUE
+        current_app.send_task(TASK, ticket, queue=queue, retry=False, ignore_result=True)
 
 
 def mark_pending(lane: Lane) -> bool:

@@ -141,6 +141,16 @@ def lock_leases(job_ids: Collection[UUID]) -> dict[tuple[UUID, UUID], bool]:
     return {(as_uuid(job_id), as_uuid(token)): bool(redacted) for job_id, token, redacted in rows if token}
 
 
+def ready_channels() -> list[str]:
+    return [channel for page in pages_of_values(INDEX, [], after=None) for channel in page]
+
+
+def ready_lanes_among(kinds: Collection[tuple[str, int]]) -> list[Lane]:
+    """Return the lanes of these channels and priorities that have ready jobs. An idle channel costs no query."""
+    busy = ready_channels()
+    return [lane for channel, priority in kinds if channel in busy for lane in ready_lanes(channel, priority)]
+
+
 def ready_lanes(channel: str, priority: int) -> list[Lane]:
     pages = pages_of_values(INDEX, [channel, priority], after=None)
     return [Lane(as_uuid(tenant_id), channel, priority) for page in pages for tenant_id in page]
@@ -204,8 +214,8 @@ def hop(index: tuple[str, ...], prefix: list[Any], after: Any) -> list[Any]:
 @cache
 def hop_sql(index: tuple[str, ...], depth: int, from_the_start: bool) -> str:
     column = index[depth]
-    fixed = " AND ".join(f"{name} = %s" for name in index[:depth])
-    select = f"SELECT {column} FROM jobs_job WHERE state = 'ready' AND {fixed}"
+    fixed = "".join(f" AND {name} = %s" for name in index[:depth])
+    select = f"SELECT {column} FROM jobs_job WHERE state = 'ready'{fixed}"
     return f"""
         WITH RECURSIVE found(value) AS (
             SELECT ({select} {"" if from_the_start else f"AND {column} > %s"} ORDER BY {column} LIMIT 1)

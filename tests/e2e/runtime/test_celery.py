@@ -19,7 +19,8 @@ from tests.support.servers import RedisServer, children_of
 pytestmark = pytest.mark.only_on("production")
 
 CELERY = [Path(sys.executable).with_name("celery"), "--workdir", Path(__file__).parents[3], "-A", "notifykit"]
-QUEUES = "email.critical, email.normal, email.low, webhook.critical, webhook.normal, webhook.low, platform"
+CHANNELS = ("email", "webhook", "sms", "push", "chat", "feed")
+QUEUES = ", ".join([*(f"{name}.critical, {name}.normal, {name}.low" for name in CHANNELS), "platform"])
 SECRET = "hunter2"
 
 

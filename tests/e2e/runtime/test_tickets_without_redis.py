@@ -14,7 +14,7 @@ def test_a_ticket_is_published_only_if_this_process_reads_it(api, receiver, monk
     monkeypatch.setattr(tickets, "local_readers", {lane.queue: print} if has_worker else {})
     tickets.clear_pending(lane)
 
-    with current_app.connection_for_read() as broker, broker.SimpleQueue(lane.queue) as queue:
+    with current_app.connection_for_read() as broker, broker.SimpleQueue(tickets.IN_MEMORY_QUEUE) as queue:
         queue.clear()
         tickets.send_ticket(lane)
 
