@@ -15,7 +15,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "No live worker serves {{ $labels.queue }}."
+          summary: "No live worker serves {{ $labels.queue }}, so jobs there wait."
 
       - alert: NotifyKitBacklogOld
         expr: max by (queue) (notifykit_backlog_oldest_wait_seconds) > 300
@@ -54,7 +54,7 @@ groups:
         expr: max(notifykit_providers_down) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} providers have taken no email for an hour. Their mail waits or fails over."
+          summary: "{{ $value }} providers have taken nothing for an hour. Their messages wait or fail over."
 
       - alert: NotifyKitEndpointDown
         expr: max(notifykit_endpoints_down) > 0

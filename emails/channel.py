@@ -42,6 +42,7 @@ class EmailChannel(ProviderChannel[Email]):
     schema = EmailFields
     message_class = Email
     routes_class = EmailRoutes
+    always_needs_worker = True
     event_types = ("delivered", "failed", "bounced", "complained", "opened", "clicked", "unsubscribed")
     detail_template = "emails/detail.html"
     provider_template = "emails/provider.html"

@@ -119,6 +119,7 @@ class Channel(ABC, Generic[Parcel]):
     subscriber_relation = ""  # Or the lookup that leads from a subscriber to their several addresses.
     has_written_addresses = True  # They may be mentioned in other messages, so an erasure searches those.
     settings: ChannelSettings | None = None
+    always_needs_worker = False  # Its queues are missed even while they are empty, since NotifyKit itself uses them.
     obeys_quiet_hours = False  # A subscriber's quiet hours hold its optional messages.
 
     @abstractmethod

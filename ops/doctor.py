@@ -109,9 +109,12 @@ def check_workers() -> Iterator[Finding]:
     if not workers:
         yield problem("No worker is alive, so nothing is sent.", "Run `notifykit start` or `notifykit worker`.")
     elif unserved := health.unserved_queues(workers):
-        yield problem(f"No worker serves {', '.join(unserved)}.", "Run `notifykit worker`, which serves every queue.")
+        yield problem(
+            f"No worker serves {', '.join(unserved)}, so jobs there wait.",
+            "Run `notifykit worker`, which serves every queue, or add these to a worker's --channels or -Q.",
+        )
     else:
-        yield ok(f"{len(workers)} alive, and every queue is served.")
+        yield ok(f"{len(workers)} alive, and every queue in use is served.")
     if settings.ENCRYPTION_KEYS and (others := [worker.name for worker in workers if worker.key != newest_key()]):
         yield warning(
             f"Another key is used for encrypting by {', '.join(others)}.",

@@ -27,6 +27,7 @@ class WebhookChannel(Channel[Parcel | None]):
     label = "Webhook"
     schema = WebhookRequest
     carries_events = True
+    always_needs_worker = True
     detail_template = "webhooks/detail.html"
 
     def validator(self, caller: Caller) -> Callable[[Fields], Message]:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from itertools import product
 
 from cachetools.func import ttl_cache
 from django.conf import settings
@@ -17,9 +18,11 @@ from django.utils import timezone
 
 from jobs import chores, listeners
 from jobs.alerts import post_alerts, report_incident, resolve_incident
+from jobs.channels import CHANNELS
+from jobs.engine.queries import ready_lanes_among
 from jobs.models import Chore, Heartbeat
 from jobs.monitoring.backlog import QueueBacklog, all_queues, backlog_by_queue, ready_by_lane
-from jobs.options import Lane
+from jobs.options import PLATFORM_QUEUE, Lane, Priority, queue_for
 from jobs.pauses import whole_pauses
 from notifykit.core import redis
 from notifykit.core.api.fields import Fields
@@ -42,7 +45,17 @@ def live_workers() -> QuerySet[Heartbeat]:
 
 
 def workers_by_queue(workers: Collection[Heartbeat]) -> dict[str, int]:
-    return {queue: sum(queue in worker.queues for worker in workers) for queue in all_queues()}
+    """Count each queue's workers. A queue with none is left out, unless it needs one."""
+    counts = {queue: sum(queue in worker.queues for worker in workers) for queue in all_queues()}
+    needed = needed_queues() if 0 in counts.values() else set()
+    return {queue: count for queue, count in counts.items() if count or queue in needed}
+
+
+def needed_queues() -> set[str]:
+    """Return the queues that have ready jobs, and those that NotifyKit itself sends on."""
+    kinds = list(product(CHANNELS, Priority.values))
+    own = {queue_for(channel, priority) for channel, priority in kinds if CHANNELS[channel].always_needs_worker}
+    return {PLATFORM_QUEUE, *own, *(lane.queue for lane in ready_lanes_among(kinds))}
 
 
 def unserved_queues(workers: Collection[Heartbeat]) -> list[str]:
@@ -91,10 +104,12 @@ def check_health() -> Fields:
 
 def watch_backlog() -> None:
     slow = slow_queues(ready_by_lane())
+    unserved = unserved_queues(workers) if slow and (workers := list(live_workers())) else []
     for queue in all_queues():
         if backlog := slow.get(queue):
             count = f"{'at least ' if backlog.capped else ''}{backlog.waiting:,}"
-            report_incident(f"backlog {queue}", f"{describe_wait([queue])}: {count} waiting.")
+            cause = " No worker serves that queue." if queue in unserved else ""
+            report_incident(f"backlog {queue}", f"{describe_wait([queue])}: {count} waiting.{cause}")
         else:
             text = f"All clear: {queue} is keeping up again."
             resolve_incident(f"backlog {queue}", text, quiet_for=BACKLOG_STEADY_FOR)
