@@ -8,7 +8,7 @@ from notifykit import __version__
 Json = dict[str, Any]
 
 INTRODUCTION = """\
-Takes an email or a webhook, and gets it delivered.
+Takes an email, an SMS, a push notification, a chat message, a feed item or a webhook, and gets it delivered.
 
 - Send your key as `X-API-Key` or as `Authorization: Bearer`. Nothing sent with a test key (`nh_test_…`) leaves: it
   goes to your inbox.
@@ -21,8 +21,8 @@ Takes an email or a webhook, and gets it delivered.
 TAGS = {
     "Sending": "A 202 means that the job is stored, and will end completed, failed or cancelled.",
     "Jobs": "What became of each message.",
-    "Templates": "Subjects and bodies in Liquid, which an email names and fills with variables.",
-    "Layouts": "What surrounds the message of a template, such as a header and a footer.",
+    "Templates": "Each channel's parts in Liquid, which a message names and fills with variables.",
+    "Layouts": "What surrounds the email of a template, such as a header and a footer.",
     "Subscribers": "The people whom you notify, under your own ids, and their preferences.",
     "Me": "What a subscriber's own browser or app can do with their token, from any origin.",
     "Lists": "Sets of subscribers.",
@@ -30,13 +30,13 @@ TAGS = {
     "Campaigns": "A campaign exists from the first job that names it.",
     "Operations": "Long work that a call has left to the background.",
     "Pauses": "A pause holds the jobs that match it, until it is removed.",
-    "Providers": "The services that your email leaves through, tried in order.",
+    "Providers": "The services that your email, SMS and push leave through. Each channel tries its own in order.",
     "Domains": "The domains that you send from.",
-    "Suppressions": "Addresses that get no email.",
+    "Suppressions": "Addresses and numbers that are not sent to.",
     "Signing": "The secret that signs your webhooks.",
     "Consumers": "Your customers, who can manage their own endpoints in a portal.",
     "Keys": "The API keys that work, and who made them.",
-    "Account": "Usage, retention and erasure.",
+    "Account": "Usage, settings and erasure.",
     "Service": "Whether NotifyKit is up.",
     "Callbacks": "What providers and payment gateways post to NotifyKit.",
 }

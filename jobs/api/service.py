@@ -26,7 +26,7 @@ class InfoView(PublicAPIView):
             {
                 "name": "NotifyKit",
                 "version": __version__,
-                "description": "Takes an email or a webhook over a REST API, and gets it delivered.",
+                "description": "Takes a notification over a REST API, and gets it delivered.",
                 "documentation": f"{settings.PUBLIC_URL}/docs",
             }
         )

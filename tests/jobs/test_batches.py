@@ -20,7 +20,7 @@ def test_a_batch_mixes_channels_and_answers_in_order(test_api, worker):
 
 
 def test_every_bad_item_is_named_and_nothing_is_stored(test_api):
-    reply = test_api.post(BATCH, {"notifications": [WEBHOOK, EMAIL | {"to": "nobody"}, 7, {"type": "sms"}, None]})
+    reply = test_api.post(BATCH, {"notifications": [WEBHOOK, EMAIL | {"to": "nobody"}, 7, {"type": "fax"}, None]})
 
     fields = [detail["field"].removeprefix("notifications.") for detail in reply.body["details"]]
     assert (reply.status_code, fields) == (400, ["1.to", "2", "3.type", "4"])
