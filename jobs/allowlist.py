@@ -1,4 +1,4 @@
-"""A tenant's `onlyDeliverTo`: the addresses, domains and hosts that its live jobs may reach.
+"""A tenant's `onlyDeliverTo`: the addresses, numbers, domains and hosts that its live jobs may reach.
 
 `jobs.engine.sending` enforces it as each job is about to be sent, and captures the rest in the test inbox. A job that
 is expected to be captured waits in a window apart from its destination's, so that trouble there does not hold it.
@@ -30,6 +30,7 @@ from tenants.models import Tenant
 REROUTING = "reroute_waiting_jobs"  # The name of the chore.
 MAX_ENTRIES = 200
 MAX_ENTRY_LENGTH = 2000  # As it is typed, which may be as a URL.
+LIKE_A_PHONE_NUMBER = re.compile(r"\+[0-9 ().-]+|\(?[0-9]+[ ()-][0-9 ()-]+")
 WRITTEN_PORT = re.compile(r"[^/]*//[^/?]*:[0-9]+(?:[/?]|\Z)")
 
 
@@ -46,6 +47,8 @@ def normalize_entry(text: str) -> str:
     for channel in CHANNELS.values():
         if "://" not in text and (address := channel.address_in(text)):
             return address
+    if LIKE_A_PHONE_NUMBER.fullmatch(text):  # Or 202-555-0123 would be taken for a host.
+        raise ValueError("must be one whole phone number with its country code, as in +44 7400 123456")
     if re.search(r"\s|\A[^/]*[,;]|[,;]\w+://", text):
         raise ValueError("must be one valid address, domain or host. Give each of several as an entry of its own")
     if "://" not in text and "@" in text[1:].partition("/")[0]:

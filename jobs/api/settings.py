@@ -58,8 +58,8 @@ class Settings(Schema):
         ParsedLine(normalize_entry),
         max_length=MAX_ENTRIES,
         required=False,
-        help_text="The addresses, domains and hosts that live jobs may reach. All else goes to the test inbox, so an "
-        "empty list delivers to nobody. Here `null` is not the same as absent: it switches the list off.",
+        help_text="The addresses, phone numbers, domains and hosts that live jobs may reach. All else goes to the test "
+        "inbox, so an empty list delivers to nobody. Here `null` is not the same as absent: it switches the list off.",
     )
     strictEventTypes = StrictBooleanField(
         required=False, help_text="Refuse an event whose type is not in the catalogue, once that has any."
