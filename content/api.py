@@ -9,11 +9,11 @@ from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from content.composing import schemas_with_parts
+from content.composing import preview_parts, schemas_with_parts
 from content.fields import MAX_SUBJECT, TemplateName, Variables
 from content.library import current, delete, earlier_versions, find, find_template, save
 from content.models import Layout, Template, Version
-from content.rendering import preview, variables_of
+from content.rendering import Rendered, preview, variables_of
 from content.subscribers import encode_subscriber
 from notifykit.core.api.fields import AwareDateTimeField, Fields, Schema, SingleLineField, TextField, validated
 from notifykit.core.api.pagination import PageQuery, serialized_page
@@ -188,9 +188,13 @@ class TemplateSerializer(TemplateVersionSerializer, WithVariables):
 
 
 class RenderedTemplateSerializer(serializers.Serializer[Any]):
-    subject = serializers.CharField()
+    subject = serializers.CharField(allow_blank=True, help_text="Empty, like both bodies, if it has no email.")
     html = serializers.CharField(allow_blank=True)
-    text = serializers.CharField(source="plain_text", allow_blank=True)
+    text = serializers.CharField(allow_blank=True)
+
+    def get_fields(self) -> dict[str, Any]:
+        """Another channel is left out if the template has no parts for it."""
+        return super().get_fields() | {name: serializers.DictField(required=False) for name in schemas_with_parts()}
 
 
 class RemovedTemplateSerializer(serializers.Serializer[Any]):
@@ -240,13 +244,11 @@ class PreviewView(TenantAPIView):
         template = find_template(self.tenant, checked_name(name))
         fields = validated(TemplatePreviewFields, request.data)
         reader = Audience(self.tenant).subscriber(fields)
-        rendered = preview(
-            template,
-            fields.get("variables"),
-            fields.get("locale", reader.locale if reader else ""),
-            subscriber=encode_subscriber(reader) if reader else "",
-            time_zone=reader.time_zone if reader else "",
-        )
+        variables, locale = fields.get("variables"), fields.get("locale", reader.locale if reader else "")
+        about: Fields = {"subscriber": encode_subscriber(reader), "time_zone": reader.time_zone} if reader else {}
+        mail = preview(template, variables, locale, **about) if template.has_email else Rendered("", "", "")
+        others = {name: preview_parts(template, name, variables, locale, **about) for name in template.channels}
+        rendered = {"subject": mail.subject, "html": mail.html, "text": mail.plain_text(), **others}
         return Response(RenderedTemplateSerializer(rendered).data)
 
 

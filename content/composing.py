@@ -91,6 +91,16 @@ class Composer:
         )
 
 
+def preview_parts(
+    template: Template, channel: str, variables: object, locale: str, *, subscriber: str = "", time_zone: str = ""
+) -> Fields:
+    """Return a channel's parts as a send now would make them, with what the channel says about them."""
+    text, now = variables_as_text(variables), timezone.now()
+    rendered = render_channel(template, channel, text, now, locale, subscriber=subscriber, time_zone=time_zone)
+    parts = checked_parts(channel, rendered)
+    return dict.fromkeys(schemas_with_parts()[channel].parts) | parts | CHANNELS[channel].describe_parts(parts)
+
+
 def checked_parts(channel: str, rendered: dict[str, str]) -> Fields:
     """Return rendered parts as the channel's schema reads them, less the empty ones. Raise for one that it refuses."""
     schema = schemas_with_parts()[channel]

@@ -1,6 +1,7 @@
 """The variables that the editor previews a template with, until someone writes their own."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -16,7 +17,7 @@ from content.rendering import parsed, variables_as_text, variables_of
 from content.subscribers import SUBSCRIBER
 from notifykit.core.locales import zone_names
 
-NUMBER, MOMENT = 100, "2027-01-05T14:30:00Z"
+NUMBER, MOMENT, LINK = 100, "2027-01-05T14:30:00Z", "https://example.com"
 # What each filter can take as its input, as its argument, and as an option.
 INPUTS: dict[str, object] = {
     **dict.fromkeys([*arithmetic.FILTERS, "format_number", "format_money"], NUMBER),
@@ -24,6 +25,7 @@ INPUTS: dict[str, object] = {
 }
 ARGUMENTS: dict[str, object] = {**dict.fromkeys([*arithmetic.OPERATIONS, "format_number"], 2), "format_money": "EUR"}
 OPTIONS: dict[str, object] = {"time_zone": "UTC", "locale": "en"}
+LEADING_VARIABLE = re.compile(r"\s*\{\{-?\s*([\w.]+)")
 SAMPLE_SUBSCRIBER = {
     "id": "user-42",
     "email": "ada@example.com",
@@ -35,10 +37,12 @@ SAMPLE_SUBSCRIBER = {
 
 
 def stand_ins(version: Version) -> dict[str, object]:
-    """Return a value for each variable: its name in brackets, unless the template needs a number, a date or a code."""
+    """Return a value for each variable: its name in brackets, unless a number, date, code or link is needed."""
     needed: dict[str, object] = {}
     paths: list[Path] = []
     for part, source in sources_of(version):
+        if part.endswith(".url") and (leading := LEADING_VARIABLE.match(source)):
+            needed[leading[1]] = LINK
         liquid = parsed(part, source).liquid
         for expression in expressions_in(liquid.nodes, RenderContext(liquid)):
             if isinstance(expression, Path) and expression.path[0] == SUBSCRIBER:

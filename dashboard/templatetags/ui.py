@@ -8,8 +8,9 @@ from django.template.loader import render_to_string
 from django.templatetags.static import static
 from django.urls import reverse
 from django.utils import dateformat, timezone
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 
+from dashboard.channels import channel_label, channel_word, message_noun, message_stylesheets
 from dashboard.viewers import Viewer
 from dashboard.views.billing import is_sold_to
 from recipients.channel import rules_in_words
@@ -27,6 +28,15 @@ CURRENCY_SIGNS = {"NGN": "₦", "USD": "$"}
 register = template.Library()
 register.filter(is_sold_to)
 register.filter(rules_in_words)
+register.filter(channel_label)
+register.filter(channel_word)
+register.filter(message_noun)
+
+
+@register.simple_tag
+def message_styles() -> str:
+    """Return the links that a page needs in its head to draw any channel's message."""
+    return format_html_join("", '<link rel="stylesheet" href="{}">', ([static(path)] for path in message_stylesheets()))
 
 
 @register.simple_tag

@@ -31,6 +31,7 @@ from emails.message import CHANNEL
 from jobs import pauses
 from jobs.campaign_counts import jobs_in_campaigns
 from jobs.campaigns import find_campaign, oldest_first
+from jobs.channels import CHANNELS
 from jobs.models import Campaign, Pause, State
 from jobs.options import MAX_YEARS_AHEAD, is_too_far_ahead
 from notifykit.core.api.fields import Fields, validated
@@ -123,13 +124,15 @@ def list_campaigns(request: TenantRequest) -> HttpResponse:
 def show_campaign(request: TenantRequest, campaign_id: int) -> HttpResponse:
     campaign = get_campaign(request, campaign_id)
     [progress] = progress_of(request.tenant, [campaign])
-    reports = {event: progress.outcomes[event] for event in SHOWN_EVENTS}
     completed = oldest_first(jobs_in_campaigns(request.tenant).filter(campaign=campaign.name), State.COMPLETED)
-    is_email = completed.values_list("channel", flat=True).first() == CHANNEL
+    channel = completed.values_list("channel", flat=True).first()
+    expected = CHANNELS[channel].event_types if channel else ()
+    outcomes = progress.outcomes
     context = {
         "campaign": campaign,
         "progress": progress,
-        "reports": reports if is_email or any(reports.values()) else {},
+        "reports": {event: outcomes[event] for event in SHOWN_EVENTS if event in expected or outcomes[event]},
+        "is_email": channel == CHANNEL,
         "unqueued": count_unqueued(campaign),
         "list_reports": list_reports(campaign),
     }
@@ -160,7 +163,7 @@ def cancel(request: TenantRequest, campaign_id: int) -> HttpResponse:
 @tenant_page
 def upload_file(request: TenantRequest) -> HttpResponse:
     tenant = request.tenant
-    templates = list(current_templates(tenant).values_list("name", flat=True))
+    templates = list(current_templates(tenant).exclude(subject="").values_list("name", flat=True))
     form = UploadForm(request, templates)
     form.inspect(variables_to_fill(tenant, request.POST.get("template", ""), templates))
     if request.htmx:

@@ -8,14 +8,18 @@ from django.urls import URLPattern, path
 
 from content import library
 from content.api import LARGE_FIELDS, checked_name
+from content.composing import preview_parts
 from content.library import current, earlier_versions, find, revision_of, templates_using
 from content.models import Layout, Template, Version
 from content.rendering import check, preview
 from content.samples import zone_of_sample
 from dashboard.access import TenantRequest, redirect_to, render_page, require_content_access, tenant_action, tenant_page
+from dashboard.channels import message_templates
 from dashboard.forms import page_of, refusals_on
 from dashboard.previews import HEADERS, load_preview, store_preview
 from dashboard.template_forms import EditorForm, LayoutForm, TemplateForm, sample_for
+from emails.message import CHANNEL as EMAIL
+from jobs.channels import CHANNELS
 from notifykit.core.api.fields import Fields
 from notifykit.core.api.parsing import Reader
 from notifykit.core.errors import Conflict, Invalid, NotFound, Outdated, Refusal
@@ -30,8 +34,9 @@ SAMPLE_MESSAGE = {
 
 @tenant_page
 def list_templates(request: TenantRequest) -> HttpResponse:
-    templates = current(Template, request.tenant).defer(*LARGE_FIELDS)
-    return render_page(request, "templates/list.html", {"page": page_of(request, templates)})
+    page = page_of(request, current(Template, request.tenant).defer(*LARGE_FIELDS))
+    rows = [(template, channels_of(template)) for template in page]
+    return render_page(request, "templates/list.html", {"page": page, "rows": rows})
 
 
 @tenant_page
@@ -85,6 +90,7 @@ def edit(request: TenantRequest, editor: type[EditorForm], name: str) -> HttpRes
         "saved": saved,
         "revision": revision_of(saved),
         "outdated": outdated,
+        "newer_sources": form.sources_in(saved) if outdated and saved else (),
         "restoring": restoring,
         "versions": earlier_versions(saved).defer(*LARGE_FIELDS) if saved else (),
         "uses": templates_using(saved).count() if isinstance(saved, Layout) else 0,
@@ -106,9 +112,11 @@ def frame(request: TenantRequest) -> HttpResponse:
 def delete(request: TenantRequest, editor: type[EditorForm], name: str) -> HttpResponse:
     require_content_access(request)
     library.delete(editor.kind, request.tenant, name, revision=request.POST.get("revision", ""))
-    return redirect_to(
-        request, section_of(editor), message="Deleted. Mail that is already accepted will still be sent."
-    )
+    return redirect_to(request, section_of(editor), message="Deleted. What is already accepted will still be sent.")
+
+
+def channels_of(template: Template) -> list[str]:
+    return [name for name in CHANNELS if name in template.channels or (name == EMAIL and template.has_email)]
 
 
 def section_of(editor: type[EditorForm]) -> str:
@@ -136,7 +144,7 @@ def save(request: TenantRequest, name: str, form: EditorForm, *, replacing: str)
         library.save(form.version(name), sample=sample, replacing=replacing)
     except Invalid as refusal:
         raise form.located(refusal) from None
-    message = "Saved. Mail that is already accepted is unchanged."
+    message = "Saved. What is already accepted is unchanged."
     response = redirect_to(request, f"{section_of(type(form))}_edit", name, message=message)
     response["Location"] += "#saved"  # Tells editor.js to drop its copy of the text.
     return response
@@ -178,12 +186,28 @@ def preview_context(request: TenantRequest, editor: type[EditorForm], values: Fi
         template = in_layout(version) if isinstance(version, Layout) else version
         locales.update(template.layout.locales if template.layout else ())
         sample = parse_sample(form.cleaned_data.get("sample", ""))
-        mail = preview(template, sample, locale if locale in locales else "", time_zone=zone_of_sample(sample))
     except Refusal as refusal:
-        context |= {"problem": str(refusal), "missing": refusal.code == "missing_variable"}
+        problems = form.located(refusal).problems
+        context |= {"problem": str(refusal), "beside": [each for each in problems if each.field in form.fields]}
     else:
-        context |= {"mail": mail, "key": store_preview(editor_id(request), mail.html)}
+        shown_in = locale if locale in locales else ""
+        context["previews"] = [
+            preview_of(request, template, channel, sample, shown_in) for channel in channels_of(template)
+        ]
     return context | {"locales": sorted(locales)}
+
+
+def preview_of(request: TenantRequest, template: Template, channel: str, sample: object, locale: str) -> Fields:
+    """Render one channel's message, or say why it cannot be. That leaves the other channels' previews in view."""
+    try:
+        zone = zone_of_sample(sample)
+        if channel != EMAIL:
+            payload = preview_parts(template, channel, sample, locale, time_zone=zone)
+            return {"channel": channel, "payload": payload, "drawn_by": message_templates(channel)}
+        mail = preview(template, sample, locale, time_zone=zone)
+    except Refusal as refusal:
+        return {"channel": channel, "problem": str(refusal), "missing": refusal.code == "missing_variable"}
+    return {"channel": channel, "mail": mail, "key": store_preview(editor_id(request), mail.html)}
 
 
 def in_layout(layout: Layout) -> Template:

@@ -4,6 +4,7 @@ from base64 import b64decode
 import pytest
 
 from tenants.models import CacheEntry
+from tests.support.pages import form_on
 
 FORM = {"subject": "For {{ name }}", "html": "<p>{{ name }}</p>\r\n{{ sum }}", "sample": '{"name": "<A>", "sum": 1.50}'}
 
@@ -166,3 +167,75 @@ def test_an_erasure_clears_a_layouts_sample_variables(pages, api):
     api.post("/erasures", {"email": "kim@example.com"})
 
     assert "kim@example.com" not in pages.get("layouts/brand/edit/").text
+
+
+EVERY_CHANNEL = {
+    "subject": "Hi",
+    "text": "Hi",
+    "sms": {"text": "{{ who }} replied"},
+    "push": {"title": "{% if who %}\nNew reply{% endif %}", "url": "{{ link }}"},
+    "chat": {"text": "Chat with {{ who }}"},
+    "feed": {"body": "Feed of {{ who }}"},
+    "locales": {"de": {"sms": {"text": "{{ who }} hat geantwortet"}, "subject": "Hallo"}},
+}
+
+
+def test_saving_or_restoring_keeps_every_channels_parts(pages, api):
+    first = api.put("/templates/a", EVERY_CHANNEL).data | {"updatedAt": ""}
+    opened = pages.get("templates/a/edit/")
+    assert 'class="notice bad" role="status"' not in opened.text  # The sample suits every channel, links included.
+
+    pages.post("templates/a/edit/", **form_on(opened) | {"subject": "Hello"})
+    assert api.get("/templates/a").data | {"updatedAt": ""} == first | {"subject": "Hello"}
+
+    page = pages.post("templates/a/edit/", **form_on(pages.get("templates/a/edit/")) | {"with-sms": ""})
+    saved = api.get("/templates/a").data
+    assert ("sms" in saved, "chat" in saved, saved["locales"]) == (False, True, {"de": {"subject": "Hallo"}})
+
+    oldest = re.findall(r'href="([^"]+\?version=[^"]+)', page.text)[-1]
+    pages.post(oldest, **form_on(pages.get(oldest)))
+    assert api.get("/templates/a").data | {"updatedAt": ""} == first
+
+
+def test_a_template_may_have_one_channel_alone_and_is_then_no_campaigns(pages, api):
+    starter = form_on(pages.get("templates/new/")) | {"name": "code", "with-email": ""}
+    assert "Choose at least one channel" in pages.post("templates/new/", **starter).text
+    assert list(pages.post("templates/new/", **starter | {"with-sms": "on"}).context["form"].errors) == ["sms.text"]
+
+    pages.post("templates/new/", **starter | {"with-sms": "on", "sms.text": "Hi {{ name }}"})
+
+    rendered = api.post("/templates/code/preview", {"variables": {"name": "Ada"}}).data
+    assert (rendered["subject"], rendered["sms"]["text"]) == ("", "Hi Ada")
+    assert [channels for _, channels in pages.get("templates/").context["rows"]] == [["sms"]]
+    assert pages.get("campaigns/upload/").context["templates"] == []
+
+
+@pytest.mark.parametrize(
+    ("bad", "field"),
+    [
+        ({"sms.text": "{{"}, "sms.text"),
+        ({"push.url": "/inbox"}, "push.title"),
+        ({"sms.text": "Hi", "language-1-sms.text": "{% if %}"}, "language-1-sms.text"),
+        ({"with-chat": "on", "language-1-chat.text": "Hallo"}, "language-1-chat.text"),
+    ],
+)
+def test_another_channels_error_is_beside_its_field_in_a_save_and_in_a_preview(pages, bad, field):
+    assert list(pages.post("templates/new/", name="welcome", **FORM | GERMAN | bad).context["form"].errors) == [field]
+    assert f'data-beside="{field}"' in pages.post("templates/preview/", **FORM | GERMAN | bad).text
+
+
+def test_each_channel_is_previewed_in_the_chosen_language_even_if_another_cannot_be(pages):
+    parts = {"sms.text": "Hi", "language-1-sms.text": "Grüß {{ name }}", "chat.text": "{{ unknown }}"}
+
+    page = pages.post("templates/preview/", preview_locale="de-CH", **FORM | GERMAN | parts).text
+
+    assert [text in page for text in ("Grüezi &lt;A&gt;", "Grüß &lt;A&gt;", "variables.unknown")] == [True] * 3
+
+
+def test_a_stale_editor_shows_the_newer_versions_other_channels(pages, api):
+    opened = revision_in(pages.post("templates/new/", name="welcome", **FORM))
+    api.put("/templates/welcome", {"sms": {"text": "Theirs"}})
+
+    refused = pages.post("templates/welcome/edit/", revision=opened, **FORM)
+
+    assert refused.context["newer_sources"] == [("SMS text ", "Theirs")]

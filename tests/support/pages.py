@@ -37,7 +37,7 @@ class FormValues(HTMLParser):
 
     def __init__(self):
         super().__init__()
-        self.forms, self.values, self.select = {}, {}, None
+        self.forms, self.values, self.select, self.textarea = {}, {}, None, None
 
     def handle_starttag(self, tag, attributes):
         attributes = dict(attributes)
@@ -45,6 +45,8 @@ class FormValues(HTMLParser):
             self.values = {}
             if attributes.get("method") == "post":
                 self.forms[attributes.get("action", "")] = self.values
+        elif tag == "textarea":
+            self.textarea = attributes["name"]
         elif tag == "select":
             self.select = attributes["name"]
         elif tag == "option" and ("selected" in attributes or self.select not in self.values):
@@ -54,6 +56,10 @@ class FormValues(HTMLParser):
                 self.values[attributes["name"]] = attributes.get("value", "")
             elif "checked" in attributes:
                 self.values[attributes["name"]] = attributes.get("value", "on")
+
+    def handle_data(self, data):
+        if self.textarea:
+            self.values[self.textarea], self.textarea = data.removeprefix("\n"), None
 
 
 def form_on(page, action=""):

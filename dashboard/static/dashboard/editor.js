@@ -5,7 +5,8 @@
   const form = document.getElementById("editor");
   const editor = `${form.dataset.user} ${location.pathname}${location.search}`;
   const fields = () => [...form.querySelectorAll(".field [name]"), form.elements.revision];
-  const values = () => Object.fromEntries(fields().map((field) => [field.name, field.value]));
+  const stateOf = (field) => (field.type === "checkbox" ? "checked" : "value");
+  const values = () => Object.fromEntries(fields().map((field) => [field.name, field[stateOf(field)]]));
   const loaded = JSON.stringify(values());
   const isUnsaved = () => "unsaved" in form.dataset || JSON.stringify(values()) !== loaded;
   let leavingOnPurpose = false;
@@ -34,14 +35,36 @@
     }
   }
 
+  function showTickedChannels() {
+    for (const box of form.querySelectorAll("[data-uses]")) {
+      for (const parts of form.querySelectorAll(`[data-parts="${box.dataset.uses}"]`)) parts.hidden = !box.checked;
+    }
+  }
+
+  // Each preview's problems replace the last one's, and those of a refused save. No preview checks the name.
+  function showProblemsBesideFields() {
+    for (const field of fields().filter((field) => field.name !== "name")) {
+      field.removeAttribute("aria-invalid");
+      if (field.nextElementSibling?.matches(".errorlist")) field.nextElementSibling.remove();
+    }
+    for (const problem of document.querySelectorAll("#preview [data-beside]")) {
+      const field = form.elements[problem.dataset.beside];
+      if (field.hasAttribute("aria-invalid")) continue;
+      field.setAttribute("aria-invalid", "true");
+      field.after(problem);
+      problem.hidden = false;
+    }
+  }
+
   function restore() {
     const draft = withStorage((storage) => JSON.parse(storage.getItem(KEY)));
     if (draft?.editor !== editor) return;
     addLanguages(draft.values);
-    const differs = (field) => field.type !== "hidden" && field.value !== draft.values[field.name];
+    const differs = (field) => field.type !== "hidden" && field[stateOf(field)] !== draft.values[field.name];
     if (!fields().some(differs)) return;
     // The revision too, so that saving an old draft cannot overwrite what was saved since.
-    for (const field of fields()) field.value = draft.values[field.name] ?? field.value;
+    for (const field of fields()) field[stateOf(field)] = draft.values[field.name] ?? field[stateOf(field)];
+    showTickedChannels();
     for (const language of form.querySelectorAll(".language")) {
       language.open = [...language.querySelectorAll("[name]")].some((field) => field.value !== field.defaultValue);
       const locale = language.querySelector("[name$='-locale']").value;
@@ -61,6 +84,8 @@
   }
 
   form.addEventListener("input", () => (isUnsaved() ? keep() : forget()));
+  form.addEventListener("change", showTickedChannels);
+  document.getElementById("preview").addEventListener("htmx:afterSwap", showProblemsBesideFields);
   form.addEventListener("submit", () => (leavingOnPurpose = true));
 
   // The preview shows the language that is being typed in.
@@ -68,7 +93,7 @@
     const typedIn = detail.triggeringEvent.target;
     const language = typedIn.closest(".language");
     if (language) detail.parameters.preview_locale = language.querySelector("[name$='-locale']").value;
-    else if (["subject", "html", "text"].includes(typedIn.name)) detail.parameters.preview_locale = "";
+    else if (typedIn.closest("[data-parts]") && typedIn.name !== "layout") detail.parameters.preview_locale = "";
   });
 
   // The preview's request is the first to learn that the session has ended, and its reply would reload the page.
