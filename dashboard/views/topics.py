@@ -18,6 +18,7 @@ from recipients.models import NAME_LENGTH, Topic
 from recipients.topics import MAX_DESCRIPTION, TopicFields, delete_topic, find_topic, save_topic, topics_of
 
 MAIN_FIELDS = ("name", "description", "default", "required")
+OWNERS_ONLY = "Only an owner can change this."
 TRANSLATED_LENGTHS = {"name": NAME_LENGTH, "description": MAX_DESCRIPTION}
 
 
@@ -37,10 +38,14 @@ class TopicForm(RevisedForm):
         help_text="Nobody can turn it off, and an earlier “no” stops counting. It cannot be marketing.",
     )
 
-    def __init__(self, data: Any, topic: Topic | None = None) -> None:
+    def __init__(self, data: Any, topic: Topic | None = None, *, is_owner: bool) -> None:
         super().__init__(data, stored=topic, initial=values_of(topic) if topic else {})
         if topic:
             del self.fields["key"]
+        self.locked = () if is_owner else ("required", "default") if topic else ("required",)
+        for name in self.locked:
+            self.fields[name].disabled = True
+            self.fields[name].help_text = f"{self.fields[name].help_text} {OWNERS_ONLY}".strip()
         values, prefixes = {**self.initial, **(data or {})}, [prefix_of(index) for index in range(MAX_LOCALES)]
         given = list(takewhile(lambda prefix: f"{prefix}locale" in values, prefixes))
         self.prefixes = given if self.is_bound else prefixes[: len(given) + 1]
@@ -50,6 +55,13 @@ class TopicForm(RevisedForm):
             for part, length in TRANSLATED_LENGTHS.items():
                 label = f"Translated {part}"
                 self.fields[prefix + part] = forms.CharField(label=label, required=False, max_length=length)
+
+    def clean(self) -> Fields | None:
+        """Refuse a value for a locked field, as from a page that was opened as an owner, rather than ignore it."""
+        for name in self.locked:
+            if name in self.data and self.fields[name].to_python(self.data[name]) != self.cleaned_data[name]:
+                self.add_error(name, OWNERS_ONLY)
+        return super().clean()
 
     def main_fields(self) -> list[forms.BoundField]:
         return [self[name] for name in ("key", *MAIN_FIELDS) if name in self.fields]
@@ -93,19 +105,28 @@ def list_topics(request: TenantRequest) -> HttpResponse:
 
 @tenant_page
 def add(request: TenantRequest) -> HttpResponse:
-    form = TopicForm(post_data(request))
+    form = TopicForm(post_data(request), is_owner=request.is_owner)
     if form.is_valid():
         with refusals_on(form):
             key = checked_key(form.cleaned_data["key"])
+            if not request.is_owner:
+                check_same_default(request, key, form.cleaned_data["default"])
             topic = save_topic(request.tenant, key, form.topic_fields(), only_new=True)
             return redirect_to(request, "topics", message=f"Added {topic.name}.")
     return render_page(request, "topics/form.html", {"form": form})
 
 
+def check_same_default(request: TenantRequest, key: str, default: str) -> None:
+    """Refuse to bring a deleted topic back with another default. People's choices, and their silence, outlast it."""
+    deleted = Topic.objects.filter(tenant=request.tenant, key=key).exclude(deleted_at=None)
+    if deleted.exclude(on_by_default=default == "on").exists():
+        raise Invalid(f"A deleted topic with this key had the other default. {OWNERS_ONLY}", field="default")
+
+
 @tenant_page
 def edit(request: TenantRequest, key: str) -> HttpResponse:
     topic = find_topic(request.tenant, checked_key(key))
-    form = TopicForm(post_data(request), topic)
+    form = TopicForm(post_data(request), topic, is_owner=request.is_owner)
     if form.is_valid():
         with form.refusals():
             save_topic(request.tenant, topic.key, form.topic_fields(), seen=form.cleaned_data["seen"])

@@ -69,3 +69,22 @@ def test_only_an_owner_deletes_a_list_or_a_topic(make_pages, api):
 
     assert {member.post(f"{kind}/news/delete/").status_code for kind in ("lists", "topics")} == {403}
     assert "/delete/" not in member.get("lists/news/").text + member.get("topics/news/edit/").text
+
+
+def test_only_an_owner_requires_a_topic_or_changes_its_default(make_pages, api):
+    member = make_pages("member@example.com", role="member")
+    add_topic(api, "beta", default="off")
+    add_topic(api, "security", required=True)
+    add_topic(api, "gone", default="off")
+    api.delete("/topics/gone")
+    opened = form_on(member.get("topics/beta/edit/"))
+
+    for change in {"default": "on"}, {"required": "on"}:
+        assert list(errors(member.post("topics/beta/edit/", **opened | change))) == list(change)
+    assert list(errors(member.post("topics/new/", key="a", name="A", default="on", required="on"))) == ["required"]
+    assert list(errors(member.post("topics/new/", key="gone", name="Back", default="on"))) == ["default"]
+    for key in "beta", "security":  # A browser does not send the fields that are disabled.
+        member.post(f"topics/{key}/edit/", seen=form_on(member.get(f"topics/{key}/edit/"))["seen"], name="Renamed")
+
+    topics = [(each["name"], each["default"], each["required"]) for each in api.get("/topics").data["data"]]
+    assert topics == [("Renamed", "off", False), ("Renamed", "on", True)]
