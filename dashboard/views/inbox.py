@@ -10,6 +10,7 @@ from django.shortcuts import get_object_or_404
 from django.urls import path
 
 from dashboard.access import TenantRequest, render_page, require_content_access, tenant_page
+from dashboard.channels import channel_label, message_noun
 from dashboard.destinations import describe_destinations
 from dashboard.forms import PAGE_SIZE, cursor_page
 from dashboard.previews import preview_response
@@ -67,8 +68,8 @@ def preview(request: TenantRequest, job_id: UUID) -> HttpResponse:
 
 
 def row_of(message: CapturedMessage) -> Row:
-    parts = captured_parts(message)
-    summary = CHANNELS[message.channel].summarize(*parts) if parts else Summary(f"Sensitive {message.channel}", "")
+    parts, noun = captured_parts(message), message_noun(message.channel)
+    summary = CHANNELS[message.channel].summarize(*parts) if parts else Summary(f"Sensitive {noun}", "")
     return Row(message.pk, message.channel, message.created_at, *summary)
 
 
@@ -77,7 +78,7 @@ def rows_without_content(messages: QuerySet[CapturedMessage]) -> list[Row]:
     rows = []
     for message in messages.only("channel", "created_at").prefetch_related("job__recipients"):
         to = ", ".join(recipient.key for recipient in message.job.recipients.all()) or "Hidden"
-        rows.append(Row(message.pk, message.channel, message.created_at, message.channel.title(), to))
+        rows.append(Row(message.pk, message.channel, message.created_at, channel_label(message.channel), to))
     return rows
 
 

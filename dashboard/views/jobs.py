@@ -13,6 +13,7 @@ from django.shortcuts import redirect
 from django.urls import path, reverse
 
 from dashboard.access import TenantRequest, View, redirect_to, render_page, tenant_action, tenant_page
+from dashboard.channels import channel_choices
 from dashboard.destinations import Destination, describe_destinations, filters_for_destination
 from dashboard.forms import PAGE_SIZE, cursor_page, datetime_field, filled_fields, optional_choice
 from dashboard.job_history import SETBACK_LABELS, Badge, badges_of, timeline_of
@@ -61,7 +62,7 @@ class SearchForm(forms.Form):
         widget=forms.SearchInput({"placeholder": "Recipient, URL, endpoint, campaign, job id or metadata.key=value"}),
     )
     status = optional_choice([*STATES_BY_STATUS, "stopped", *SETBACKS_BY_LABEL])
-    type = optional_choice(CHANNELS)
+    type = forms.ChoiceField(choices=channel_choices, required=False)
     campaign = forms.CharField(max_length=100, required=False, widget=ANY)
     consumer = forms.CharField(max_length=CONSUMER_LENGTH, required=False, widget=ANY)
     endpointId = forms.UUIDField(

@@ -1,5 +1,6 @@
 """The Pauses page: adding a pause, and resuming."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -11,8 +12,9 @@ from django.http import HttpResponse
 from django.urls import path
 
 from dashboard.access import TenantRequest, redirect_to, render_page, tenant_action, tenant_page
+from dashboard.channels import channel_choices
 from dashboard.destinations import NAMES, Destination, describe_destinations, endpoints_at, targets_in
-from dashboard.forms import filled_fields, optional_choice, page_of, post_data, refusals_on
+from dashboard.forms import filled_fields, page_of, post_data, refusals_on
 from jobs import pauses
 from jobs.api.controls import NewPause
 from jobs.channels import CHANNELS, Caller
@@ -26,10 +28,11 @@ from webhooks.models import Endpoint
 
 MAX_OFFERED = 200
 JOBS_READ = 1000
+PROVIDER_NAMES = re.compile(r"[A-Z0-9_,-]+")  # As the destination of a job that names its providers has them.
 
 
 class PauseForm(forms.Form):
-    channel = optional_choice(CHANNELS)
+    channel = forms.ChoiceField(choices=channel_choices, required=False)
     campaign = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "Any", "list": "campaigns"}))
     destination = forms.CharField(required=False)
     url = forms.CharField(
@@ -147,10 +150,12 @@ def destination_choices(tenant: Tenant) -> list[tuple[str, Any]]:
     used = [key for key in dict.fromkeys([*newest, *known[:MAX_OFFERED]]) if key not in NAMES]
     hosts = sorted([key for key in used if kind_of(key) == "host"][:MAX_OFFERED])
     named = sorted(key for key in used if kind_of(key) == "named")
+    others = sorted([key for key in used if kind_of(key) == "other" and key not in CHANNELS][:MAX_OFFERED])
     groups = {
         "Events to an endpoint": list(map(endpoint_choice, tenant.endpoints.order_by("-id")[:MAX_OFFERED])),
         "Everything to a host": [(key, key) for key in hosts],
         "Jobs that name their provider": [(key, key) for key in named],
+        "Messages to a room or a service": [(key, key) for key in others],
     }
     return [("", "Any"), *((label, choices) for label, choices in groups.items() if choices)]
 
@@ -165,7 +170,9 @@ def kind_of(destination: str) -> str:
         return "endpoint"
     if "://" in destination:
         return "host"
-    return {"": "any", ALL_PROVIDERS: "unnamed", PLATFORM_PROVIDERS: "platform"}.get(destination, "named")
+    if PROVIDER_NAMES.fullmatch(destination):
+        return "named"
+    return {"": "any", ALL_PROVIDERS: "unnamed", PLATFORM_PROVIDERS: "platform"}.get(destination, "other")
 
 
 def rows_of(tenant: Tenant, listed: Sequence[Pause]) -> list[Row]:

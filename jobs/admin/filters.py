@@ -31,7 +31,7 @@ class ChannelFilter(ExactFilter):
     title = parameter_name = "channel"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> Choices:
-        return [(name, name.capitalize()) for name in CHANNELS]
+        return [(name, channel.label or name) for name, channel in CHANNELS.items()]
 
 
 class CauseFilter(ExactFilter):

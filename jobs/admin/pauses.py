@@ -17,7 +17,9 @@ from tenants.models import Tenant
 
 
 class PauseForm(forms.ModelForm[Pause]):
-    channel = forms.ChoiceField(choices=lambda: [("", "All"), *((name, name) for name in CHANNELS)], required=False)
+    channel = forms.ChoiceField(
+        choices=lambda: [("", "All"), *((name, each.label or name) for name, each in CHANNELS.items())], required=False
+    )
     event_type = forms.CharField(max_length=EVENT_TYPE_LENGTH, required=False, validators=[validate_not_a_pattern])
 
     class Meta:

@@ -19,6 +19,7 @@ from django.utils.timezone import localtime
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
+from dashboard.channels import channel_label
 from dashboard.progress import progress_context
 from dashboard.templatetags.ui import badge, moment
 from jobs import actions
@@ -77,7 +78,7 @@ class LogInline(ReadOnly, admin.TabularInline[DeliveryLog, Job]):
 
 @admin.register(DeadLetter)
 class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
-    list_display = ("job", "tenant_link", "channel", "goes_to", "error_code", "error", "failed")
+    list_display = ("job", "tenant_link", "channel_name", "goes_to", "error_code", "error", "failed")
     list_filter = (
         *(TenantFilter, ConsumerFilter, EndpointFilter, EventTypeFilter),
         *(CauseFilter, ChannelFilter, "finished_at", "test", DismissedFilter),
@@ -92,7 +93,7 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
     fields = (
-        *("current_status", "tenant", "channel", "test", "priority", "campaign", "goes_to", "attempts"),
+        *("current_status", "tenant", "channel_name", "test", "priority", "campaign", "goes_to", "attempts"),
         *("error_code", "error_message", "created_at", "finished_at", "dismissed", "payload"),
     )
     inlines = (LogInline,)
@@ -120,6 +121,10 @@ class DeadLetterAdmin(ReadOnly, admin.ModelAdmin[DeadLetter]):
     @admin.display(description="Tenant")
     def tenant_link(self, job: Job) -> str:
         return format_html('<a href="?tenant={}">{}</a>', job.tenant_id, job.tenant)
+
+    @admin.display(description="Channel")
+    def channel_name(self, job: Job) -> str:
+        return channel_label(job.channel)
 
     @admin.display(description="Destination")
     def goes_to(self, job: Job) -> str:

@@ -9,6 +9,7 @@ from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
 
+from dashboard.channels import channel_label, channel_word, message_noun
 from dashboard.destinations import Destination, describe_destinations, endpoint_name
 from jobs.channels import CHANNELS, Caller
 from jobs.models import IS_A_FAILURE, Job, State, Window, endpoint_id_in
@@ -71,7 +72,7 @@ def no_worker(tenant: Tenant) -> Iterator[Concern]:
     for channel in CHANNELS:
         priorities = [priority for priority in Priority.values if Lane(tenant.id, channel, priority).queue in unserved]
         if priorities and ready.filter(channel=channel, priority__in=priorities).exists():
-            title = f"No worker takes some of your {channel}s"
+            title = f"No worker takes some of your {message_noun(channel)}s"
             detail = "They are kept, and go out once the operator starts a worker for their channel and priority."
             yield Concern("bad", title, detail, "Waiting jobs", pending_url(tenant, type=channel))
 
@@ -80,7 +81,8 @@ def provider_problems(tenant: Tenant) -> Iterator[Concern]:
     for provider in tenant.providers.all():
         name, url = provider.label, page_url(tenant, "providers")
         if problem := provider.problems.get("account") or next(iter(provider.problems.values()), None):
-            yield Concern("bad", f"{name} is refusing your {provider.channel}", problem["message"], "Providers", url)
+            title = f"{name} is refusing your {channel_word(provider.channel)}"
+            yield Concern("bad", title, problem["message"], "Providers", url)
         elif is_demoted(provider):
             yield Concern("warn", f"{name} keeps failing", "It is tried last until it recovers.", "Providers", url)
 
@@ -101,7 +103,7 @@ def delayed_jobs(tenant: Tenant) -> Iterator[Concern]:
 
 def concern_about(tenant: Tenant, window: Window, destination: Destination) -> Concern:
     if isinstance(CHANNELS[window.channel], ProviderChannel):
-        what = f"Some {window.channel}" if window.path else window.channel.capitalize()
+        what = f"Some {channel_word(window.channel)}" if window.path else channel_label(window.channel)
         limited, down, failing = "is being slowed down", "is not getting through", "is not getting through"
         url = pending_url(tenant, type=window.channel)
     else:

@@ -105,7 +105,8 @@ def provider_step(tenant: Tenant) -> Step:
     if not tenant.limits.own_providers:
         return Step(title, "not needed", f"The {tenant.plan} plan sends through this service's own.", "providers")
     state = "done" if tenant.providers.filter(channel=CHANNEL).exists() else "to do"
-    return Step(title, state, "A hosted service or any SMTP server. Webhooks need none.", "providers")
+    text = "A hosted service or any SMTP server. SMS and push have their own. Webhooks, chat and the feed need none."
+    return Step(title, state, text, "providers")
 
 
 def domain_step(tenant: Tenant, sender: Mailbox | None) -> Step:

@@ -1,15 +1,16 @@
 """A tenant's figures over a range. No job is read, so the cost does not grow with its history."""
 
 from bisect import bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.db.models import Sum
 from django.utils import timezone
 
+from emails.message import CHANNEL as EMAIL
 from jobs.channels import CHANNELS
-from jobs.monitoring.counters import HOUR, MINUTE, MOMENT, percentile, start_of
+from jobs.monitoring.counters import HOUR, MINUTE, MOMENT, in_words, percentile, start_of
 from jobs.monitoring.models import Backlog, Tally
 from tenants.models import Tenant
 
@@ -49,7 +50,17 @@ class Bar:
 
 
 @dataclass(frozen=True)
+class ChannelFigures:
+    channel: str
+    completed: int
+    failed: int
+    stopped: int
+    median: str
+
+
+@dataclass(frozen=True)
 class Summary:
+    channels: list[ChannelFigures]
     bars: list[Bar]
     completed: int
     failed: int
@@ -90,14 +101,14 @@ def has_delivered(tenant: Tenant) -> bool:
 def summarize(tenant: Tenant, period: Range) -> Summary:
     edges = period.edges()
     rows = Tally.objects.filter(tenant=tenant, start__gte=edges[0])
-    totals, emails, bands = Counter[str](), Counter[str](), Counter[int]()
-    can_bounce = {name for name, channel in CHANNELS.items() if "bounced" in channel.event_types}
+    counts, bands_of = defaultdict[str, Counter[str]](Counter), defaultdict[str, Counter[int]](Counter)
+    totals, bands = Counter[str](), Counter[int]()
     for channel, measure, band, count in rows.values_list("channel", "measure", "band").annotate(Sum("count")):
         totals[measure] += count
-        if channel in can_bounce:
-            emails[measure] += count
+        counts[channel][measure] += count
         if measure == Measure.COMPLETED:
             bands[band] += count
+            bands_of[channel][band] += count
 
     bars = [Bar(datetime.fromtimestamp(edge, timezone.get_current_timezone())) for edge in edges]
     for start, measure, count in rows.values_list("start", "measure").annotate(Sum("count")):
@@ -111,9 +122,11 @@ def summarize(tenant: Tenant, period: Range) -> Summary:
         bar = bars[bisect_right(edges, start) - 1]
         bar.waiting = max(bar.waiting, waiting)
 
+    emails = counts[EMAIL]
     # Mail that failed in any other way reached no mailbox, so it could not have bounced.
     sent = max(emails[Measure.COMPLETED] + emails[Measure.REFUSED], emails[Measure.BOUNCED])
     return Summary(
+        [figures_of(name, +counts[name], +bands_of[name]) for name in CHANNELS if +counts[name]],
         bars,
         completed=sum(bar.completed for bar in bars),
         failed=sum(bar.failed for bar in bars),
@@ -123,6 +136,11 @@ def summarize(tenant: Tenant, period: Range) -> Summary:
         bounce_percent=percent(emails[Measure.BOUNCED], sent),
         complaint_percent=percent(emails[Measure.COMPLAINED], sent),
     )
+
+
+def figures_of(channel: str, counts: Counter[str], bands: Counter[int]) -> ChannelFigures:
+    endings = counts[Measure.COMPLETED], counts[Measure.FAILED], counts[Measure.STOPPED]
+    return ChannelFigures(channel, *endings, median=in_words(percentile(bands, 0.5)))
 
 
 def percent(part: int, total: int) -> float | None:
