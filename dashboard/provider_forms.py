@@ -14,7 +14,7 @@ from providers.models import Provider
 
 CONNECTIONS = "maxConnections"
 LIMITS = {
-    COUNT: ("Rate limit: messages", "Optional. Mail past a limit goes to your next provider, or waits."),
+    COUNT: ("Rate limit: messages", "Optional. Past a limit, a message goes to your next provider, or waits."),
     SECONDS: ("Rate limit: seconds", "The time for that many: 60 is a minute, and 86400 a day."),
     CONNECTIONS: ("Most connections at once", "Optional."),
 }

@@ -1,10 +1,11 @@
-"""The forms for a subscriber's details and for their preferences."""
+"""The forms for a subscriber's details, their preferences and their quiet hours."""
 
 from typing import Any, NamedTuple
 
 from django import forms
 from django.db import transaction
 
+from dashboard.channels import channel_word
 from dashboard.forms import RevisedForm, SourceField, exact_input, filled_fields
 from dashboard.json_text import indented, parse_json
 from notifykit.core.api.fields import Fields, validated
@@ -12,7 +13,8 @@ from notifykit.core.errors import Invalid, Outdated
 from recipients.channel import personal_channels
 from recipients.models import Subscriber, Topic
 from recipients.preferences.choices import VALUES, Kind, Source, Switch
-from recipients.preferences.people import choices_of, lock, save_choices
+from recipients.preferences.fields import QuietHoursFields
+from recipients.preferences.people import QuietHours, choices_of, lock, quiet_hours_of, save_choices, save_quiet_hours
 from recipients.subscribers.data import MAX_DATA_BYTES
 from recipients.subscribers.fields import MASK, IdentifiedSubscriberFields
 from recipients.subscribers.saving import Change
@@ -103,7 +105,7 @@ class PreferencesForm(forms.Form):
             )
 
     def name_of(self, switch: Switch) -> str:
-        return f"{self.labels[Kind(switch.kind), switch.topic]}, by {switch.channel}"
+        return f"{self.labels[Kind(switch.kind), switch.topic]}, by {channel_word(switch.channel)}"
 
     def rows(self) -> list[PreferenceRow]:
         return [
@@ -141,3 +143,36 @@ class PreferencesForm(forms.Form):
         if before is False:
             return after is not False
         return before is None and after is True and switch.topic in self.off_by_default
+
+
+class QuietHoursForm(forms.Form):
+    """`seen` holds the hours that the page showed. Two empty times remove them."""
+
+    seen = forms.CharField(required=False, widget=forms.HiddenInput)
+
+    def __init__(self, data: Any, subscriber: Subscriber) -> None:
+        hours = quiet_hours_of(subscriber)
+        start, _, end = written(hours).partition("-")
+        super().__init__(data, initial={"from": start, "to": end, "seen": written(hours)})
+        self.subscriber = subscriber
+        for name in "from", "to":
+            self.fields[name] = forms.CharField(required=False, widget=forms.TimeInput({"type": "time"}))
+
+    @transaction.atomic
+    def save(self) -> QuietHours | None:
+        """Save and return the hours. Raises `Invalid`, or `Outdated` if that would undo another change."""
+        hours, times = None, {name: self.cleaned_data[name] or None for name in ("from", "to")}
+        if any(times.values()):
+            if times["from"] == times["to"]:
+                raise Invalid("must differ from the start. To have no quiet hours, empty both", field="to")
+            fields = validated(QuietHoursFields, times)
+            hours = QuietHours(fields["from"], fields["to"])
+        lock(self.subscriber)
+        if written(quiet_hours_of(self.subscriber)) not in (self.cleaned_data["seen"], written(hours)):
+            raise Outdated("Not saved: their quiet hours were changed after you opened this page")
+        save_quiet_hours(self.subscriber, hours, Source.DASHBOARD)
+        return hours
+
+
+def written(hours: QuietHours | None) -> str:
+    return f"{hours.start:%H:%M}-{hours.end:%H:%M}" if hours else ""

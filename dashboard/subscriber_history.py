@@ -12,7 +12,7 @@ from jobs.models import Job
 from jobs.monitoring.waiting import Waiting, why_waiting
 from jobs.outcomes import RecipientStatus
 from jobs.recipients import RecipientSummary, recipient_statuses
-from recipients.channel import REASONS_IN_WORDS, SKIPPED, personal_channels, topic_keys_of
+from recipients.channel import REASONS_IN_WORDS, SKIPPED, topic_keys_of
 from recipients.models import Subscriber, Topic
 from recipients.preferences.consent import Send, reasons_to_stop
 from recipients.subscribers.search import addresses_of
@@ -37,6 +37,7 @@ class OutlookRow(NamedTuple):
 
 
 class Block(NamedTuple):
+    channel: str
     address: str
     reason: str
 
@@ -77,17 +78,14 @@ def in_words(reason: str) -> str:
     return REASONS_IN_WORDS.get(reason, reason)
 
 
-def outlook_of(subscriber: Subscriber, topics: Sequence[Topic]) -> list[OutlookRow]:
-    """Return what would become of each kind of message, if it were sent to their id now."""
+def outlook_of(subscriber: Subscriber, topics: Sequence[Topic], channels: Sequence[str]) -> list[OutlookRow]:
+    """Return what would become of each kind of message on these channels, if it were sent to their id now."""
     kinds = [("Messages with no topic", False, ""), ("Marketing", True, "")]
     kinds += [(topic.name, False, topic.key) for topic in topics]
     rows, addresses = [OutlookRow(label, {}) for label, _, _ in kinds], addresses_of(subscriber)
-    for channel in personal_channels():
+    for channel in channels:
         sends = [Send(addresses.get(channel, ""), marketing, key, subscriber.id) for _, marketing, key in kinds]
-        if CHANNELS[channel].subscriber_column and channel not in addresses:
-            reasons = dict.fromkeys(sends, f"they have no address for {channel}")
-        else:
-            reasons = reasons_to_stop(subscriber.tenant_id, channel, sends)
+        reasons = reasons_to_stop(subscriber.tenant_id, channel, sends)
         for row, send in zip(rows, sends, strict=True):
             row.reasons[channel] = in_words(reasons.get(send, ""))
     return rows
@@ -95,7 +93,7 @@ def outlook_of(subscriber: Subscriber, topics: Sequence[Topic]) -> list[OutlookR
 
 def blocks_on(subscriber: Subscriber) -> list[Block]:
     return [
-        Block(CHANNELS[channel].display_address(address), entry.reason)
+        Block(channel, CHANNELS[channel].display_address(address), entry.reason)
         for channel, address in addresses_of(subscriber).items()
         for entry in entries_among(subscriber.tenant_id, channel, [address]).get(address, ())
         if entry.reason != Reason.UNSUBSCRIBE

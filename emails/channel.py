@@ -38,7 +38,7 @@ TEST_EVENTS = {
 
 class EmailChannel(ProviderChannel[Email]):
     name = CHANNEL
-    label = "Email"
+    label = address_label = "Email"
     schema = EmailFields
     message_class = Email
     routes_class = EmailRoutes

@@ -115,6 +115,7 @@ class Channel(ABC, Generic[Parcel]):
     event_types: tuple[str, ...] = ()  # The events of its jobs that endpoints can ask for, as "<name>.<type>".
     carries_events = False  # Its jobs may go to endpoints, and have `EventLabels`.
     detail_template = "jobs/detail.html"  # Shows the `payload` that `describe` returns, on a job's page.
+    address_label = ""  # What a form calls an address, if people can type one.
     subscriber_column = ""  # The column in which a subscriber has their normalized address, if they can have one.
     subscriber_relation = ""  # Or the lookup that leads from a subscriber to their several addresses.
     has_written_addresses = True  # They may be mentioned in other messages, so an erasure searches those.

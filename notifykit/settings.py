@@ -174,6 +174,7 @@ SILENCED_SYSTEM_CHECKS = [
 
 MAX_REQUEST_BYTES = 20 * 1024 * 1024
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_REQUEST_BYTES
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 1500  # A subscriber's page has a menu for each of 200 topics on each channel.
 
 REST_FRAMEWORK = {
     "DEFAULT_RENDERER_CLASSES": ["notifykit.core.api.envelope.EnvelopeRenderer"],

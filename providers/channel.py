@@ -67,6 +67,9 @@ class ProviderChannel(PersonalChannel[M, Parcel[M]]):
     def destination_named(self, text: str, tenant_id: UUID | None) -> str | None:
         return Routes(tenant_id or PLATFORM_ID, self.name).destination_named(text)
 
+    def is_set_up(self, tenant: Tenant) -> bool:
+        return tenant.limits.own_providers and tenant.providers.filter(channel=self.name).exists()
+
     def separate_copies(self, parcel: Parcel[M]) -> Sequence[frozenset[str]]:
         """Return the groups of recipients who must each be sent a copy of their own, or nothing if one will do."""
         return ()

@@ -34,8 +34,8 @@ ALL_LISTED = "Every recipient is on the suppression list: "
 NOT_SENT = "It was not sent, because "
 MAX_SIZE_FOR_TOPIC = 256 * 1024  # A message's topic is in its body, and no larger one is read for it.
 REASONS_IN_WORDS = {
-    Reason.HARD_BOUNCE.value: "earlier mail to the address bounced",
-    Reason.COMPLAINT.value: "the recipient reported earlier mail as spam",
+    Reason.HARD_BOUNCE.value: "an earlier message to the address bounced",
+    Reason.COMPLAINT.value: "the recipient reported an earlier message as spam",
     Reason.UNSUBSCRIBE.value: "the address has unsubscribed from all marketing",
     Reason.MANUAL.value: "the address was blocked by hand",
 }
@@ -71,6 +71,10 @@ class PersonalChannel(Channel[P], Generic[M, P]):
     @abstractmethod
     def deliver(self, parcel: P) -> AttemptResult:
         """Make one attempt at the addresses that are owed it, within the deadline, without the database."""
+
+    def is_set_up(self, tenant: Tenant) -> bool:
+        """Return whether the tenant has what this channel needs in order to send, such as a provider."""
+        return True
 
     def simulate_delivery(self, parcel: P) -> AttemptResult:
         """Return what a test key's message meets in place of the far side."""

@@ -25,6 +25,7 @@ from dashboard.forms import post_data, refusals_on
 from dashboard.provider_forms import EventsForm, NewProviderForm, ProviderForm
 from emails import senders
 from emails.fields import MailboxField
+from emails.message import CHANNEL as EMAIL
 from notifykit.core.api.fields import Fields, Schema, validated
 from providers import accounts
 from providers.base import (
@@ -86,6 +87,7 @@ def list_providers(request: TenantRequest) -> HttpResponse:
     context = {
         "form": form,
         "seen_sender": request.POST.get("seen", saved_sender),
+        "email": EMAIL,
         "sections": [
             (channel, [card for card in cards if card["provider"].channel == channel.name], adapters_for(channel.name))
             for channel in provider_channels()
@@ -121,7 +123,7 @@ def card_of(provider: Provider) -> Fields:
 @sensitive_post_parameters()
 @tenant_page
 def add(request: TenantRequest, provider_type: str) -> HttpResponse:
-    require_content_access(request)  # Whoever chooses a provider can read the mail that goes through it.
+    require_content_access(request)  # Whoever chooses a provider can read the messages that goes through it.
     if (adapter := ADAPTERS.get(provider_type.upper())) is None:
         raise Http404
     if not request.tenant.limits.own_providers:

@@ -1,4 +1,4 @@
-"""The Settings pages: a tenant's name, retention, look and `onlyDeliverTo`, and deleting it."""
+"""The Settings pages: a tenant's name, retention, look, channels and `onlyDeliverTo`, and deleting it."""
 
 import hashlib
 import json
@@ -8,15 +8,17 @@ from django import forms
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.http import HttpResponse
+from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.urls import path
 
 from billing.actions import status_of
 from dashboard.access import TenantRequest, owner_action, owner_page, redirect_to, render_page, tenant_page
+from dashboard.channel_settings import ChannelSettingsForm
 from dashboard.forms import post_data, refusals_on
 from dashboard.look_form import LookForm
 from jobs.allowlist import MAX_ENTRIES, normalize_entry, set_allowlist
+from jobs.channels import CHANNELS
 from jobs.retention import MAX_CONTENT_DAYS, keep_content_for
 from notifykit.core.errors import Conflict, Invalid, Problem
 from tenants.branding import brand_of
@@ -87,6 +89,21 @@ def edit_look(request: TenantRequest) -> HttpResponse:
     return render_settings(request, look_form=form)
 
 
+@tenant_page
+def edit_channel(request: TenantRequest, channel: str) -> HttpResponse:
+    if channel not in CHANNELS or not (settings := CHANNELS[channel].settings):
+        raise Http404
+    if request.method != "POST":
+        return redirect_to(request, "settings")
+    require_editor(request)
+    form = ChannelSettingsForm(request.POST, request.tenant, channel, settings)
+    if form.is_valid():
+        with refusals_on(form):
+            form.save()
+            return redirect_to(request, "settings", message="Saved.")
+    return render_settings(request, **{channel: form})
+
+
 def render_settings(request: TenantRequest, **sent: forms.Form) -> HttpResponse:
     """Render the page, with the forms that were sent in place of new ones."""
     tenant, brand = request.tenant, brand_of(request.tenant)
@@ -94,6 +111,11 @@ def render_settings(request: TenantRequest, **sent: forms.Form) -> HttpResponse:
         "form": settings_form(tenant),
         "allowlist_form": allowlist_form_of(tenant),
         "look_form": LookForm(tenant, brand),
+        "channel_forms": [
+            sent.get(name) or ChannelSettingsForm(None, tenant, name, channel.settings)
+            for name, channel in CHANNELS.items()
+            if channel.settings
+        ],
         "brand": brand,
         "schemes": ("light", "dark"),
         "may_edit": may_edit(request),
@@ -188,6 +210,7 @@ def delete(request: TenantRequest) -> HttpResponse:
 urlpatterns = [
     path("settings/", edit_settings, name="settings"),
     path("settings/look/", edit_look, name="settings_look"),
+    path("settings/channels/<slug:channel>/", edit_channel, name="settings_channel"),
     path("settings/deliver-to-anyone/", turn_off_allowlist, name="settings_allowlist_off"),
     path("settings/delete/", delete, name="settings_delete"),
 ]

@@ -10,14 +10,15 @@ from django.urls import path
 from dashboard.access import TenantRequest, redirect_to, render_page, require_content_access, tenant_action, tenant_page
 from dashboard.forms import cursor_page, page_of, post_data, refusals_on, span_of
 from dashboard.json_text import indented
-from dashboard.subscriber_forms import PreferencesForm, SubscriberForm
+from dashboard.subscriber_forms import PreferencesForm, QuietHoursForm, SubscriberForm
 from dashboard.subscriber_history import blocks_on, message_rows, outlook_of
 from notifykit.core.errors import NotFound, Outdated
 from recipients.api.topics import checked_key
 from recipients.channel import personal_channels
 from recipients.lists import add_members, find_list, lists_of, lists_with
-from recipients.models import Subscriber
+from recipients.models import Subscriber, Topic
 from recipients.preferences.choices import changes_of
+from recipients.preferences.reach import obstacles_to
 from recipients.subscribers.messages import newest_jobs_to
 from recipients.subscribers.saving import change_subscriber, create_subscriber
 from recipients.subscribers.search import newest_subscribers, search_subscribers, subscriber_or_none, subscribers_of
@@ -55,6 +56,30 @@ def show(request: TenantRequest, subscriber_pk: UUID) -> HttpResponse:
         with refusals_on(form):
             return save_preferences(request, form)
         subscriber = get_subscriber(request, subscriber_pk)  # The refused choices are still set on that copy.
+    return render_subscriber(request, subscriber, topics, form, QuietHoursForm(None, subscriber))
+
+
+@tenant_page
+def edit_quiet_hours(request: TenantRequest, subscriber_pk: UUID) -> HttpResponse:
+    subscriber = get_subscriber(request, subscriber_pk)
+    form = QuietHoursForm(post_data(request), subscriber)
+    if form.is_valid():
+        with refusals_on(form):
+            try:
+                messages.success(request, "Saved their quiet hours." if form.save() else "They have no quiet hours.")
+            except Outdated as refusal:
+                messages.error(request, f"{refusal}. They are shown as they are now.")
+    if not form.errors:
+        return redirect_to(request, "subscriber", subscriber.id)
+    topics = list(topics_of(request.tenant))
+    return render_subscriber(request, subscriber, topics, PreferencesForm(None, subscriber, topics), form)
+
+
+def render_subscriber(
+    request: TenantRequest, subscriber: Subscriber, topics: list[Topic], form: PreferencesForm, quiet: QuietHoursForm
+) -> HttpResponse:
+    channels, obstacles = personal_channels(), obstacles_to(subscriber)
+    reachable = [name for name in channels if name not in obstacles]
     page, lists = cursor_page(newest_jobs_to(subscriber, span_of(request))), list(lists_with(subscriber))
     context = {
         "subscriber": subscriber,
@@ -62,9 +87,13 @@ def show(request: TenantRequest, subscriber_pk: UUID) -> HttpResponse:
         "blocks": blocks_on(subscriber),
         "page": page,
         "rows": message_rows(subscriber, page.rows, topics, titled=request.sees_content),
-        "channels": list(personal_channels()),
-        "outlook": outlook_of(subscriber, topics),
+        "channels": list(channels),
+        "reachable": reachable,
+        "obstacles": obstacles,
+        "outlook": outlook_of(subscriber, topics, reachable),
         "form": form,
+        "quiet_form": quiet,
+        "quiet_channels": [name for name, channel in channels.items() if channel.obeys_quiet_hours],
         "changes": page_of(request, changes_of(subscriber)),
         "lists": lists,
         "other_lists": lists_of(request.tenant).exclude(id__in=[group.id for group in lists]),
@@ -124,5 +153,6 @@ urlpatterns = [
     path("subscribers/new/", add, name="subscribers_add"),
     path("subscribers/<uuid:subscriber_pk>/", show, name="subscriber"),
     path("subscribers/<uuid:subscriber_pk>/edit/", edit, name="subscriber_edit"),
+    path("subscribers/<uuid:subscriber_pk>/quiet-hours/", edit_quiet_hours, name="subscriber_quiet_hours"),
     path("subscribers/<uuid:subscriber_pk>/lists/", join_list, name="subscriber_join"),
 ]

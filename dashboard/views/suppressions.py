@@ -1,9 +1,10 @@
-"""The Suppressions pages: the list of addresses, its import and export, and erasing a person."""
+"""The Suppressions pages: each channel's list of addresses, import and export, and erasing a person."""
 
 from django import forms
 from django.contrib import messages
-from django.http import HttpResponse, StreamingHttpResponse
-from django.urls import path
+from django.http import Http404, HttpResponse, StreamingHttpResponse
+from django.shortcuts import redirect
+from django.urls import path, reverse
 
 from dashboard.access import (
     TenantRequest,
@@ -13,13 +14,15 @@ from dashboard.access import (
     tenant_action,
     tenant_page,
 )
-from dashboard.forms import filled_fields, page_of, post_data, refusals_on
+from dashboard.channels import channel_word
+from dashboard.forms import exact_input, filled_fields, page_of, post_data, refusals_on
 from dashboard.sheet_forms import SheetForm, render_questions
 from dashboard.views.operations import start_operation
 from emails.message import CHANNEL
 from jobs.channels import CHANNELS
 from notifykit.core.api.fields import Fields, KeywordField, validated
 from recipients.api.suppressions import AddressFields, SuppressionFields, check_topic_and_reason, export_response
+from recipients.channel import personal_channels
 from recipients.erasure import ERASURE, erasure_run
 from recipients.keys import KeyField
 from recipients.preferences.choices import Source
@@ -49,15 +52,26 @@ class SearchForm(forms.Form):
 
 
 class AddressForm(forms.Form):
-    email = forms.CharField(widget=forms.TextInput({"placeholder": "ada@example.com", "inputmode": "email"}))
+    """Asks for an address on one channel, under the name that the API has for it."""
+
+    def __init__(self, request: TenantRequest, channel: str) -> None:
+        super().__init__(post_data(request))
+        self.channel = channel
+        name = "email" if channel == CHANNEL else "address"
+        widget = exact_input("ada@example.com", inputmode="email") if channel == CHANNEL else exact_input()
+        field = forms.CharField(label=CHANNELS[channel].address_label, widget=widget)
+        self.fields = {name: field, **self.fields}
+
+    def given(self) -> Fields:
+        return filled_fields(self) | {"channel": self.channel}
 
 
 class SuppressionForm(AddressForm):
     reason = forms.ChoiceField(choices=REASONS, initial=Reason.MANUAL, required=False)
     topic = forms.CharField(label="Unsubscribe from", required=False)
 
-    def __init__(self, request: TenantRequest) -> None:
-        super().__init__(post_data(request))
+    def __init__(self, request: TenantRequest, channel: str) -> None:
+        super().__init__(request, channel)
         if topics := list(topics_of(request.tenant).values_list("key", "name")):
             self.fields["topic"].widget = forms.Select(choices=[("", "All marketing"), *topics])
             self.fields["topic"].help_text = "Only for the reason Unsubscribe."
@@ -82,39 +96,63 @@ class ImportForm(SheetForm):
 
 @tenant_page
 def list_suppressions(request: TenantRequest) -> HttpResponse:
-    form, search = SuppressionForm(request), SearchForm(request.GET, auto_id="search_%s")
+    channel = chosen_channel(request)
+    form, search = SuppressionForm(request, channel), SearchForm(request.GET, auto_id="search_%s")
     if form.is_valid():
         with refusals_on(form):
-            fields = validated(SuppressionFields, filled_fields(form))
+            fields = validated(SuppressionFields, form.given())
             add_suppression(request.tenant, **fields, source=Source.DASHBOARD)
             is_block = fields["reason"] != Reason.UNSUBSCRIBE
             state = "suppressed" if is_block else f"unsubscribed from {what_is_left(fields.get('topic', ''))}"
-            return redirect_to(request, "suppressions", message=f"{shown(fields['address'])} is {state}.")
+            messages.success(request, f"{shown(fields)} is {state}.")
+            query = {} if channel == CHANNEL else {"channel": channel}
+            return redirect(reverse("suppressions", args=[request.tenant.id], query=query))
     found = request.tenant.suppressions.none()
     if search.is_valid():
         filters = search.cleaned_data
-        found = find_suppressions(request.tenant, CHANNEL, search=filters["q"], reason=filters["reason"])
-    searched_address = CHANNELS[CHANNEL].address_in(request.GET.get("q", ""))
-    context = {"form": form, "search": search, "page": page_of(request, found), "searched_address": searched_address}
+        found = find_suppressions(request.tenant, channel, search=filters["q"], reason=filters["reason"])
+    context = {
+        "form": form,
+        "search": search,
+        "page": page_of(request, found),
+        "searched_address": CHANNELS[channel].address_in(request.GET.get("q", "")),
+        **tabs_for(channel),
+    }
     return render_page(request, "suppressions/list.html", context)
+
+
+def channels_with_addresses() -> list[str]:
+    return [name for name, channel in personal_channels().items() if channel.address_label]
+
+
+def chosen_channel(request: TenantRequest) -> str:
+    if (channel := request.GET.get("channel", CHANNEL)) not in channels_with_addresses():
+        raise Http404
+    return channel
+
+
+def tabs_for(channel: str) -> Fields:
+    return {"channel": channel, "channels": channels_with_addresses(), "is_email": channel == CHANNEL}
 
 
 @tenant_action
 def remove(request: TenantRequest) -> HttpResponse:
-    fields = validated(RemovalFields, {name: request.POST.get(name) or None for name in ("email", "reason", "topic")})
+    names = ("channel", "address", "email", "reason", "topic")
+    fields = validated(RemovalFields, {name: request.POST.get(name) or None for name in names})
     remove_suppression(request.tenant, **fields, source=Source.DASHBOARD)
-    address = fields["address"]
-    remaining = entries_among(request.tenant.id, CHANNEL, [address]).get(address, [])
-    messages.success(request, after_removal(shown(address), remaining))
+    channel, address = fields["channel"], fields["address"]
+    remaining = entries_among(request.tenant.id, channel, [address]).get(address, [])
+    messages.success(request, after_removal(channel, shown(fields), remaining))
     return redirect_back(request)
 
 
-def after_removal(address: str, remaining: list[Listing]) -> str:
+def after_removal(channel: str, address: str, remaining: list[Listing]) -> str:
     blocks = sorted(dict(REASONS)[reason].lower() for reason, _ in remaining if reason != Reason.UNSUBSCRIBE)
     left = ", ".join(sorted(what_is_left(topic) for reason, topic in remaining if reason == Reason.UNSUBSCRIBE))
     if blocks:
         also = f" It is also unsubscribed from {left}." if left else ""
-        return f"Removed. {address} still gets no email, because of its other entries: {', '.join(blocks)}.{also}"
+        cause = f"because of its other entries: {', '.join(blocks)}"
+        return f"Removed. {address} still gets no {channel_word(channel)}, {cause}.{also}"
     if left:
         return f"Removed. {address} is not blocked, but is still unsubscribed from {left}."
     return f"Removed. {address} is no longer on this list."
@@ -127,20 +165,20 @@ def what_is_left(topic: str) -> str:
 @tenant_page
 def erase(request: TenantRequest) -> HttpResponse:
     """Ask for an address, then show what would be erased. Only that second page's form erases."""
-    form = AddressForm(post_data(request))
+    form = AddressForm(request, chosen_channel(request))
     if form.is_valid():
         with refusals_on(form):
-            fields = validated(AddressFields, filled_fields(form))
+            fields = validated(AddressFields, form.given())
             if request.POST.get("confirmed"):
                 return start_operation(request, ERASURE, erasure_run(request.tenant, **fields))
             preview = preview_erasure(request.tenant, **fields)
-            context = {"email": fields["address"], "address": shown(fields["address"]), "preview": preview}
+            context = {"given": filled_fields(form), "address": shown(fields), "preview": preview}
             return render_page(request, "suppressions/erase_confirm.html", context)
-    return render_page(request, "suppressions/erase.html", {"form": form})
+    return render_page(request, "suppressions/erase.html", {"form": form, **tabs_for(form.channel)})
 
 
-def shown(address: str) -> str:
-    return CHANNELS[CHANNEL].display_address(address)
+def shown(fields: Fields) -> str:
+    return CHANNELS[fields["channel"]].display_address(fields["address"])
 
 
 @tenant_page

@@ -30,6 +30,7 @@ from recipients.page.visitors import LinkVisitor, SubscriberVisitor, Visitor
 from recipients.preferences.choices import Kind, Source, Switch
 from recipients.preferences.fields import QuietHoursFields
 from recipients.preferences.people import QuietHours, quiet_hours_of
+from recipients.preferences.reach import Obstacle
 from recipients.tokens import FOR_PAGE, Grant, read_grant, subscriber_with
 from recipients.unsubscribe import read_token
 from tenants.models import Tenant
@@ -150,25 +151,28 @@ def context_of(visitor: Visitor, wanted: Sequence[str], result: Result) -> Field
     sections = sections_for(visitor, wanted, named)
     rows = {row.switch: row for section in sections for row in section.rows}
     asked = rows.get(result.switch) if result.switch else None
-    held = [channel for channel in visitor.channels if CHANNELS[channel].obeys_quiet_hours]
+    obstacles, labels = visitor.obstacles(), labelled_channels()
+    offered = [channel for channel in visitor.channels if channel not in obstacles]
+    held = [channel for channel in offered if CHANNELS[channel].obeys_quiet_hours]
     return {
         "tenant": visitor.tenant,
         "visitor": visitor,
         "opened": opened,
-        "sections": sections,
+        "sections": [section for section in sections if section.whole.switch.channel in offered],
+        "unreachable": [labels[name] for name in visitor.channels if obstacles.get(name) == Obstacle.NO_ADDRESS],
         "lead": rows.get(visitor.link_switch) if visitor.link_switch else None,
         "result": result,
         "asked": asked,
-        "asked_name": asked and full_name(asked, visitor),
+        "asked_name": asked and full_name(asked, offered),
         "changed": asked if asked and asked.is_on == result.value and not visitor.test else None,
-        "quiet_channels": [labelled_channels()[channel] for channel in held] if visitor.subscriber else [],
+        "quiet_channels": [labels[channel] for channel in held] if visitor.subscriber else [],
         "quiet_hours": visitor.subscriber and quiet_hours_of(visitor.subscriber),
     }
 
 
-def full_name(row: Row, visitor: Visitor) -> str:
+def full_name(row: Row, offered: Sequence[str]) -> str:
     """Return a row's name, with its channel if the page has several."""
-    return f"{row.name} ({labelled_channels()[row.switch.channel]})" if len(visitor.channels) > 1 else row.name
+    return f"{row.name} ({labelled_channels()[row.switch.channel]})" if len(offered) > 1 else row.name
 
 
 urlpatterns = [path("u/<str:token>", preference_page, name="preference_page")]

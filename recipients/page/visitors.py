@@ -9,6 +9,7 @@ from recipients.languages import labelled_channels
 from recipients.models import DEFAULT_CHANNEL, PreferenceChange, Subscriber
 from recipients.preferences.choices import Source, Switch, lock_subscribers_at, unsubscribe_switch
 from recipients.preferences.people import choices_at, choices_of, lock, save_choices, turn_on_at, unsubscribes_of
+from recipients.preferences.reach import Obstacle, obstacles_to
 from recipients.subscribers.search import addresses_of, subscribers_at
 from recipients.suppressions.lists import Reason, entries_among, hashes_of
 from recipients.unsubscribe import Link, unsubscribe
@@ -39,6 +40,10 @@ class Visitor(ABC):
 
     @abstractmethod
     def turn_on(self, switch: Switch) -> None: ...
+
+    def obstacles(self) -> dict[str, Obstacle]:
+        """Return the channels that the page leaves out, each with the reason. A "no" for one is still taken."""
+        return {}
 
     @property
     def locale(self) -> str:
@@ -112,6 +117,9 @@ class SubscriberVisitor(Visitor):
 
     def choices(self) -> dict[Switch, bool]:
         return choices_of(self.subscriber)
+
+    def obstacles(self) -> dict[str, Obstacle]:
+        return obstacles_to(self.subscriber)
 
     def lock(self) -> None:
         lock(self.subscriber)

@@ -75,6 +75,7 @@ def victims_things(make_tenant, make_api, make_pages, sendgrid, worker):
         "key": MARK,
         "name": MARK,
         "consumer": MARK,
+        "channel": "sms",
         "provider_type": "SENDGRID",
         "provider_name": "SENDGRID",
         "domain": f"{MARK}.example",

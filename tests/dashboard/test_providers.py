@@ -53,7 +53,7 @@ def test_a_second_provider_of_a_type_is_named_and_managed_by_that_name(pages, ap
 
 def test_providers_are_moved_and_removed(pages, api, resend, sendgrid):
     def order_after(path, **fields):
-        [(_, cards, _)] = pages.post(path, **fields).context["sections"]
+        [(_, cards, _), *_] = pages.post(path, **fields).context["sections"]
         return [card["provider"].type for card in cards]
 
     connect(api, resend)

@@ -6,7 +6,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from recipients.models import Subscriber
+from recipients.models import Subscriber, Topic
+from recipients.topics import MAX_TOPICS
 from tests.support.pages import form_on
 from tests.support.people import add_list, add_subscriber, add_topic, changes, choose
 from tests.support.vendors import connect
@@ -150,10 +151,32 @@ def test_their_page_says_which_rule_would_stop_each_kind(pages, api, ada):
     }
 
     api.post("/suppressions", {"email": "ada@example.com", "reason": "complaint"})
-    assert outlook()["Messages with no topic"] == "the recipient reported earlier mail as spam"
+    assert outlook()["Messages with no topic"] == "the recipient reported an earlier message as spam"
     assert "ada@example.com is blocked" in pages.get(ada).text
     api.patch("/subscribers/ada", {"email": None})
-    assert set(outlook().values()) == {"they have no address for email"}
+    assert "Email: they have no address" in pages.get(ada).text
+
+
+def test_quiet_hours_are_set_and_removed_but_never_from_a_stale_form(pages, api, ada):
+    path = pages.url(f"{ada}quiet-hours/")
+    opened = form_on(pages.get(ada), path)
+
+    for end in "", "22:00":
+        assert list(pages.post(path, **opened | {"from": "22:00", "to": end}).context["quiet_form"].errors) == ["to"]
+    saved = pages.post(path, **opened | {"from": "22:00", "to": "07:00"})
+    assert "Not saved" in pages.post(path, **opened | {"from": "23:00", "to": "07:00"}).text
+    assert choose(api)["quietHours"] == {"from": "22:00", "to": "07:00"}
+
+    pages.post(path, **form_on(saved, path) | {"from": "", "to": ""})
+    assert (choose(api)["quietHours"], changes(api)[-1][-1]) == (None, "dashboard")
+
+
+def test_preferences_can_be_saved_with_the_most_topics_that_a_tenant_can_have(pages, api, ada, tenant):
+    Topic.objects.bulk_create(Topic(tenant=tenant, key=f"t{number}") for number in range(MAX_TOPICS - 1))
+
+    pages.post(ada, **form_on(pages.get(ada)) | {"topic/feed/t7": "off"})
+
+    assert choose(api)["topics"] == {"t7": {"feed": False}}
 
 
 def test_preferences_save_only_what_the_member_changed(pages, api, ada):

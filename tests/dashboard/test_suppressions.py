@@ -46,7 +46,7 @@ def test_an_erased_address_is_hidden_until_it_is_searched_for(pages, test_api):
 
     assert "Cancelled: 1." in page
     assert "suppressions/remove/" not in page
-    assert 'name="email" value="ada@example.com"' in pages.get("suppressions/", q="ADA@example.com").text
+    assert 'name="address" value="ada@example.com"' in pages.get("suppressions/", q="ADA@example.com").text
 
 
 def test_each_entry_is_removed_alone_and_the_page_says_what_remains(pages, tenant):

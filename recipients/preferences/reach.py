@@ -1,0 +1,37 @@
+"""The channels on which a tenant can reach a subscriber, and why not the others."""
+
+from enum import StrEnum
+
+from jobs.monitoring.models import Tally
+from recipients.channel import personal_channels
+from recipients.models import DEFAULT_CHANNEL, Subscriber
+from recipients.subscribers.search import addresses_of
+
+
+class Obstacle(StrEnum):
+    NOT_SET_UP = "not_set_up"
+    NEVER_USED = "never_used"
+    NO_ADDRESS = "no_address"
+
+
+def obstacles_to(subscriber: Subscriber) -> dict[str, Obstacle]:
+    """Return what keeps their tenant from them on each channel that cannot reach them.
+
+    Email counts as set up and in use from the start, so that people can choose before the first message.
+    """
+    tenant, addresses, obstacles = subscriber.tenant, addresses_of(subscriber), {}
+    used = {DEFAULT_CHANNEL, *Tally.objects.filter(tenant=tenant).values_list("channel", flat=True).distinct()}
+    for name, channel in personal_channels().items():
+        if name != DEFAULT_CHANNEL and not channel.is_set_up(tenant):
+            obstacles[name] = Obstacle.NOT_SET_UP
+        elif name in addresses or has_any(subscriber, channel.subscriber_relation):
+            continue
+        elif name not in used:
+            obstacles[name] = Obstacle.NEVER_USED
+        elif channel.subscriber_column or channel.subscriber_relation:
+            obstacles[name] = Obstacle.NO_ADDRESS
+    return obstacles
+
+
+def has_any(subscriber: Subscriber, relation: str) -> bool:
+    return bool(relation) and Subscriber.objects.filter(id=subscriber.id, **{f"{relation}__isnull": False}).exists()
