@@ -8,10 +8,10 @@ from django.utils.text import Truncator
 
 from dashboard.forms import COUNT, SECONDS, datetime_field, rate_limit_in
 from dashboard.viewers import Viewer
+from jobs.excerpts import MASK
 from notifykit.core.api.fields import Fields
 from webhooks.catalogue import catalogue_of
 from webhooks.endpoints.schema import MAX_EVENT_TYPES, TEST_EVENT, status_events
-from webhooks.excerpts import MASK
 from webhooks.models import DESCRIPTION_LENGTH, Endpoint
 
 EVERYTHING = "*"

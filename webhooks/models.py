@@ -8,13 +8,13 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from jobs.excerpts import MASK
 from jobs.models import CONSUMER_LENGTH, EVENT_TYPE_LENGTH, destination_of
 from notifykit.core.encryption import decrypt, encrypt
 from notifykit.core.ids import new_id
 from notifykit.core.net.guard import Target, parse_url
 from notifykit.core.rates import Rate
 from tenants.models import Tenant
-from webhooks.excerpts import MASK
 
 CHANNEL = "webhook"
 DESCRIPTION_LENGTH = 500

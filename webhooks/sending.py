@@ -10,18 +10,15 @@ import time
 from dataclasses import dataclass, field, replace
 from uuid import UUID
 
-from jobs import outcomes
+from jobs.calls import call_url, failure_of
 from jobs.channels import Allowlist, Message
+from jobs.excerpts import MASK
 from jobs.models import destination_of
-from jobs.outcomes import Accepted, Call, Failure, Outage, Rejected, Scope, Throttled, TryLater, Unknown
+from jobs.outcomes import Accepted, Call, Outcome, Scope
 from notifykit.core.api.fields import Fields
 from notifykit.core.net import http
 from notifykit.core.net.guard import Target, parse_url
-from webhooks.excerpts import MASK, excerpt, secrets_in
 from webhooks.signing import signature_headers
-
-MAX_REPLY_BYTES = 64 * 1024  # Far more than the excerpt: a connection can be used again only if its reply was read.
-WORTH_RETRYING = {408, 409, 425}
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,37 +84,10 @@ def attempt(parcel: Parcel) -> Call:
     webhook = parcel.webhook
     headers = http.with_defaults(webhook.headers, {"Content-Type": "application/json"} if webhook.payload else {})
     headers |= signature_headers(str(parcel.job_id), int(time.time()), webhook.payload, parcel.signing_secrets)
-    try:
-        reply = http.request(
-            webhook.method, webhook.url, headers=headers, body=webhook.payload, max_bytes=MAX_REPLY_BYTES
-        )
-    except http.Blocked as error:
-        return Call(Rejected(outcomes.BLOCKED_ADDRESS, str(error)))
-    except http.BadCertificate as error:
-        return Call(Outage("bad_certificate", str(error)))
-    except http.Shortage as error:
-        return Call(outcomes.Postponed(outcomes.SERVER_BUSY, str(error)))
-    except http.ProxyUnavailable as error:
-        return Call(outcomes.Postponed(outcomes.PROXY_UNAVAILABLE, str(error)))
-    except http.ConnectFailed as error:
-        return Call(Outage("unreachable", str(error)))
-    except http.ReplyLost as error:
-        return Call(Unknown("no_reply", str(error), scope=Scope.PATH_OR_MORE))
-    secrets = [*webhook.headers.values(), *secrets_in(webhook.url)]
+    secrets = webhook.headers.values()
+    return call_url(webhook.method, webhook.url, headers=headers, body=webhook.payload, judge=judge, hiding=secrets)
+
+
+def judge(reply: http.Reply, secrets: list[str]) -> Outcome:
     # A reply speaks only for its URL: many accounts share one host at Slack or Zapier.
-    outcome = Accepted() if reply.status < 300 else replace(failure_of(reply, secrets), scope=Scope.PATH_OR_MORE)
-    return Call(outcome, status_code=reply.status, excerpt=excerpt(reply.body, hiding=secrets))
-
-
-def failure_of(reply: http.Reply, secrets: list[str]) -> Failure:
-    code, reason, after = f"http_{reply.status}", f"The receiver answered {reply.status}", http.retry_after(reply)
-    if reply.status < 400:
-        location = excerpt(reply.headers.get("location", "").encode("latin-1"), hiding=secrets)
-        return Rejected(code, f"{reason}, pointing to {location or 'no Location'}. Redirects are not followed")
-    if reply.status == 429:
-        return Throttled(code, reason, after)
-    if reply.status in (502, 503):
-        return Outage(code, reason, after, saw_message=not after)
-    if reply.status >= 500 or reply.status in WORTH_RETRYING:
-        return TryLater(code, reason, after)
-    return Rejected(code, reason)
+    return Accepted() if reply.status < 300 else replace(failure_of(reply, secrets), scope=Scope.PATH_OR_MORE)

@@ -12,8 +12,8 @@ from django.utils.html import format_html
 
 from dashboard.viewers import Viewer
 from dashboard.views.billing import is_sold_to
+from jobs.excerpts import masked_url
 from recipients.channel import rules_in_words
-from webhooks.excerpts import masked_url
 from webhooks.models import Endpoint
 
 TONES = {

@@ -12,6 +12,7 @@ from jobs import destinations
 from jobs.actions import end_backoffs, fail, in_batches, retry_job, send_now
 from jobs.channels import Caller
 from jobs.content import shown_parts
+from jobs.excerpts import MASK
 from jobs.intake import enqueue
 from jobs.models import PENDING, WAITS_FOR_AN_ENDPOINT, Job, Pause, State
 from jobs.outcomes import Rejected
@@ -29,7 +30,6 @@ from webhooks import signing
 from webhooks.catalogue import catalogue_of, check_patterns
 from webhooks.endpoints.events import payload_of, report_endpoint, request_for
 from webhooks.endpoints.schema import DISABLED, TEST_EVENT, EndpointOptions, status_events
-from webhooks.excerpts import MASK
 from webhooks.models import CHANNEL, Endpoint
 from webhooks.sending import to_webhook
 

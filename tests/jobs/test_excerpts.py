@@ -3,8 +3,8 @@ from urllib.parse import quote
 
 import pytest
 
+from jobs.excerpts import EXCERPT_BYTES, excerpt
 from tests.support.receiver import Reply
-from webhooks.excerpts import EXCERPT_BYTES, excerpt
 
 TOKEN = "k3y/Zq81+mW0x=="
 
