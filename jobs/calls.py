@@ -36,9 +36,9 @@ def call_url(
     return Call(judge(reply, secrets), status_code=reply.status, excerpt=excerpt(reply.body, hiding=secrets))
 
 
-def failure_of(reply: http.Reply, secrets: Collection[str], *, who: str = "The receiver") -> Failure:
+def failure_of(reply: http.Reply, secrets: Collection[str]) -> Failure:
     """Return the failure that a status of 300 or more means at any server."""
-    code, reason, after = f"http_{reply.status}", f"{who} answered {reply.status}", http.retry_after(reply)
+    code, reason, after = f"http_{reply.status}", f"The receiver answered {reply.status}", http.retry_after(reply)
     if reply.status < 400:
         location = excerpt(reply.headers.get("location", "").encode("latin-1"), hiding=secrets)
         return Rejected(code, f"{reason}, pointing to {location or 'no Location'}. Redirects are not followed")

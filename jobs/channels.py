@@ -14,6 +14,7 @@ from jobs.models import Job
 from jobs.options import Options
 from jobs.outcomes import Accepted, AttemptResult
 from notifykit.core.api.fields import Fields, Schema
+from notifykit.core.rates import Rate
 from tenants.models import Tenant
 
 Parcel = TypeVar("Parcel")
@@ -118,6 +119,7 @@ class Channel(ABC, Generic[Parcel]):
     subscriber_column = ""  # The column in which a subscriber has their normalized address, if they can have one.
     subscriber_relation = ""  # Or the lookup that leads from a subscriber to their several addresses.
     has_written_addresses = True  # They may be mentioned in other messages, so an erasure searches those.
+    has_shared_addresses = False  # One may be a team's, so erasing a subscriber leaves what was sent straight to it.
     settings: ChannelSettings | None = None
     obeys_quiet_hours = False  # A subscriber's quiet hours hold its optional messages.
 
@@ -142,6 +144,10 @@ class Channel(ABC, Generic[Parcel]):
 
     def accept(self, tenant: Tenant, messages: Mapping[Job, Message]) -> None:
         """Count new live jobs against a limit of its own, in the transaction that stores them, or raise a `Refusal`."""
+
+    def rate_limit(self, destination: str) -> Rate | None:
+        """Return the rate that a destination is known to take. The engine keeps to it, across all workers."""
+        return None
 
     def simulate(self, parcel: Parcel) -> AttemptResult:
         """Stand in for `send`, for a test key's job. It must not contact anyone."""

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, Value
 
 from jobs.channels import CHANNELS, event_channels
 from jobs.engine import queries
-from jobs.models import Job, PastPause, Pause, destination_of
+from jobs.models import HAS_OWN_DESTINATION, Job, PastPause, Pause, destination_of
 from jobs.options import Lane, Priority
 from jobs.tickets import wake_workers
 from notifykit.core.errors import Forbidden, Invalid, NotFound
@@ -150,10 +150,19 @@ def pause_whole(tenant: Tenant | None) -> None:
 def destination_named(text: str, channel: str, tenant: Tenant | None) -> str:
     if not text:
         return ""
+    if tenant and not channel and (address := address_sent_to(text, tenant)):
+        return address
     for name in [channel] if channel else CHANNELS:
         if destination := CHANNELS[name].destination_named(text, tenant.id if tenant else None):
             return destination
     raise Invalid("is not a destination; give a URL, or the `destination` that a job shows", field="destination")
+
+
+def address_sent_to(text: str, tenant: Tenant) -> str | None:
+    """Return the text as an address, if that is a destination of the tenant's jobs. A room's URL is also a host's."""
+    jobs = Job.objects.filter(HAS_OWN_DESTINATION, tenant=tenant, test=Value(False))
+    addresses = filter(None, (channel.address_in(text) for channel in CHANNELS.values()))
+    return next((address for address in addresses if jobs.filter(destination=address).exists()), None)
 
 
 def check_carries_events(channel: str) -> None:

@@ -32,7 +32,7 @@ class ErasurePreview(NamedTuple):
 
 
 class SubscriberErasurePreview(NamedTuple):
-    """`shared` are the addresses that stay, because another subscriber has them."""
+    """`shared` are the addresses that stay, because others have them or may."""
 
     jobs: int
     waiting: int

@@ -87,7 +87,7 @@ class SearchForm(forms.Form):
             filters["metadata"] = metadata
         if text and text != filters.get("campaign"):
             found = {"recipient": text} if "campaign" in filters else filter_for_text(caller, text)
-            if "recipient" in found and not any(channel.address_in(text) for channel in CHANNELS.values()):
+            if "recipient" in found and not is_address(caller, text):
                 named = filters_for_destination(caller, text)
                 # Text that contradicts a field must find nothing, and not take that field's place.
                 if named and all(filters.get(name, value) == value for name, value in named.items()):
@@ -100,6 +100,13 @@ class SearchForm(forms.Form):
         elif filters.get("status") == "stopped":
             filters |= {"status": "failed", "errorCode": STOPPED}
         return caller, filters
+
+
+def is_address(caller: Caller, text: str) -> bool:
+    """Return whether a search is for a recipient. A URL is one only if it has been sent to as one, as a room's is."""
+    if not any(channel.address_in(text) for channel in CHANNELS.values()):
+        return False
+    return "://" not in text or bool(newest_jobs(caller, {"recipient": text}, 1))
 
 
 class RetryForm(forms.Form):

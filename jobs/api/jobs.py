@@ -45,7 +45,7 @@ METADATA_FILTER = OpenApiParameter(
 
 class DestinationField(SingleLineField):
     def __init__(self) -> None:
-        help_text = "A URL, which stands for its host; `endpoint:<id>`; or any `destination` that a job shows."
+        help_text = "A URL, for its host or its chat room; `endpoint:<id>`; or any `destination` that a job shows."
         super().__init__(max_length=8192, required=False, help_text=help_text)
 
 
@@ -66,7 +66,7 @@ class JobFilters(DottedMetadata):
     type = KeywordField(list(CHANNELS), required=False)
     status = KeywordField(list(STATES_BY_STATUS), required=False)
     campaign = CampaignName(required=False)
-    recipient = SingleLineField(max_length=320, required=False)
+    recipient = SingleLineField(max_length=2048, required=False)
     consumer = SingleLineField(max_length=CONSUMER_LENGTH, required=False)
     endpointId = EndpointIdField(required=False, help_text="The endpoint may have been deleted.")
     eventType = EventTypeField(required=False)

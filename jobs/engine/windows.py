@@ -11,6 +11,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from jobs import backoff
+from jobs.channels import CHANNELS, event_channels
 from jobs.models import INBOX_WINDOW, PATH_MARK, Job, Window
 from jobs.outcomes import RATE_LIMITED, AtLimit, Failure
 from notifykit.core.api.fields import storable
@@ -34,7 +35,6 @@ CATCH_UP = timedelta(seconds=0.1)  # A turn that comes late may start the sends 
 PACED_FOR = timedelta(seconds=1)  # Between one paced send falling due and its turn, the rest are still held.
 
 NO_LIMIT = {"asked_until": None, "rate": None, "refused_rate": None}
-NOTHING_SET = {"off_since": None, "limit_count": None}
 
 
 def create(tenant_id: UUID, channel: str, keys: Collection[str]) -> None:
@@ -44,15 +44,20 @@ def create(tenant_id: UUID, channel: str, keys: Collection[str]) -> None:
 def new(tenant_id: UUID, channel: str, key: str) -> Window:
     if key.endswith(INBOX_WINDOW):  # Nothing leaves through it, so it has nothing to prove.
         return Window(tenant_id=tenant_id, channel=channel, key=key, size=MAX_SIZE, answering=True)
-    return Window(tenant_id=tenant_id, channel=channel, key=key, size=FIRST_SIZE)
+    window = Window(tenant_id=tenant_id, channel=channel, key=key, size=FIRST_SIZE)
+    if rate := CHANNELS[channel].rate_limit(key):
+        window.limit_count, window.limit_seconds = int(rate.count), rate.seconds
+    return window
 
 
 def forget_idle_windows() -> Iterator[None]:
     """Delete the windows that have long been unused. One that is needed again starts at its first size."""
     now = timezone.now()
+    # Only an endpoint's limit is its tenant's choice. A channel's own comes back with the window.
+    nothing_set = Q(off_since=None) & (Q(limit_count=None) | ~Q(channel__in=event_channels()))
     for kind, idle in (Q(), IDLE), (Q(key__contains=PATH_MARK), PATH_IDLE):
         unheld = (Q(held_until=None) | Q(held_until__lt=now - idle)) & Q(has_parked_jobs=False)
-        yield from delete_in_batches(Window.objects.filter(kind, unheld, changed_at__lt=now - idle, **NOTHING_SET))
+        yield from delete_in_batches(Window.objects.filter(kind, unheld, nothing_set, changed_at__lt=now - idle))
 
 
 def holds_jobs(window: Window, now: datetime) -> bool:

@@ -50,7 +50,7 @@ class ChannelFields(Schema):
 
 
 class SuppressionQuery(PageQuery, ChannelFields):
-    address = SingleLineField(max_length=320, required=False, help_text="One whole address.")
+    address = SingleLineField(max_length=2048, required=False, help_text="One whole address.")
     q = SingleLineField(max_length=320, default="", allow_blank=True, help_text="An address, or any part of one.")
     reason = KeywordField(Reason.values, required=False)
 

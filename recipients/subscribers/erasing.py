@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from jobs.actions import cancel
+from jobs.channels import CHANNELS
 from jobs.models import PENDING, Job, Recipient
 from notifykit.core.db.batches import batches_of_ids
 from notifykit.core.errors import Conflict
@@ -77,9 +78,11 @@ def addresses_ever_of(subscribers: Collection[Subscriber]) -> list[Address]:
 
 
 def is_shared(run: Run, address: Address) -> bool:
-    """Return whether a subscriber who is not being erased has the address."""
+    """Return whether the address stays: a subscriber who is not being erased has it, or it may be a whole team's."""
     if (address.channel, address.address) == (run.fields.get("channel"), run.fields.get("address")):
         return False
+    if CHANNELS[address.channel].has_shared_addresses:
+        return True
     holders = {holder.id for _, holder in owners_of(run.tenant.id, address.channel, [address.address])}
     return bool(holders - set(subscribers_in(run).values_list("id", flat=True)))
 
