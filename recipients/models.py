@@ -109,6 +109,7 @@ class Subscriber(models.Model):
     sealed_data = models.BinaryField(default=b"", help_text="An encrypted JSON object.")
     cell_names = models.JSONField(default=list, help_text="The members of `data` that are text from a spreadsheet.")
     sealed_chat_url = models.BinaryField(default=b"", help_text="Encrypted.")
+    chat_room = models.CharField(max_length=300, default="", help_text="The name of the chat URL's room.")
     choices = models.JSONField(default=dict, help_text="True or false, by `Switch.key`.")
     quiet_from = models.TimeField(null=True)
     quiet_to = models.TimeField(null=True)
@@ -126,6 +127,7 @@ class Subscriber(models.Model):
             models.Index(name="subscriber_search", fields=("tenant", "id", "search_text")),
             models.Index(name="subscriber_email", fields=("tenant", "email_key")),
             models.Index(name="subscriber_phone", fields=("tenant", "phone")),
+            models.Index(name="subscriber_chat_room", fields=("tenant", "chat_room")),
         )
         constraints = (models.UniqueConstraint(fields=("tenant", "external_id"), name="one_subscriber"),)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from drf_spectacular.utils import extend_schema_field
 from rest_framework.exceptions import ValidationError
@@ -15,8 +14,8 @@ from recipients.keys import SubscriberIdField
 from recipients.models import DEFAULT_CHANNEL, NAME_LENGTH
 from recipients.subscribers.data import MAX_DATA_BYTES, read_data, write_data
 from recipients.subscribers.phones import normalize_phone
+from recipients.subscribers.rooms import RoomUrlField
 
-MAX_URL = 2048
 MASK = "********"  # Stands for a chat URL in replies. Sent back, it keeps that URL.
 
 
@@ -45,17 +44,9 @@ class PhoneField(SingleLineField):
             raise ValidationError(str(error)) from None
 
 
-class ChatUrlField(SingleLineField):
+class ChatUrlField(RoomUrlField):
     def to_internal_value(self, data: object) -> str:
-        url = super().to_internal_value(data)
-        try:
-            parts = urlsplit(url)
-            is_url = parts.scheme in ("http", "https") and bool(parts.hostname) and " " not in url
-        except ValueError:
-            is_url = False
-        if not (is_url or url == MASK):
-            raise ValidationError("must be the URL of an incoming webhook, such as https://hooks.slack.com/services/…")
-        return url
+        return MASK if isinstance(data, str) and data.strip() == MASK else super().to_internal_value(data)
 
 
 @extend_schema_field({"type": "object", "description": "For templates. Numbers keep their digits. At most 32 KB."})
@@ -81,7 +72,7 @@ class SubscriberFields(Schema):
     name = SingleLineField(max_length=NAME_LENGTH, required=False)
     locale = LocaleField(required=False, help_text="Such as `de-CH`.")
     timeZone = TimeZoneField(required=False, help_text="Such as `Europe/Zurich`.")
-    chatUrl = ChatUrlField(max_length=MAX_URL, required=False, help_text="An incoming webhook. It is kept secret.")
+    chatUrl = ChatUrlField(required=False, help_text="An incoming webhook. It is kept secret.")
 
     example = {"email": "ada@example.com", "name": "Ada Lovelace", "locale": "en-GB", "data": {"plan": "pro"}}
 

@@ -15,6 +15,7 @@ from recipients.preferences.choices import unsubscribe_switch
 from recipients.preferences.quiet_hours import recheck_held_jobs
 from recipients.subscribers.data import MAX_DATA_BYTES, merged, read_data, write_data
 from recipients.subscribers.fields import MASK
+from recipients.subscribers.rooms import normalize_room
 from recipients.subscribers.search import addresses_of, search_text_of, subscribers_of
 from recipients.suppressions.lists import Reason, entries_among
 from tenants.models import Tenant
@@ -23,7 +24,7 @@ TEXT_COLUMNS = {"phone": "phone", "name": "name", "locale": "locale", "timeZone"
 CLEARED: Fields = dict.fromkeys(("email", "chatUrl", "data", *TEXT_COLUMNS))
 CHANGING_COLUMNS = [
     *("email", "email_key", *TEXT_COLUMNS.values(), "sealed_data", "cell_names", "sealed_chat_url"),
-    *("choices", "search_text", "updated_at"),
+    *("chat_room", "choices", "search_text", "updated_at"),
 ]
 
 
@@ -129,6 +130,7 @@ def apply(subscriber: Subscriber, changes: Sequence[Change]) -> None:
             subscriber.email, subscriber.email_key = fields["email"] or ("", "")
         if fields.get("chatUrl", MASK) != MASK:
             subscriber.chat_url = fields["chatUrl"] or ""
+            subscriber.chat_room = normalize_room(fields["chatUrl"]) if fields["chatUrl"] else ""
         if "data" in fields:
             apply_data(subscriber, fields["data"], change)
     subscriber.search_text = search_text_of(subscriber)
