@@ -26,6 +26,7 @@ pytest_plugins = [
     "tests.support.smtp",
     "tests.support.vendors",
     "tests.support.campaigns",  # After vendors, which it imports, so that pytest can rewrite their asserts.
+    "tests.support.chat",  # Likewise.
     "tests.support.github",  # Likewise.
     "tests.support.oauth",  # Likewise.
 ]

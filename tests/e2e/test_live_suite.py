@@ -11,6 +11,7 @@ import pytest
 from ops.management.commands.provider import snake_case
 from tests.live.keys import masked
 from tests.live.services import POLAR_SANDBOX, live_settings
+from tests.support.chat import FAKE_CHATS
 from tests.support.migrated import ROOT
 from tests.support.oauth import live_variables
 from tests.support.setups import is_setting
@@ -71,6 +72,8 @@ def test_it_passes_mails_no_stranger_and_cleans_up(request, smtp, paystack, pola
     variables |= {"LIVE_BROWSER": shlex.join([sys.executable, "-c", PERSON])}
     for vendor in vendors:
         variables |= vendor_variables(vendor)
+    chats = list(map(request.getfixturevalue("make_chat"), FAKE_CHATS))
+    variables |= {f"LIVE_{chat.name.upper()}_SECRET_URL": chat.add_room() for chat in chats}
     request.getfixturevalue("resend").reply_with(429, "ok")
 
     status, printed = run(variables)
@@ -83,6 +86,7 @@ def test_it_passes_mails_no_stranger_and_cleans_up(request, smtp, paystack, pola
         assert set(addresses) == {OWN_ADDRESS} if vendor.type == "MAILGUN" else all(map(SINKS.fullmatch, addresses))
         assert (list(vendor.domains), vendor.webhooks) == (["shop.example"], [])
     assert [email.recipients for email in smtp.received] == [[OWN_ADDRESS]]
+    assert [len(chat.posts) for chat in chats] == [2, 2, 2]
     assert (len(paystack.charges), len(polar.charges)) == (1, 1)
     assert (paystack.billing(), polar.running(), polar.customers) == ([], [], [])
     assert (github.requests[-1].status, github.tokens) == (204, set())
@@ -112,6 +116,9 @@ def test_it_skips_by_name_and_a_failure_shows_no_key_and_leaves_nothing(resend, 
         "LIVE_MICROSOFT_CLIENT_SECRET",
         "Google needs LIVE_GOOGLE_MAILBOX, LIVE_GOOGLE_SERVICE_ACCOUNT_KEY",
         "Gmail needs LIVE_GMAIL_MAILBOX, LIVE_GMAIL_CLIENT_ID, LIVE_GMAIL_CLIENT_SECRET, LIVE_GMAIL_REFRESH_TOKEN",
+        "Slack needs LIVE_SLACK_SECRET_URL",
+        "Discord needs LIVE_DISCORD_SECRET_URL",
+        "Teams needs LIVE_TEAMS_SECRET_URL",
         "Polar needs LIVE_POLAR_TOKEN, LIVE_POLAR_PRODUCTS, LIVE_POLAR_EMAIL",
         "GitHub needs LIVE_GITHUB_CLIENT_ID, LIVE_GITHUB_CLIENT_SECRET",  # An installation's own keys do not count.
     }

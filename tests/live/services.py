@@ -56,6 +56,7 @@ PROVIDERS = [
     Service("Mailgun", needs=("API_KEY", "DOMAIN", "FROM", "TO")),
     Service("SMTP", needs=("HOST", "USERNAME", "PASSWORD", "FROM", "TO")),
 ]
+CHATS = [Service(label, needs=("SECRET_URL",)) for label in ("Slack", "Discord", "Teams")]
 PAYSTACK = Service("Paystack", settings=("SECRET_KEY", "PLANS"), needs=("EMAIL",))
 POLAR = Service("Polar", settings=("TOKEN", "PRODUCTS"), needs=("EMAIL",), url=POLAR_SANDBOX)
 GATEWAYS = [PAYSTACK, POLAR]

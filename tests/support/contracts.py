@@ -3,9 +3,14 @@
 from base64 import b64encode
 
 from billing import actions
+from jobs.outcomes import Accepted
 
 FILE = bytes(range(256))
 TEXT = "Grüße 🚚 東京"
+CHAT_TEXT = (
+    f"{TEXT} & **not bold**\n\n# <https://example.com|a label> [a label](https://example.com) <at>Ada</at> <@U0>\n"
+    "{{DATE(2027-01-05T10:00:00Z)}} https://example.com/a_b_c?x=1&y=2"
+)
 # An email's fields, but for its addresses.
 EVERY_PART = {
     "subject": TEXT,
@@ -50,3 +55,17 @@ def assert_checkout_grants_nothing(shop, gateway, plan="indie"):
     actions.reconcile(shop.tenant)
     assert (shop.status, shop.payments) == (("free", "free"), [])
     return url
+
+
+def assert_room_takes_text(service, url):
+    """Post markup, and then the longest text that the service is said to take. Return that text."""
+    longest = "x" * (service.max_size - service.size("x") + 1)
+    for text in CHAT_TEXT, longest:
+        call = service.post(url, text)
+        assert isinstance(call.outcome, Accepted), call
+    return longest
+
+
+def assert_wrong_token_is_refused(service, url):
+    call = service.post(url, TEXT)
+    assert getattr(call.outcome, "code", "") in ("room_gone", "room_refused"), call
