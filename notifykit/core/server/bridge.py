@@ -16,8 +16,10 @@ from django.conf import settings
 from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
 from django.http import HttpResponseBase
 
-from notifykit.core.errors import Invalid, Refusal, TooLarge, Unavailable
+from notifykit.core.api.envelope import error_response
+from notifykit.core.errors import Invalid, RateLimited, Refusal, TooLarge, Unavailable
 from notifykit.core.server.clients import Connection
+from notifykit.core.server.streams import Headers, OpenResponse, Stream, Streams, send_stream
 from notifykit.core.server.threads import ThreadPool
 
 BODY_IN_MEMORY_BYTES = 256 * 1024
@@ -45,8 +47,8 @@ class Application(WSGIHandler):
 
 
 class Bridge:
-    def __init__(self, threads: ThreadPool) -> None:
-        self.django, self.threads = Application(), threads
+    def __init__(self, threads: ThreadPool, streams: Streams) -> None:
+        self.django, self.threads, self.streams = Application(), threads, streams
 
     async def serve(self, connection: Connection, scope: Message, receive: Receive, send: Send) -> None:
         environ, reply = wsgi_environ(scope), Reply()
@@ -68,6 +70,13 @@ class Bridge:
         finally:
             with suppress(OSError):  # Closing writes what is buffered, and the disk may be full.
                 body.close()
+        if reply.stream and connection.is_open and scope["method"] != "HEAD":
+            try:
+                with self.streams.place_for(reply.stream):
+                    await send_stream(connection, reply.stream, reply.headers_without(b"content-length"), send)
+                return
+            except RateLimited as refusal:
+                reply.replace_with(refusal)
         try:
             await self.send_reply(connection, reply, send)
         finally:
@@ -99,10 +108,11 @@ class Reply:
     """Django's response, read a piece at a time. Call its methods on a request thread, which need not be the same."""
 
     status: int
-    headers: list[tuple[bytes, bytes]]
+    headers: Headers
     pieces: Iterator[bytes]
     content = b""
     unfinished: HttpResponseBase | None = None
+    stream: Stream | None = None
 
     def start_response(self, status: str, headers: list[tuple[str, str]], exc_info: object = None) -> Any:
         self.status = int(status[:3])
@@ -110,7 +120,17 @@ class Reply:
 
     def begin(self, response: Any) -> None:
         self.unfinished, self.pieces = response, iter(response)
+        self.stream = response.stream if isinstance(response, OpenResponse) else None
         self.read()
+
+    def headers_without(self, *names: bytes) -> Headers:
+        return [(name, value) for name, value in self.headers if name.lower() not in names]
+
+    def replace_with(self, refusal: Refusal) -> None:
+        """Become an error, and keep the headers that middleware has added, such as those of CORS."""
+        error, kept = error_response(refusal), self.headers_without(b"content-length", b"content-type")
+        self.start_response(str(error.status_code), [*error.items(), ("Content-Length", str(len(error.content)))])
+        self.headers, self.content = self.headers + kept, error.content
 
     def read(self) -> None:
         """Put the next part in `content`, and close the response after its last."""

@@ -7,7 +7,7 @@ gets `Connection`, an asyncio protocol that watches each connection and passes e
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from email.utils import formatdate
@@ -95,11 +95,24 @@ class Clients:
             budget.make_room()
 
 
+class Http(HttpToolsProtocol):
+    """uvicorn's protocol, which also reports that the server is stopping. uvicorn only waits for replies to end."""
+
+    def __init__(self, on_shutdown: Callable[[], None], **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.on_shutdown = on_shutdown
+
+    def shutdown(self) -> None:
+        super().shutdown()
+        self.on_shutdown()
+
+
 class Connection(asyncio.Protocol):
     clients: Clients  # Set when the server starts. A process runs one.
 
     def __init__(self, **arguments: Any) -> None:
-        self.http: asyncio.Protocol = HttpToolsProtocol(**arguments)
+        self.ending = asyncio.Event()  # The client has gone, or the server is stopping.
+        self.http: asyncio.Protocol = Http(self.ending.set, **arguments)
         self.framing = Framing()
         self.closed = asyncio.Event()
         self.blocked_since = math.inf  # Since when the client has not been reading.
@@ -240,6 +253,7 @@ class Connection(asyncio.Protocol):
         self.clients.connections.discard(self)
         self.enter(Phase.CLOSING)
         self.closed.set()
+        self.ending.set()
         self.framing.close()
         self.http.connection_lost(None)  # Given an error, uvicorn keeps the connection until its idle timer fires.
         if not self.in_request:  # A request that waits for a thread still holds its share.

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from notifykit.core.server import clients
 from notifykit.core.server.bridge import Bridge, Message, Receive, Send
 from notifykit.core.server.process import descriptors_for_clients, tune_interpreter
+from notifykit.core.server.streams import Streams
 from notifykit.core.server.threads import ThreadPool
 
 TICK_SECONDS = 0.2
@@ -23,7 +24,7 @@ class Site:
         self.is_stopping = False
         self.clients = clients.Connection.clients = clients.Clients(descriptors_for_clients())
         self.threads = ThreadPool()
-        self.bridge = Bridge(self.threads)
+        self.bridge = Bridge(self.threads, Streams(self.clients.descriptors.size))
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -31,7 +32,6 @@ class Site:
             return
         connection = clients.current.get()
         async with connection.serving():
-            # A reply that stays open belongs here, as a coroutine, where it costs no thread.
             await self.bridge.serve(connection, scope, receive, send)
 
     async def lifespan(self, receive: Receive, send: Send) -> None:
