@@ -12,7 +12,7 @@ from rest_framework.serializers import Serializer
 
 from jobs.models import Job
 from jobs.options import Options
-from jobs.outcomes import Accepted, AttemptResult
+from jobs.outcomes import Accepted, AttemptResult, Failure
 from notifykit.core.api.fields import Fields, Schema
 from tenants.models import Tenant
 
@@ -114,6 +114,7 @@ class Channel(ABC, Generic[Parcel]):
     schema: type[Options]
     event_types: tuple[str, ...] = ()  # The events of its jobs that endpoints can ask for, as "<name>.<type>".
     carries_events = False  # Its jobs may go to endpoints, and have `EventLabels`.
+    delivers_in_record = False  # It delivers by storing, so a job is not complete unless `record` succeeds.
     detail_template = "jobs/detail.html"  # Shows the `payload` that `describe` returns, on a job's page.
     subscriber_column = ""  # The column in which a subscriber has their normalized address, if they can have one.
     subscriber_relation = ""  # Or the lookup that leads from a subscriber to their several addresses.
@@ -161,6 +162,10 @@ class Channel(ABC, Generic[Parcel]):
     def may_send_separate_copies(self, body: bytes, allowlist: Allowlist | None) -> bool:
         """Return whether one try may send a message to its recipients in turn, and so stop after some of them."""
         return False
+
+    def undeliverable(self, accepted: Mapping[Job, Parcel]) -> Mapping[Job, Failure]:
+        """Return why `record` can no longer deliver some of these locked jobs. It is for `delivers_in_record`."""
+        return {}
 
     def record(self, tenant: Tenant, sent: Sequence[tuple[Parcel, AttemptResult]]) -> None:
         """Store what these attempts showed about the far side, in the transaction that records them."""

@@ -19,7 +19,16 @@ from jobs.engine.retries import retry_or_fail
 from jobs.engine.sending import Result
 from jobs.events import proved_sent, revise_endings, store_events, unsent_among
 from jobs.models import INBOX, DeliveryLog, Job, State
-from jobs.outcomes import Accepted, AttemptResult, Call, Failure, RecipientOutcome, RecipientStatus, Rescheduled
+from jobs.outcomes import (
+    Accepted,
+    AttemptResult,
+    Call,
+    Failure,
+    RecipientOutcome,
+    RecipientStatus,
+    Rescheduled,
+    TryLater,
+)
 from jobs.redaction import without_text
 from notifykit.core.api.fields import storable
 from notifykit.core.db.outages import is_outage
@@ -29,6 +38,7 @@ from tenants.lifecycle import cached_tenant
 MAX_EXCERPT_LENGTH = 1000
 FIRST_LINES_KEPT = 20
 LAST_LINES_KEPT = 80
+NOT_STORED = TryLater("internal_error", "NotifyKit could not store it. The worker's log says why.")
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +52,8 @@ def record(results: Sequence[Result]) -> None:
             raise
         first = results[0]
         ids = {"job_id": first.claim.job.id, "tenant_id": first.claim.job.tenant_id}
-        bare = replace(first, attempt=AttemptResult(first.attempt.outcome), parcel=None)
+        outcome = NOT_STORED if is_yet_to_be_stored(first) else first.attempt.outcome
+        bare = replace(first, attempt=AttemptResult(outcome), parcel=None)
         if len(results) > 1:
             for result in results:
                 record([result])
@@ -64,6 +75,7 @@ def record_together(results: Sequence[Result]) -> None:
             current = redacted(result) if is_redacted else result
             ours[copy(result.claim.job)] = current  # A copy, because this may be rolled back and repeated.
 
+    ours |= failed_after_all(ours)
     for job, result in list(ours.items()):
         if isinstance(outcome := result.attempt.outcome, Rescheduled):
             transitions.reschedule(job, outcome)
@@ -103,6 +115,26 @@ def record_together(results: Sequence[Result]) -> None:
         if sent and (tenant := cached_tenant(tenant_id)):
             CHANNELS[channel].record(tenant, sent)
     sandbox.keep_live_copies([capture(job, result.delivery) for job, result in captured.items() if result.delivery])
+
+
+def is_yet_to_be_stored(result: Result) -> bool:
+    """Return whether a result is accepted only on condition that its channel's `record` delivers the message."""
+    job = result.claim.job
+    is_live = not job.test and not result.only_captured
+    return CHANNELS[job.channel].delivers_in_record and is_live and isinstance(result.attempt.outcome, Accepted)
+
+
+def failed_after_all(results: Mapping[Job, Result]) -> dict[Job, Result]:
+    """Return a new result for each job that is yet to be stored, and that its channel can no longer store."""
+    parcels: dict[str, dict[Job, object]] = defaultdict(dict)
+    for job, result in results.items():
+        if is_yet_to_be_stored(result):
+            parcels[job.channel][job] = result.parcel
+    return {
+        job: replace(results[job], attempt=AttemptResult(failure))
+        for channel, accepted in parcels.items()
+        for job, failure in CHANNELS[channel].undeliverable(accepted).items()
+    }
 
 
 def mark_captured(results: Mapping[Job, Result]) -> None:
