@@ -69,7 +69,9 @@ def search_jobs(caller: Caller, filters: Fields) -> QuerySet[Job]:
         jobs = jobs.filter(IN_A_CAMPAIGN, campaign=filters["campaign"])
     if "recipient" in filters:
         text = filters["recipient"]
-        keys = {channel.address_in(text) or text.lower() for channel in CHANNELS.values()}
+        keys = {channel.address_in(text) or text for channel in CHANNELS.values()}
+        if "@" in text:  # It may be an address that is no longer valid. In other text, such as an id, case counts.
+            keys.add(text.lower())
         jobs = jobs.filter(id__in=Recipient.objects.filter(key__in=keys).values("job_id"))
     if "recipientStatus" in filters:
         jobs = jobs.filter(id__in=Recipient.objects.filter(status=filters["recipientStatus"]).values("job_id"))

@@ -106,10 +106,12 @@ class SubscriberAPIView(PublicAPIView):
     subscriber: Subscriber
     tenant: Tenant
 
-    def perform_authentication(self, request: Request) -> None:
+    def token_in(self, request: Request) -> str:
         scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
-        grant = read_grant(token.strip(), FOR_API) if scheme.lower() == "bearer" else None
-        if grant is None:
+        return str(token).strip() if scheme.lower() == "bearer" else ""
+
+    def perform_authentication(self, request: Request) -> None:
+        if (grant := read_grant(self.token_in(request), FOR_API)) is None:
             raise Unauthorized("Send a token from POST /subscribers/:id/token, as Authorization: Bearer")
         if (subscriber := subscriber_with(grant)) is None:
             raise Unauthorized("The token has ended. Get a new one", code="token_expired")
