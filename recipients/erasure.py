@@ -253,7 +253,7 @@ def erase_from_suppressions(person: Person) -> None:
 def erase_from_preference_changes(person: Person) -> None:
     """Delete the address's changes. One that is also a subscriber's only loses the address."""
     listed_as = [person.address, *hashes_of(person.tenant.id, [person.address]).values()]
-    changes = PreferenceChange.objects.filter(tenant=person.tenant, address__in=listed_as)
+    changes = PreferenceChange.objects.filter(tenant=person.tenant, channel=person.channel, address__in=listed_as)
     changes.filter(subscriber=None).delete()
     changes.exclude(subscriber__in=person.erased_last).update(address="")
 

@@ -73,7 +73,8 @@ def find_suppressions(tenant: Tenant, channel: str, *, search: str = "", reason:
     if search:
         text = CHANNELS[channel].address_in(search) or unicodedata.normalize("NFC", search.lower())
         in_part = (Q(address__contains=text) | Q(unicode_address__contains=text)) & ~Q(address__startswith=HASHED)
-        found = found.filter(in_part | Q(address__in=hashes_of(tenant.id, [text]).values()))
+        as_typed = Q(address__contains=search) & ~Q(address__startswith=HASHED)  # A subscriber's id keeps its case.
+        found = found.filter(in_part | as_typed | Q(address__in=hashes_of(tenant.id, {text, search}).values()))
     return found.filter(reason=reason) if reason else found
 
 

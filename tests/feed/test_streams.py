@@ -1,12 +1,22 @@
-"""Streams, from real processes."""
-
+import asyncio
 import json
 import signal
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, aclosing, suppress
+from datetime import timedelta
+from uuid import uuid4
 
 import psycopg
 import pytest
+from django.utils import timezone
 
-from notifykit.core.server.streams import MAX_FOR_ONE_READER
+from feed import streams
+from feed.items import FeedState
+from notifykit.core.errors import RateLimited
+from notifykit.core.server.streams import MAX_FOR_ONE_READER, Stream, Streams
+from recipients.models import Subscriber
+from tenants.models import Tenant
 from tests.support.feeds import EventStream, Reader, post
 from tests.support.people import add_subscriber
 from tests.support.ports import free_port
@@ -84,3 +94,51 @@ def test_every_web_process_reports_changes_without_redis_and_after_an_outage(mak
     assert tabs[1].next() is None
     assert deployment.server.stop() == second.wait() == 0
     assert "Traceback" not in second.log
+
+
+@pytest.mark.both_setups
+def test_a_poll_finds_only_the_feeds_that_changed_or_may_no_longer_be_read(api, ada, fill):
+    for name in "bob", "cy":
+        add_subscriber(api, name)
+    keys = {subscriber.external_id: subscriber.id.hex for subscriber in Subscriber.objects.all()}
+    fill("Hi")
+    Subscriber.objects.filter(external_id="cy").update(erasing_since=timezone.now())
+
+    assert streams.changes_since(dict.fromkeys(keys.values(), 0)) == {keys["ada"]: (1, 1), keys["cy"]: None}
+    assert streams.changes_since({keys["ada"]: 1}) == {}
+    Tenant.objects.update(suspended=True)
+    assert streams.changes_since({keys["ada"]: 1}) == {keys["ada"]: None}
+
+
+def test_a_slow_reader_gets_only_the_newest_state_and_the_last_to_leave_ends_the_polling(ada, monkeypatch):
+    monkeypatch.setattr(streams, "HEARTBEAT_SECONDS", 0.01)
+    subscriber_id = Subscriber.objects.get().id
+
+    async def read_slowly():
+        async with aclosing(streams.events(subscriber_id, FeedState(), timezone.now() + timedelta(hours=1))) as events:
+            await anext(events)
+            heartbeat = await anext(events)
+            for count in range(1, 1001):
+                streams.watcher.announce({subscriber_id.hex: FeedState(count, count)})
+            return heartbeat, await anext(events)
+
+    with ThreadPoolExecutor(1) as pool:  # The browser tests leave a loop running on the main thread.
+        pieces = pool.submit(asyncio.run, read_slowly()).result()
+
+    assert pieces == (b":\n\n", b'data: {"unread":1000,"version":1000}\n\n')
+    streams.watcher.thread.join(20)
+    assert (streams.watcher.thread.is_alive(), streams.watcher.versions) == (False, {})
+
+
+def test_each_tenant_leaves_as_many_streams_for_others_as_it_takes():
+    server, counts = Streams(descriptors=160), Counter()
+
+    with ExitStack() as places:
+        for tenant_id in uuid4(), uuid4(), uuid4():
+            with suppress(RateLimited):
+                for _ in range(160):
+                    places.enter_context(server.place_for(Stream(None, tenant_id, uuid4())))
+                    counts[tenant_id] += 1
+
+    assert list(counts.values()) == [40, 20, 10]
+    assert (server.free, server.held) == (80, {})

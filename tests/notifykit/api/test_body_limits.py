@@ -21,6 +21,7 @@ ID = "00000000-0000-0000-0000-000000000007"
 LARGER_CALLS = {
     "notifications/email": 20 * MB,
     "notifications/batch": 20 * MB,
+    "notifications/feed": 20 * MB,
     "notifications/webhook": 4 * MB,
     "events": 4 * MB,
     "event-types/x": MB,

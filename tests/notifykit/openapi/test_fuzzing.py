@@ -13,8 +13,11 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
+from feed.items import add_items
+from feed.message import Post
 from jobs.models import CapturedMessage, Content, Job, State
 from notifykit.core.api.openapi_generator import build_document
+from recipients.models import Subscriber
 from tests.support.people import add_list, add_subscriber, add_topic, choose
 
 pytestmark = pytest.mark.only_on("production")  # PostgreSQL refuses more than SQLite does.
@@ -81,9 +84,12 @@ def real_ids(no_way_out, api, test_api, sendgrid, name):
     CapturedMessage.objects.create(
         job=captured.job, tenant=api.tenant, channel="email", body=captured.body, private=captured.private
     )
+    reader = {"subscriber": "user-42", "subscriber_id": str(Subscriber.objects.get(external_id="user-42").id)}
+    add_items(api.tenant.id, {job.id: Post("Sale", "", "/sale", "{}", sensitive=False, **reader)})
     endpoint = {"url": "https://partner.example", "eventTypes": ["*"], "consumer": "shop-17"}
     return {
         "endpointId": api.post("/endpoints", endpoint).data["id"],
+        "itemId": str(job.id),
         "jobId": str(job.id),
         "keyId": api.post("/keys", {"name": "Spare"}).data["id"],
         "operationId": api.post("/erasures", {"email": "gone@example.com"}, headers={"Prefer": "respond-async"}).data[
