@@ -32,7 +32,14 @@ from tenants.limits import check_rate
 REQUESTS_PER_MINUTE = 900
 STREAM_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}  # nginx would hold events back.
 TOKEN = OpenApiParameter("token", description="In place of the header, which `EventSource` cannot send.")
-EVENTS = OpenApiResponse({"type": "string"}, 'Events such as `data: {"unread":2,"version":17}`.')
+EVENT_FIELDS = {
+    "event": {"type": "string", "const": "message"},
+    "data": {"type": "string", "contentMediaType": "application/json", "examples": ['{"unread":2,"version":17}']},
+}
+EVENTS = OpenApiResponse(
+    {"type": "object", "properties": EVENT_FIELDS, "required": ["data"]},
+    "Unnamed events. The data of each has the absolute `unread`, and a `version` that rises with every change.",
+)
 
 
 class FeedQuery(CursorQuery):
