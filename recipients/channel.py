@@ -38,6 +38,7 @@ REASONS_IN_WORDS = {
     Reason.COMPLAINT.value: "the recipient reported earlier mail as spam",
     Reason.UNSUBSCRIBE.value: "the address has unsubscribed from all marketing",
     Reason.MANUAL.value: "the address was blocked by hand",
+    Reason.REPLIED_STOP.value: "the recipient replied STOP",
 }
 
 
@@ -67,6 +68,7 @@ class PersonalChannel(Channel[P], Generic[M, P]):
     """A subclass sets `message_class`, writes `deliver`, and makes its parcels from those that `screened` returns."""
 
     message_class: type[M]
+    has_keywords = False  # People can reply STOP and START.
 
     @abstractmethod
     def deliver(self, parcel: P) -> AttemptResult:

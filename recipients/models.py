@@ -20,6 +20,7 @@ class Suppression(models.Model):
         COMPLAINT = "complaint"
         UNSUBSCRIBE = "unsubscribe"
         MANUAL = "manual"
+        REPLIED_STOP = "replied_stop", "Replied STOP"
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="suppressions", db_index=False)
     channel = models.CharField(max_length=20)
@@ -176,6 +177,7 @@ class PreferenceChange(models.Model):
         TOPIC = "topic"
         MARKETING = "marketing"
         QUIET_HOURS = "quiet_hours"
+        KEYWORD = "keyword"  # They replied to a text message. Its value is STOP or START.
 
     class Source(models.TextChoices):
         ONE_CLICK = "one_click", "Their mailbox's unsubscribe button"

@@ -16,6 +16,7 @@ from recipients.channel import rules_in_words
 from webhooks.excerpts import masked_url
 from webhooks.models import Endpoint
 
+SPELLINGS = {"replied_stop": "replied STOP"}
 TONES = {
     **dict.fromkeys(("completed", "sent", "delivered", "verified", "ok", "active"), "good"),
     **dict.fromkeys(("pending", "deferred", "paused", "failing"), "warn"),
@@ -39,7 +40,7 @@ def icon(name: str) -> str:
 @register.simple_tag
 def badge(text: str, tone: str = "") -> str:
     """Return a status in its usual colour, or in `tone`: good, warn, bad or info."""
-    words = text.replace("_", " ")
+    words = SPELLINGS.get(text) or text.replace("_", " ")
     return format_html('<span class="badge {}">{}</span>', tone or TONES.get(text, ""), words[:1].upper() + words[1:])
 
 

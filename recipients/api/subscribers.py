@@ -92,7 +92,9 @@ class PreferenceChangeSerializer(serializers.Serializer[Any]):
     kind = serializers.ChoiceField(PreferenceChange.Kind.values)
     channel = OptionalText()
     topic = OptionalText()
-    value = serializers.CharField(help_text="`on`, `off` or `default`. For quiet hours, `off` or `22:00-07:00`.")
+    value = serializers.CharField(
+        help_text="`on`, `off` or `default`. For quiet hours, `off` or `22:00-07:00`. For a keyword, `STOP` or `START`."
+    )
     createdAt = AwareDateTimeField(source="created_at")
 
     def get_fields(self) -> dict[str, Any]:

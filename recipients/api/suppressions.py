@@ -25,11 +25,12 @@ from notifykit.core.api.pagination import PageQuery, serialized_page
 from notifykit.core.errors import Invalid
 from notifykit.core.spreadsheets.sheets import SheetFields
 from operations.api import ASYNC_HEADERS, ASYNC_RESPONSE, respond
+from recipients.channel import personal_channels
 from recipients.erasure import ERASURE, erasure_run
 from recipients.keys import KeyField
 from recipients.models import DEFAULT_CHANNEL
 from recipients.preferences.choices import Source
-from recipients.suppressions.files import export_suppressions, import_suppressions, read_upload
+from recipients.suppressions.files import FILE_REASONS, export_suppressions, import_suppressions, read_upload
 from recipients.suppressions.lists import Reason, add_suppression, entries_for, find_suppressions, remove_suppression
 from tenants.api import TenantAPIView
 from tenants.models import Tenant
@@ -84,6 +85,9 @@ class SuppressionFields(AddressFields):
 
     def validate(self, attrs: Fields) -> Fields:
         check_topic_and_reason(attrs)
+        channel = personal_channels().get(attrs["channel"])
+        if attrs.get("reason") == Reason.REPLIED_STOP and not (channel and channel.has_keywords):
+            raise ValidationError({"reason": f"cannot be replied_stop on the {attrs['channel']} channel"})
         return {"reason": Reason.UNSUBSCRIBE if "topic" in attrs else Reason.MANUAL, **super().validate(attrs)}
 
 
@@ -102,7 +106,7 @@ def check_topic_and_reason(attrs: Fields) -> None:
 
 
 class ImportFields(SheetFields):
-    reason = KeywordField(Reason.values, required=False, help_text="For the rows that have no reason of their own.")
+    reason = KeywordField(FILE_REASONS, required=False, help_text="For the rows that have no reason of their own.")
 
 
 class SuppressionSerializer(serializers.Serializer[Any]):

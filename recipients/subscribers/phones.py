@@ -10,7 +10,7 @@ EXAMPLE = "+44 7400 123456"
 
 
 def normalize_phone(text: str) -> str:
-    """Return a number in E.164.
+    """Return a number in E.164. It must be possible, but need not be in a range that is known to be in use.
 
     Raise a `ValueError` whose text completes a sentence that starts with the field's name.
     """
@@ -29,6 +29,8 @@ def normalize_phone(text: str) -> str:
         raise ValueError(f"{problem}, as in {EXAMPLE}") from None
     if number.extension:
         raise ValueError("has an extension, which cannot get a text message")
+    if re.search(r"\d.*[^\W\d_]", text, re.DOTALL):  # The library would drop them, or dial them as on a keypad.
+        raise ValueError("has letters among or after its digits")
     written = phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
     verdict = phonenumbers.is_possible_number_with_reason(number)
     # The library allows more digits than E.164 in some countries, and `is_possible_number` allows no area code.
@@ -36,6 +38,11 @@ def normalize_phone(text: str) -> str:
     if is_long or verdict != phonenumbers.ValidationResult.IS_POSSIBLE:
         raise ValueError(f"has {'too many' if is_long else 'the wrong number of'} digits for +{number.country_code}")
     return written
+
+
+def phone_in(text: str) -> str | None:
+    """Return the number that a provider gives in E.164, or None for anything else, such as a short code."""
+    return text if re.fullmatch(rf"\+[0-9]{{4,{MAX_DIGITS}}}", text) else None
 
 
 def phone_spellings(number: str) -> Spellings:

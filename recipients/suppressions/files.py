@@ -47,7 +47,8 @@ NO_SUCH_MAILBOX = re.compile(r"5\.1\.(1|2|3|6|10)")
 MAX_ROWS = 200_000
 MAX_PROBLEMS = 100
 EXPORT_BATCH = 2000
-GIVE_A_REASON = f"give the import a reason: {', '.join(Reason.values)}"
+FILE_REASONS = [reason for reason in Reason.values if reason in REASONS.values()]
+GIVE_A_REASON = f"give the import a reason: {', '.join(FILE_REASONS)}"
 
 
 def reason_in(cells: Mapping[str, str]) -> str | None:
