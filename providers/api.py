@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 from uuid import UUID
 
+from django.http import HttpResponse
 from drf_spectacular.utils import OpenApiParameter, PolymorphicProxySerializer, extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -205,9 +206,11 @@ class ProviderOrderView(TenantAPIView):
 @extend_schema(tags=["Callbacks"], parameters=[PROVIDER_NAME, OpenApiParameter("tenant_id", UUID, "path")])
 class ProviderEventsView(PublicAPIView):
     @extend_schema(summary="Receive provider events", request=SIGNED_BODY, responses=SIGNED_RESPONSES)
-    def post(self, request: Request, provider_name: str, tenant_id: str) -> Response:
-        """The provider's `eventSecret` or `topicArn` authenticates the request, in that provider's own way."""
-        receive_post(tenant_id, provider_name, request.headers, request.read())  # tenants.bodies limits its size.
+    def post(self, request: Request, provider_name: str, tenant_id: str) -> HttpResponse:
+        """The provider's `eventSecret`, `topicArn` or `authToken` authenticates the request. Twilio gets TwiML."""
+        body, query = request.read(), request.META.get("QUERY_STRING", "")  # tenants.bodies limits its size.
+        if reply := receive_post(tenant_id, provider_name, request.headers, body, query):
+            return HttpResponse(reply.content, content_type=reply.type)
         return Response({"received": True})
 
 

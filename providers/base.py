@@ -55,13 +55,14 @@ M = TypeVar("M", bound=OutgoingMessage)
 class SendIds(NamedTuple):
     """`send` is for an idempotency key, as `Delivery.send_id`. `provider` is the account's id, if it is stored.
 
-    `capped` says that the account has a `maxConnections`.
+    `capped` says that the account has a `maxConnections`. `events_url` is where it can post events, if it can.
     """
 
     job: UUID
     send: UUID
     provider: int | None = None
     capped: bool = False
+    events_url: str = ""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ from jobs.outcomes import (
     Unknown,
 )
 from providers.base import QUOTA_SPENT, RATE_LIMITED, SENDER_REFUSED, STILL_SENDING, M, OutgoingMessage, SendIds
+from providers.events.registering import working_events_url
 from providers.health import seconds_held
 from providers.limits import within_limits
 from providers.models import Provider
@@ -131,7 +132,8 @@ def try_provider(provider: Provider, message: OutgoingMessage, delivery: Deliver
     adapter = provider.adapter
     if message.only_to is not None and not adapter.has_envelope:
         message = message.without(set(message.addresses) - message.only_to)
-    ids = SendIds(delivery.job_id, delivery.send_id, provider.id, capped=bool(provider.max_connections))
+    capped, events_url = bool(provider.max_connections), working_events_url(provider)
+    ids = SendIds(delivery.job_id, delivery.send_id, provider.id, capped=capped, events_url=events_url)
     send = partial(adapter.send, provider.for_use(provider.unseal()), message, ids)
     weight = provider.weight_of(len(message.owed))
 

@@ -2,10 +2,11 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple, TypeVar
+from urllib.parse import parse_qsl
 from uuid import UUID
 
 from django.utils import timezone
@@ -17,7 +18,7 @@ from notifykit.core.api.fields import Fields, storable
 from notifykit.core.errors import Invalid
 from notifykit.core.ids import parse_id
 from providers.base import EVENT_SECRET
-from providers.http import JOB_ID, MAX_TEXT, SHAPE_ERRORS, text_at
+from providers.http import JOB_ID, MAX_TEXT, SHAPE_ERRORS, Body, text_at
 
 Shape = TypeVar("Shape")
 
@@ -51,14 +52,31 @@ class ProviderEvent(Event):
 
 @dataclass(frozen=True)
 class Post:
-    """A request that claims to come from a provider. `url` is the event URL that the provider was given."""
+    """A request that claims to come from a provider. It was posted to the event URL, `url`, with `query`."""
 
     headers: Mapping[str, str] = field(repr=False)
     body: bytes = field(repr=False)
     url: str = ""
+    query: str = ""
+
+    def parameter(self, name: str) -> str:
+        return dict(parse_qsl(self.query)).get(name, "")
 
     def header(self, name: str) -> str:
         return next((value for given, value in self.headers.items() if given.lower() == name), "")
+
+
+class Keyword(NamedTuple):
+    """A person's STOP, or their START. `key` is the same when the provider repeats it."""
+
+    address: str
+    stops: bool
+    key: str
+    sent_at: datetime
+
+
+# By channel, the function that applies keywords for a tenant.
+on_keywords: dict[str, Callable[[UUID, Sequence[Keyword]], None]] = {}
 
 
 class Token(NamedTuple):
@@ -79,6 +97,7 @@ class EventAdapter(ABC):
     event_advice = "Add a webhook at the provider yourself, and set eventSecret here."
     event_summary = "Set up by you."  # What its card says once that is done.
     event_template = ""  # The steps on the dashboard's page for events, if they are not the usual ones.
+    event_reply: Body | None = None  # What the provider expects in answer to a post, if not JSON.
 
     @abstractmethod
     def is_genuine(self, credentials: Fields, post: Post) -> bool:
@@ -97,6 +116,10 @@ class EventAdapter(ABC):
     @abstractmethod
     def parse_events(self, post: Post) -> list[ProviderEvent]:
         """Return the events in a post, less any that are unknown or malformed. Raise `Invalid` if all of it is."""
+
+    def keywords_in(self, credentials: Fields, post: Post) -> list[Keyword]:
+        """Return the keywords in a genuine post of incoming messages. Raise `Unavailable` to have it posted again."""
+        return []
 
     def events_for(
         self,

@@ -14,8 +14,9 @@ from jobs.models import DeliveryLog, Job
 from notifykit.core.db.batches import BATCH_SIZE, delete_in_batches
 from notifykit.core.errors import Unauthorized
 from notifykit.core.ids import parse_id
-from providers.events.base import EventAdapter, Post, ProviderEvent, Token
+from providers.events.base import EventAdapter, Keyword, Post, ProviderEvent, Token, on_keywords
 from providers.events.registering import events_url
+from providers.http import Body
 from providers.models import EventToken, Provider
 from providers.routing import PLATFORM_PROVIDERS
 from recipients.channel import topic_keys_of
@@ -27,13 +28,14 @@ ROUNDING = timedelta(seconds=1)  # Some providers' times are in whole seconds.
 CLOCK_MARGIN = timedelta(hours=1)  # A token's row outlasts it, even if the machine that purges is ahead.
 
 
-def receive_post(tenant_id: str, name: str, headers: Mapping[str, str], body: bytes) -> None:
+def receive_post(tenant_id: str, name: str, headers: Mapping[str, str], body: bytes, query: str = "") -> Body | None:
+    """Act on a post, and return the reply that its provider expects, if that is not the usual one."""
     # One refusal stands for every cause, so that it does not tell which tenants and providers exist.
     refusal = Unauthorized("This event could not be verified with the provider's eventSecret or topicArn")
     provider = provider_of(tenant_id, name)
     if provider is None or not isinstance(adapter := provider.adapter, EventAdapter):
         raise refusal
-    credentials, post = provider.unseal(), Post(headers, body, events_url(provider))
+    credentials, post = provider.unseal(), Post(headers, body, events_url(provider), query)
     if not (credentials.get(adapter.event_field) and adapter.is_genuine(credentials, post)):
         raise refusal
     if token := adapter.token_in(post):
@@ -45,6 +47,9 @@ def receive_post(tenant_id: str, name: str, headers: Mapping[str, str], body: by
     for start in range(0, len(events), BATCH_SIZE):
         if matched := list(with_jobs(provider, events[start : start + BATCH_SIZE])):
             store(provider, matched)
+    if keywords := adapter.keywords_in(credentials, post):
+        on_keywords[provider.channel](provider.tenant_id, keywords)
+    return adapter.event_reply
 
 
 def provider_of(tenant_id: str, name: str) -> Provider | None:
@@ -115,9 +120,19 @@ def store(provider: Provider, matched: Sequence[tuple[Job, ProviderEvent]]) -> N
     leaving = [job for job, event in listing if event.suppress == Suppression.Reason.UNSUBSCRIBE]
     topics = topic_keys_of(leaving) if leaving else {}
     for job, event in listing:
+        if event.suppress == Suppression.Reason.REPLIED_STOP:
+            on_keywords[provider.channel](job.tenant_id, [stop_behind(job, event)])
+            continue
         reports[job.tenant_id].append((job.id, Entry(event.recipient, event.suppress)))
         # A provider's own link does not say how much they meant to leave, so they leave the message's topic too.
         if event.suppress == Suppression.Reason.UNSUBSCRIBE and (topic := topics.get(job.id)):
             reports[job.tenant_id].append((job.id, Entry(event.recipient, event.suppress, topic=topic)))
     for tenant_id in sorted(reports):
         suppress_reported(tenant_id, provider.channel, reports[tenant_id])
+
+
+def stop_behind(job: Job, event: ProviderEvent) -> Keyword:
+    """Return the STOP for which a message was refused. It dates from the send, so a START since then outranks it."""
+    calls = job.logs.filter(Q(message_id=event.message_id) | Q(unknown=True))
+    sent_at = calls.values_list("created_at", flat=True).last() or event.occurred_at
+    return Keyword(event.recipient, stops=True, key=event.key, sent_at=sent_at)

@@ -48,6 +48,13 @@ def events_url(provider: Provider) -> str:
     return f"{settings.PUBLIC_URL}/api/v1/webhooks/{provider.name.lower()}/{provider.tenant_id}"
 
 
+def working_events_url(provider: Provider) -> str:
+    """Return the event URL if the provider can reach it and we can verify its posts, or else an empty string."""
+    adapter = provider.adapter
+    can_verify = isinstance(adapter, EventAdapter) and provider.masked.get(adapter.event_field)
+    return events_url(provider) if can_verify and is_public() else ""
+
+
 def is_public() -> bool:
     url = urlsplit(settings.CONFIGURED_URL)
     if url.scheme != "https" or not url.hostname:

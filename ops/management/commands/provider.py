@@ -85,17 +85,19 @@ def read_key(label: str) -> str:
 
 
 def trial_message(adapter: Adapter[Any], sender: str | None, to: str | None) -> OutgoingMessage | None:
-    if not (sender or to):
+    addresses = {"--to": to} if "from" in adapter.fields else {"--from": sender, "--to": to}  # Or it is a credential.
+    if not any(addresses.values()):
         return None
-    if not (sender and to):
+    if not all(addresses.values()):
         raise CommandError(f"To send, give {'--to' if sender else '--from'} too.")
     channel = channel_named(adapter.channel)
-    for option, address in ("--from", sender), ("--to", to):
+    for option, address in addresses.items():
         try:
-            channel.normalize_address(address)
+            channel.normalize_address(address or "")
         except ValueError as error:
             raise CommandError(f"{option}: {error}") from None
-    message: OutgoingMessage | None = channel.trial_message(sender, to, f"NotifyKit can send through {adapter.type}.")
+    text = f"NotifyKit can send through {adapter.type}."
+    message: OutgoingMessage | None = channel.trial_message(sender or "", to or "", text)
     if message is None:
         raise CommandError(f"This command cannot send {adapter.channel}. Leave out --from and --to.")
     return message
