@@ -26,9 +26,11 @@ POSTGRES = MigratedPostgres()
 REDIS = RedisServer()
 NOWHERE = f"http://127.0.0.1:{free_port()}"  # Where a vendor is until a test fakes it.
 VENDORS = "SENDGRID", "RESEND", "POSTMARK", "SES", "MAILGUN", "MICROSOFT_TOKEN", "GOOGLE_TOKEN", "PAYSTACK", "POLAR"
+SMS_VENDORS = "TWILIO", "TELNYX"
 TEST_SETTINGS = {
     "NOTIFYKIT_ALLOWED_NETWORKS": "127.0.0.0/8",
     "NOTIFYKIT_DNS_SERVER": NOWHERE.removeprefix("http://"),
+    **{f"NOTIFYKIT_{vendor}_URL": NOWHERE for vendor in SMS_VENDORS},
     "NOTIFYKIT_RETRY_BASE_SECONDS": "0.05",
     **{f"NOTIFYKIT_{vendor}_URL": NOWHERE for vendor in VENDORS},
 }
