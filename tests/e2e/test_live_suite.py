@@ -71,6 +71,9 @@ def test_it_passes_mails_no_stranger_and_cleans_up(request, smtp, paystack, pola
     variables |= {"LIVE_BROWSER": shlex.join([sys.executable, "-c", PERSON])}
     for vendor in vendors:
         variables |= vendor_variables(vendor)
+    for carrier in (carriers := [request.getfixturevalue(name) for name in ("twilio", "telnyx")]):
+        variables |= provider_variables(carrier) | {f"NOTIFYKIT_{carrier.type}_URL": carrier.url}
+        variables[f"LIVE_{carrier.type}_TO"] = "+12025550123"
     request.getfixturevalue("resend").reply_with(429, "ok")
 
     status, printed = run(variables)
@@ -82,6 +85,7 @@ def test_it_passes_mails_no_stranger_and_cleans_up(request, smtp, paystack, pola
         assert addresses
         assert set(addresses) == {OWN_ADDRESS} if vendor.type == "MAILGUN" else all(map(SINKS.fullmatch, addresses))
         assert (list(vendor.domains), vendor.webhooks) == (["shop.example"], [])
+    assert [[sms.to for sms in carrier.received] for carrier in carriers] == [["+12025550123"]] * 2
     assert [email.recipients for email in smtp.received] == [[OWN_ADDRESS]]
     assert (len(paystack.charges), len(polar.charges)) == (1, 1)
     assert (paystack.billing(), polar.running(), polar.customers) == ([], [], [])
@@ -108,6 +112,8 @@ def test_it_skips_by_name_and_a_failure_shows_no_key_and_leaves_nothing(resend, 
         "SES needs LIVE_SES_REGION, LIVE_SES_ACCESS_KEY_ID, LIVE_SES_SECRET_ACCESS_KEY, LIVE_SES_FROM",
         "Mailgun needs LIVE_MAILGUN_API_KEY, LIVE_MAILGUN_DOMAIN, LIVE_MAILGUN_FROM, LIVE_MAILGUN_TO",
         "SMTP needs LIVE_SMTP_USERNAME, LIVE_SMTP_PASSWORD, LIVE_SMTP_FROM, LIVE_SMTP_TO",
+        "Twilio needs LIVE_TWILIO_ACCOUNT_SID, LIVE_TWILIO_AUTH_TOKEN, LIVE_TWILIO_FROM, LIVE_TWILIO_TO",
+        "Telnyx needs LIVE_TELNYX_API_KEY, LIVE_TELNYX_FROM, LIVE_TELNYX_TO",
         "Microsoft needs LIVE_MICROSOFT_MAILBOX, LIVE_MICROSOFT_TENANT_ID, LIVE_MICROSOFT_CLIENT_ID, "
         "LIVE_MICROSOFT_CLIENT_SECRET",
         "Google needs LIVE_GOOGLE_MAILBOX, LIVE_GOOGLE_SERVICE_ACCOUNT_KEY",

@@ -56,6 +56,10 @@ PROVIDERS = [
     Service("Mailgun", needs=("API_KEY", "DOMAIN", "FROM", "TO")),
     Service("SMTP", needs=("HOST", "USERNAME", "PASSWORD", "FROM", "TO")),
 ]
+SMS_PROVIDERS = [
+    Service("Twilio", needs=("ACCOUNT_SID", "AUTH_TOKEN", "FROM", "TO")),
+    Service("Telnyx", needs=("API_KEY", "FROM", "TO")),
+]
 PAYSTACK = Service("Paystack", settings=("SECRET_KEY", "PLANS"), needs=("EMAIL",))
 POLAR = Service("Polar", settings=("TOKEN", "PRODUCTS"), needs=("EMAIL",), url=POLAR_SANDBOX)
 GATEWAYS = [PAYSTACK, POLAR]
@@ -70,7 +74,7 @@ def live_settings():
     refuse_real_money()
     settings = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
     settings["NOTIFYKIT_RETRY_BASE_SECONDS"] = "2"  # The other tests' pace would hammer a real service.
-    for service in *PROVIDERS, *GATEWAYS, GITHUB:
+    for service in *PROVIDERS, *SMS_PROVIDERS, *GATEWAYS, GITHUB:
         if not service.missing:
             settings[f"NOTIFYKIT_{service.type}_URL"] = service.base_url
             settings |= {f"NOTIFYKIT_{service.type}_{name}": service.read(name) for name in service.settings}
