@@ -29,6 +29,7 @@ pytest_plugins = [
     "tests.support.chat",  # Likewise.
     "tests.support.github",  # Likewise.
     "tests.support.oauth",  # Likewise.
+    "tests.support.vendors.sms",
 ]
 
 
