@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
 
@@ -11,7 +12,7 @@ from django.db.models import QuerySet
 from rest_framework.serializers import Serializer
 
 from jobs.models import Job
-from jobs.options import Options
+from jobs.options import Options, Priority
 from jobs.outcomes import Accepted, AttemptResult
 from notifykit.core.api.fields import Fields, Schema
 from tenants.models import Tenant
@@ -72,6 +73,8 @@ class Delivery:
     owed: frozenset[str] | None = None
     allowlist: Allowlist | None = None
     captured: bool = False
+    expires_at: datetime | None = None
+    priority: int = Priority.NORMAL
 
 
 class Summary(NamedTuple):

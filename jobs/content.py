@@ -47,6 +47,8 @@ def delivery_of(job: Job, content: Content, *, owed: frozenset[str] | None = Non
         tried_before=job.started_at is not None,
         send_id=uuid5(job.id, f"{unsent_copies}/{sorted(owed or ())}") if unsent_copies else job.id,
         owed=owed,
+        expires_at=job.expires_at,
+        priority=job.priority,
     )
 
 

@@ -162,12 +162,19 @@ class HttpAdapter(Adapter[M]):
         return AttemptResult(self.outcome_of(response))
 
     def post_message(
-        self, credentials: Fields, message: M, path: str, payload: object, headers: Mapping[str, str] | None = None
+        self,
+        credentials: Fields,
+        message: M,
+        path: str,
+        payload: object,
+        headers: Mapping[str, str] | None = None,
+        *,
+        timeout: float | None = None,
     ) -> AttemptResult:
-        """Make the call that sends a message."""
+        """Make the call that sends a message. `timeout` is for a send that has already used some of its time."""
         outcome: Outcome
         try:
-            response = self.exchange(credentials, "POST", path, payload, headers or {})
+            response = self.exchange(credentials, "POST", path, payload, headers or {}, timeout)
         except http.Shortage as error:
             outcome = Postponed(SERVER_BUSY, str(error))
         except http.ProxyUnavailable as error:
@@ -194,7 +201,13 @@ class HttpAdapter(Adapter[M]):
         return self.request(credentials, method, path, payload).require_ok()
 
     def exchange(
-        self, credentials: Fields, method: str, path: str, payload: object, headers: Mapping[str, str]
+        self,
+        credentials: Fields,
+        method: str,
+        path: str,
+        payload: object,
+        headers: Mapping[str, str],
+        timeout: float | None = None,
     ) -> Response:
         request = Request(method, (self.url or self.account_url(credentials)) + path, path, to_body(payload))
         raw = http.request(
@@ -208,6 +221,7 @@ class HttpAdapter(Adapter[M]):
             },
             body=request.body.content,
             guarded=False,  # The address is the provider's or the operator's, never one that a tenant chose.
+            timeout=timeout,
             repeatable=method in http.IDEMPOTENT_METHODS,  # Failover repeats an idempotent send, and logs that.
         )
         try:
