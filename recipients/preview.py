@@ -13,7 +13,7 @@ from jobs.search import jobs_of
 from recipients.erasure import SPAN, Person, mentions_of, subscriber_erasure_run
 from recipients.models import Subscriber
 from recipients.subscribers.erasing import addresses_ever_of, is_shared
-from recipients.subscribers.search import subscribers_at
+from recipients.subscribers.search import owners_of
 from recipients.suppressions.lists import entries_for
 from tenants.models import Tenant
 
@@ -54,7 +54,7 @@ def jobs_to(tenant: Tenant, addresses: list[str], subscriber_ids: list[UUID]) ->
 
 
 def preview_erasure(tenant: Tenant, channel: str, address: str) -> ErasurePreview:
-    subscriber_ids = list(subscribers_at(tenant.id, channel, [address]).values_list("id", flat=True))
+    subscriber_ids = [owner.id for _, owner in owners_of(tenant.id, channel, [address])]
     theirs = jobs_to(tenant, [address], subscriber_ids)
     mentioning, searched_all = recent_mentions(Person(tenant, channel, address, timezone.now()))
     return ErasurePreview(

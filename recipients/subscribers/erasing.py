@@ -15,7 +15,7 @@ from operations.storing import fail, read_input, unfinished, unseal
 from recipients.lists import leave_all_lists
 from recipients.models import HASHED, PreferenceChange, Subscriber
 from recipients.subscribers.importing import IMPORT, IMPORT_DRY_RUN, has_id
-from recipients.subscribers.search import addresses_of, owners_of, subscribers_at, subscribers_of
+from recipients.subscribers.search import all_addresses_of, owners_of, subscribers_of
 
 STOPPED = "It was stopped, because it mentioned a person who has since been erased. Start it again without them"
 
@@ -37,8 +37,8 @@ def subscribers_in(run: Run) -> QuerySet[Subscriber]:
     if "subscriber" in run.fields:
         wanted |= Q(id=run.fields["subscriber"])
     else:
-        holders = subscribers_at(run.tenant.id, run.fields["channel"], [run.fields["address"]])
-        wanted |= Q(id__in=list(holders.values_list("id", flat=True)))
+        holders = owners_of(run.tenant.id, run.fields["channel"], [run.fields["address"]])
+        wanted |= Q(id__in=[holder.id for _, holder in holders])
     return subscribers_of(run.tenant).filter(wanted).order_by("id")
 
 
@@ -65,7 +65,8 @@ def addresses_ever_of(subscribers: Collection[Subscriber]) -> list[Address]:
     """Return the addresses that these subscribers have, and those that their jobs and changes show them to have had."""
     found: set[tuple[str, str]] = set()
     for subscriber in subscribers:
-        found.update(addresses_of(subscriber).items())
+        for channel, theirs in all_addresses_of(subscriber).items():
+            found.update((channel, address) for address in theirs)
     changes = PreferenceChange.objects.filter(subscriber__in=subscribers).exclude(address="")
     found.update(changes.exclude(address__startswith=HASHED).values_list("channel", "address"))
     addresses = [Address(*pair) for pair in sorted(found)]

@@ -5,7 +5,7 @@ from django.db.models import OuterRef, QuerySet, Subquery, Value
 from jobs.models import Job, Recipient
 from notifykit.core.api.pagination import Span
 from recipients.models import Subscriber
-from recipients.subscribers.search import addresses_of
+from recipients.subscribers.search import all_addresses_of
 
 
 def newest_jobs_to(subscriber: Subscriber, span: Span) -> list[Job]:
@@ -29,6 +29,7 @@ def recipient_rows(subscriber: Subscriber) -> list[QuerySet[Recipient]]:
     live = Job.objects.filter(tenant=subscriber.tenant_id, test=Value(False))
     by_address = (
         rows(live.filter(channel=channel), key=address, subscriber_id=None)
-        for channel, address in addresses_of(subscriber).items()
+        for channel, addresses in all_addresses_of(subscriber).items()
+        for address in addresses
     )
     return [rows(live, subscriber_id=subscriber.id), *by_address]

@@ -43,6 +43,17 @@ def addresses_of(subscriber: Subscriber) -> dict[str, str]:
     return {name: address for name, column in columns.items() if (address := getattr(subscriber, column))}
 
 
+def all_addresses_of(subscriber: Subscriber) -> dict[str, list[str]]:
+    """Return a subscriber's addresses by channel, also where they can have several, such as their devices."""
+    found = {name: [address] for name, address in addresses_of(subscriber).items()}
+    for name, channel in CHANNELS.items():
+        if lookup := channel.subscriber_relation:
+            related = Subscriber.objects.filter(id=subscriber.id).values_list(lookup, flat=True)
+            if addresses := sorted(filter(None, related)):
+                found[name] = addresses
+    return found
+
+
 def subscribers_at(tenant_id: UUID, channel: str, addresses: Collection[str]) -> QuerySet[Subscriber]:
     """Return the subscribers who have one of these normalized addresses. `addresses_of` says which."""
     if not (column := CHANNELS[channel].subscriber_column):
