@@ -5,6 +5,7 @@ SECTIONS = (
     *("subscribers", "lists", "topics"),
     *("providers", "domains", "templates", "suppressions"),
     "subscriber_files",
+    "devices",
     *("endpoints", "catalogue"),
     *("keys", "members", "billing", "settings"),
 )

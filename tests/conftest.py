@@ -28,6 +28,7 @@ pytest_plugins = [
     "tests.support.campaigns",  # After vendors, which it imports, so that pytest can rewrite their asserts.
     "tests.support.github",  # Likewise.
     "tests.support.oauth",  # Likewise.
+    "tests.support.push",  # After oauth, which it imports.
 ]
 
 

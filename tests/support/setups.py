@@ -26,6 +26,7 @@ POSTGRES = MigratedPostgres()
 REDIS = RedisServer()
 NOWHERE = f"http://127.0.0.1:{free_port()}"  # Where a vendor is until a test fakes it.
 VENDORS = "SENDGRID", "RESEND", "POSTMARK", "SES", "MAILGUN", "MICROSOFT_TOKEN", "GOOGLE_TOKEN", "PAYSTACK", "POLAR"
+VENDORS += ("FCM",)
 TEST_SETTINGS = {
     "NOTIFYKIT_ALLOWED_NETWORKS": "127.0.0.0/8",
     "NOTIFYKIT_DNS_SERVER": NOWHERE.removeprefix("http://"),

@@ -20,6 +20,7 @@ FORM = "application/x-www-form-urlencoded"
 ID = "00000000-0000-0000-0000-000000000007"
 LARGER_CALLS = {
     "notifications/email": 20 * MB,
+    "notifications/push": 20 * MB,
     "notifications/batch": 20 * MB,
     "notifications/webhook": 4 * MB,
     "events": 4 * MB,

@@ -16,6 +16,7 @@ from schemathesis.specs.openapi import checks
 from jobs.models import CapturedMessage, Content, Job, State
 from notifykit.core.api.openapi_generator import build_document
 from tests.support.people import add_list, add_subscriber, add_topic, choose
+from tests.support.push import WEB_PUSH, Browser, add_device
 
 pytestmark = pytest.mark.only_on("production")  # PostgreSQL refuses more than SQLite does.
 
@@ -119,7 +120,8 @@ def test_no_request_gets_a_500_or_a_reply_outside_the_document(name, schema, rea
 
     credentials = {"X-API-Key": api.key}
     if path.startswith("/me/"):
-        credentials = {"Authorization": f"Bearer {api.post('/subscribers/user-42/token').data['token']}"}
+        token = api.post("/subscribers/user-42/token", {"devices": True}).data["token"]
+        credentials = {"Authorization": f"Bearer {token}"}
 
     def send(case):
         case.headers.pop("Authorization", None)
@@ -130,6 +132,9 @@ def test_no_request_gets_a_500_or_a_reply_outside_the_document(name, schema, rea
     usual = usual_body(DOCUMENT["paths"][path][method])
     if own := {"addProvider": resend.provider, "orderProviders": {"order": ["SENDGRID"]}}.get(name):
         usual["body"] = own
+    if name in ("sendPush", "sendBatch"):
+        assert api.post("/providers", WEB_PUSH).status_code == 201
+        add_device(api, Browser("https://push.example/1").fields, "user-42")
     if name == "uploadRecipients":
         request.getfixturevalue("settings").PUBLIC_URL = "https://notify.example"
         assert api.put("/sender", {"from": "news@shop.example"}, headers={"Host": "localhost"}).status_code == 200
