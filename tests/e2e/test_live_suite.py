@@ -11,6 +11,7 @@ import pytest
 from ops.management.commands.provider import snake_case
 from tests.live.keys import masked
 from tests.live.services import POLAR_SANDBOX, live_settings
+from tests.support import push
 from tests.support.migrated import ROOT
 from tests.support.oauth import live_variables
 from tests.support.setups import is_setting
@@ -67,6 +68,7 @@ def test_it_passes_mails_no_stranger_and_cleans_up(request, smtp, paystack, pola
     variables = provider_variables(smtp) | gateway_variables(paystack) | gateway_variables(polar)
     variables |= setting_variables(github)
     variables |= live_variables(request.getfixturevalue("microsoft"), request.getfixturevalue("google"))
+    variables |= push.live_variables(request.getfixturevalue("fcm"), request.getfixturevalue("push_service"))
     variables |= dict.fromkeys(("LIVE_SMTP_TO", "LIVE_MAILGUN_TO"), OWN_ADDRESS)
     variables |= {"LIVE_BROWSER": shlex.join([sys.executable, "-c", PERSON])}
     for vendor in vendors:
@@ -112,6 +114,8 @@ def test_it_skips_by_name_and_a_failure_shows_no_key_and_leaves_nothing(resend, 
         "LIVE_MICROSOFT_CLIENT_SECRET",
         "Google needs LIVE_GOOGLE_MAILBOX, LIVE_GOOGLE_SERVICE_ACCOUNT_KEY",
         "Gmail needs LIVE_GMAIL_MAILBOX, LIVE_GMAIL_CLIENT_ID, LIVE_GMAIL_CLIENT_SECRET, LIVE_GMAIL_REFRESH_TOKEN",
+        "FCM needs LIVE_FCM_SERVICE_ACCOUNT_KEY, LIVE_FCM_TOKEN",
+        "WebPush needs LIVE_WEBPUSH_SUBJECT, LIVE_WEBPUSH_PRIVATE_KEY, LIVE_WEBPUSH_SUBSCRIPTION",
         "Polar needs LIVE_POLAR_TOKEN, LIVE_POLAR_PRODUCTS, LIVE_POLAR_EMAIL",
         "GitHub needs LIVE_GITHUB_CLIENT_ID, LIVE_GITHUB_CLIENT_SECRET",  # An installation's own keys do not count.
     }

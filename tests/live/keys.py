@@ -3,7 +3,7 @@
 import os
 import re
 
-SECRET_NAME = re.compile(r"LIVE_\w*(KEY|TOKEN|SECRET|USERNAME|PASSWORD)\w*")
+SECRET_NAME = re.compile(r"LIVE_\w*(KEY|TOKEN|SECRET|USERNAME|PASSWORD|SUBSCRIPTION)\w*")
 PIECE = 8  # pytest shortens long values, so part of a key must be found too.
 
 

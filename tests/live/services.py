@@ -62,6 +62,8 @@ GATEWAYS = [PAYSTACK, POLAR]
 MICROSOFT = Service("Microsoft", needs=("MAILBOX", "TENANT_ID", "CLIENT_ID", "CLIENT_SECRET"))
 GOOGLE = Service("Google", needs=("MAILBOX", "SERVICE_ACCOUNT_KEY"))
 GMAIL = Service("Gmail", needs=("MAILBOX", "CLIENT_ID", "CLIENT_SECRET", "REFRESH_TOKEN"))
+FCM = Service("FCM", needs=("SERVICE_ACCOUNT_KEY", "TOKEN"))
+WEBPUSH = Service("WebPush", needs=("SUBJECT", "PRIVATE_KEY", "SUBSCRIPTION"))
 GITHUB = Service("GitHub", settings=("CLIENT_ID", "CLIENT_SECRET"))
 
 
@@ -74,9 +76,11 @@ def live_settings():
         if not service.missing:
             settings[f"NOTIFYKIT_{service.type}_URL"] = service.base_url
             settings |= {f"NOTIFYKIT_{service.type}_{name}": service.read(name) for name in service.settings}
-    for service, issuer in (MICROSOFT, "MICROSOFT"), (GOOGLE, "GOOGLE"), (GMAIL, "GOOGLE"):
+    for service, issuer in (MICROSOFT, "MICROSOFT"), (GOOGLE, "GOOGLE"), (GMAIL, "GOOGLE"), (FCM, "GOOGLE"):
         if not service.missing:
             settings[f"NOTIFYKIT_{issuer}_TOKEN_URL"] = os.environ.get(f"NOTIFYKIT_{issuer}_TOKEN_URL", "")
+    if not FCM.missing:
+        settings["NOTIFYKIT_FCM_URL"] = FCM.base_url
     return settings
 
 
