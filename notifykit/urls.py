@@ -11,6 +11,7 @@ API_APPS = (
     *("operations", "jobs", "recipients", "content", "providers"),
     *("emails", "webhooks", "billing", "campaigns", "tenants"),
     "feed",
+    "push",
 )
 
 urlpatterns = [

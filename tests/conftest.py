@@ -30,6 +30,7 @@ pytest_plugins = [
     "tests.support.github",  # Likewise.
     "tests.support.oauth",  # Likewise.
     "tests.support.vendors.sms",
+    "tests.support.push",  # After oauth, which it imports.
 ]
 
 
