@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
 
@@ -11,9 +12,10 @@ from django.db.models import QuerySet
 from rest_framework.serializers import Serializer
 
 from jobs.models import Job
-from jobs.options import Options
-from jobs.outcomes import Accepted, AttemptResult
+from jobs.options import Options, Priority
+from jobs.outcomes import Accepted, AttemptResult, Failure
 from notifykit.core.api.fields import Fields, Schema
+from notifykit.core.rates import Rate
 from tenants.models import Tenant
 
 Parcel = TypeVar("Parcel")
@@ -72,6 +74,8 @@ class Delivery:
     owed: frozenset[str] | None = None
     allowlist: Allowlist | None = None
     captured: bool = False
+    expires_at: datetime | None = None
+    priority: int = Priority.NORMAL
 
 
 class Summary(NamedTuple):
@@ -114,10 +118,13 @@ class Channel(ABC, Generic[Parcel]):
     schema: type[Options]
     event_types: tuple[str, ...] = ()  # The events of its jobs that endpoints can ask for, as "<name>.<type>".
     carries_events = False  # Its jobs may go to endpoints, and have `EventLabels`.
+    delivers_in_record = False  # It delivers by storing, so a job is not complete unless `record` succeeds.
     detail_template = "jobs/detail.html"  # Shows the `payload` that `describe` returns, on a job's page.
+    address_label = ""  # What a form calls an address, if people can type one.
     subscriber_column = ""  # The column in which a subscriber has their normalized address, if they can have one.
     subscriber_relation = ""  # Or the lookup that leads from a subscriber to their several addresses.
     has_written_addresses = True  # They may be mentioned in other messages, so an erasure searches those.
+    has_shared_addresses = False  # One may be a team's, so erasing a subscriber leaves what was sent straight to it.
     settings: ChannelSettings | None = None
     always_needs_worker = False  # Its queues are missed even while they are empty, since NotifyKit itself uses them.
     obeys_quiet_hours = False  # A subscriber's quiet hours hold its optional messages.
@@ -144,6 +151,10 @@ class Channel(ABC, Generic[Parcel]):
     def accept(self, tenant: Tenant, messages: Mapping[Job, Message]) -> None:
         """Count new live jobs against a limit of its own, in the transaction that stores them, or raise a `Refusal`."""
 
+    def rate_limit(self, destination: str) -> Rate | None:
+        """Return the rate that a destination is known to take. The engine keeps to it, across all workers."""
+        return None
+
     def simulate(self, parcel: Parcel) -> AttemptResult:
         """Stand in for `send`, for a test key's job. It must not contact anyone."""
         return AttemptResult(Accepted())
@@ -162,6 +173,10 @@ class Channel(ABC, Generic[Parcel]):
     def may_send_separate_copies(self, body: bytes, allowlist: Allowlist | None) -> bool:
         """Return whether one try may send a message to its recipients in turn, and so stop after some of them."""
         return False
+
+    def undeliverable(self, accepted: Mapping[Job, Parcel]) -> Mapping[Job, Failure]:
+        """Return why `record` can no longer deliver some of these locked jobs. It is for `delivers_in_record`."""
+        return {}
 
     def record(self, tenant: Tenant, sent: Sequence[tuple[Parcel, AttemptResult]]) -> None:
         """Store what these attempts showed about the far side, in the transaction that records them."""

@@ -26,8 +26,11 @@ pytest_plugins = [
     "tests.support.smtp",
     "tests.support.vendors",
     "tests.support.campaigns",  # After vendors, which it imports, so that pytest can rewrite their asserts.
+    "tests.support.chat",  # Likewise.
     "tests.support.github",  # Likewise.
     "tests.support.oauth",  # Likewise.
+    "tests.support.vendors.sms",
+    "tests.support.push",  # After oauth, which it imports.
 ]
 
 

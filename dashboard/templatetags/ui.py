@@ -8,14 +8,16 @@ from django.template.loader import render_to_string
 from django.templatetags.static import static
 from django.urls import reverse
 from django.utils import dateformat, timezone
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 
+from dashboard.channels import channel_label, channel_word, message_noun, message_stylesheets
 from dashboard.viewers import Viewer
 from dashboard.views.billing import is_sold_to
+from jobs.excerpts import masked_url
 from recipients.channel import rules_in_words
-from webhooks.excerpts import masked_url
 from webhooks.models import Endpoint
 
+SPELLINGS = {"replied_stop": "replied STOP"}
 TONES = {
     **dict.fromkeys(("completed", "sent", "delivered", "verified", "ok", "active"), "good"),
     **dict.fromkeys(("pending", "deferred", "paused", "failing"), "warn"),
@@ -27,6 +29,15 @@ CURRENCY_SIGNS = {"NGN": "₦", "USD": "$"}
 register = template.Library()
 register.filter(is_sold_to)
 register.filter(rules_in_words)
+register.filter(channel_label)
+register.filter(channel_word)
+register.filter(message_noun)
+
+
+@register.simple_tag
+def message_styles() -> str:
+    """Return the links that a page needs in its head to draw any channel's message."""
+    return format_html_join("", '<link rel="stylesheet" href="{}">', ([static(path)] for path in message_stylesheets()))
 
 
 @register.simple_tag
@@ -39,7 +50,7 @@ def icon(name: str) -> str:
 @register.simple_tag
 def badge(text: str, tone: str = "") -> str:
     """Return a status in its usual colour, or in `tone`: good, warn, bad or info."""
-    words = text.replace("_", " ")
+    words = SPELLINGS.get(text) or text.replace("_", " ")
     return format_html('<span class="badge {}">{}</span>', tone or TONES.get(text, ""), words[:1].upper() + words[1:])
 
 

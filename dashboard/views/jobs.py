@@ -13,6 +13,7 @@ from django.shortcuts import redirect
 from django.urls import path, reverse
 
 from dashboard.access import TenantRequest, View, redirect_to, render_page, tenant_action, tenant_page
+from dashboard.channels import channel_choices
 from dashboard.destinations import Destination, describe_destinations, filters_for_destination
 from dashboard.forms import PAGE_SIZE, cursor_page, datetime_field, filled_fields, optional_choice
 from dashboard.job_history import SETBACK_LABELS, Badge, badges_of, timeline_of
@@ -61,7 +62,7 @@ class SearchForm(forms.Form):
         widget=forms.SearchInput({"placeholder": "Recipient, URL, endpoint, campaign, job id or metadata.key=value"}),
     )
     status = optional_choice([*STATES_BY_STATUS, "stopped", *SETBACKS_BY_LABEL])
-    type = optional_choice(CHANNELS)
+    type = forms.ChoiceField(choices=channel_choices, required=False)
     campaign = forms.CharField(max_length=100, required=False, widget=ANY)
     consumer = forms.CharField(max_length=CONSUMER_LENGTH, required=False, widget=ANY)
     endpointId = forms.UUIDField(
@@ -87,7 +88,7 @@ class SearchForm(forms.Form):
             filters["metadata"] = metadata
         if text and text != filters.get("campaign"):
             found = {"recipient": text} if "campaign" in filters else filter_for_text(caller, text)
-            if "recipient" in found and not any(channel.address_in(text) for channel in CHANNELS.values()):
+            if "recipient" in found and not is_address(caller, text):
                 named = filters_for_destination(caller, text)
                 # Text that contradicts a field must find nothing, and not take that field's place.
                 if named and all(filters.get(name, value) == value for name, value in named.items()):
@@ -100,6 +101,13 @@ class SearchForm(forms.Form):
         elif filters.get("status") == "stopped":
             filters |= {"status": "failed", "errorCode": STOPPED}
         return caller, filters
+
+
+def is_address(caller: Caller, text: str) -> bool:
+    """Return whether a search is for a recipient. A URL is one only if it has been sent to as one, as a room's is."""
+    if not any(channel.address_in(text) for channel in CHANNELS.values()):
+        return False
+    return "://" not in text or bool(newest_jobs(caller, {"recipient": text}, 1))
 
 
 class RetryForm(forms.Form):

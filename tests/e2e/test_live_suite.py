@@ -11,6 +11,8 @@ import pytest
 from ops.management.commands.provider import snake_case
 from tests.live.keys import masked
 from tests.live.services import POLAR_SANDBOX, live_settings
+from tests.support import push
+from tests.support.chat import FAKE_CHATS
 from tests.support.migrated import ROOT
 from tests.support.oauth import live_variables
 from tests.support.setups import is_setting
@@ -67,10 +69,16 @@ def test_it_passes_mails_no_stranger_and_cleans_up(request, smtp, paystack, pola
     variables = provider_variables(smtp) | gateway_variables(paystack) | gateway_variables(polar)
     variables |= setting_variables(github)
     variables |= live_variables(request.getfixturevalue("microsoft"), request.getfixturevalue("google"))
+    variables |= push.live_variables(request.getfixturevalue("fcm"), request.getfixturevalue("push_service"))
     variables |= dict.fromkeys(("LIVE_SMTP_TO", "LIVE_MAILGUN_TO"), OWN_ADDRESS)
     variables |= {"LIVE_BROWSER": shlex.join([sys.executable, "-c", PERSON])}
     for vendor in vendors:
         variables |= vendor_variables(vendor)
+    chats = list(map(request.getfixturevalue("make_chat"), FAKE_CHATS))
+    variables |= {f"LIVE_{chat.name.upper()}_SECRET_URL": chat.add_room() for chat in chats}
+    for carrier in (carriers := [request.getfixturevalue(name) for name in ("twilio", "telnyx")]):
+        variables |= provider_variables(carrier) | {f"NOTIFYKIT_{carrier.type}_URL": carrier.url}
+        variables[f"LIVE_{carrier.type}_TO"] = "+12025550123"
     request.getfixturevalue("resend").reply_with(429, "ok")
 
     status, printed = run(variables)
@@ -82,7 +90,9 @@ def test_it_passes_mails_no_stranger_and_cleans_up(request, smtp, paystack, pola
         assert addresses
         assert set(addresses) == {OWN_ADDRESS} if vendor.type == "MAILGUN" else all(map(SINKS.fullmatch, addresses))
         assert (list(vendor.domains), vendor.webhooks) == (["shop.example"], [])
+    assert [[sms.to for sms in carrier.received] for carrier in carriers] == [["+12025550123"]] * 2
     assert [email.recipients for email in smtp.received] == [[OWN_ADDRESS]]
+    assert [len(chat.posts) for chat in chats] == [2, 2, 2]
     assert (len(paystack.charges), len(polar.charges)) == (1, 1)
     assert (paystack.billing(), polar.running(), polar.customers) == ([], [], [])
     assert (github.requests[-1].status, github.tokens) == (204, set())
@@ -108,10 +118,17 @@ def test_it_skips_by_name_and_a_failure_shows_no_key_and_leaves_nothing(resend, 
         "SES needs LIVE_SES_REGION, LIVE_SES_ACCESS_KEY_ID, LIVE_SES_SECRET_ACCESS_KEY, LIVE_SES_FROM",
         "Mailgun needs LIVE_MAILGUN_API_KEY, LIVE_MAILGUN_DOMAIN, LIVE_MAILGUN_FROM, LIVE_MAILGUN_TO",
         "SMTP needs LIVE_SMTP_USERNAME, LIVE_SMTP_PASSWORD, LIVE_SMTP_FROM, LIVE_SMTP_TO",
+        "Twilio needs LIVE_TWILIO_ACCOUNT_SID, LIVE_TWILIO_AUTH_TOKEN, LIVE_TWILIO_FROM, LIVE_TWILIO_TO",
+        "Telnyx needs LIVE_TELNYX_API_KEY, LIVE_TELNYX_FROM, LIVE_TELNYX_TO",
         "Microsoft needs LIVE_MICROSOFT_MAILBOX, LIVE_MICROSOFT_TENANT_ID, LIVE_MICROSOFT_CLIENT_ID, "
         "LIVE_MICROSOFT_CLIENT_SECRET",
         "Google needs LIVE_GOOGLE_MAILBOX, LIVE_GOOGLE_SERVICE_ACCOUNT_KEY",
         "Gmail needs LIVE_GMAIL_MAILBOX, LIVE_GMAIL_CLIENT_ID, LIVE_GMAIL_CLIENT_SECRET, LIVE_GMAIL_REFRESH_TOKEN",
+        "Slack needs LIVE_SLACK_SECRET_URL",
+        "Discord needs LIVE_DISCORD_SECRET_URL",
+        "Teams needs LIVE_TEAMS_SECRET_URL",
+        "FCM needs LIVE_FCM_SERVICE_ACCOUNT_KEY, LIVE_FCM_TOKEN",
+        "WebPush needs LIVE_WEBPUSH_SUBJECT, LIVE_WEBPUSH_PRIVATE_KEY, LIVE_WEBPUSH_SUBSCRIPTION",
         "Polar needs LIVE_POLAR_TOKEN, LIVE_POLAR_PRODUCTS, LIVE_POLAR_EMAIL",
         "GitHub needs LIVE_GITHUB_CLIENT_ID, LIVE_GITHUB_CLIENT_SECRET",  # An installation's own keys do not count.
     }

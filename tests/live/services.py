@@ -56,12 +56,19 @@ PROVIDERS = [
     Service("Mailgun", needs=("API_KEY", "DOMAIN", "FROM", "TO")),
     Service("SMTP", needs=("HOST", "USERNAME", "PASSWORD", "FROM", "TO")),
 ]
+CHATS = [Service(label, needs=("SECRET_URL",)) for label in ("Slack", "Discord", "Teams")]
+SMS_PROVIDERS = [
+    Service("Twilio", needs=("ACCOUNT_SID", "AUTH_TOKEN", "FROM", "TO")),
+    Service("Telnyx", needs=("API_KEY", "FROM", "TO")),
+]
 PAYSTACK = Service("Paystack", settings=("SECRET_KEY", "PLANS"), needs=("EMAIL",))
 POLAR = Service("Polar", settings=("TOKEN", "PRODUCTS"), needs=("EMAIL",), url=POLAR_SANDBOX)
 GATEWAYS = [PAYSTACK, POLAR]
 MICROSOFT = Service("Microsoft", needs=("MAILBOX", "TENANT_ID", "CLIENT_ID", "CLIENT_SECRET"))
 GOOGLE = Service("Google", needs=("MAILBOX", "SERVICE_ACCOUNT_KEY"))
 GMAIL = Service("Gmail", needs=("MAILBOX", "CLIENT_ID", "CLIENT_SECRET", "REFRESH_TOKEN"))
+FCM = Service("FCM", needs=("SERVICE_ACCOUNT_KEY", "TOKEN"))
+WEBPUSH = Service("WebPush", needs=("SUBJECT", "PRIVATE_KEY", "SUBSCRIPTION"))
 GITHUB = Service("GitHub", settings=("CLIENT_ID", "CLIENT_SECRET"))
 
 
@@ -70,13 +77,15 @@ def live_settings():
     refuse_real_money()
     settings = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
     settings["NOTIFYKIT_RETRY_BASE_SECONDS"] = "2"  # The other tests' pace would hammer a real service.
-    for service in *PROVIDERS, *GATEWAYS, GITHUB:
+    for service in *PROVIDERS, *SMS_PROVIDERS, *GATEWAYS, GITHUB:
         if not service.missing:
             settings[f"NOTIFYKIT_{service.type}_URL"] = service.base_url
             settings |= {f"NOTIFYKIT_{service.type}_{name}": service.read(name) for name in service.settings}
-    for service, issuer in (MICROSOFT, "MICROSOFT"), (GOOGLE, "GOOGLE"), (GMAIL, "GOOGLE"):
+    for service, issuer in (MICROSOFT, "MICROSOFT"), (GOOGLE, "GOOGLE"), (GMAIL, "GOOGLE"), (FCM, "GOOGLE"):
         if not service.missing:
             settings[f"NOTIFYKIT_{issuer}_TOKEN_URL"] = os.environ.get(f"NOTIFYKIT_{issuer}_TOKEN_URL", "")
+    if not FCM.missing:
+        settings["NOTIFYKIT_FCM_URL"] = FCM.base_url
     return settings
 
 

@@ -13,9 +13,13 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
+from feed.items import add_items
+from feed.message import Post
 from jobs.models import CapturedMessage, Content, Job, State
 from notifykit.core.api.openapi_generator import build_document
+from recipients.models import Subscriber
 from tests.support.people import add_list, add_subscriber, add_topic, choose
+from tests.support.push import WEB_PUSH, Browser, add_device
 
 pytestmark = pytest.mark.only_on("production")  # PostgreSQL refuses more than SQLite does.
 
@@ -81,9 +85,12 @@ def real_ids(no_way_out, api, test_api, sendgrid, name):
     CapturedMessage.objects.create(
         job=captured.job, tenant=api.tenant, channel="email", body=captured.body, private=captured.private
     )
+    reader = {"subscriber": "user-42", "subscriber_id": str(Subscriber.objects.get(external_id="user-42").id)}
+    add_items(api.tenant.id, {job.id: Post("Sale", "", "/sale", "{}", sensitive=False, **reader)})
     endpoint = {"url": "https://partner.example", "eventTypes": ["*"], "consumer": "shop-17"}
     return {
         "endpointId": api.post("/endpoints", endpoint).data["id"],
+        "itemId": str(job.id),
         "jobId": str(job.id),
         "keyId": api.post("/keys", {"name": "Spare"}).data["id"],
         "operationId": api.post("/erasures", {"email": "gone@example.com"}, headers={"Prefer": "respond-async"}).data[
@@ -119,7 +126,8 @@ def test_no_request_gets_a_500_or_a_reply_outside_the_document(name, schema, rea
 
     credentials = {"X-API-Key": api.key}
     if path.startswith("/me/"):
-        credentials = {"Authorization": f"Bearer {api.post('/subscribers/user-42/token').data['token']}"}
+        token = api.post("/subscribers/user-42/token", {"devices": True}).data["token"]
+        credentials = {"Authorization": f"Bearer {token}"}
 
     def send(case):
         case.headers.pop("Authorization", None)
@@ -130,6 +138,9 @@ def test_no_request_gets_a_500_or_a_reply_outside_the_document(name, schema, rea
     usual = usual_body(DOCUMENT["paths"][path][method])
     if own := {"addProvider": resend.provider, "orderProviders": {"order": ["SENDGRID"]}}.get(name):
         usual["body"] = own
+    if name in ("sendPush", "sendBatch"):
+        assert api.post("/providers", WEB_PUSH).status_code == 201
+        add_device(api, Browser("https://push.example/1").fields, "user-42")
     if name == "uploadRecipients":
         request.getfixturevalue("settings").PUBLIC_URL = "https://notify.example"
         assert api.put("/sender", {"from": "news@shop.example"}, headers={"Host": "localhost"}).status_code == 200
