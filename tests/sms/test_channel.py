@@ -3,9 +3,12 @@
 from datetime import timedelta
 
 import pytest
+from django.test import Client
 from django.utils import timezone
 
 from jobs.channels import CHANNELS
+from jobs.options import Priority
+from tests.ops.monitoring.test_metrics import BEARER, TOKEN, Scrape
 from tests.sms.conftest import ADA, blocks, connect, offer, post, queue
 
 
@@ -106,6 +109,13 @@ def test_a_pause_holds_texts_of_every_priority(api, connected, worker, receiver,
     api.delete(f"/pauses/{pause['id']}")
     worker.drain()
     assert sorted(sms.text for sms in connected.received) == ["critical", "low"]
+
+
+def test_a_text_has_its_priority_and_is_counted_in_the_metrics(connected, send, settings):
+    settings.METRICS_TOKEN = TOKEN
+
+    assert send(priority="critical")["priority"] == Priority.CRITICAL
+    assert Scrape(Client().get("/metrics", headers=BEARER).content)("jobs_completed_total", channel="sms") == 1
 
 
 def test_only_listed_numbers_are_reached(api, connected, send):
