@@ -5,6 +5,8 @@ from datetime import timedelta
 from django.utils import timezone
 
 from jobs.models import Content, Job
+from jobs.monitoring.counters import fold_tallies
+from tests.ops.monitoring.test_metrics import scrape  # noqa: F401
 from tests.support.people import add_subscriber, add_topic, choose, put
 from tests.support.push import App, add_device, send_push
 
@@ -110,3 +112,11 @@ def test_a_push_with_nowhere_to_go_is_refused(api, make_api, ada, public_key):
         (make_api(plan="free"), App().fields, "not_in_plan"),
     ]:
         assert sender.post("/notifications/push", {"title": "Hi", **target}).body["code"] == code
+
+
+def test_pushes_are_counted_in_the_metrics(api, worker, new_app, scrape):  # noqa: F811
+    send_push(api, **new_app().fields)
+    worker.drain()
+    fold_tallies()
+
+    assert scrape()("jobs_completed_total", channel="push") == 1
