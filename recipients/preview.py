@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from jobs.channels import Caller
+from jobs.channels import CHANNELS, Caller
 from jobs.models import Job, Recipient
 from jobs.search import jobs_of
 from recipients.erasure import SPAN, Person, mentions_of, subscriber_erasure_run
@@ -42,6 +42,7 @@ class SubscriberErasurePreview(NamedTuple):
 
 def preview_subscriber_erasure(subscriber: Subscriber) -> SubscriberErasurePreview:
     run, addresses = subscriber_erasure_run(subscriber), addresses_ever_of([subscriber])
+    addresses = [each for each in addresses if CHANNELS[each.channel].has_written_addresses]
     shared = [each.address for each in addresses if is_shared(run, each)]
     erased = [each.address for each in addresses if each.address not in shared]
     theirs = jobs_to(subscriber.tenant, erased, [subscriber.id])
