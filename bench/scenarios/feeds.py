@@ -10,6 +10,7 @@ from bench.processes import children, cpu_seconds, status_megabytes
 from bench.registry import Broken, Figure, scenario
 from bench.stack import Stack
 from notifykit.core.server.process import raise_file_limit
+from tests.support.deployment import Deployment
 
 IDLE_SECONDS = 26  # Long enough for every stream's heartbeat.
 REQUESTS = 600
@@ -23,9 +24,10 @@ async def feeds(stack: Stack) -> list[Figure]:
     """2,000 subscribers with a stream open: its cost, the API's latency beside it, and the time from 202 to event."""
     raise_file_limit()
     deployment, count = stack.start(), stack.scaled(2000)
-    key, pid = deployment.create_tenant().key, deployment.server.pid
+    key = deployment.create_tenant().key
     async with load_on(deployment.url) as load:
         tokens = await subscribers_with_tokens(load, key, count)
+        pid = restart_server(stack, deployment)  # Or streams would reuse the memory that the batches have freed.
         await load.warm_up(key)
         quiet, memory = await latencies(load, key), total_megabytes(pid)
         streams = {name: await open_stream(load, token) for name, token in tokens.items()}
@@ -47,6 +49,16 @@ async def feeds(stack: Stack) -> list[Figure]:
         Figure("202 to event, p50", median(waits), "ms"),
         Figure("202 to event, slowest", max(waits), "ms", at_most=2000),
     ]
+
+
+def restart_server(stack: Stack, deployment: Deployment) -> int:
+    deployment.server.stop()
+    if stack.production:
+        deployment.server = deployment.spawn("web", "--port", deployment.port)
+        deployment.server.wait_for_log("is listening on")
+    else:
+        deployment.start()
+    return int(deployment.server.pid)
 
 
 async def subscribers_with_tokens(load: Load, key: str, count: int) -> dict[str, str]:
