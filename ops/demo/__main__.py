@@ -10,7 +10,7 @@ from typing import Any
 import django
 from django.core.management import CommandError
 
-from ops.demo.fakes import HOST, Fakes, start_fakes
+from ops.demo.fakes import HOST, Fakes, service_settings, start_fakes
 
 KEPT_VARIABLES = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR")
 BLOCKED = "The demo reaches nothing but its own stand-ins"
@@ -26,6 +26,7 @@ def use_scratch_settings(folder: str, fakes: Fakes) -> None:
         NOTIFYKIT_DATA_DIR=folder,
         NOTIFYKIT_ALLOWED_NETWORKS=f"{HOST}/32",
         NOTIFYKIT_RETRY_BASE_SECONDS="3",
+        **service_settings(fakes.services_url),
     )
 
 

@@ -1,13 +1,18 @@
-"""Fakes, on loopback, of the shop's mail server and of the receivers of its webhooks."""
+"""Fakes, on loopback, of the shop's mail server, its other providers and the receivers of its webhooks."""
 
+import json
 import random
+import secrets
 import time
 from http.server import BaseHTTPRequestHandler
 from socketserver import BaseRequestHandler, StreamRequestHandler, ThreadingTCPServer
 from threading import Thread
 from typing import Any, NamedTuple
+from urllib.parse import parse_qs
 
 HOST = "127.0.0.1"
+STOPPED_NUMBER = "+12025550105"
+DEAD_TOKEN = "an-app-that-was-uninstalled"
 
 rng = random.Random(1)
 
@@ -19,6 +24,11 @@ class Fakes(NamedTuple):
     warehouse: int
     accounting: int
     loyalty: int
+    services: int
+
+    @property
+    def services_url(self) -> str:
+        return f"http://{HOST}:{self.services}"
 
 
 class MailServer(StreamRequestHandler):
@@ -76,13 +86,56 @@ class ReceiverThatIsDown(Receiver):
     odds = {503: 1}
 
 
+class Services(BaseHTTPRequestHandler):
+    """Twilio, FCM with Google's tokens, a browser's push service and Slack, told apart by their paths."""
+
+    def do_GET(self) -> None:
+        self.reply(200, {"messages": []})  # Twilio's credentials are checked by listing.
+
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        time.sleep(rng.uniform(0.02, 0.15))
+        match self.path.split("/")[1]:
+            case "2010-04-01" if parse_qs(body.decode())["To"] == [STOPPED_NUMBER]:
+                self.reply(400, {"code": 21610, "message": "The recipient has replied STOP"})
+            case "2010-04-01":
+                self.reply(201, {"sid": f"SM{secrets.token_hex(16)}", "status": "queued"})
+            case "token":
+                self.reply(200, {"access_token": secrets.token_hex(16), "token_type": "Bearer", "expires_in": 3600})
+            case "v1" if json.loads(body)["message"].get("token") == DEAD_TOKEN:
+                self.reply(404, {"error": {"message": "No such token", "details": [{"errorCode": "UNREGISTERED"}]}})
+            case "v1":
+                self.reply(200, {"name": f"projects/example-shop/messages/{secrets.token_hex(8)}"})
+            case "push":
+                self.reply(201, "")
+            case "chat":
+                self.reply(200, "ok")
+            case _:
+                self.reply(404, "")
+
+    def reply(self, status: int, content: object) -> None:
+        body = (content if isinstance(content, str) else json.dumps(content)).encode()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+def service_settings(url: str) -> dict[str, str]:
+    """Return the settings that point providers at `Services`."""
+    return {"NOTIFYKIT_TWILIO_URL": url, "NOTIFYKIT_FCM_URL": url, "NOTIFYKIT_GOOGLE_TOKEN_URL": f"{url}/token"}
+
+
 class Server(ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
 
 
 def start_fakes() -> Fakes:
-    return Fakes(start(MailServer), start(Receiver), start(ReceiverThatIsDown), start(Receiver))
+    return Fakes(start(MailServer), start(Receiver), start(ReceiverThatIsDown), start(Receiver), start(Services))
 
 
 def start(handler: type[BaseRequestHandler]) -> int:

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from notifykit.core.api.fields import Fields, validated
 from notifykit.core.api.parsing import RawJson
+from ops.demo.fakes import Fakes
 from recipients.lists import add_members, save_list
 from recipients.preferences.choices import Source
 from recipients.preferences.fields import merge_preferences
@@ -23,6 +24,7 @@ TOPICS: dict[str, Fields] = {
         "description": "When someone answers a review of yours",
         "locales": {"de": {"name": "Antworten auf Bewertungen"}, "fr": {"name": "Réponses aux avis"}},
     },
+    "shipping": {"name": "Shipping", "description": "When an order leaves us"},
     "restocks": {"name": "Back in stock", "description": "When something that you wanted returns"},
     "workshops": {"name": "Workshops", "description": "Invitations to evenings in the shop", "default": "off"},
 }
@@ -38,12 +40,13 @@ PEOPLE = {
 }
 
 
-def add_people(tenant: Tenant) -> None:
+def add_people(tenant: Tenant, fakes: Fakes) -> None:
     for key, fields in TOPICS.items():
         save_topic(tenant, key, validated(TopicFields, fields))
     changes = []
     for number, (name, locale, zone) in PEOPLE.items():
         fields = {"name": name, "email": f"customer-{number}@example.com", "locale": locale, "timeZone": zone}
+        fields |= {"phone": f"+12025550{number}", "chatUrl": f"{fakes.services_url}/chat/customer-{number}"}
         fields["data"] = RawJson(f'{{"points":{number * 7 % 400}}}')
         changes.append(Change(f"customer-{number}", validated(SubscriberFields, fields)))
     save_subscribers(tenant, changes)

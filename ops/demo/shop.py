@@ -10,7 +10,6 @@ from threading import Event
 
 from django.utils import timezone
 
-from content.library import save_template
 from emails.domains.actions import add_domain
 from emails.message import Mailbox
 from emails.senders import set_default_sender
@@ -20,9 +19,10 @@ from jobs.pauses import pause
 from notifykit.core.api.fields import Fields
 from notifykit.core.api.parsing import RawJson
 from notifykit.core.errors import Refusal
+from ops.demo.channels import REACHABLE, add_channels, shipping_notices
 from ops.demo.fakes import HOST, Fakes
 from ops.demo.partners import PARTNER, add_partners, publish
-from ops.demo.people import add_people, mail_to_people
+from ops.demo.people import PEOPLE, add_people, mail_to_people
 from providers.accounts import add_provider
 from recipients.preferences.choices import Source
 from recipients.suppressions.lists import add_suppression
@@ -46,25 +46,26 @@ class Shop:
         add_domain(tenant, DOMAIN)
         set_default_sender(tenant, Mailbox(NAME, f"orders@{DOMAIN}"))
         Member.objects.create(tenant=tenant, user=User.objects.create_user(f"support@{DOMAIN}"), role="member")
-        save_template(tenant, "order-shipped", subject="Order {{ order }} is on its way", text="It left today.")
         add_suppression(tenant, "email", "former-customer@example.com", "manual", source=Source.API)
         pause(tenant, campaign="loyalty-points", reason="Checking the balances before the rest go out")
 
-        add_people(tenant)
+        add_people(tenant, self.fakes)
+        add_channels(tenant, self.fakes)
         self.send(mail_to_people())
+        self.send([job for customer in PEOPLE for job in shipping_notices(customer, next(self.orders))])
         self.send(self.mailing("back-in-stock", "The enamel mug is back", 40, minutes=0))
         self.send(self.mailing("weekend-sale", "20% off everything this weekend", 900, minutes=8))
         self.send([self.points(1000 + number) for number in range(24)])
         self.send([self.invoice(next(self.orders)) for _ in range(8)])
         self.send([job for _ in range(10) for job in self.order()])
-        self.send([self.sign_in_code(), self.order()[0]], test=True)
+        self.send([self.sign_in_code(), self.order()[0], *shipping_notices(101, next(self.orders))], test=True)
 
         add_partners(tenant, self.fakes)
         for event_type in ["order.paid"] * 6 + ["order.refunded", "payout.sent"]:
             self.tell_partners(event_type)
 
     def trade(self, until: Event) -> None:
-        """Send a few orders and a sign-in code every second."""
+        """Send a few orders and a sign-in code every second, and shipping notices every five."""
         for second in count():
             busyness = 1.2 + math.sin(second / 25) * 0.7
             jobs = [job for _ in range(round(self.random.uniform(0, 2) * busyness)) for job in self.order()]
@@ -72,6 +73,10 @@ class Shop:
                 self.send([*jobs, self.sign_in_code()])
                 if second % 10 == 9:
                     self.tell_partners("order.paid")
+            if second % 5 == 4:
+                for notice in shipping_notices(self.random.choice(REACHABLE), next(self.orders)):
+                    with suppress(Refusal):  # Singly, so that one channel's refusal does not stop the others.
+                        self.send([notice])
             if until.wait(1):
                 return
 

@@ -1,4 +1,5 @@
 import re
+from functools import partial
 
 import pytest
 
@@ -6,6 +7,10 @@ from tests.support.client import Api
 from tests.support.deployment import Deployment
 
 pytestmark = pytest.mark.only_on("embedded")
+
+
+def jobs(api, query):
+    return api.get(f"/notifications/jobs?{query}").data["data"]
 
 
 def test_the_demo_has_traffic_reaches_nothing_else_and_leaves_nothing(tmp_path, receiver, wait_until):
@@ -22,6 +27,13 @@ def test_the_demo_has_traffic_reaches_nothing_else_and_leaves_nothing(tmp_path, 
         wait_until(lambda: api.get("/campaigns/back-in-stock").data["counts"]["completed"] > 20)
         wait_until(lambda: len(api.get("/suppressions").data["data"]) > 3)  # It starts with three.
         wait_until(lambda: "suppressed" in api.get("/subscribers/customer-120/jobs").content.decode())
+        for channel in "sms", "push", "chat", "feed":
+            wait_until(partial(jobs, api, f"type={channel}&status=completed"))
+        wait_until(lambda: "replied_stop" in api.get("/suppressions?channel=sms").content.decode())
+        wait_until(
+            lambda: [each["type"] for each in api.get("/subscribers/customer-104/devices").data["data"]] == ["WEBPUSH"]
+        )
+        wait_until(lambda: "quiet_hours" in str(jobs(api, "type=sms&status=pending")))
         api.wait_for(api.send_webhook(url=receiver.url, maxAttempts=1)["jobId"], "failed")
         assert receiver.received == []
         demo.stop()
