@@ -2,7 +2,7 @@
 
 from notifykit_client.client import NotifyKit
 from notifykit_client.errors import ApiError, InvalidSignature, NotifyKitError, SpoolError, Unreachable
-from notifykit_client.messages import Attachment, Email, Event, Webhook
+from notifykit_client.messages import Attachment, Chat, Email, Event, Feed, Push, Sms, Webhook
 from notifykit_client.sending import Receipt
 from notifykit_client.signatures import verify_webhook
 from notifykit_client.spool import Entry, Spool
@@ -10,13 +10,17 @@ from notifykit_client.spool import Entry, Spool
 __all__ = [
     "ApiError",
     "Attachment",
+    "Chat",
     "Email",
     "Entry",
     "Event",
+    "Feed",
     "InvalidSignature",
     "NotifyKit",
     "NotifyKitError",
+    "Push",
     "Receipt",
+    "Sms",
     "Spool",
     "SpoolError",
     "Unreachable",

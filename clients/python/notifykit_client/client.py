@@ -6,6 +6,7 @@ from notifykit_client.errors import ApiError
 from notifykit_client.messages import Event, Message
 from notifykit_client.resources.account import Account
 from notifykit_client.resources.campaigns import Campaigns
+from notifykit_client.resources.devices import Devices
 from notifykit_client.resources.domains import Domains
 from notifykit_client.resources.endpoints import Endpoints
 from notifykit_client.resources.erasures import Erasures
@@ -33,6 +34,7 @@ class NotifyKit:
         self.transport = transport = Transport(url, api_key, timeout=timeout, retries=retries)
         self.account = Account(transport)
         self.campaigns = Campaigns(transport)
+        self.devices = Devices(transport)
         self.domains = Domains(transport)
         self.endpoints = Endpoints(transport)
         self.erasures = Erasures(transport)
@@ -53,7 +55,7 @@ class NotifyKit:
         self.topics = Topics(transport)
 
     def send(self, message: Message) -> Receipt:
-        """Send an `Email` or a `Webhook`."""
+        """Send an `Email`, an `Sms`, a `Push`, a `Chat`, a `Feed` or a `Webhook`."""
         try:
             return receipts_in(self.transport.call("POST", *request_for(message)))[0]
         except ApiError as error:

@@ -1,7 +1,7 @@
 from dataclasses import dataclass, field
 
 # 403s that another message from the same tenant need not get.
-MESSAGE_CODES = {"domain_unverified", "not_in_plan", "no_provider"}
+MESSAGE_CODES = {"domain_unverified", "not_in_plan", "no_provider", "sms_cap_reached"}
 # 400s that every message would get.
 SET_UP_CODES = {"wrong_address", "unexpected_reply"}
 

@@ -30,6 +30,18 @@ class Message:
         return to_fields(vars(self))
 
 
+@dataclass(frozen=True, kw_only=True)
+class PersonalMessage(Message):
+    """A message for a person, who may be a subscriber. A template may give its content."""
+
+    subscriber: str | None = None
+    topic: str | None = None
+    marketing: bool | None = None
+    template: str | None = None
+    variables: dict[str, Any] | None = None
+    locale: str | None = None
+
+
 @dataclass(frozen=True)
 class Attachment:
     filename: str
@@ -42,19 +54,13 @@ class Attachment:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Email(Message):
+class Email(PersonalMessage):
     type: ClassVar[str] = "email"
 
     to: Addresses | None = None
-    subscriber: str | None = None
-    topic: str | None = None
     subject: str | None = None
     html: str | None = None
     text: str | None = None
-    template: str | None = None
-    variables: dict[str, Any] | None = None
-    locale: str | None = None
-    marketing: bool | None = None
     from_: str | None = None
     cc: Addresses | None = None
     bcc: Addresses | None = None
@@ -72,6 +78,71 @@ class Email(Message):
 
     def fields(self) -> Fields:
         return to_fields(vars(self) | {"attachments": [file.fields() for file in self.attachments] or None})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sms(PersonalMessage):
+    type: ClassVar[str] = "sms"
+
+    to: str | None = None
+    text: str | None = None
+    from_: str | None = None
+    provider: str | None = None
+    fallback: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.to is None and self.subscriber is None:
+            raise TypeError("An SMS needs to or subscriber")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Push(PersonalMessage):
+    """`token` is FCM's, and `subscription` is what a browser's `PushSubscription.toJSON()` returns."""
+
+    type: ClassVar[str] = "push"
+
+    token: str | None = field(default=None, repr=False)
+    subscription: dict[str, Any] | None = field(default=None, repr=False)
+    title: str | None = None
+    body: str | None = None
+    url: str | None = None
+    data: dict[str, Any] | None = None
+    collapse_key: str | None = None
+    provider: str | None = None
+    fallback: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.token is None and self.subscription is None and self.subscriber is None:
+            raise TypeError("A push needs token, subscription or subscriber")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chat(PersonalMessage):
+    type: ClassVar[str] = "chat"
+
+    url: str | None = field(default=None, repr=False)
+    text: str | None = None
+    service: Literal["slack", "discord", "teams"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.url is None and self.subscriber is None:
+            raise TypeError("A chat message needs url or subscriber")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feed(PersonalMessage):
+    """An item for a subscriber's in-app feed."""
+
+    type: ClassVar[str] = "feed"
+
+    title: str | None = None
+    body: str | None = None
+    url: str | None = None
+    data: dict[str, Any] | list[Any] | None = None
+
+    def __post_init__(self) -> None:
+        if self.subscriber is None:
+            raise TypeError("A feed item needs subscriber")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,13 +4,21 @@ import pytest
 import urllib3
 
 from notifykit_client import NotifyKit
+from ops.demo.fakes import HOST, Services, service_settings, start
 from tests.support.deployment import new_deployment
 from tests.support.receiver import Reply
 
 
 @pytest.fixture(scope="package")
-def server(request, tmp_path_factory):
-    return new_deployment(request, tmp_path_factory.mktemp("client"), NOTIFYKIT_HOLD_HOURS=0.0005).up()
+def services():
+    """The URL of the demo's stand-in for Twilio, FCM, push services and Slack."""
+    return f"http://{HOST}:{start(Services)}"
+
+
+@pytest.fixture(scope="package")
+def server(request, tmp_path_factory, services):
+    env = {"NOTIFYKIT_HOLD_HOURS": 0.0005, **service_settings(services)}
+    return new_deployment(request, tmp_path_factory.mktemp("client"), **env).up()
 
 
 @pytest.fixture(scope="package")

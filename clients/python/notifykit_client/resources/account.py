@@ -1,6 +1,7 @@
 from base64 import b64encode
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from notifykit_client.resources.base import Resource
 from notifykit_client.wire import load, to_json
@@ -46,8 +47,8 @@ class Account(Resource):
         return entries
 
     def set_only_deliver_to(self, entries: list[str] | tuple[str, ...] | None) -> None:
-        """Deliver only to these addresses, domains and hosts. An empty list means nobody, and None anyone."""
-        self._transport.call("PATCH", "settings", to_json({"onlyDeliverTo": entries}))
+        """Deliver only to these addresses, numbers, domains and hosts. An empty list means nobody, and None anyone."""
+        self._set("onlyDeliverTo", entries)
 
     def strict_event_types(self) -> bool:
         return bool(self._call("GET", "settings")["strictEventTypes"])
@@ -55,6 +56,28 @@ class Account(Resource):
     def set_strict_event_types(self, strict: bool) -> None:
         """Refuse events whose type is not in the catalogue, once that has any."""
         self._call("PATCH", "settings", strict_event_types=strict)
+
+    def sms_daily_cap(self) -> int:
+        return int(self._call("GET", "settings")["smsDailyCap"])
+
+    def set_sms_daily_cap(self, segments: int | None) -> None:
+        """Send at most this many segments in a UTC day. None restores the default."""
+        self._set("smsDailyCap", segments)
+
+    def sms_countries(self) -> list[str] | None:
+        countries: list[str] | None = self._call("GET", "settings")["smsCountries"]
+        return countries
+
+    def set_sms_countries(self, countries: list[str] | tuple[str, ...] | None) -> None:
+        """Send SMS only to the countries with these ISO codes. An empty list means none, and None all."""
+        self._set("smsCountries", countries)
+
+    def feed_retention_days(self) -> int:
+        return int(self._call("GET", "settings")["feedRetentionDays"])
+
+    def set_feed_retention_days(self, days: int | None) -> None:
+        """Keep feed items for this long. None restores the default."""
+        self._set("feedRetentionDays", days)
 
     def branding(self) -> Branding:
         return load(Branding, self._call("GET", "settings"))
@@ -72,4 +95,8 @@ class Account(Resource):
         return self._set_branding("portalOrigins", origins)
 
     def _set_branding(self, name: str, value: object) -> Branding:
-        return load(Branding, self._transport.call("PATCH", "settings", to_json({name: value})).data)
+        return load(Branding, self._set(name, value))
+
+    def _set(self, name: str, value: object) -> Any:
+        """Change a setting for which None means something, and return them all."""
+        return self._transport.call("PATCH", "settings", to_json({name: value})).data

@@ -27,6 +27,8 @@ class Filters(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Waiting:
+    """`reason` is one of the API's words, such as `retry`, `paused` or `quiet_hours`."""
+
     reason: str
     until: datetime | None
     detail: str | None = None

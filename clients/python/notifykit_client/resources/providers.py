@@ -43,6 +43,14 @@ class ProviderFields(TypedDict, total=False):
     oauth: OAuth
     return_path: str
     security: Literal["starttls", "tls", "none"]
+    account_sid: str
+    auth_token: str
+    from_: str
+    messaging_service_sid: str
+    service_account: dict[str, Any] | str
+    subject: str
+    private_key: str
+    public_key: str
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,17 @@ class Token:
     expires_at: datetime
 
 
+@dataclass(frozen=True)
+class FeedItem:
+    id: str
+    title: str | None
+    body: str | None
+    url: str | None
+    data: Any
+    read: bool
+    created_at: datetime
+
+
 class ImportOptions(TypedDict, total=False):
     list: str | None
     create_list: bool
@@ -153,9 +164,22 @@ class Subscribers(Resource):
     def jobs(self, subscriber_id: str) -> Iterator[JobSummary]:
         return self._each(JobSummary, f"{path_of(subscriber_id)}/jobs")
 
-    def token(self, subscriber_id: str, *, expires_in: int | None = None) -> Token:
-        """Make a token for the subscriber's own browser, and a link to their preference page."""
-        return load(Token, self._call("POST", f"{path_of(subscriber_id)}/token", expires_in=expires_in))
+    def feed(self, subscriber_id: str, *, read: bool | None = None, archived: bool = False) -> Iterator[FeedItem]:
+        """Yield their feed's items, newest first. With `archived`, yield the archived ones instead."""
+        return self._each(FeedItem, f"{path_of(subscriber_id)}/feed", read=read, archived=archived)
+
+    def unread(self, subscriber_id: str) -> int:
+        """Return how many items in their feed are neither read nor archived."""
+        return int(self._call("GET", f"{path_of(subscriber_id)}/feed?limit=1")["unread"])
+
+    def token(self, subscriber_id: str, *, expires_in: int | None = None, devices: bool | None = None) -> Token:
+        """Make a token for the subscriber's own browser, and a link to their preference page.
+
+        With `devices`, the token can also add and remove their devices.
+        """
+        return load(
+            Token, self._call("POST", f"{path_of(subscriber_id)}/token", expires_in=expires_in, devices=devices)
+        )
 
     def import_csv(self, content: bytes, **options: Unpack[ImportOptions]) -> ImportedSubscribers:
         """Import a CSV or .xlsx file, perhaps into a `list`."""
