@@ -44,10 +44,12 @@ class Load:
         connections: int = 1,
         pause: float = 0,
         fields: Sequence[dict[str, str]] = ({},),
+        build: Callable[[str], dict[str, Any]] | None = None,
     ) -> list[str]:
         """Send webhooks of about 1 KB, and return their marks.
 
-        Webhooks cycle through `fields`, and requests through `keys`.
+        Webhooks cycle through `fields`, and requests through `keys`. `build` makes a batch's items from their marks,
+        in place of webhooks.
         """
         marks = [uuid.uuid4().hex for _ in range(count)]
         groups = (marks[start : start + per_request] for start in range(0, count, per_request))
@@ -70,7 +72,7 @@ class Load:
                 key = next(api_keys)
                 self.sent.update(dict.fromkeys(group, time.monotonic()))
                 if per_request > 1:
-                    items = list(map(item, group))
+                    items = list(map(build or item, group))
                     writer.write(self.request(key, "POST", "notifications/batch", {"notifications": items}))
                 else:
                     writer.write(self.request(key, "POST", "notifications/webhook", webhook(group[0])))

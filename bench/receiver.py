@@ -1,4 +1,4 @@
-"""The far side of the benchmark's webhooks and emails. A webhook's path says how long it takes to answer."""
+"""The far side of the benchmark's messages. A webhook's path says how long it takes to answer."""
 
 import asyncio
 import json
@@ -9,12 +9,12 @@ from collections import Counter
 from contextlib import closing, suppress
 from functools import partial
 
+from bench import services
+
 SECONDS_BY_PATH = {"/fast": 0, "/slow": 0.2, "/slower": 0.5, "/second": 1}
 NEVER = "/never"
 LIMITED, BROKEN = "/limited", "/broken"
 REFUSALS = {LIMITED: b"429 Too Many Requests\r\nRetry-After: 3600", BROKEN: b"500 Internal Server Error"}
-# As Resend answers a key that can only send.
-SEND_ONLY = b'{"statusCode":401,"name":"restricted_api_key","message":"This API key is restricted to only send emails"}'
 
 
 async def read_message(reader: asyncio.StreamReader) -> tuple[bytes, bytes]:
@@ -75,7 +75,7 @@ class Receiver:
                     writer.write(b"HTTP/1.1 %s\r\nContent-Length: 0\r\n\r\n" % REFUSALS[path])
                     continue
                 if path not in SECONDS_BY_PATH:
-                    writer.write(self.answer_as_resend(path, body))
+                    writer.write(self.answer_as_service(path, body))
                     continue
                 payload = json.loads(body)
                 self.record(payload.get("data", payload)["mark"])  # An event wraps it.
@@ -85,13 +85,11 @@ class Receiver:
         except (asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
             writer.close()
 
-    def answer_as_resend(self, path: str, body: bytes) -> bytes:
-        status, answer = b"401 Unauthorized", SEND_ONLY
-        if path == "/emails":
-            mark = json.loads(body)["subject"]
-            self.record(mark)
-            status, answer = b"200 OK", json.dumps({"id": mark}).encode()
-        return b"HTTP/1.1 %s\r\nContent-Length: %d\r\n\r\n%s" % (status, len(answer), answer)
+    def answer_as_service(self, path: str, body: bytes) -> bytes:
+        status, reply, mark = services.answer(path, body)
+        if mark:
+            self.record(mark.decode())
+        return b"HTTP/1.1 %s\r\nContent-Length: %d\r\n\r\n%s" % (status, len(reply), reply)
 
     async def serve_smtp(
         self, tls: ssl.SSLContext | None, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
