@@ -30,6 +30,7 @@ TEST_FAILURES: dict[str, Outcome] = {
 class ChatChannel(PersonalChannel[Chat, Parcel[Chat]]):
     name = "chat"
     label = "Chat"
+    address_label = "Room name or webhook URL"
     schema = ChatFields
     message_class = Chat
     event_types = ("failed",)

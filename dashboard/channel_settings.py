@@ -14,15 +14,18 @@ from notifykit.core.errors import Conflict
 from tenants.lifecycle import lock_tenant
 from tenants.models import Tenant
 
+NO_ITEMS = "none"
+
 
 class WordsField(forms.CharField):
-    """A list, typed with commas or blanks between its items. An empty box is None."""
+    """A list, typed with commas or blanks between its items. An empty box is None, and "none" is an empty list."""
 
     def prepare_value(self, value: Any) -> Any:
-        return ", ".join(value) if isinstance(value, list) else value
+        return ", ".join(value) or NO_ITEMS if isinstance(value, list) else value
 
     def to_python(self, value: Any) -> Any:
-        return re.findall(r"[^\s,;]+", super().to_python(value) or "") or None
+        text = super().to_python(value) or ""
+        return [] if text.lower() == NO_ITEMS else re.findall(r"[^\s,;]+", text) or None
 
 
 class ChannelSettingsForm(forms.Form):
@@ -31,15 +34,14 @@ class ChannelSettingsForm(forms.Form):
     seen = forms.JSONField(required=False, widget=forms.HiddenInput)
 
     def __init__(self, data: Any, tenant: Tenant, channel: str, settings: ChannelSettings) -> None:
-        self.tenant, self.channel, self.settings, self.stored = tenant, channel, settings, settings.read(tenant)
-        shown = {name: self.stored[name] for name in settings.names}
+        self.tenant, self.channel, self.settings = tenant, channel, settings
+        stored = settings.read(tenant)
+        shown = {name: stored[name] for name in settings.names}
         super().__init__(data, initial=shown | {"seen": shown}, auto_id=f"{channel}_%s")
         self.fields |= {name: form_field(field) for name, field in built(settings.schema).fields.items()}
 
-    def readings(self) -> list[tuple[str, object]]:
-        """Return the label and the value of what the channel reports and nobody sets, such as today's use."""
-        reported = self.settings.serializer().fields
-        return [(str(field.label), self.stored[name]) for name, field in reported.items() if name not in self.fields]
+    def status(self) -> str:
+        return self.settings.status(self.tenant)
 
     def values(self) -> list[tuple[str, object]]:
         """Return the label and the value of each setting, for someone who may only read them."""

@@ -44,6 +44,7 @@ class FeedFields(MessageFields):
 class FeedChannel(PersonalChannel[Post, Parcel[Post]]):
     name = "feed"
     label = "Feed"
+    address_label = "Subscriber id"
     schema = FeedFields
     message_class = Post
     event_types = (DELIVERED, READ)

@@ -29,6 +29,8 @@ class FeedSettings(Schema):
         min_value=1,
         max_value=MAX_DAYS,
         required=False,
+        label="Days to keep items",
+        style={"help": f"Then an item leaves its feed, read or not. Empty means {DEFAULT_DAYS}."},
         help_text=f"How long a feed keeps an item. `null` returns to {DEFAULT_DAYS}.",
     )
 

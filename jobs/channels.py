@@ -104,6 +104,9 @@ class ChannelSettings(NamedTuple):
     serializer: type[Serializer[Any]]
     read: Callable[[Tenant], Fields]
     change: Callable[[Tenant, Fields], None]
+    status: Callable[[Tenant], str] = lambda tenant: (
+        ""
+    )  # A line for the Settings page, such as what is used of a limit.
 
     @property
     def names(self) -> list[str]:

@@ -32,6 +32,7 @@ NOT_THEIRS = Verdict("the device is no longer the subscriber's")
 class PushChannel(ProviderChannel[Push]):
     name = CHANNEL
     label = "Push"
+    address_label = "Device id or token"
     schema = PushFields
     message_class = Push
     event_types = ("failed", "bounced")

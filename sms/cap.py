@@ -54,6 +54,11 @@ def use_today(tenant_id: UUID) -> Use:
     return use_on(tenant_id, today())
 
 
+def use_in_words(tenant: Tenant) -> str:
+    use = use_today(tenant.id)
+    return f"Today (UTC), {use.used:,} of {use.cap:,} segments are used or reserved for waiting messages."
+
+
 def use_on(tenant_id: UUID, day: date) -> Use:
     used = DailyUse.objects.filter(tenant=tenant_id, day=day).values_list("segments", flat=True).first()
     return Use(used or 0, settings_of(tenant_id).daily_cap, end_of(day))

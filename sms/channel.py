@@ -69,6 +69,7 @@ class HeldParcel(Parcel[Sms]):
 class SmsChannel(ProviderChannel[Sms]):
     name = CHANNEL
     label = "SMS"
+    address_label = "Phone number"
     schema = SmsFields
     message_class = Sms
     event_types = ("delivered", "failed", "bounced")
@@ -77,7 +78,7 @@ class SmsChannel(ProviderChannel[Sms]):
     subscriber_column = "phone"
     obeys_quiet_hours = True
     has_keywords = True
-    settings = ChannelSettings(SettingFields, SmsSettingsSerializer, read_settings, change_settings)
+    settings = ChannelSettings(SettingFields, SmsSettingsSerializer, read_settings, change_settings, cap.use_in_words)
 
     def validator(self, caller: Caller) -> Callable[[Fields], Message]:
         tenant = caller.tenant

@@ -33,12 +33,16 @@ class SettingFields(Schema):
         min_value=0,
         max_value=MAX_DAILY_CAP,
         required=False,
+        label="Daily cap",
+        style={"help": f"In segments, for a UTC day. Empty means {DEFAULT_DAILY_CAP:,}, and 0 stops all SMS."},
         help_text=f"The most SMS segments in a UTC day. `null` restores the default of {DEFAULT_DAILY_CAP:,}.",
     )
     smsCountries = BoundedListField(
         CountryField(),
         max_length=300,
         required=False,
+        label="Countries",
+        style={"help": "Those that SMS may go to, such as US, GB. Empty allows all, and the word none allows none."},
         help_text="The ISO codes of the countries that SMS may go to. `null` allows all, and an empty list none.",
     )
 

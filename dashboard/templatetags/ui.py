@@ -22,7 +22,7 @@ TONES = {
     **dict.fromkeys(("completed", "sent", "delivered", "verified", "ok", "active"), "good"),
     **dict.fromkeys(("pending", "deferred", "paused", "failing"), "warn"),
     **dict.fromkeys(("failed", "bounced", "complained", "needs_attention"), "bad"),
-    **dict.fromkeys(("processing", "captured", "opened", "clicked"), "info"),
+    **dict.fromkeys(("processing", "captured", "opened", "clicked", "read"), "info"),
 }
 CURRENCY_SIGNS = {"NGN": "₦", "USD": "$"}
 

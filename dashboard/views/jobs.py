@@ -46,6 +46,7 @@ from notifykit.core.errors import NotFound
 from notifykit.core.ids import parse_id
 from operations import bulk
 from providers.channel import ProviderChannel
+from recipients.channel import PersonalChannel
 from recipients.models import Subscriber
 from tenants.models import Tenant
 
@@ -273,7 +274,7 @@ def addressee_of(job: Job, recipients: list[RecipientSummary], destination: Dest
         return recipients[0].address
     if job.consumer and not destination.endpoint:
         return f"{destination} ({job.consumer})"
-    return "an erased address" if isinstance(CHANNELS[job.channel], ProviderChannel) else destination.name
+    return "an erased address" if isinstance(CHANNELS[job.channel], PersonalChannel) else destination.name
 
 
 def may_change(job: Job) -> bool:

@@ -155,7 +155,7 @@ def destination_choices(tenant: Tenant) -> list[tuple[str, Any]]:
         "Events to an endpoint": list(map(endpoint_choice, tenant.endpoints.order_by("-id")[:MAX_OFFERED])),
         "Everything to a host": [(key, key) for key in hosts],
         "Jobs that name their provider": [(key, key) for key in named],
-        "Messages to a room or a service": [(key, key) for key in others],
+        "Chat rooms and other destinations": [(key, key) for key in others],
     }
     return [("", "Any"), *((label, choices) for label, choices in groups.items() if choices)]
 

@@ -38,7 +38,13 @@ from recipients.suppressions.lists import (
 )
 from recipients.topics import topics_of
 
-REASONS = [(reason, reason.replace("_", " ").capitalize()) for reason in Reason.values]
+REASONS = {reason.value: reason.replace("_", " ").capitalize() for reason in Reason}
+REASONS[Reason.REPLIED_STOP] = Reason.REPLIED_STOP.label
+
+
+def reasons_on(channel: str) -> list[tuple[str, str]]:
+    has_keywords = personal_channels()[channel].has_keywords
+    return [(reason, label) for reason, label in REASONS.items() if has_keywords or reason != Reason.REPLIED_STOP]
 
 
 class SearchForm(forms.Form):
@@ -48,7 +54,11 @@ class SearchForm(forms.Form):
         max_length=320,
         widget=forms.SearchInput({"placeholder": "An address, or part of one"}),
     )
-    reason = forms.ChoiceField(label="Suppressed for", choices=[("", "Any reason"), *REASONS], required=False)
+
+    def __init__(self, request: TenantRequest, channel: str) -> None:
+        super().__init__(request.GET, auto_id="search_%s")
+        choices = [("", "Any reason"), *reasons_on(channel)]
+        self.fields["reason"] = forms.ChoiceField(label="Suppressed for", choices=choices, required=False)
 
 
 class AddressForm(forms.Form):
@@ -67,11 +77,10 @@ class AddressForm(forms.Form):
 
 
 class SuppressionForm(AddressForm):
-    reason = forms.ChoiceField(choices=REASONS, initial=Reason.MANUAL, required=False)
-    topic = forms.CharField(label="Unsubscribe from", required=False)
-
     def __init__(self, request: TenantRequest, channel: str) -> None:
         super().__init__(request, channel)
+        self.fields["reason"] = forms.ChoiceField(choices=reasons_on(channel), initial=Reason.MANUAL, required=False)
+        self.fields["topic"] = forms.CharField(label="Unsubscribe from", required=False)
         if topics := list(topics_of(request.tenant).values_list("key", "name")):
             self.fields["topic"].widget = forms.Select(choices=[("", "All marketing"), *topics])
             self.fields["topic"].help_text = "Only for the reason Unsubscribe."
@@ -90,14 +99,16 @@ class RemovalFields(AddressFields):
 
 class ImportForm(SheetForm):
     reason = forms.ChoiceField(
-        choices=[("", "As the file says"), *REASONS], required=False, help_text="For rows that do not show their own."
+        choices=[("", "As the file says"), *reasons_on(CHANNEL)],
+        required=False,
+        help_text="For rows that do not show their own.",
     )
 
 
 @tenant_page
 def list_suppressions(request: TenantRequest) -> HttpResponse:
     channel = chosen_channel(request)
-    form, search = SuppressionForm(request, channel), SearchForm(request.GET, auto_id="search_%s")
+    form, search = SuppressionForm(request, channel), SearchForm(request, channel)
     if form.is_valid():
         with refusals_on(form):
             fields = validated(SuppressionFields, form.given())
@@ -147,7 +158,7 @@ def remove(request: TenantRequest) -> HttpResponse:
 
 
 def after_removal(channel: str, address: str, remaining: list[Listing]) -> str:
-    blocks = sorted(dict(REASONS)[reason].lower() for reason, _ in remaining if reason != Reason.UNSUBSCRIBE)
+    blocks = sorted(REASONS[reason].lower() for reason, _ in remaining if reason != Reason.UNSUBSCRIBE)
     left = ", ".join(sorted(what_is_left(topic) for reason, topic in remaining if reason == Reason.UNSUBSCRIBE))
     if blocks:
         also = f" It is also unsubscribed from {left}." if left else ""
@@ -172,7 +183,11 @@ def erase(request: TenantRequest) -> HttpResponse:
             if request.POST.get("confirmed"):
                 return start_operation(request, ERASURE, erasure_run(request.tenant, **fields))
             preview = preview_erasure(request.tenant, **fields)
-            context = {"given": filled_fields(form), "address": shown(fields), "preview": preview}
+            context = {
+                "given": dict.fromkeys(form.fields, fields["address"]),
+                "address": shown(fields),
+                "preview": preview,
+            }
             return render_page(request, "suppressions/erase_confirm.html", context)
     return render_page(request, "suppressions/erase.html", {"form": form, **tabs_for(form.channel)})
 

@@ -5,7 +5,7 @@ from enum import StrEnum
 from jobs.monitoring.models import Tally
 from recipients.channel import personal_channels
 from recipients.models import DEFAULT_CHANNEL, Subscriber
-from recipients.subscribers.search import addresses_of
+from recipients.subscribers.search import all_addresses_of
 
 
 class Obstacle(StrEnum):
@@ -19,19 +19,17 @@ def obstacles_to(subscriber: Subscriber) -> dict[str, Obstacle]:
 
     Email counts as set up and in use from the start, so that people can choose before the first message.
     """
-    tenant, addresses, obstacles = subscriber.tenant, addresses_of(subscriber), {}
+    tenant, addresses, obstacles = subscriber.tenant, all_addresses_of(subscriber), {}
     used = {DEFAULT_CHANNEL, *Tally.objects.filter(tenant=tenant).values_list("channel", flat=True).distinct()}
     for name, channel in personal_channels().items():
+        # Everyone has an id, so a channel that needs nothing else, such as the feed, counts only once it is used.
+        needs_address = (channel.subscriber_column or channel.subscriber_relation) not in ("", "external_id")
         if name != DEFAULT_CHANNEL and not channel.is_set_up(tenant):
             obstacles[name] = Obstacle.NOT_SET_UP
-        elif name in addresses or has_any(subscriber, channel.subscriber_relation):
+        elif needs_address and name in addresses:
             continue
         elif name not in used:
             obstacles[name] = Obstacle.NEVER_USED
-        elif channel.subscriber_column or channel.subscriber_relation:
+        elif needs_address:
             obstacles[name] = Obstacle.NO_ADDRESS
     return obstacles
-
-
-def has_any(subscriber: Subscriber, relation: str) -> bool:
-    return bool(relation) and Subscriber.objects.filter(id=subscriber.id, **{f"{relation}__isnull": False}).exists()

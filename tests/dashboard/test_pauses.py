@@ -40,7 +40,7 @@ def test_an_endpoints_url_holds_its_events_and_the_direct_webhooks_there(pages, 
 
     assert [api.job(job_id)["waiting"]["reason"] for job_id in jobs] == ["paused", "turn", "paused"]
     assert "Every event to <a" in page
-    assert "Every direct webhook to <code>https://hooks.example:443" in page
+    assert "Every direct webhook or Web Push message to <code>https://hooks.example:443" in page
 
 
 @pytest.mark.both_setups

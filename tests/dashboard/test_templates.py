@@ -205,7 +205,7 @@ def test_a_template_may_have_one_channel_alone_and_is_then_no_campaigns(pages, a
     pages.post("templates/new/", **starter | {"with-sms": "on", "sms.text": "Hi {{ name }}"})
 
     rendered = api.post("/templates/code/preview", {"variables": {"name": "Ada"}}).data
-    assert (rendered["subject"], rendered["sms"]["text"]) == ("", "Hi Ada")
+    assert (rendered["subject"], rendered["sms"]["text"], rendered["sms"]["segments"]) == ("", "Hi Ada", 1)
     assert [channels for _, channels in pages.get("templates/").context["rows"]] == [["sms"]]
     assert pages.get("campaigns/upload/").context["templates"] == []
 

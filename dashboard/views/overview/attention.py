@@ -104,6 +104,8 @@ def delayed_jobs(tenant: Tenant) -> Iterator[Concern]:
 def concern_about(tenant: Tenant, window: Window, destination: Destination) -> Concern:
     if isinstance(CHANNELS[window.channel], ProviderChannel):
         what = f"Some {channel_word(window.channel)}" if window.path else channel_label(window.channel)
+        if "://" in window.destination:  # One push service, and not the whole channel.
+            what += f" to {destination}"
         limited, down, failing = "is being slowed down", "is not getting through", "is not getting through"
         url = pending_url(tenant, type=window.channel)
     else:

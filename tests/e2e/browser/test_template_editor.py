@@ -14,9 +14,18 @@ def test_the_preview_follows_what_is_typed_and_the_template_is_saved(operator_pa
     page.get_by_label("HTML", exact=True).fill("<h1>Goodbye, {{ name }}</h1>")
 
     expect(page.frame_locator("iframe").get_by_role("heading")).to_have_text("Goodbye, Ada")
+    expect(page.get_by_label("SMS text", exact=True)).to_be_hidden()
+    page.get_by_role("checkbox", name="SMS").check()
+    page.get_by_label("SMS text", exact=True).fill("{{ name")
+    expect(page.locator("[name='sms.text'] + .errorlist")).to_be_visible()
+    page.get_by_label("SMS text", exact=True).fill("🚚 for {{ name }}")
+    expect(page.locator("#editor .errorlist")).to_have_count(0)
+    page.reload()  # The draft comes back with its box ticked.
+    expect(page.locator("[data-previews=sms]")).to_contain_text(re.compile(r"🚚 for Ada\s+1 segment, UCS-2"))
     page.get_by_role("button", name="Save").click()
 
     expect(page.get_by_role("heading", name="welcome")).to_be_visible()
+    expect(page.get_by_label("SMS text", exact=True)).to_be_visible()
     expect(page.locator("#restored")).to_be_hidden()
     check_page(page)
 

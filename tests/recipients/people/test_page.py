@@ -1,13 +1,11 @@
 """The preference page, as a browser without JavaScript or cookies uses it."""
 
 import re
-from types import SimpleNamespace
 
 import pytest
 from django.db import OperationalError, connection
 from django.test import Client
 
-from jobs.channels import CHANNELS
 from recipients.models import PreferenceChange, Suppression
 from tenants.deletion import delete_tenant
 from tenants.models import Tenant
@@ -211,13 +209,13 @@ def test_it_follows_the_subscribers_language_and_then_the_browsers(api, link):
     assert "Password" in get("/accounts/login/", "de").text
 
 
-def test_a_subscribers_own_page_has_every_channel_and_then_quiet_hours(api, link, monkeypatch):
-    add_subscriber(api)
+def test_a_subscribers_own_page_has_the_channels_that_reach_them_and_then_quiet_hours(api, link, twilio):
+    add_subscriber(api, phone="+447400123456")
     path = own_page(api)
     assert "Quiet hours" not in get(path).text
     assert Client().post(path).status_code == 409
 
-    monkeypatch.setitem(CHANNELS, "sms", SimpleNamespace(subscriber_column="phone", obeys_quiet_hours=True))
+    api.post("/providers", twilio.provider)
     assert "turned off “Comments (Text messages)”" in press(get(path), "off", "topic/sms/comments").text
     old = press(get(path), "off", "channel/email/")
     assert press(old, "quiet", "save", **{"from": "22:00"}).status_code == 400
@@ -231,6 +229,21 @@ def test_a_subscribers_own_page_has_every_channel_and_then_quiet_hours(api, link
         "quietHours": {"from": "22:00", "to": "07:00"},
     }
     assert {change[3] for change in changes(api)} == {"page"}
+
+
+def test_a_channel_that_is_in_use_and_cannot_reach_them_is_explained_and_still_takes_a_no(api, link, twilio, worker):
+    add_subscriber(api, phone="+447400123456")
+    api.post("/providers", twilio.provider)
+    api.post("/notifications/sms", {"subscriber": "ada", "text": "Hi"})
+    worker.drain()
+    opened = get(own_page(api))
+    api.patch("/subscribers/ada", {"phone": None})
+
+    page = press(opened, "off", "channel/sms/")
+
+    assert re.findall("<h2>(.*)</h2>", page.text) == ["Email"]
+    assert "no address, number or device for you there: Text messages." in page.text
+    assert choose(api)["channels"] == {"sms": False}
 
 
 @pytest.mark.both_setups
