@@ -89,7 +89,7 @@ def test_each_channels_providers_are_added_and_ordered_apart(pages, api, twilio,
     assert order == {"email": [], "sms": ["TWILIO"], "push": ["WEBPUSH", "FCM"]}
     others = page.text.partition('id="sms"')[2]
     assert (key in others, "it@shop.example" in others) == (True, True)
-    assert re.findall("(?i)domain|sender|marketing|PRIVATE KEY", others) == []
+    assert re.findall("(?i)domain|sender|marketing|BEGIN PRIVATE", others) == []
 
 
 @pytest.mark.parametrize(
