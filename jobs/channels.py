@@ -129,6 +129,7 @@ class Channel(ABC, Generic[Parcel]):
     has_written_addresses = True  # They may be mentioned in other messages, so an erasure searches those.
     has_shared_addresses = False  # One may be a team's, so erasing a subscriber leaves what was sent straight to it.
     settings: ChannelSettings | None = None
+    always_needs_worker = False  # Its queues are missed even while they are empty, since NotifyKit itself uses them.
     obeys_quiet_hours = False  # A subscriber's quiet hours hold its optional messages.
 
     @abstractmethod
