@@ -27,6 +27,9 @@ class WaitingJobs:
         add_topic(api)
         add_list(api, "all", "kim")
         self.preferences = choose(api, "kim", topics={"comments": {"email": False}})
+        self.device = api.post("/subscribers/kim/devices", {"token": "kims-phone"}).data
+        self.settings = api.patch("/settings", {"smsCountries": ["JP"], "feedRetentionDays": 7}).data
+        api.wait_for(api.post("/notifications/feed", {"subscriber": "kim", "title": "東京"}).data["jobId"])
         self.pause = api.post("/pauses", {}).data["id"]
         self.webhook = api.send_webhook(url=receiver.url, headers={"Authorization": TOKEN}, payload={"to": "東京"})
         self.email = api.send_email(subject="Your receipt", metadata={"shop": "東京"}, **{"from": "shop@example.com"})
@@ -47,6 +50,10 @@ class WaitingJobs:
         assert api.get("/lists/all/members").data["data"] == [self.subscriber]
         assert api.get("/subscribers/kim/preferences").data == self.preferences
         assert len(api.get("/subscribers/kim/preferences/changes").data["data"]) == 1
+        assert api.get("/subscribers/kim/devices").data["data"] == [self.device]
+        assert api.get("/settings").data == self.settings
+        feed = api.get("/subscribers/kim/feed").data
+        assert ([item["title"] for item in feed["data"]], feed["unread"]) == (["東京"], 1)
         assert api.get("/topics/comments").status_code == 200
         [found] = api.get("/notifications/jobs?metadata.shop=%E6%9D%B1%E4%BA%AC").data["data"]
         assert (found["id"], found["metadata"]) == (self.email["jobId"], {"shop": "東京"})
