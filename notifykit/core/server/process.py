@@ -17,6 +17,7 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
 MEMORY_FILE = Path("/proc/self/statm")
 GROWTH_BYTES = 32 * 2**20
 WATCH_SECONDS = 5
+RELEASE_SHARE = 0.005  # Of a core, at most.
 
 RESERVED_FILES = 640  # 160 sends, 256 idle connections, and each thread's database files.
 MAX_CLIENT_FILES = 10_000
@@ -55,7 +56,10 @@ class MemoryWatch:
         resident = int(MEMORY_FILE.read_text().split()[1]) * mmap.PAGESIZE
         self.smallest = min(self.smallest, resident)
         if resident > self.smallest + GROWTH_BYTES:
+            started = time.thread_time()
             release_memory()
+            # What is in use, such as thousands of open streams, makes each collection slow and frees nothing.
+            self.next_check = max(self.next_check, time.monotonic() + (time.thread_time() - started) / RELEASE_SHARE)
 
 
 def raise_file_limit() -> None:
