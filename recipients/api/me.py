@@ -71,6 +71,7 @@ class AvailableChannelSerializer(serializers.Serializer[Any]):
 class AvailableSerializer(serializers.Serializer[Any]):
     topics = AvailableTopicSerializer(many=True)
     channels = AvailableChannelSerializer(many=True)
+    timeZone = serializers.CharField(help_text="The zone of their quiet hours.")
 
 
 class OwnPreferencesSerializer(PreferencesSerializer):
@@ -159,4 +160,5 @@ class OwnPreferencesView(SubscriberAPIView):
                 {"key": key, "name": name, "quietHours": CHANNELS[key].obeys_quiet_hours}
                 for key, name in labels.items()
             ],
+            "timeZone": self.subscriber.time_zone or "UTC",
         }

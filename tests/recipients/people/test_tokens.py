@@ -37,6 +37,7 @@ def test_a_token_reads_and_changes_its_subscribers_preferences(api, made):
     assert reply.data == me(made["token"]).data
     assert reply.data["topics"] == {"comments": {"email": False}}
     assert reply.data["available"] == {
+        "timeZone": "UTC",
         "topics": [{"key": "comments", "name": "Kommentare", "description": "", "default": "off", "required": False}],
         "channels": [{"key": "email", "name": "E-Mail", "quietHours": False}],
     }
