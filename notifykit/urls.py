@@ -22,6 +22,7 @@ urlpatterns = [
     path("admin/login/", secure_admin_login(RedirectView.as_view(pattern_name="admin:index"))),
     path("admin/", admin.site.urls),
     path("", include("tenants.brand_files")),
+    path("", include("feed.widget")),
     path("", include("recipients.page.views")),
     path("", include("ops.urls")),
     path("", include("dashboard.urls")),

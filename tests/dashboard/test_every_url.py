@@ -24,6 +24,7 @@ PUBLIC = re.compile(
     r"api/v1/(ping|info|openapi\.json|health|health/simple|\^?(webhooks|payment)/.*)|\^api/v1/"
     r"|docs|accounts/.*|admin/(login|logout)/|invitations/.*|metrics|u/<str:token>"
     r"|api/v1/me/.*"  # These take a subscriber's token, and no key.
+    r"|widget\.js"
     r"|portal/.*"  # tests/portal walks these.
     r"|brand/<uuid:tenant_id>/logo/<slug:digest>|\^brand/.*\.css\$"
 )
