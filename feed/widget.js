@@ -103,7 +103,7 @@
     [part=empty] svg { width: 56px; height: 56px; padding: 14px; border-radius: 50%; background: var(--tint); color: var(--accent); }
     ul { padding: 0; list-style: none; }
     li { position: relative; display: flex; align-items: start; padding: 12px 10px 12px 30px; }
-    li + li, fieldset + * { border-top: var(--line); }
+    li + li, fieldset + fieldset { border-top: var(--line); }
     li > div { flex: 1; min-width: 0; display: grid; gap: 2px; }
     li button { position: relative; margin-top: -6px; }
     a { color: inherit; text-decoration: none; }
@@ -591,7 +591,10 @@
       ui.panel = h("div",
         {
           id: "panel", part: "panel", popover: "", role: "dialog", tabindex: -1, "aria-labelledby": "heading",
-          onbeforetoggle: () => this.#place(),
+          onbeforetoggle: ({ newState }) => {
+            if (newState === "open") this.#place();
+            else if (ui.panel.contains(this.shadowRoot.activeElement)) ui.bell.focus();
+          },
           ontoggle: () => ui === this.#ui && this.#toggled(),
           // Tabbing out closes it, or it would cover what has the focus.
           onfocusout: ({ relatedTarget }) => relatedTarget && !this.shadowRoot.contains(relatedTarget) && ui.panel.togglePopover(false),
@@ -661,7 +664,8 @@
       ui.readAll.hidden = ui.preferences.hidden = inPreferences || !feed;
       ui.readAll.ariaDisabled = !(feed?.unread && items.length);
 
-      const problem = this.#isRenewing ? null : feed?.problem;
+      const withoutFeed = this.#question && "notLoaded"; // getToken failed to give a first token.
+      const problem = !this.#isRenewing && (feed ? feed.problem : withoutFeed);
       const notice = [...new Set([this.#failure, problem])].filter(Boolean).map((key) => words[key]).join(" ");
       ui.notice.hidden = !notice;
       ui.retry.hidden = !problem && this.#failure !== "notLoaded";
