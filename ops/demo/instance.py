@@ -11,6 +11,7 @@ from notifykit.core.server.runner import Server, listen, local_url
 from ops.demo.fakes import HOST, Fakes
 from ops.demo.partners import PARTNER
 from ops.demo.shop import Shop
+from ops.demo.storefront import start_storefront
 from ops.onboarding import onboard_operator
 from portal.visits import MAX_LINK_SECONDS, create_link
 
@@ -25,6 +26,10 @@ This is a scratch NotifyKit with a small shop's traffic. It sends nothing real, 
 One of the shop's partners manages its own webhooks here, with no account. The link works once.
 
   Portal     {portal}
+
+The shop's own page has the bell, as one of its customers sees it.
+
+  Shop       {storefront}
 
 The demo is running (Ctrl-C stops it)"""
 
@@ -46,8 +51,9 @@ def serve(port: int, fakes: Fakes) -> None:
         trade.start()
         login = {"email": first.operator.email, "password": first.password, "key": first.new_tenant.api_key}
         _, portal = create_link(shop.tenant, PARTNER, seconds=MAX_LINK_SECONDS)
+        storefront = start_storefront(shop, local_url(listener))
         try:
-            print(WELCOME.format(url=local_url(listener), portal=portal, **login), flush=True)
+            print(WELCOME.format(url=local_url(listener), portal=portal, storefront=storefront, **login), flush=True)
             server.serve(until=should_stop)
         finally:
             closing.set()
