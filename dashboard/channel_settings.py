@@ -41,7 +41,7 @@ class ChannelSettingsForm(forms.Form):
         self.fields |= {name: form_field(field) for name, field in built(settings.schema).fields.items()}
 
     def status(self) -> str:
-        return self.settings.status(self.tenant)
+        return self.settings.status(self.tenant).text
 
     def values(self) -> list[tuple[str, object]]:
         """Return the label and the value of each setting, for someone who may only read them."""

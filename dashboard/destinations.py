@@ -13,6 +13,7 @@ from notifykit.core.api.fields import Fields
 from notifykit.core.ids import parse_id
 from notifykit.core.net.guard import DEFAULT_PORTS, BadUrl, Target, parse_url
 from providers.routing import ALL_PROVIDERS, PLATFORM_PROVIDERS
+from push.intake import AND
 from tenants.models import Tenant
 from webhooks.models import Endpoint
 from webhooks.sending import path_of
@@ -43,6 +44,11 @@ def describe_destinations(tenant: Tenant, keys: Iterable[str]) -> dict[str, Dest
     described = {key: Destination("a deleted endpoint" if id else NAMES.get(key, key)) for key, id in ids.items()}
     endpoints = tenant.endpoints.filter(id__in=[id for id in ids.values() if id])
     return described | {endpoint.destination: Destination(endpoint_name(endpoint), endpoint) for endpoint in endpoints}
+
+
+def route_in_words(key: str) -> str:
+    """Return the destination of a job that goes through providers. A push's has one for each service of its devices."""
+    return " and ".join(NAMES.get(part, part) for part in key.split(AND))
 
 
 def filters_for_destination(caller: Caller, text: str) -> Fields | None:

@@ -97,6 +97,13 @@ class Spellings(NamedTuple):
     is_whole: Callable[[re.Match[str], Callable[[str], bool]], bool] = lambda match, is_recipient: True
 
 
+class SettingsStatus(NamedTuple):
+    """A line for the Settings page, such as what is used of a limit. At the limit, the overview shows it too."""
+
+    text: str = ""
+    is_at_limit: bool = False
+
+
 class ChannelSettings(NamedTuple):
     """What a channel adds to `/settings`. `change` gets the fields that are given, with None for a `null`."""
 
@@ -104,9 +111,7 @@ class ChannelSettings(NamedTuple):
     serializer: type[Serializer[Any]]
     read: Callable[[Tenant], Fields]
     change: Callable[[Tenant, Fields], None]
-    status: Callable[[Tenant], str] = lambda tenant: (
-        ""
-    )  # A line for the Settings page, such as what is used of a limit.
+    status: Callable[[Tenant], SettingsStatus] = lambda tenant: SettingsStatus()
 
     @property
     def names(self) -> list[str]:

@@ -15,6 +15,7 @@ from django.db import transaction
 from django.db.models import F, Q
 from django.utils import timezone
 
+from jobs.channels import SettingsStatus
 from jobs.models import DeliveryLog, Job, State
 from jobs.outcomes import Call, Rescheduled
 from notifykit.core.api.envelope import iso_time
@@ -54,9 +55,10 @@ def use_today(tenant_id: UUID) -> Use:
     return use_on(tenant_id, today())
 
 
-def use_in_words(tenant: Tenant) -> str:
+def status_of(tenant: Tenant) -> SettingsStatus:
     use = use_today(tenant.id)
-    return f"Today (UTC), {use.used:,} of {use.cap:,} segments are used or reserved for waiting messages."
+    text = f"Today (UTC), {use.used:,} of {use.cap:,} segments are used or reserved for waiting messages."
+    return SettingsStatus(text, is_at_limit=use.used > 0 and not use.left)
 
 
 def use_on(tenant_id: UUID, day: date) -> Use:

@@ -78,7 +78,7 @@ class SmsChannel(ProviderChannel[Sms]):
     subscriber_column = "phone"
     obeys_quiet_hours = True
     has_keywords = True
-    settings = ChannelSettings(SettingFields, SmsSettingsSerializer, read_settings, change_settings, cap.use_in_words)
+    settings = ChannelSettings(SettingFields, SmsSettingsSerializer, read_settings, change_settings, cap.status_of)
 
     def validator(self, caller: Caller) -> Callable[[Fields], Message]:
         tenant = caller.tenant

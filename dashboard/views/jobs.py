@@ -14,7 +14,7 @@ from django.urls import path, reverse
 
 from dashboard.access import TenantRequest, View, redirect_to, render_page, tenant_action, tenant_page
 from dashboard.channels import channel_choices
-from dashboard.destinations import Destination, describe_destinations, filters_for_destination
+from dashboard.destinations import Destination, describe_destinations, filters_for_destination, route_in_words
 from dashboard.forms import PAGE_SIZE, cursor_page, datetime_field, filled_fields, optional_choice
 from dashboard.job_history import SETBACK_LABELS, Badge, badges_of, timeline_of
 from dashboard.previews import preview_response
@@ -124,6 +124,7 @@ class Row(NamedTuple):
     addressee: str
     title: str
     waiting: Waiting | None
+    subscriber_name: str | None
 
 
 @tenant_page
@@ -195,6 +196,8 @@ def show_job(request: TenantRequest, job_id: UUID) -> HttpResponse:
         "live": may_change(job),
         "time_limit": limit_in_words(),
         "destination": destination,
+        "route": route_in_words(job.destination),
+        "subscriber_name": subscriber_names([job]).get(job.id),
         "addressee": addressee_of(job, recipients, destination),
         "timeline": timeline_of(job),
         "waiting": waiting,
@@ -250,12 +253,12 @@ def rows_of(request: TenantRequest, jobs: list[Job]) -> list[Row]:
     prefetch_related_objects(jobs, "recipients")
     waiting, titles = why_waiting(jobs), titles_of(jobs) if request.sees_content else {}
     destinations = describe_destinations(request.tenant, (job.destination for job in jobs))
-    rows = []
+    rows, names = [], subscriber_names(jobs)
     for job in jobs:
         recipients = recipients_of(job)
         badges, addressee = badges_of(job, recipients), addressee_of(job, recipients, destinations[job.destination])
         title = job.event_type or titles.get(job.id, "")
-        rows.append(Row(job, recipients, badges, addressee, title, waiting.get(job.id)))
+        rows.append(Row(job, recipients, badges, addressee, title, waiting.get(job.id), names.get(job.id)))
     return rows
 
 
@@ -267,6 +270,14 @@ def recipients_of(job: Job) -> list[RecipientSummary]:
 def subscriber_of(job: Job) -> Subscriber | None:
     named = Subscriber.objects.filter(tenant=job.tenant_id, id__in=job.recipients.values("subscriber_id"))
     return named.only("external_id").first()
+
+
+def subscriber_names(jobs: list[Job]) -> dict[UUID, str]:
+    """Return the subscriber's id for each job whose addresses mean little to a reader, such as devices."""
+    opaque = [job for job in jobs if not CHANNELS[job.channel].has_written_addresses]
+    ids = {job.id: row.subscriber_id for job in opaque for row in job.recipients.all() if row.subscriber_id}
+    names = dict(Subscriber.objects.filter(id__in=ids.values()).values_list("id", "external_id"))
+    return {job_id: names[subscriber_id] for job_id, subscriber_id in ids.items() if subscriber_id in names}
 
 
 def addressee_of(job: Job, recipients: list[RecipientSummary], destination: Destination) -> str:

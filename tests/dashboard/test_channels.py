@@ -52,6 +52,15 @@ def test_a_job_is_shown_in_its_channels_form_and_words(pages, test_api, send, wo
     assert [row.job.channel for row in pages.get("jobs/", test=1, type=channel).context["rows"]] == [channel]
 
 
+def test_a_push_to_a_subscriber_is_named_for_them(pages, api, test_api, send):
+    for token in TOKEN, f"{TOKEN}-2":
+        api.post("/subscribers/ada/devices", {"token": token})
+    job_id = send(test_api, "push", token=None, subscriber="ada")
+
+    assert "<h1>Push to ada</h1>" in pages.get(f"jobs/{job_id}/").text
+    assert ">ada</a>" in pages.get("jobs/", test=1).text
+
+
 def test_the_overview_and_a_campaign_count_each_channel_in_use(pages, api, send, twilio, worker, tenant):
     api.post("/providers", twilio.provider)
     for channel in "sms", "feed", "feed":
@@ -62,6 +71,9 @@ def test_the_overview_and_a_campaign_count_each_channel_in_use(pages, api, send,
 
     assert [(row.channel, row.completed) for row in summary.channels] == [("sms", 1), ("feed", 2)]
     assert summary.bounce_percent is None  # It is a share of emails.
+    assert "SMS is at its limit" not in pages.get().text
+    api.patch("/settings", {"smsDailyCap": 1})
+    assert "SMS is at its limit" in pages.get().text
     campaign = main_of(pages.get(f"campaigns/{tenant.campaign_set.get().id}/"))
     assert ("3 of 3 sent" in campaign, re.findall("mail|SMTP|Opened", campaign)) == (True, [])
 

@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from dashboard.channels import channel_label, channel_word, message_noun
-from dashboard.destinations import Destination, describe_destinations, endpoint_name
+from dashboard.destinations import Destination, describe_destinations, endpoint_name, route_in_words
 from jobs.channels import CHANNELS, Caller
 from jobs.models import IS_A_FAILURE, Job, State, Window, endpoint_id_in
 from jobs.monitoring.health import live_workers, unserved_queues
@@ -47,6 +47,7 @@ def concerns_of(tenant: Tenant) -> list[Concern]:
         suspension,
         no_worker,
         provider_problems,
+        limits_reached,
         delayed_jobs,
         endpoints_off,
         failed_jobs,
@@ -87,6 +88,13 @@ def provider_problems(tenant: Tenant) -> Iterator[Concern]:
             yield Concern("warn", f"{name} keeps failing", "It is tried last until it recovers.", "Providers", url)
 
 
+def limits_reached(tenant: Tenant) -> Iterator[Concern]:
+    for name, channel in CHANNELS.items():
+        if channel.settings and (status := channel.settings.status(tenant)).is_at_limit:
+            url = f"{page_url(tenant, 'settings')}#{name}"
+            yield Concern("bad", f"{channel_label(name)} is at its limit", status.text, "Settings", url)
+
+
 def delayed_jobs(tenant: Tenant) -> Iterator[Concern]:
     """Yield the destinations that jobs are waiting for, and then the jobs that are failing anywhere else."""
     troubled = troubled_windows(tenant).filter(off_since=None)
@@ -105,7 +113,7 @@ def concern_about(tenant: Tenant, window: Window, destination: Destination) -> C
     if isinstance(CHANNELS[window.channel], ProviderChannel):
         what = f"Some {channel_word(window.channel)}" if window.path else channel_label(window.channel)
         if "://" in window.destination:  # One push service, and not the whole channel.
-            what += f" to {destination}"
+            what += f" through {route_in_words(window.destination)}"
         limited, down, failing = "is being slowed down", "is not getting through", "is not getting through"
         url = pending_url(tenant, type=window.channel)
     else:
