@@ -98,7 +98,7 @@ class PreferencesForm(forms.Form):
         for switch in self.switches:
             default = "off" if switch.topic in self.off_by_default else "on"
             self.fields[switch.key] = forms.ChoiceField(
-                choices=[("default", f"Not chosen ({default})"), ("on", "On"), ("off", "Off")],
+                choices=[("default", f"Default ({default})"), ("on", "On"), ("off", "Off")],
                 initial=VALUES[choices.get(switch)],
                 required=False,
                 widget=forms.Select({"aria-label": self.name_of(switch)}),

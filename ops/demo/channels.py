@@ -4,9 +4,6 @@ from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 from django.utils import timezone
-from push.devices import add_device
-from push.targets import TargetFields, target_in
-from sms.settings import change_settings
 
 from content.library import save_template
 from notifykit.core.api.fields import Fields, validated
@@ -15,9 +12,12 @@ from ops.demo.fakes import DEAD_TOKEN, Fakes
 from ops.demo.keys import TWILIO, new_service_account, new_subscription
 from ops.demo.people import PEOPLE
 from providers.accounts import add_provider
+from push.devices import add_device
+from push.targets import TargetFields, target_in
 from recipients.preferences.choices import Source
 from recipients.preferences.fields import merge_preferences
 from recipients.subscribers.search import find_subscriber
+from sms.settings import change_settings
 from tenants.models import Tenant
 
 TEMPLATE = "order-shipped"

@@ -102,7 +102,7 @@ def test_a_preview_takes_a_subscriber_and_the_editors_sample_has_one(api, pages,
     sample = stand_ins(find_template(tenant, "welcome"))
     sample["subscriber"]["timeZone"] = "Asia/Tokyo"
     page = pages.post("templates/preview/", name="welcome", subject="Hi", html=html, sample=json.dumps(sample))
-    assert page.context["mail"].html == "Ada Lovelace 100 JST"
+    assert page.context["previews"][0]["mail"].html == "Ada Lovelace 100 JST"
 
 
 def test_the_starters_unsubscribe_link_is_in_the_language_of_the_message(api, save):

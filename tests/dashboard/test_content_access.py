@@ -62,6 +62,7 @@ def things(tenant, pages, member, api, test_api, mailer, upload, receiver, worke
         "subscriber_pk": ids(tenant.subscriber_set),
         "key": ["news"],
         "name": ["sale", "SENDGRID"],
+        "channel": ["sms"],
         "provider_type": ["SENDGRID"],
         "provider_name": ["SENDGRID"],
         "domain": ["shop.example"],

@@ -4,7 +4,13 @@ import pytest
 
 
 def test_each_kind_of_entry_is_stored_in_its_own_spelling(api):
-    typed = ["+44 (0)7400 123456", "Kim+447400123456@Example.com", "@Shop.Example", "10.0.0.7", "https://hooks.example/7"]
+    typed = [
+        "+44 (0)7400 123456",
+        "Kim+447400123456@Example.com",
+        "@Shop.Example",
+        "10.0.0.7",
+        "https://hooks.example/7",
+    ]
 
     stored = api.patch("/settings", {"onlyDeliverTo": typed}).data["onlyDeliverTo"]
 

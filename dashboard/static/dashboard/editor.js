@@ -3,6 +3,7 @@
 (() => {
   const KEY = "notifykit-template-draft";
   const form = document.getElementById("editor");
+  const preview = document.getElementById("preview");
   const editor = `${form.dataset.user} ${location.pathname}${location.search}`;
   const fields = () => [...form.querySelectorAll(".field [name]"), form.elements.revision];
   const stateOf = (field) => (field.type === "checkbox" ? "checked" : "value");
@@ -47,13 +48,19 @@
       field.removeAttribute("aria-invalid");
       if (field.nextElementSibling?.matches(".errorlist")) field.nextElementSibling.remove();
     }
-    for (const problem of document.querySelectorAll("#preview [data-beside]")) {
+    for (const problem of preview.querySelectorAll("[data-beside]")) {
       const field = form.elements[problem.dataset.beside];
       if (field.hasAttribute("aria-invalid")) continue;
       field.setAttribute("aria-invalid", "true");
       field.after(problem);
       problem.hidden = false;
     }
+  }
+
+  function scrollPreviewToFocus() {
+    const channel = document.activeElement.closest("[data-parts]")?.dataset.parts;
+    const shown = preview.querySelector(`[data-previews="${channel}"]`);
+    if (shown) preview.scrollTop = shown.offsetTop + shown.offsetHeight - preview.clientHeight;
   }
 
   function restore() {
@@ -85,7 +92,9 @@
 
   form.addEventListener("input", () => (isUnsaved() ? keep() : forget()));
   form.addEventListener("change", showTickedChannels);
-  document.getElementById("preview").addEventListener("htmx:afterSwap", showProblemsBesideFields);
+  preview.addEventListener("htmx:afterSwap", showProblemsBesideFields);
+  preview.addEventListener("htmx:afterSwap", scrollPreviewToFocus);
+  form.addEventListener("focusin", scrollPreviewToFocus);
   form.addEventListener("submit", () => (leavingOnPurpose = true));
 
   // The preview shows the language that is being typed in.

@@ -54,7 +54,21 @@ def test_every_page_is_accessible_in_the_light_on_a_desk_and_in_the_dark_on_a_ph
     assert cut_off == {}
     assert {"overview", "jobs_detail", "campaigns_detail", "account_email", "admin:index"} <= set(names)
     assert {"subscriber", "subscriber_edit", "list", "list_delete", "topics_edit", "topics_delete"} <= set(names)
+    open_a_job_of_each_channel(demo_page, home, check_page)
     turn_a_topic_back_on(demo_page, home, check_page)
+
+
+def open_a_job_of_each_channel(page, home, check_page):
+    for channel, label in ("sms", "SMS"), ("push", "Push"), ("chat", "Chat"), ("feed", "Feed"):
+        page.goto(f"{home}jobs/?type={channel}")
+        page.get_by_role("region", name="Jobs").get_by_role("link").first.click()
+        expect(page.get_by_role("heading", level=1)).to_contain_text(f"{label} to")
+        check_page(page)
+    page.goto(f"{home}templates/order-shipped/edit/")
+    expect(page.locator("[data-previews] h3")).to_have_count(5)
+    for scheme in "light", "dark":
+        page.emulate_media(color_scheme=scheme)
+        check_page(page)
 
 
 def turn_a_topic_back_on(page, home, check_page):
