@@ -144,6 +144,8 @@ def test_the_payload_shows_the_email_as_it_was_given_without_the_files(api, serv
         "locale": None,
         "variables": None,
         "marketing": False,
+        "subscriber": None,
+        "topic": None,
     }
 
 
