@@ -156,11 +156,14 @@ def unless_stopped(parcel: P, send: Callable[[P], AttemptResult]) -> AttemptResu
         reason = "It is held until the recipient's quiet hours end"
         return AttemptResult(Rescheduled(QUIET_HOURS, reason, parcel.quiet_until))
     if parcel.message.owed:
-        result = send(replace(parcel, message=parcel.complete(parcel.message)))
+        whole = parcel.complete(parcel.message)
+        result = send(parcel if whole is parcel.message else replace(parcel, message=whole))
     elif parcel.skipped:
         result = AttemptResult(Rejected(STOPPED, why_stopped(parcel.skipped.values())))
     else:
         result = AttemptResult(Rejected("recipient_refused", "No recipient is left who has not refused it"))
+    if not parcel.skipped:
+        return result
     skipped = [(address, SKIPPED + reason) for address, reason in parcel.skipped.items()]
     events = tuple(Event("failed", address, f"suppressed/{address}", why) for address, why in skipped)
     suppressed = tuple(RecipientOutcome(address, RecipientStatus.SUPPRESSED, why) for address, why in skipped)

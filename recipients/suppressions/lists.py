@@ -18,6 +18,7 @@ from django.utils import timezone
 
 from jobs.channels import CHANNELS
 from jobs.redaction import erased_among
+from notifykit.core.db.sql import fetch, load, placeholders
 from notifykit.core.encryption import decrypt, encrypt
 from notifykit.core.errors import NotFound
 from notifykit.core.ids import new_id
@@ -59,10 +60,17 @@ def list_of(tenant_id: UUID, channel: str) -> QuerySet[Suppression]:
 
 def entries_among(tenant_id: UUID, channel: str, addresses: Collection[str]) -> dict[str, list[Listing]]:
     """Return the entries of each of these addresses that is on the list, oldest first."""
+    if not addresses:
+        return {}
     by_hash = {hashed: address for address, hashed in hashes_of(tenant_id, addresses).items()}
-    rows = Suppression.objects.filter(tenant=tenant_id, channel=channel, address__in=[*addresses, *by_hash])
+    wanted = [*addresses, *by_hash]
+    # In SQL, because every turn asks.
+    sql = f"""
+        SELECT address, reason, topic FROM recipients_suppression
+        WHERE tenant_id = %s AND channel = %s AND address IN {placeholders(wanted)} ORDER BY created_at, id
+    """
     entries: dict[str, list[Listing]] = {}
-    for listed, reason, topic in rows.order_by("created_at", "id").values_list("address", "reason", "topic"):
+    for listed, reason, topic in fetch(sql, tenant_id, channel, *wanted):
         entries.setdefault(by_hash.get(listed, listed), []).append(Listing(reason, topic))
     return entries
 
@@ -210,8 +218,8 @@ def hashes_of(tenant_id: UUID, addresses: Collection[str]) -> dict[str, str]:
 
 
 def hash_key_of(tenant_id: UUID) -> bytes | None:
-    key = HashKey.objects.filter(tenant=tenant_id).first()
-    return decrypt(key.secret, owner=key.owner) if key else None
+    keys = load(HashKey, "SELECT * FROM recipients_hashkey WHERE tenant_id = %s", tenant_id)
+    return decrypt(keys[0].secret, owner=keys[0].owner) if keys else None
 
 
 @transaction.atomic
