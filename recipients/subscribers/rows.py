@@ -30,6 +30,7 @@ from tenants.models import Tenant
 PLAIN_FIELDS = ("id", "email", "phone", "name", "locale", "timeZone", "chatUrl")
 # The languages that a file may name in their own words. Each costs the loading of its data.
 OWN_NAMES = ("cs", "da", "de", "es", "fi", "fr", "it", "ja", "ko", "nl", "no", "pl", "pt", "ru", "sv", "tr", "uk", "zh")
+FOOTER = re.compile(r"\s|^(sub)?totals?\b", re.IGNORECASE)
 ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
 
 
@@ -136,6 +137,8 @@ class PeopleFile:
             given["locale"] = locales_by_name().get(given["locale"].casefold(), given["locale"])
         if not given.keys() & {"id", "email", "phone"}:
             raise ValueError("has no id, email address or phone number")
+        if FOOTER.search(given.get("id", "")) and sum(map(bool, row.cells.values())) == 1 < len(row.cells):
+            raise ValueError("looks like a total or a note, because it has only text in the id column. Delete it")
         if ROUNDED.fullmatch(given.get("id", "")):
             raise ValueError("has an id that has lost digits, because a spreadsheet rounded it. Format it as text")
         cells = {name: str(cell) for column, name in self.columns.data.items() if (cell := row.cells[column])}

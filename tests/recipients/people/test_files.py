@@ -187,3 +187,11 @@ def test_the_dashboard_lists_a_refused_files_rows_in_its_own_words(pages):
 
     assert "<dt>Row 2</dt><dd>Phone: needs a + and its country code" in page
     assert ("Choose the file again" in page, "skipInvalid" in page) == (True, False)
+
+
+@pytest.mark.parametrize("footer", ["Total", "Exported on 5 January"])
+def test_a_footer_does_not_become_a_subscriber(api, footer):
+    reply = upload(api, f"id,email\n1,a@example.com\n2,\n{footer},")
+
+    assert "row 4: looks like a total or a note" in reply.body["error"]
+    assert "row 3" not in reply.body["error"]
