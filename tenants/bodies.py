@@ -25,7 +25,8 @@ DEFAULT_LIMIT = 128 * KB
 # By the path as a regular expression. JSON and forms may spend 12 bytes on a character, and JSON may be indented.
 LIMITS = {
     r"/api/v1/(notifications/webhook|events|templates/[^/]+/preview)": 4 * MB,
-    r"/api/v1/notifications/(?!jobs$)[^/]+": settings.MAX_REQUEST_BYTES,
+    r"/api/v1/notifications/(email|batch)": settings.MAX_REQUEST_BYTES,
+    r"/api/v1/notifications/(?!jobs$)[^/]+": 1 * MB,
     r"/api/v1/(templates|layouts)/[^/]+": 8 * MB,
     r"/api/v1/subscribers/(batch|import)": settings.MAX_REQUEST_BYTES,
     r"/api/v1/(subscribers/[^/]+|topics/[^/]+|lists/[^/]+/members)": 1 * MB,

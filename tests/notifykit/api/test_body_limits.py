@@ -20,9 +20,8 @@ FORM = "application/x-www-form-urlencoded"
 ID = "00000000-0000-0000-0000-000000000007"
 LARGER_CALLS = {
     "notifications/email": 20 * MB,
-    "notifications/push": 20 * MB,
     "notifications/batch": 20 * MB,
-    "notifications/feed": 20 * MB,
+    **{f"notifications/{channel}": MB for channel in ("sms", "push", "chat", "feed")},
     "notifications/webhook": 4 * MB,
     "events": 4 * MB,
     "event-types/x": MB,
