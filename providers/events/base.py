@@ -118,7 +118,7 @@ class EventAdapter(ABC):
         """Return the events in a post, less any that are unknown or malformed. Raise `Invalid` if all of it is."""
 
     def keywords_in(self, credentials: Fields, post: Post) -> list[Keyword]:
-        """Return the keywords in a genuine post of incoming messages. Raise `Unavailable` to have it posted again."""
+        """Return the keywords in a genuine post of incoming messages."""
         return []
 
     def events_for(

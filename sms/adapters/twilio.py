@@ -4,7 +4,7 @@ import hmac
 import re
 from base64 import b64encode
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -14,7 +14,6 @@ from rest_framework.exceptions import ValidationError
 
 from jobs.outcomes import Accepted, AttemptResult, Outcome
 from notifykit.core.api.fields import Fields, Schema, SingleLineField, storable
-from notifykit.core.errors import Refusal, Unavailable
 from notifykit.core.net import http
 from providers.base import Abilities, KeyField, ProviderUnreachable
 from providers.events import base as events
@@ -26,6 +25,7 @@ from sms.message import SenderField, Sms
 
 MAX_CHARACTERS = 1600
 MAX_FORM_FIELDS = 200
+LOOK_UP_SECONDS = 3  # A STOP does not act until its look-up is over.
 RETRIES = "#rc=3&rp=ct,rt,5xx"  # Without this after a URL, Twilio does not repeat a request that got a 5xx.
 MESSAGE_SID = re.compile(r"(SM|MM)[0-9a-f]{32}")
 SENDERS = ("from", "messagingServiceSid")
@@ -161,21 +161,21 @@ class Twilio(SmsAdapter):
         stops = self.is_stop(form.get("Body", ""), form.get("OptOutType", ""))
         if form.get("SmsStatus") != "received" or stops is None or not (number and MESSAGE_SID.fullmatch(sid)):
             return []
-        try:
-            sent_at = self.time_of(credentials, sid)
-        except Refusal:
-            if not stops:  # It might be older than a STOP.
-                raise Unavailable("Twilio could not be asked when this message was sent. Post it again") from None
-            sent_at = timezone.now()
-        return [Keyword(number, stops, f"{self.type}/{sid}", sent_at)]
+        return [Keyword(number, stops, f"{self.type}/{sid}", self.time_of(credentials, sid))]
 
-    @trusts_responses
     def time_of(self, credentials: Fields, sid: str) -> datetime:
-        """Ask when an incoming message arrived. Its webhook does not say, and may come late."""
-        response = self.request(credentials, "GET", f"{messages_path(credentials)}/{sid}.json")
-        if code_in(response.data) == "20404":  # It is too new to be listed.
-            return timezone.now()
-        return events.parse_time(parsedate_to_datetime(response.require_ok()["date_created"]).isoformat())
+        """Ask when an incoming message was sent, because its webhook does not say and may come late.
+
+        With no answer, return when the webhook came. By default Twilio posts it only once, so it must not be refused.
+        """
+        arrived_at, path = timezone.now(), f"{messages_path(credentials)}/{sid}.json"
+        try:
+            message = self.exchange(credentials, "GET", path, None, {}, LOOK_UP_SECONDS).data
+            created_at = events.parse_time(parsedate_to_datetime(text_at(message, "date_created")).isoformat())
+        except (http.ConnectFailed, http.ReplyLost, ValueError, OverflowError):
+            return arrived_at
+        # Twilio drops the fraction of a second, which would put this before things that it followed.
+        return min(arrived_at, created_at + timedelta(seconds=1))
 
 
 def messages_path(credentials: Fields) -> str:

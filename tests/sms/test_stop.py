@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from recipients.models import PreferenceChange, Subscriber, Suppression
 from tests.sms.conftest import ADA, PUBLIC_URL, blocks, connect, post
+from tests.support.receiver import Reply
 
 
 @pytest.fixture
@@ -78,12 +79,24 @@ def test_a_late_report_of_a_refused_send_does_not_undo_a_start(api, carrier, rep
     assert blocks(api) == []
 
 
-def test_a_start_whose_time_is_unknown_is_asked_for_again_but_a_stop_acts(api, twilio):
+@pytest.mark.parametrize("look_up", [None, Reply(503), Reply(404), Reply(200, body='{"date_created": "soon"}')])
+def test_keywords_act_as_they_arrive_when_twilio_does_not_say_their_time(api, twilio, look_up):
     connect(api, twilio)
-    url, twilio.down = f"{PUBLIC_URL}/api/v1/webhooks/twilio/{api.tenant.id}", True
+    url = f"{PUBLIC_URL}/api/v1/webhooks/twilio/{api.tenant.id}"
+    twilio.get_message = lambda request, sid: look_up
 
-    assert [post(twilio.inbound(url, ADA, text)).status_code for text in ("STOP", "START")] == [200, 503]
+    for text, expected in [("STOP", ["replied_stop"]), ("START", []), ("STOP", ["replied_stop"])]:
+        assert (post(twilio.inbound(url, ADA, text)).status_code, blocks(api)) == (200, expected)
+
+
+def test_a_start_just_after_a_refused_send_lifts_the_block(api, carrier, reply, send):
+    carrier.trouble[ADA] = "stop"
+    send()
     assert blocks(api) == ["replied_stop"]
+
+    post(reply("START"))
+
+    assert blocks(api) == []
 
 
 def test_an_erased_number_stays_blocked_as_a_hash_and_can_start_again(api, reply, send):
