@@ -42,7 +42,7 @@ class SenderField(SingleLineField):
         text = super().to_internal_value(data)
         if SHORT_CODE.fullmatch(text):
             return text
-        if any(map(str.isalpha, text)):
+        if is_name(text):
             if not SENDER_NAME.fullmatch(text):
                 raise ValidationError("must be a phone number, or a name of at most 11 ASCII letters, digits or spaces")
             return text
@@ -50,3 +50,7 @@ class SenderField(SingleLineField):
             return normalize_phone(text)
         except ValueError as error:
             raise ValidationError(str(error)) from None
+
+
+def is_name(sender: str) -> bool:
+    return any(map(str.isalpha, sender))

@@ -10,21 +10,23 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from django.utils import timezone
 from rest_framework.exceptions import ValidationError
 
-from jobs.outcomes import Accepted, AttemptResult, Outcome
-from notifykit.core.api.fields import Fields, Schema, storable
+from jobs.outcomes import Accepted, AttemptResult, Declined, Outcome
+from notifykit.core.api.fields import Fields, Schema, SingleLineField, storable
+from notifykit.core.ids import parse_id
 from notifykit.core.net import http
-from providers.base import Abilities, KeyField, ProviderUnreachable
+from providers.base import SENDER_REFUSED, Abilities, KeyField, ProviderUnreachable
 from providers.events import base as events
 from providers.events.base import Keyword, Meaning, Post, ProviderEvent, Token, parse_json, parse_time
 from providers.http import Response, list_at, text_at, value_at
 from recipients.subscribers.phones import phone_in
 from sms.adapters.base import Cause, SmsAdapter
-from sms.message import SenderField, Sms
+from sms.message import SenderField, Sms, is_name
 from sms.segments import size_of
 
 MAX_SEGMENTS = 10
 TOLERANCE = timedelta(minutes=5)
 PUBLIC_KEY = re.compile(r"[A-Za-z0-9+/]{43}=")
+NO_PROFILE = Declined(SENDER_REFUSED, "To send from a name through Telnyx, set messagingProfileId on the provider")
 
 CAUSES = {
     "40300": Cause.STOP,
@@ -47,8 +49,22 @@ class TelnyxFields(Schema):
     example = {"apiKey": "KEY_your_key", "from": "+12025550123"}
 
     def get_fields(self) -> dict[str, Any]:
-        sender = SenderField(label="From", help_text="A Telnyx number or short code that has a messaging profile.")
-        return super().get_fields() | {"from": sender}
+        return super().get_fields() | {
+            "from": SenderField(label="From", help_text="Your Telnyx number, short code or name."),
+            "messagingProfileId": SingleLineField(
+                label="Messaging profile ID", required=False, help_text="Needed only to send from a name."
+            ),
+        }
+
+    def validate(self, attrs: Fields) -> Fields:
+        if is_name(attrs["from"]) and "messagingProfileId" not in attrs:
+            raise ValidationError({"messagingProfileId": "is required to send from a name"})
+        return attrs
+
+    def validate_messagingProfileId(self, text: str) -> str:
+        if not (profile_id := parse_id(text)):
+            raise ValidationError("must be the ID of a messaging profile, which is a UUID")
+        return str(profile_id)
 
     def validate_eventSecret(self, key: str) -> str:
         if not PUBLIC_KEY.fullmatch(key):
@@ -81,6 +97,10 @@ class Telnyx(SmsAdapter):
 
     def post_sms(self, credentials: Fields, sms: Sms, callback_url: str) -> AttemptResult:
         payload = {"to": sms.to, "from": sms.sender or credentials["from"], "text": sms.text}
+        if is_name(payload["from"]):  # A number has a profile of its own, which may be another.
+            if not (profile_id := credentials.get("messagingProfileId")):
+                return AttemptResult(NO_PROFILE)
+            payload["messaging_profile_id"] = profile_id
         callback = {"webhook_url": callback_url} if callback_url else {}
         return self.post_message(credentials, sms, "/v2/messages", payload | callback)
 

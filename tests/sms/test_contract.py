@@ -105,6 +105,21 @@ def test_twilio_sends_from_a_number_or_a_service(api, twilio, send):
     assert b"From=" not in twilio.sends[0].body
 
 
+def test_telnyx_sends_from_a_name_once_it_has_a_profile(api, telnyx, send):
+    telnyx.senders.add("Shop")
+    for wrong in {"from": "Shop"}, {"messagingProfileId": "mine"}:
+        assert "messagingProfileId" in api.post("/providers", telnyx.provider | wrong).body["error"]
+    connect(api, telnyx)
+    refused = send(**{"from": "Shop"})
+    assert (refused["status"], "set messagingProfileId" in str(refused), telnyx.sends) == ("failed", True, [])
+
+    assert api.patch("/providers/telnyx", {"messagingProfileId": telnyx.profile}).status_code == 200
+
+    assert [send(**{"from": "Shop"})["status"], send()["status"]] == ["completed"] * 2
+    assert [sms.sender for sms in telnyx.received] == ["Shop", OWN_NUMBER]
+    assert "messaging_profile_id" not in telnyx.sends[1].json()
+
+
 def test_the_check_command_sends_only_when_it_is_given_a_recipient(carrier, monkeypatch):
     monkeypatch.setenv("PROVIDER_KEY", carrier.provider[carrier.key_field])
     arguments = ["check", carrier.type, "--from", OWN_NUMBER]

@@ -15,6 +15,7 @@ STATUSES = {"sent": "sent", "delivered": "delivered", "undelivered": "delivery_f
 
 class FakeTelnyx(Carrier):
     type, send_path = "TELNYX", "/v2/messages"
+    profile = "40017a7e-5c1b-4d0e-9f3a-2b6c8d1e0f47"
     routes = (("GET", "/v2/balance", "balance"),)
     codes = {
         "dead": 40310,
@@ -63,9 +64,11 @@ class FakeTelnyx(Carrier):
 
     def send(self, request, key):
         sent = request.json()
-        is_known = sent.keys() <= {"to", "from", "text", "webhook_url"}
+        is_known = sent.keys() <= {"to", "from", "text", "webhook_url", "messaging_profile_id"}
         if not (is_known and sent.get("webhook_url", "https://").startswith("https://")):
             return self.error(400, 10015)
+        if any(map(str.isalpha, sent.get("from", ""))) and sent.get("messaging_profile_id") != self.profile:
+            self.refuse("sender")
         sms = self.take_text(sent.get("to", ""), sent.get("from"), sent.get("text"), sent.get("webhook_url", ""))
         return answer(200, {"data": {"id": sms.message_id, "to": [{"phone_number": sms.to, "status": "queued"}]}})
 
