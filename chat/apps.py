@@ -6,6 +6,8 @@ class ChatConfig(AppConfig):
 
     def ready(self) -> None:
         from chat.channel import ChatChannel
-        from jobs import channels
+        from chat.refusals import purge_discord_refusals
+        from jobs import channels, chores
 
         channels.register(ChatChannel())
+        chores.register(purge_discord_refusals, every=3600)

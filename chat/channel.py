@@ -1,15 +1,17 @@
 """The chat channel, as the engine and the dashboard see it. A room's name is both its address and its destination."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from functools import partial
 from uuid import UUID
 
 from chat.intake import Chat, ChatFields, to_message, with_plain_line_breaks
+from chat.refusals import count_refusals, is_at_discord, wait_for_discord
 from chat.services import ROOM_GONE, SERVICES, service_at
 from content.composing import Composer
 from jobs.channels import Allowlist, Caller, Delivery, Message
 from jobs.excerpts import MASK
-from jobs.outcomes import Accepted, AttemptResult, Call, Event, Failure, Outcome, Rejected, TryLater
+from jobs.outcomes import Accepted, AtLimit, AttemptResult, Call, Event, Failure, Outcome, Rejected, TryLater
 from notifykit.core.api.fields import Fields
 from notifykit.core.net.guard import parse_url
 from notifykit.core.rates import Rate
@@ -25,6 +27,13 @@ TEST_FAILURES: dict[str, Outcome] = {
     "/outage": TryLater("http_503", "The test room is always down"),
     "/retry": TryLater("http_500", "The test room fails the first attempt"),
 }
+
+
+@dataclass(frozen=True)
+class HeldParcel(Parcel[Chat]):
+    """One that must wait, because Discord has refused too many."""
+
+    wait: AtLimit
 
 
 class ChatChannel(PersonalChannel[Chat, Parcel[Chat]]):
@@ -44,9 +53,15 @@ class ChatChannel(PersonalChannel[Chat, Parcel[Chat]]):
         return partial(to_message, Composer(caller, self.name))
 
     def prepare(self, tenant: Tenant, deliveries: Sequence[Delivery]) -> list[Parcel[Chat]]:
-        return self.screened(tenant, deliveries)
+        parcels = self.screened(tenant, deliveries)
+        rooms = {parcel.message.room for parcel in parcels if parcel.will_leave and is_at_discord(parcel.message.room)}
+        if not (rooms and (wait := wait_for_discord(tenant.id))):
+            return parcels
+        return [HeldParcel(**vars(parcel), wait=wait) if parcel.message.room in rooms else parcel for parcel in parcels]
 
     def deliver(self, parcel: Parcel[Chat]) -> AttemptResult:
+        if isinstance(parcel, HeldParcel):
+            return AttemptResult(parcel.wait)
         chat = parcel.message
         return result_of(SERVICES[chat.service].post(parcel.delivery.secret.decode(), chat.text), chat.room)
 
@@ -57,7 +72,9 @@ class ChatChannel(PersonalChannel[Chat, Parcel[Chat]]):
         return result_of(Call(TEST_FAILURES.get(target.path, Accepted())), parcel.message.room)
 
     def record(self, tenant: Tenant, sent: Sequence[tuple[Parcel[Chat], AttemptResult]]) -> None:
-        """Suppress the rooms that are gone."""
+        """Count Discord's refusals, and suppress the rooms that are gone."""
+        at_discord = (result for parcel, result in sent if is_at_discord(parcel.message.room))
+        count_refusals(tenant.id, (call for result in at_discord for call in result.calls))
         if gone := [parcel for parcel, result in sent if is_gone(result.outcome)]:
             reports = [(parcel.delivery.job_id, Entry(parcel.message.room, Reason.HARD_BOUNCE)) for parcel in gone]
             suppress_reported(tenant.id, self.name, reports)
