@@ -59,6 +59,7 @@ WAITS = {
     "paused": "Held by a pause or a suspension",
     "destination_down": "Held, because its destination is down or has asked us to slow down",
     "destination_off": "Held, because its endpoint is switched off",
+    "quiet_hours": "Held by its recipient's quiet hours",
 }
 RETRY_WARNINGS = {
     EXPIRED: "This job has expired. Send it all the same?",

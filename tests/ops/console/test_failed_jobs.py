@@ -1,10 +1,14 @@
+from datetime import timedelta
 from uuid import uuid4
 
 import pytest
 from django.core.mail import send_mail
+from django.utils import timezone
 
 from jobs.models import Job
-from jobs.outcomes import UNKNOWN_OUTCOME
+from jobs.monitoring.waiting import REASONS
+from jobs.outcomes import QUIET_HOURS, UNKNOWN_OUTCOME
+from ops.console.failed_jobs import WAITS
 from tests.support.pages import form_on
 
 pytestmark = pytest.mark.both_setups
@@ -79,6 +83,14 @@ def test_the_platforms_failed_mail_is_not_shown(operator):
 
     assert "never shown" in page
     assert "OPENSESAME" not in page
+
+
+def test_a_jobs_page_has_words_for_every_wait(operator, api, receiver):
+    job_id = api.send_webhook(url=receiver.url)["jobId"]
+    Job.objects.update(state="scheduled", error_code=QUIET_HOURS, due_at=timezone.now() + timedelta(hours=1))
+
+    assert "quiet hours, until" in operator.get(f"{LIST}{job_id}/change/").text
+    assert set(WAITS) == set(REASONS)
 
 
 def test_a_job_is_retried_from_its_page_and_followed_to_its_end(operator, api, receiver, worker, logged):
