@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from typing import get_args
 from uuid import uuid4
 
 import pytest
 import urllib3
 
 from notifykit_client import Chat, Feed, NotifyKit, Push, Sms, Spool, Webhook
+from notifykit_client.resources.suppressions import Reason
 from ops.demo.keys import TWILIO, new_service_account, new_subscription
+from recipients.models import Suppression
 
 pytestmark = pytest.mark.only_on("embedded")
 
@@ -113,6 +116,13 @@ def test_devices_are_added_listed_and_removed(client, server, person, services):
     headers = {"Authorization": f"Bearer {client.subscribers.token(person, devices=True).token}"}
     urllib3.request("POST", f"{server.url}/api/v1/me/devices", json={"token": "own"}, headers=headers)
     assert client.devices.remove(person, token="own")
+
+
+def test_a_number_that_replied_stop_is_listed(client):
+    entry = client.suppressions.add("+12025550199", "replied_stop", channel="sms")
+
+    assert list(client.suppressions.list(channel="sms", reason="replied_stop")) == [entry]
+    assert set(get_args(Reason)) == set(Suppression.Reason.values)
 
 
 def test_quiet_hours_are_a_reason_to_wait(client, person, wait_until):

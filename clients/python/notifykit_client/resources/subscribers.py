@@ -65,6 +65,8 @@ class PreferenceFields(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class PreferenceChange:
+    """A reply to an SMS has the `kind` "keyword", and the `value` "STOP" or "START"."""
+
     kind: str
     channel: str | None
     topic: str | None

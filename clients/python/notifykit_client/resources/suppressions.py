@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from notifykit_client.resources.base import Resource, address_fields, exactly_one
 from notifykit_client.wire import load, segment, to_fields
 
-Reason = Literal["hard_bounce", "complaint", "unsubscribe", "manual"]
+Reason = Literal["hard_bounce", "complaint", "unsubscribe", "manual", "replied_stop"]
 
 
 @dataclass(frozen=True)
