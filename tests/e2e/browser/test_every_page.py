@@ -1,7 +1,7 @@
 """Follows every link of the demo's dashboard, and checks one page of each kind."""
 
 import re
-from urllib.parse import urldefrag, urlsplit
+from urllib.parse import urldefrag, urljoin, urlsplit
 
 import pytest
 from django.urls import resolve
@@ -78,7 +78,8 @@ def turn_a_topic_back_on(page, home, check_page):
     page.wait_for_url("**/subscribers/?q=*")
     page.get_by_role("link", name="Zoë Lefèvre").click()
     rule, outlook = "unsubscribed from the topic reviews", page.get_by_role("region", name="What they would get now")
-    expect(page.get_by_role("region", name="Their messages")).to_contain_text(rule)
+    while rule not in page.get_by_role("region", name="Their messages").inner_text():  # The shop keeps sending to her.
+        page.goto(urljoin(page.url, page.get_by_role("link", name="Older").get_attribute("href")))
     expect(outlook).to_contain_text(rule)
 
     page.get_by_label("Replies to reviews, by email").select_option("on")
