@@ -6,7 +6,9 @@ from django.contrib.staticfiles import finders
 from django.utils.text import capfirst
 
 from content.composing import schemas_with_parts
+from emails.message import CHANNEL as EMAIL
 from jobs.channels import CHANNELS
+from recipients.suppressions.lists import Reason
 
 
 def channel_label(name: str) -> str:
@@ -23,6 +25,13 @@ def channel_word(name: str) -> str:
 def message_noun(name: str) -> str:
     """Return what one of a channel's messages is called: "email", "chat message". Its plural takes an s."""
     return f"{channel_word(name)} message" if name in schemas_with_parts() else channel_word(name)
+
+
+def reason_label(reason: str, channel: str) -> str:
+    """Return what a suppression's reason is called on a channel. Only mail bounces."""
+    if reason == Reason.HARD_BOUNCE and channel != EMAIL:
+        return "Dead address"
+    return "Replied STOP" if reason == Reason.REPLIED_STOP else reason.replace("_", " ").capitalize()
 
 
 def channel_choices() -> list[tuple[str, str]]:

@@ -34,7 +34,7 @@ ALL_LISTED = "Every recipient is on the suppression list: "
 NOT_SENT = "It was not sent, because "
 MAX_SIZE_FOR_TOPIC = 256 * 1024  # A message's topic is in its body, and no larger one is read for it.
 REASONS_IN_WORDS = {
-    Reason.HARD_BOUNCE.value: "an earlier message to the address bounced",
+    Reason.HARD_BOUNCE.value: "an earlier message found that the address is dead",
     Reason.COMPLAINT.value: "the recipient reported an earlier message as spam",
     Reason.UNSUBSCRIBE.value: "the address has unsubscribed from all marketing",
     Reason.MANUAL.value: "the address was blocked by hand",

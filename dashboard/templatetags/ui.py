@@ -10,14 +10,13 @@ from django.urls import reverse
 from django.utils import dateformat, timezone
 from django.utils.html import format_html, format_html_join
 
-from dashboard.channels import channel_label, channel_word, message_noun, message_stylesheets
+from dashboard.channels import channel_label, channel_word, message_noun, message_stylesheets, reason_label
 from dashboard.viewers import Viewer
 from dashboard.views.billing import is_sold_to
 from jobs.excerpts import masked_url
 from recipients.channel import rules_in_words
 from webhooks.models import Endpoint
 
-SPELLINGS = {"replied_stop": "replied STOP"}
 TONES = {
     **dict.fromkeys(("completed", "sent", "delivered", "verified", "ok", "active"), "good"),
     **dict.fromkeys(("pending", "deferred", "paused", "failing"), "warn"),
@@ -32,6 +31,7 @@ register.filter(rules_in_words)
 register.filter(channel_label)
 register.filter(channel_word)
 register.filter(message_noun)
+register.filter(reason_label)
 
 
 @register.simple_tag
@@ -50,7 +50,7 @@ def icon(name: str) -> str:
 @register.simple_tag
 def badge(text: str, tone: str = "") -> str:
     """Return a status in its usual colour, or in `tone`: good, warn, bad or info."""
-    words = SPELLINGS.get(text) or text.replace("_", " ")
+    words = text.replace("_", " ")
     return format_html('<span class="badge {}">{}</span>', tone or TONES.get(text, ""), words[:1].upper() + words[1:])
 
 

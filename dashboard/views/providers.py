@@ -123,7 +123,7 @@ def card_of(provider: Provider) -> Fields:
 @sensitive_post_parameters()
 @tenant_page
 def add(request: TenantRequest, provider_type: str) -> HttpResponse:
-    require_content_access(request)  # Whoever chooses a provider can read the messages that goes through it.
+    require_content_access(request)  # Whoever chooses a provider can read the messages that go through it.
     if (adapter := ADAPTERS.get(provider_type.upper())) is None:
         raise Http404
     if not request.tenant.limits.own_providers:

@@ -14,7 +14,7 @@ from dashboard.access import (
     tenant_action,
     tenant_page,
 )
-from dashboard.channels import channel_word
+from dashboard.channels import channel_word, reason_label
 from dashboard.forms import exact_input, filled_fields, page_of, post_data, refusals_on
 from dashboard.sheet_forms import SheetForm, render_questions
 from dashboard.views.operations import start_operation
@@ -38,13 +38,11 @@ from recipients.suppressions.lists import (
 )
 from recipients.topics import topics_of
 
-REASONS = {reason.value: reason.replace("_", " ").capitalize() for reason in Reason}
-REASONS[Reason.REPLIED_STOP] = Reason.REPLIED_STOP.label
-
 
 def reasons_on(channel: str) -> list[tuple[str, str]]:
     has_keywords = personal_channels()[channel].has_keywords
-    return [(reason, label) for reason, label in REASONS.items() if has_keywords or reason != Reason.REPLIED_STOP]
+    reasons = [reason for reason in Reason.values if has_keywords or reason != Reason.REPLIED_STOP]
+    return [(reason, reason_label(reason, channel)) for reason in reasons]
 
 
 class SearchForm(forms.Form):
@@ -158,7 +156,7 @@ def remove(request: TenantRequest) -> HttpResponse:
 
 
 def after_removal(channel: str, address: str, remaining: list[Listing]) -> str:
-    blocks = sorted(REASONS[reason].lower() for reason, _ in remaining if reason != Reason.UNSUBSCRIBE)
+    blocks = sorted(reason_label(reason, channel).lower() for reason, _ in remaining if reason != Reason.UNSUBSCRIBE)
     left = ", ".join(sorted(what_is_left(topic) for reason, topic in remaining if reason == Reason.UNSUBSCRIBE))
     if blocks:
         also = f" It is also unsubscribed from {left}." if left else ""
@@ -186,6 +184,7 @@ def erase(request: TenantRequest) -> HttpResponse:
             context = {
                 "given": dict.fromkeys(form.fields, fields["address"]),
                 "address": shown(fields),
+                "channel": form.channel,
                 "preview": preview,
             }
             return render_page(request, "suppressions/erase_confirm.html", context)

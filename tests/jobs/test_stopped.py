@@ -77,7 +77,7 @@ def test_its_page_gives_the_rule_the_topic_and_the_subscriber(api, pages, stop):
     assert "<dt>Subscriber</dt>" in page
     assert [word for word in ("Failed", "Dismiss", "Attempt 1") if word in page] == []
     api.post("/suppressions", {"email": "ada@example.com", "reason": "hard_bounce"})
-    assert "Earlier mail to the address bounced" in pages.get(f"jobs/{stop()}/").text
+    assert "An earlier message found that the address is dead" in pages.get(f"jobs/{stop()}/").text
 
 
 def test_monitoring_sees_no_failure(api, stop, settings, client, caplog):
