@@ -32,7 +32,7 @@ class ErasurePreview(NamedTuple):
 
 
 class SubscriberErasurePreview(NamedTuple):
-    """`shared` are the addresses that stay, because others have them or may."""
+    """`shared` are the addresses that stay, because others have them. Neither list has devices or rooms."""
 
     jobs: int
     waiting: int
@@ -42,10 +42,11 @@ class SubscriberErasurePreview(NamedTuple):
 
 def preview_subscriber_erasure(subscriber: Subscriber) -> SubscriberErasurePreview:
     run, addresses = subscriber_erasure_run(subscriber), addresses_ever_of([subscriber])
-    addresses = [each for each in addresses if CHANNELS[each.channel].has_written_addresses]
-    shared = [each.address for each in addresses if is_shared(run, each)]
-    erased = [each.address for each in addresses if each.address not in shared]
-    theirs = jobs_to(subscriber.tenant, erased, [subscriber.id])
+    kept = {each for each in addresses if is_shared(run, each)}
+    written = [each for each in addresses if CHANNELS[each.channel].has_written_addresses]
+    shared = [each.address for each in written if each in kept]
+    erased = [each.address for each in written if each not in kept]
+    theirs = jobs_to(subscriber.tenant, [each.address for each in addresses if each not in kept], [subscriber.id])
     return SubscriberErasurePreview(theirs.count(), theirs.filter(finished_at=None).count(), erased, shared)
 
 

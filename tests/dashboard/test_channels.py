@@ -2,11 +2,15 @@
 
 import json
 import re
+from datetime import timedelta
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+from django.utils.html import strip_tags
 
+from jobs.models import Content
 from recipients.models import Subscriber
 from tests.support.pages import form_on
 from tests.support.people import add_subscriber
@@ -101,6 +105,7 @@ def test_each_channels_providers_are_added_and_ordered_apart(pages, api, twilio,
     assert order == {"email": [], "sms": ["TWILIO"], "push": ["WEBPUSH", "FCM"]}
     others = page.text.partition('id="sms"')[2]
     assert (key in others, "it@shop.example" in others) == (True, True)
+    assert others.count("Its private key is deleted") == 1
     assert re.findall("(?i)domain|sender|marketing|BEGIN PRIVATE", others) == []
 
 
@@ -121,8 +126,40 @@ def test_each_channel_has_a_suppression_list_of_its_own(pages, api, channel, add
     assert api.get(f"/suppressions?channel={channel}").data["data"] == []
 
 
+def test_only_mail_is_said_to_bounce_and_only_sms_to_reply_stop(pages, api, send, twilio, worker):
+    api.post("/providers", twilio.provider)
+    api.post("/suppressions", {"channel": "sms", "address": PHONE, "reason": "hard_bounce"})
+    job_id = send(api, "sms")
+    worker.drain()
+
+    for page in (
+        pages.get("suppressions/", channel="sms"),
+        pages.get(f"subscribers/{Subscriber.objects.get().id}/"),
+        pages.get(f"jobs/{job_id}/"),
+        pages.post("suppressions/erase/?channel=sms", address=PHONE),
+    ):
+        assert set(re.findall("dead|bounce", strip_tags(main_of(page)).lower())) == {"dead"}
+    for page in pages.get("suppressions/"), pages.get("suppressions/import/"):
+        assert ("Hard bounce<" in page.text, "replied_stop" in page.text) == (True, False)
+
+
+def test_erasing_a_subscriber_counts_their_devices_jobs_and_says_that_their_room_stays(pages, api, test_api, send):
+    add_subscriber(api, chatUrl=ROOM)
+    api.post("/subscribers/ada/devices", {"token": TOKEN})
+    send(test_api, "push")
+    send(test_api, "chat")
+    path = f"subscribers/{Subscriber.objects.get().id}/erase/"
+
+    page = pages.get(path)
+
+    assert ("straight to the room stay" in page.text, "Kept for other" in page.text) == (True, False)
+    assert page.context["preview"].jobs == 1
+    assert "Jobs found: 1" in pages.post(path).text
+
+
 def test_a_person_is_erased_by_their_number(pages, send):
     confirming = pages.post("suppressions/erase/?channel=sms", address="+44 7400 123456")
+    assert f'href="{pages.url("suppressions/?channel=sms")}">Cancel' in confirming.text
     pages.post("suppressions/erase/?channel=sms", **form_on(confirming))
 
     assert not Subscriber.objects.exists()
@@ -193,3 +230,41 @@ def test_more_channels_rows_take_no_more_queries(pages, api, test_api, send, wor
         add_rows(number)
 
     assert [path for path in paths if queries(path) > for_one[path] + 1] == []
+
+
+@pytest.mark.parametrize("channel", SENDS)
+def test_hidden_sensitive_and_erased_content_is_on_no_page(pages, make_pages, test_api, send, worker, channel):
+    def pages_with_text(reader, job_id):
+        paths = "jobs/?test=1", "inbox/", f"jobs/{job_id}/", f"inbox/{job_id}/"
+        found = {path: reader.client.get(reader.url(path)) for path in paths}
+        assert [page.status_code for page in found.values()] == [200] * len(paths)
+        return [path for path, page in found.items() if re.search(f"Kim|hush7f3a|{TOKEN}", page.text)]
+
+    sensitive = send(test_api, channel, sensitive=True)
+    worker.drain()
+    assert pages_with_text(pages, sensitive) == []
+
+    plain = send(test_api, channel)
+    worker.drain()
+    assert len(pages_with_text(pages, plain)) == 4
+    assert pages_with_text(make_pages("member@example.com", role="member"), plain) == []
+
+    Content.objects.all().delete()
+    assert "content has been erased" in pages.get(f"jobs/{plain}/").text
+
+
+def test_a_job_that_the_sms_cap_holds_says_so(pages, api, send, twilio, worker):
+    api.post("/providers", twilio.provider)
+    job_id = send(api, "sms", sendAt=(timezone.now() + timedelta(days=2)).isoformat())
+    assert "Scheduled for" in pages.get("jobs/").text
+    api.patch("/settings", {"smsDailyCap": 0})
+
+    pages.post(f"jobs/{job_id}/send-now/")
+    worker.drain()
+
+    assert "Held until" in pages.get("jobs/").text
+    held = "It is held until the daily cap of 0 SMS segments has room"
+    assert f"{held}. It is looked at again at" in pages.get(f"jobs/{job_id}/").text
+    pages.post("pauses/", channel="sms")
+    page = " ".join(pages.get(f"jobs/{job_id}/").text.split())
+    assert ("until you resume a pause" in page, "scheduled for" in page) == (True, False)
