@@ -119,7 +119,8 @@ def end_backoffs(job_ids: Collection[UUID]) -> int:
 def end_reschedules(job_ids: Collection[UUID]) -> int:
     """Make ready the jobs that their channel has rescheduled, so that it decides again."""
     jobs = lock_and_reload(list(Job.objects.filter(id__in=job_ids)), Q(state=State.SCHEDULED) & ~Q(error_code=""))
-    Job.objects.filter(id__in=[job.id for job in jobs]).update(state=State.READY, due_at=timezone.now())
+    now = timezone.now()
+    Job.objects.filter(id__in=[job.id for job in jobs]).update(state=State.READY, due_at=now, send_at=now)
     wake_workers(job.lane for job in jobs)
     return len(jobs)
 

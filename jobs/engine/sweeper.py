@@ -7,7 +7,7 @@ from django.utils import timezone
 from jobs.engine import parking, queries, transitions
 from jobs.models import MAY_EXPIRE, PENDING, Job, State, Window
 from jobs.monitoring.waiting import holding_windows_of
-from jobs.outcomes import EXPIRED, Failure
+from jobs.outcomes import EXPIRED, QUIET_HOURS, Failure
 from jobs.tickets import wake_workers
 from notifykit.core.db.batches import BATCH_SIZE
 
@@ -47,7 +47,9 @@ def expire_overdue() -> int:
 
 def expiry_of(job: Job, window: Window | None) -> Failure:
     reason = "It was not delivered before its expiresAt."
-    if job.error_message:
+    if job.error_code == QUIET_HOURS:
+        reason += " The recipient's quiet hours held it."
+    elif job.error_message:
         reason += f" Its last try: {job.error_message}"
     elif window and window.last_error:
         reason += f" The last error at its destination: {window.last_error}"

@@ -85,7 +85,10 @@ def release(job: Job, failure: Failure, **change: object) -> None:
 
 def reschedule(job: Job, outcome: Rescheduled) -> None:
     """End a job's lease and schedule it. `job` is as it was before its claim, so one that was untried stays so."""
-    release(job, outcome, state=State.SCHEDULED, due_at=outcome.until, failing_since=None, started_at=job.started_at)
+    # The wait does not count towards its time limit. Starting that afresh each night would let a job fail for ever.
+    since = job.failing_since and job.failing_since + (outcome.until - timezone.now())
+    times = dict.fromkeys(["due_at", "send_at"], outcome.until)  # Delivery times are measured from `send_at`.
+    release(job, outcome, state=State.SCHEDULED, failing_since=since, started_at=job.started_at, **times)
 
 
 def error_fields(failure: Failure) -> dict[str, str]:

@@ -11,7 +11,7 @@ from jobs.actions import end_reschedules, in_batches
 from jobs.models import Job, Recipient, State
 from jobs.outcomes import QUIET_HOURS
 from recipients.models import Subscriber
-from recipients.subscribers.search import addresses_of
+from recipients.subscribers.search import all_addresses_of
 
 
 def end_of_quiet(subscriber: Subscriber, now: datetime) -> datetime | None:
@@ -30,7 +30,8 @@ def end_of_quiet(subscriber: Subscriber, now: datetime) -> datetime | None:
 
 def recheck_held_jobs(subscriber: Subscriber) -> None:
     """Have the jobs that may be waiting for a subscriber's quiet hours decided again, once this commits."""
-    theirs = Q(subscriber_id=subscriber.id) | Q(key__in=addresses_of(subscriber).values())
+    addresses = [address for each in all_addresses_of(subscriber).values() for address in each]
+    theirs = Q(subscriber_id=subscriber.id) | Q(key__in=addresses)
     held = Job.objects.filter(tenant=subscriber.tenant_id, state=State.SCHEDULED, error_code=QUIET_HOURS)
     held = held.filter(id__in=Recipient.objects.filter(theirs).values("job"))
     transaction.on_commit(partial(in_batches, end_reschedules, held))  # Later, because jobs are locked first.

@@ -68,6 +68,30 @@ def test_choices_and_quiet_hours_bind_a_push_straight_to_their_device(api, worke
     assert [statuses(job_id)[1] for job_id in jobs] == ["suppressed", "pending", "sent"]
     assert len(app.received) == 1
 
+    choose(api, quietHours=None)
+    worker.drain()
+
+    assert (statuses(jobs[1]), len(app.received)) == (["completed", "sent"], 2)
+
+
+def test_a_hold_for_quiet_hours_is_not_measured_as_a_slow_delivery(api, worker, ada, new_app, scrape):  # noqa: F811
+    add_device(api, new_app().fields)
+    add_topic(api, "comments")
+    start, end = (f"{timezone.now() + timedelta(hours=hours):%H:%M}" for hours in (-2, 2))
+    choose(api, quietHours={"from": start, "to": end})
+    job_id = send_push(api, subscriber="ada", topic="comments")
+    worker.drain()
+    assert api.job(job_id)["sendAt"] == api.job(job_id)["waiting"]["until"]
+    Job.objects.update(created_at=timezone.now() - timedelta(hours=1))
+
+    choose(api, quietHours=None)
+    worker.drain()
+    fold_tallies()
+
+    metric = scrape()
+    assert metric("delivery_seconds_count", channel="push", priority="normal") == 1
+    assert metric("delivery_seconds_sum", channel="push", priority="normal") < 3600
+
 
 def test_a_dead_device_is_reported_to_an_endpoint(api, worker, new_app, receiver):
     api.post("/endpoints", {"url": receiver.url, "eventTypes": ["push.bounced"]})
@@ -81,19 +105,21 @@ def test_a_dead_device_is_reported_to_an_endpoint(api, worker, new_app, receiver
 
 
 def test_only_the_devices_of_listed_people_are_reached(api, worker, ada, new_app, statuses):
-    add_subscriber(api, "bo")
-    adas, bos, listed, unknown = devices = [new_app() for _ in range(4)]
+    add_subscriber(api, "bo", phone="+447400123457")
+    add_subscriber(api, "cy", phone="+44 7400 123456")
+    adas, bos, cys, listed, unknown = devices = [new_app() for _ in range(5)]
+    add_device(api, cys.fields, "cy")
     add_device(api, adas.fields)
     add_device(api, bos.fields, "bo")
-    entries = ["ada@example.com", listed.secret, "a-container-with-a-long-name:8080"]
+    entries = ["ada@example.com", "+447400123456", listed.secret, "a-container-with-a-long-name:8080"]
     assert set(api.patch("/settings", {"onlyDeliverTo": entries}).data["onlyDeliverTo"]) - set(entries) == {listed.id}
 
-    targets = {"subscriber": "ada"}, {"subscriber": "bo"}, listed.fields, unknown.fields
+    targets = {"subscriber": "ada"}, {"subscriber": "bo"}, {"subscriber": "cy"}, listed.fields, unknown.fields
     jobs = [send_push(api, **target) for target in targets]
     worker.drain()
 
-    assert [statuses(job_id)[1] for job_id in jobs] == ["sent", "captured", "sent", "captured"]
-    assert [len(device.received) for device in devices] == [1, 0, 1, 0]
+    assert [statuses(job_id)[1] for job_id in jobs] == ["sent", "captured", "sent", "sent", "captured"]
+    assert [len(device.received) for device in devices] == [1, 0, 1, 1, 0]
 
 
 def test_a_test_key_needs_no_provider_and_has_tokens_for_trouble(test_api, worker, statuses):

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, time, timedelta
 import pytest
 from django.utils import timezone
 
+from jobs.models import Job, State
 from recipients.models import Subscriber
 from recipients.preferences.quiet_hours import end_of_quiet
 from tests.support.people import add_subscriber, add_topic, choose
@@ -69,6 +70,27 @@ def test_a_no_during_the_wait_stops_it(api, test_api, worker, quiet_until, text)
     worker.drain()
 
     assert test_api.job(job["id"])["errorCode"] == "suppressed"
+
+
+def test_a_hold_stops_the_clock_of_a_failing_job_and_does_not_reset_it(worker, quiet_until, text):
+    job, now = text(topic="comments"), timezone.now()
+    Job.objects.update(state=State.BACKOFF, due_at=now, failing_since=now - timedelta(hours=15))
+
+    worker.drain()
+
+    failing_for = quiet_until - Job.objects.get(id=job["id"], state=State.SCHEDULED).failing_since
+    assert timedelta(hours=15) <= failing_for < timedelta(hours=15, minutes=1)
+
+
+def test_a_held_message_keeps_its_place_in_line_and_says_why_it_expired(test_api, worker, quiet_until, text):
+    held, behind = text(topic="comments", orderingKey="ada"), text(orderingKey="ada")
+    assert behind["waiting"]["reason"] == "ordering"
+
+    Job.objects.filter(id=held["id"]).update(expires_at=timezone.now())
+    worker.start()
+
+    assert test_api.wait_for(behind["id"])["status"] == "completed"
+    assert test_api.job(held["id"])["errorMessage"].endswith("expiresAt. The recipient's quiet hours held it.")
 
 
 @pytest.mark.parametrize(
