@@ -1,9 +1,14 @@
 """One try at a push: each device on its own and all at once, and then one outcome for the job."""
 
+import threading
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from uuid import UUID
+
+from cachetools import TTLCache
 
 from jobs import backoff
 from jobs.outcomes import (
@@ -16,6 +21,7 @@ from jobs.outcomes import (
     Deferred,
     Event,
     Failure,
+    Outage,
     Postponed,
     RecipientOutcome,
     RecipientStatus,
@@ -30,6 +36,12 @@ from push.targets import FCM, address_of
 
 NO_THREAD = AttemptResult(Postponed(SERVER_BUSY, "NotifyKit could not start a thread"))
 IN_FLIGHT_WHILE_SILENT = 4  # For the jobs of a destination at which some devices do not answer.
+HANG_SECONDS = 1  # A call that fails sooner holds nobody up.
+NOT_ANSWERING = AttemptResult(Deferred("unreachable", "Its service is not answering, so the other devices went first"))
+
+# By tenant and service, those whose last call from this process hung. Whoever holds one's lock may call it.
+hanging: TTLCache[tuple[UUID, str], threading.Lock] = TTLCache(maxsize=10_000, ttl=600)
+hanging_lock = threading.Lock()
 
 # With a test key, these tokens stand for trouble. Every other device gets the push.
 UNAVAILABLE = TryLater("unavailable", "A simulation of a service that is down")
@@ -48,7 +60,8 @@ class Unconfirmed(Unknown, Deferred):
 
 
 def send_to_devices(parcel: Parcel[Push]) -> AttemptResult:
-    return job_result(parcel, all_at_once(parcel.message.owed, lambda address: send_to_device(parcel, address)))
+    send = send_unless_hanging if AND in parcel.delivery.destination and parcel.providers else send_to_device
+    return job_result(parcel, all_at_once(parcel.message.owed, lambda address: send(parcel, address)))
 
 
 def simulate_devices(parcel: Parcel[Push]) -> AttemptResult:
@@ -75,6 +88,28 @@ def all_at_once(addresses: tuple[str, ...], send: Callable[[str], AttemptResult]
     for future in futures:
         future.result()
     return results
+
+
+def send_unless_hanging(parcel: Parcel[Push], address: str) -> AttemptResult:
+    """Send to a device, unless its service hangs and another call is already waiting for it.
+
+    The window of several services stays open while one is down, so calls to that one could otherwise fill it.
+    """
+    service = parcel.providers[0].tenant_id, parcel.message.current_attempt.targets[address].service
+    with hanging_lock:
+        probe = hanging.get(service) or threading.Lock()
+    if not probe.acquire(blocking=False):
+        return NOT_ANSWERING
+    try:
+        started, result = time.monotonic(), send_to_device(parcel, address)
+    finally:
+        probe.release()
+    with hanging_lock:
+        if isinstance(result.outcome, Unknown | Outage) and time.monotonic() - started >= HANG_SECONDS:
+            hanging[service] = hanging.get(service, probe)
+        else:
+            hanging.pop(service, None)
+    return result
 
 
 def send_to_device(parcel: Parcel[Push], address: str) -> AttemptResult:

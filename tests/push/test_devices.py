@@ -106,6 +106,27 @@ def test_a_service_that_hangs_holds_no_other_device_or_push(
         api.wait_for(send_push(api, **device.fields), timeout=10)
 
 
+def test_people_with_a_device_at_a_service_that_hangs_still_get_it_on_their_others(
+    api, worker, settings, new_app, new_browser, push_service, send_batch, wait_until
+):
+    settings.SEND_TIMEOUT_SECONDS = 1.2
+    people = {f"user-{number}": (new_app(), new_browser()) for number in range(16)}
+    for name, devices in people.items():
+        add_subscriber(api, name)
+        for device in devices:
+            add_device(api, device.fields, name)
+    push_service.server.hang()
+    jobs = send_batch(api, [{"type": "push", "title": "Hi", "subscriber": name} for name in people])
+    worker.start()
+
+    wait_until(lambda: all(app.received for app, _ in people.values()))
+    assert len(push_service.requests) < 12  # They did not each wait for it.
+
+    push_service.server.release()
+    assert {api.wait_for(job_id)["status"] for job_id in jobs} == {"completed"}
+    assert all(len(app.received) == 1 and browser.received for app, browser in people.values())
+
+
 def test_a_device_that_leaves_while_a_job_waits_does_not_get_it(api, worker, new_app, statuses):
     add_subscriber(api, "bo")
     removed, moved, kept = devices = [new_app() for _ in range(3)]
