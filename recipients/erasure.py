@@ -152,7 +152,10 @@ def erase_subscribers_jobs(run: Run, *, but: Collection[str] = ()) -> Iterator[N
         for ids in batches_of_ids(theirs.filter(key=address)):
             with transaction.atomic():
                 job_ids = list(theirs.filter(id__in=ids).values_list("job", flat=True))
-                add_counts(run, erase_recipient(job_ids, address))
+                # A job to several of their addresses, such as a push, is counted with the last of them.
+                if not_last := set(theirs.filter(job__in=job_ids).exclude(key=address).values_list("job", flat=True)):
+                    erase_recipient(not_last, address)
+                add_counts(run, erase_recipient(set(job_ids) - not_last, address))
                 metadata.rewrite_values(job_ids, person.removed_from_label)
                 run.save()
             yield
@@ -389,7 +392,10 @@ def note_addresses(run: Run, subscribers: Collection[Subscriber]) -> list[Addres
 
 def erase_unwritten_address(person: Person, run: Run) -> Iterator[None]:
     """Erase an address that no text mentions, such as a device's, from the jobs and the lists that have it."""
-    jobs = Job.objects.filter(tenant=person.tenant, channel=person.channel, recipients__key=person.address)
+    to_it = Q(recipients__key=person.address)
+    if (person.channel, person.address) != (run.fields.get("channel"), run.fields.get("address")):
+        to_it &= Q(recipients__subscriber_id=None)  # People take turns at a device, and the others' messages stay.
+    jobs = Job.objects.filter(to_it, tenant=person.tenant, channel=person.channel)
     for ids in batches_of_ids(jobs.exclude(id__in=person.erased_last)):
         with transaction.atomic():
             add_counts(run, erase_recipient(ids, person.address))

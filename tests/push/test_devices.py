@@ -179,9 +179,25 @@ def test_an_erasure_reaches_devices_and_what_was_sent_to_them(api, worker, new_a
     assert [recipient.key for recipient in Recipient.objects.all()] == [strangers.id]
 
 
+def test_an_erasure_counts_a_push_once_and_leaves_those_of_a_devices_other_users(api, worker, new_app):
+    add_subscriber(api, "bo")
+    add_device(api, (shared := new_app()).fields, "bo")
+    bos = send_push(api, subscriber="bo")
+    worker.drain()
+    for device in shared, new_app(), new_app():
+        add_device(api, device.fields)
+    send_push(api, subscriber="ada")
+    worker.drain()
+
+    assert api.delete("/subscribers/ada").data["jobs"] == 1
+
+    assert [str(content.job_id) for content in Content.objects.all()] == [bos]
+    assert [str(recipient.job_id) for recipient in Recipient.objects.all()] == [bos]
+
+
 def test_the_subscribers_page_shows_devices_and_their_pushes(api, worker, pages, tenant, new_app, devices_of):
     path = f"subscribers/{tenant.subscriber_set.get().id}/"
-    assert pages.get(path).context["outlook"][0].reasons["push"] == "they have no address for push"
+    assert "push" not in pages.get(path).context["outlook"][0].reasons
     blocked, app = new_app(), new_app()
     for device in blocked, app:
         add_device(api, device.fields)
