@@ -4,42 +4,37 @@ import re
 import threading
 import time
 from dataclasses import replace
+from functools import partial
 
 from cachetools import TTLCache, cached
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from rest_framework.exceptions import ValidationError
 
+from jobs.calls import call_url
 from jobs.outcomes import (
-    BLOCKED_ADDRESS,
-    PROXY_UNAVAILABLE,
     RATE_LIMITED,
-    SERVER_BUSY,
     Accepted,
     AttemptResult,
-    Call,
     Declined,
     Failure,
     Outage,
     Outcome,
-    Postponed,
     Rejected,
     Scope,
     Throttled,
     TryLater,
     Unknown,
 )
-from notifykit.core.api.fields import Fields, Schema, SingleLineField, storable
+from notifykit.core.api.fields import Fields, Schema, SingleLineField
 from notifykit.core.net import http
 from notifykit.core.net.guard import BadUrl, parse_url
-from providers.base import MASK, Abilities, Adapter, SecretField, SendIds, without_secrets
-from providers.http import MAX_TEXT
+from providers.base import MASK, Abilities, Adapter, SecretField, SendIds
 from push.message import CHANNEL, DEAD, WRONG_KEY, Push
 from push.targets import POINT_BYTES, WEBPUSH, Base64Field, Target, from_base64, to_base64
 
 KEY_BYTES = 32
 TOKEN_SECONDS = 12 * 3600  # Half of what is allowed, for clocks that differ.
-MAX_REPLY_BYTES = 4096
 MAILBOX = re.compile(r"(?:mailto:)?([^\s@<>:]+@([^\s@<>]+))", re.IGNORECASE)
 OPAQUE_WORD = re.compile(r"[\w%:=-]{32,}")
 
@@ -112,13 +107,9 @@ class WebPush(Adapter[Push]):
             "Content-Type": "application/octet-stream",
         }
         body = encrypt(push.for_browser(ids.job), target, ec.generate_private_key(ec.SECP256R1()))
-        try:
-            reply = http.request("POST", target.endpoint, headers=headers, body=body, max_bytes=MAX_REPLY_BYTES)
-        except (http.Blocked, http.ConnectFailed, http.ReplyLost) as error:
-            call = Call(failure_of(error))
-        else:
-            outcome = outcome_of(reply, target.origin.host_header)
-            call = Call(outcome, status_code=reply.status, excerpt=excerpt_of(reply, target))
+        judge = partial(outcome_of, target.origin.host_header)
+        call = call_url("POST", target.endpoint, headers=headers, body=body, judge=judge)
+        call = replace(call, excerpt=OPAQUE_WORD.sub(MASK, call.excerpt))  # It may repeat our token.
         return AttemptResult(call.outcome, (call,))
 
 
@@ -144,21 +135,7 @@ def encrypt(content: bytes, target: Target, key: ec.EllipticCurvePrivateKey, sal
     return bytes(http_ece.encrypt(content, salt=salt, private_key=key, version="aes128gcm", **receiver))
 
 
-def failure_of(error: Exception) -> Failure:
-    match error:
-        case http.Blocked():
-            return Rejected(BLOCKED_ADDRESS, str(error))
-        case http.Shortage():
-            return Postponed(SERVER_BUSY, str(error))
-        case http.ProxyUnavailable():
-            return Postponed(PROXY_UNAVAILABLE, str(error))
-        case http.ConnectFailed():
-            return Outage("unreachable", str(error))
-        case _:
-            return Unknown("no_reply", str(error), scope=Scope.PATH_OR_MORE)
-
-
-def outcome_of(reply: http.Reply, host: str) -> Outcome:
+def outcome_of(host: str, reply: http.Reply, secrets: list[str]) -> Outcome:
     """Return what a push service's reply means. It speaks for one endpoint, until several say the same."""
     reason, after = f"{host} answered {reply.status}", http.retry_after(reply)
     failure: Failure
@@ -184,12 +161,3 @@ def outcome_of(reply: http.Reply, host: str) -> Outcome:
         case _:
             failure = TryLater("provider_error", reason, maybe_sent=True)
     return replace(failure, scope=Scope.PATH_OR_MORE)
-
-
-def excerpt_of(reply: http.Reply, target: Target) -> str:
-    """Return the start of a reply, without what it may repeat of the endpoint or of our token."""
-    if not reply.body:
-        return ""
-    path = parse_url(target.endpoint).path
-    text = without_secrets(reply.body.decode(errors="replace"), [path] if len(path) > 1 else [])
-    return storable(OPAQUE_WORD.sub(MASK, text), MAX_TEXT)
