@@ -6,12 +6,11 @@ from datetime import time
 from typing import Any
 
 from django.db import transaction
-from drf_spectacular.extensions import OpenApiSerializerFieldExtension
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
-from notifykit.core.api.fields import Fields, Schema, SingleLineField, validated
+from notifykit.core.api.fields import Fields, LateSchemaField, Schema, SingleLineField, validated
 from notifykit.core.errors import Invalid, Problem
 from recipients.channel import personal_channels
 from recipients.keys import KEY
@@ -23,7 +22,14 @@ from recipients.topics import topics_of
 CLOCK_TIME = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)", re.ASCII)
 
 
-class ByChannel(serializers.Field):  # type: ignore[type-arg]
+class ByChannel(LateSchemaField):
+    def json_schema(self) -> Fields:
+        return {
+            "type": "object",
+            "propertyNames": {"enum": list(personal_channels())},
+            "additionalProperties": {"type": ["boolean", "null"]},
+        }
+
     def to_internal_value(self, data: object) -> dict[str, bool | None]:
         if not isinstance(data, dict):
             raise ValidationError('must be an object of channels, such as {"email": false}')
@@ -35,7 +41,10 @@ class ByChannel(serializers.Field):  # type: ignore[type-arg]
         return data
 
 
-class ByTopic(serializers.Field):  # type: ignore[type-arg]
+class ByTopic(LateSchemaField):
+    def json_schema(self) -> Fields:
+        return {"type": "object", "additionalProperties": ByChannel().json_schema() | {"type": ["object", "null"]}}
+
     def to_internal_value(self, data: object) -> dict[str, dict[str, bool | None]]:
         if not isinstance(data, dict):
             raise ValidationError('must be an object of topics, such as {"comments": {"email": false}}')
@@ -50,27 +59,6 @@ class ByTopic(serializers.Field):  # type: ignore[type-arg]
             except ValidationError as error:
                 raise ValidationError({key: error.detail}) from None
         return topics
-
-
-class ByChannelReference(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
-    """Describes the field when the API reference is built, since channels may register after this module loads."""
-
-    target_class: Any = ByChannel
-
-    def map_serializer_field(self, auto_schema: Any, direction: Any) -> Fields:
-        return {
-            "type": "object",
-            "propertyNames": {"enum": list(personal_channels())},
-            "additionalProperties": {"type": ["boolean", "null"]},
-        }
-
-
-class ByTopicReference(ByChannelReference):  # type: ignore[no-untyped-call]
-    target_class = ByTopic
-
-    def map_serializer_field(self, auto_schema: Any, direction: Any) -> Fields:
-        by_channel = super().map_serializer_field(auto_schema, direction)
-        return {"type": "object", "additionalProperties": by_channel | {"type": ["object", "null"]}}
 
 
 class ClockTimeField(SingleLineField):

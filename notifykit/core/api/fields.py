@@ -217,3 +217,10 @@ def problems_in(detail: object) -> Iterator[Problem]:
         yield Problem("", "is required")
     else:
         yield Problem("", str(detail))
+
+
+class LateSchemaField(serializers.Field):  # type: ignore[type-arg]
+    """A field that describes itself when the API reference is built, by when every app has registered."""
+
+    def json_schema(self) -> Fields:
+        raise NotImplementedError

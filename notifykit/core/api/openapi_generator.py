@@ -9,7 +9,7 @@ from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.utils import Direction
 
-from notifykit.core.api.fields import Fields, RawJsonField, Schema, TextField
+from notifykit.core.api.fields import Fields, LateSchemaField, RawJsonField, Schema, TextField
 from notifykit.core.api.openapi import EMPTY_BODY, base_name
 from notifykit.core.api.parsing import MAX_DEPTH
 
@@ -88,3 +88,12 @@ class RawJsonFieldExtension(OpenApiSerializerFieldExtension):  # type: ignore[no
             "type": ["object", "array"],
             "description": f"Arrives with its key order and every digit kept. {limits}",
         }
+
+
+class LateSchemaFieldExtension(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
+    target_class = LateSchemaField
+    match_subclasses = True
+
+    def map_serializer_field(self, auto_schema: AutoSchema, direction: Direction) -> Fields:
+        schema: Fields = self.target.json_schema()
+        return schema
