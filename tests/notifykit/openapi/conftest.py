@@ -5,9 +5,9 @@ import pytest
 
 
 @pytest.fixture
-def no_way_out(monkeypatch, settings, nameserver, sendgrid, resend, postmark):
+def no_way_out(monkeypatch, settings, nameserver, sendgrid, resend, postmark, twilio):
     """Refuses every look-up, connection and datagram, except to the test's own servers."""
-    urls = (sendgrid.url, resend.url, postmark.url, settings.REDIS_URL)
+    urls = (sendgrid.url, resend.url, postmark.url, twilio.url, settings.REDIS_URL)
     own = {(url.hostname, url.port) for url in map(urlsplit, urls)} | {nameserver.server_address}
     own.add((settings.DATABASES["default"].get("HOST"), int(settings.DATABASES["default"].get("PORT") or 0)))
     settings.ALLOWED_NETWORKS = []

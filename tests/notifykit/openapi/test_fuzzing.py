@@ -138,6 +138,8 @@ def test_no_request_gets_a_500_or_a_reply_outside_the_document(name, schema, rea
     usual = usual_body(DOCUMENT["paths"][path][method])
     if own := {"addProvider": resend.provider, "orderProviders": {"order": ["SENDGRID"]}}.get(name):
         usual["body"] = own
+    if name in ("sendSms", "sendBatch"):
+        assert api.post("/providers", request.getfixturevalue("twilio").provider).status_code == 201
     if name in ("sendPush", "sendBatch"):
         assert api.post("/providers", WEB_PUSH).status_code == 201
         add_device(api, Browser("https://push.example/1").fields, "user-42")
