@@ -106,6 +106,27 @@ def test_a_service_that_hangs_holds_no_other_device_or_push(
         api.wait_for(send_push(api, **device.fields), timeout=10)
 
 
+def test_people_with_a_device_at_a_service_that_hangs_still_get_it_on_their_others(
+    api, worker, settings, new_app, new_browser, push_service, send_batch, wait_until
+):
+    settings.SEND_TIMEOUT_SECONDS = 1.2
+    people = {f"user-{number}": (new_app(), new_browser()) for number in range(16)}
+    for name, devices in people.items():
+        add_subscriber(api, name)
+        for device in devices:
+            add_device(api, device.fields, name)
+    push_service.server.hang()
+    jobs = send_batch(api, [{"type": "push", "title": "Hi", "subscriber": name} for name in people])
+    worker.start()
+
+    wait_until(lambda: all(app.received for app, _ in people.values()))
+    assert len(push_service.requests) < 12  # They did not each wait for it.
+
+    push_service.server.release()
+    assert {api.wait_for(job_id)["status"] for job_id in jobs} == {"completed"}
+    assert all(len(app.received) == 1 and browser.received for app, browser in people.values())
+
+
 def test_a_device_that_leaves_while_a_job_waits_does_not_get_it(api, worker, new_app, statuses):
     add_subscriber(api, "bo")
     removed, moved, kept = devices = [new_app() for _ in range(3)]
@@ -158,9 +179,25 @@ def test_an_erasure_reaches_devices_and_what_was_sent_to_them(api, worker, new_a
     assert [recipient.key for recipient in Recipient.objects.all()] == [strangers.id]
 
 
+def test_an_erasure_counts_a_push_once_and_leaves_those_of_a_devices_other_users(api, worker, new_app):
+    add_subscriber(api, "bo")
+    add_device(api, (shared := new_app()).fields, "bo")
+    bos = send_push(api, subscriber="bo")
+    worker.drain()
+    for device in shared, new_app(), new_app():
+        add_device(api, device.fields)
+    send_push(api, subscriber="ada")
+    worker.drain()
+
+    assert api.delete("/subscribers/ada").data["jobs"] == 1
+
+    assert [str(content.job_id) for content in Content.objects.all()] == [bos]
+    assert [str(recipient.job_id) for recipient in Recipient.objects.all()] == [bos]
+
+
 def test_the_subscribers_page_shows_devices_and_their_pushes(api, worker, pages, tenant, new_app, devices_of):
     path = f"subscribers/{tenant.subscriber_set.get().id}/"
-    assert pages.get(path).context["outlook"][0].reasons["push"] == "they have no address for push"
+    assert "push" not in pages.get(path).context["outlook"][0].reasons
     blocked, app = new_app(), new_app()
     for device in blocked, app:
         add_device(api, device.fields)
