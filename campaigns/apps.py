@@ -13,10 +13,11 @@ class CampaignsConfig(AppConfig):
         from notifykit.core.encryption import register_column
         from operations import kinds
         from recipients import erasure
+        from recipients.subscribers.erasing import SUBSCRIBER_STEPS
 
         library.unqueued_checks.append(queuing.has_open_uploads)
         erasure.STEPS.extend([erasing.erase_from_lists, queuing.erase_from_uploads])
-        erasure.SUBSCRIBER_STEPS.extend([erasing.erase_members_from_lists, erasing.erase_members_from_operations])
+        SUBSCRIBER_STEPS.extend([erasing.erase_members_from_lists, erasing.erase_members_from_operations])
         kinds.register(uploads.CHECK, uploads.DRY_RUN, uploads.SEND, uploads.UPLOAD)
         chores.register(queuing.tend_uploads, every=15)
         chores.register(lists.finish_abandoned_lists, every=15)

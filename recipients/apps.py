@@ -8,9 +8,9 @@ class RecipientsConfig(AppConfig):
         from jobs import chores
         from notifykit.core.encryption import register_column
         from operations import kinds
-        from recipients.erasure import ERASURE, SUBSCRIBER_ERASURE
         from recipients.lists import purge_deleted_lists
         from recipients.models import HashKey, Subscriber
+        from recipients.subscribers.erasing import ERASURE, SUBSCRIBER_ERASURE
         from recipients.subscribers.importing import IMPORT, IMPORT_DRY_RUN
 
         kinds.register(ERASURE, SUBSCRIBER_ERASURE, IMPORT, IMPORT_DRY_RUN)

@@ -10,9 +10,9 @@ from django.utils import timezone
 from jobs.channels import CHANNELS, Caller
 from jobs.models import Job, Recipient
 from jobs.search import jobs_of
-from recipients.erasure import SPAN, Person, mentions_of, subscriber_erasure_run
+from recipients.erasure import SPAN, Person, mentions_of
 from recipients.models import Subscriber
-from recipients.subscribers.erasing import addresses_ever_of, is_shared
+from recipients.subscribers.erasing import addresses_ever_of, is_shared, subscriber_erasure_run
 from recipients.subscribers.search import owners_of
 from recipients.suppressions.lists import entries_for
 from tenants.models import Tenant

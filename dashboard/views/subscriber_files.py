@@ -15,11 +15,11 @@ from notifykit.core.api.fields import Fields, validated
 from notifykit.core.errors import Invalid
 from notifykit.core.spreadsheets.sheets import Sheet
 from recipients.api.subscriber_files import ExportQuery, export_response
-from recipients.erasure import SUBSCRIBER_ERASURE, subscriber_erasure_run
 from recipients.lists import find_list, lists_of
 from recipients.models import KEY_LENGTH
 from recipients.preview import preview_subscriber_erasure
 from recipients.subscribers.columns import NO_COLUMN, open_people, usual_column
+from recipients.subscribers.erasing import SUBSCRIBER_ERASURE, subscriber_erasure_run
 from recipients.subscribers.importing import ImportSubscribersFields, import_run
 from recipients.subscribers.search import subscribers_of
 

@@ -23,10 +23,10 @@ from jobs.channels import CHANNELS
 from notifykit.core.api.fields import Fields, KeywordField, validated
 from recipients.api.suppressions import AddressFields, SuppressionFields, check_topic_and_reason, export_response
 from recipients.channel import personal_channels
-from recipients.erasure import ERASURE, erasure_run
 from recipients.keys import KeyField
 from recipients.preferences.choices import Source
 from recipients.preview import preview_erasure
+from recipients.subscribers.erasing import ERASURE, erasure_run
 from recipients.suppressions.files import import_suppressions
 from recipients.suppressions.lists import (
     Listing,

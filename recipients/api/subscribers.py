@@ -16,11 +16,11 @@ from notifykit.core.api.parsing import BatchItem, RawJson
 from notifykit.core.errors import MAX_PROBLEMS, Invalid, Problem, Refusal
 from operations.api import ASYNC_HEADERS, ASYNC_RESPONSE, respond
 from recipients.api.suppressions import ErasedSerializer
-from recipients.erasure import SUBSCRIBER_ERASURE, subscriber_erasure_run
 from recipients.keys import SubscriberIdField
 from recipients.models import PreferenceChange, Subscriber
 from recipients.preferences.choices import Source, changes_of
 from recipients.preferences.fields import PreferenceFields, PreferencesSerializer, merge_preferences, preferences_of
+from recipients.subscribers.erasing import SUBSCRIBER_ERASURE, subscriber_erasure_run
 from recipients.subscribers.fields import MASK, IdentifiedSubscriberFields, SubscriberFields
 from recipients.subscribers.messages import count_jobs_to, newest_jobs_to
 from recipients.subscribers.saving import Change, change_subscriber, save_subscribers

@@ -26,10 +26,10 @@ from notifykit.core.errors import Invalid
 from notifykit.core.spreadsheets.sheets import SheetFields
 from operations.api import ASYNC_HEADERS, ASYNC_RESPONSE, respond
 from recipients.channel import personal_channels
-from recipients.erasure import ERASURE, erasure_run
 from recipients.keys import KeyField
 from recipients.models import DEFAULT_CHANNEL
 from recipients.preferences.choices import Source
+from recipients.subscribers.erasing import ERASURE, erasure_run
 from recipients.suppressions.files import FILE_REASONS, export_suppressions, import_suppressions, read_upload
 from recipients.suppressions.lists import Reason, add_suppression, entries_for, find_suppressions, remove_suppression
 from tenants.api import TenantAPIView

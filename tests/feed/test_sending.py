@@ -7,7 +7,7 @@ from feed.models import Item
 from jobs.models import Job
 from notifykit.core.db.sql import insert
 from notifykit.core.db.threads import run_once
-from recipients.erasure import erase_person, erasure_run
+from recipients.subscribers.erasing import erase_person, erasure_run
 from tests.support.feeds import Reader, post
 from tests.support.people import add_subscriber, add_topic, choose, put
 

@@ -8,7 +8,7 @@ from jobs.models import Window
 from notifykit.core.encryption import rotate
 from operations.kinds import run_now
 from providers.models import Provider
-from recipients.erasure import ERASURE, erasure_run
+from recipients.subscribers.erasing import ERASURE, erasure_run
 from tests.support.leaks import tables_with
 from tests.support.suppressions import listed
 from tests.support.vendors import connect

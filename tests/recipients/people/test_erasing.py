@@ -1,7 +1,7 @@
 import pytest
 
-from recipients.erasure import SUBSCRIBER_ERASURE, subscriber_erasure_run
 from recipients.models import Membership, PreferenceChange, Subscriber, SubscriberList, Topic
+from recipients.subscribers.erasing import SUBSCRIBER_ERASURE, subscriber_erasure_run
 from tenants.deletion import erase
 from tenants.models import Tenant
 from tests.operations.conftest import ASYNC, finish_all, read
