@@ -30,6 +30,7 @@
     signedOut: "You are not signed in.|Sie sind nicht angemeldet.|Aucune session ouverte.|No has iniciado sesión.|Sessão não iniciada.|Nie zalogowano.",
     retry: "Try again|Erneut versuchen|Réessayer|Reintentar|Tentar de novo|Spróbuj ponownie",
     preferences: "Preferences|Einstellungen|Préférences|Preferencias|Preferências|Ustawienia",
+    noChannels: "Nothing to choose yet|Noch nichts auszuwählen|Rien à choisir pour le moment|Aún no hay nada que elegir|Ainda não há nada para escolher|Nie ma jeszcze nic do wyboru",
     channels: "All optional messages|Alle optionalen Nachrichten|Tous les messages facultatifs|Todos los mensajes opcionales|Todas as mensagens opcionais|Wszystkie opcjonalne wiadomości",
     marketing: "All marketing|Sämtliche Werbung|Tous les messages publicitaires|Toda la publicidad|Todas as mensagens de marketing|Wszystkie wiadomości marketingowe",
     required: "Always sent|Wird immer gesendet|Toujours envoyé|Se envía siempre|Sempre enviado|Zawsze wysyłane",
@@ -672,12 +673,13 @@
       setText(ui.problem, notice);
 
       const isLoaded = inPreferences ? feed?.preferences : feed?.items;
-      ui.empty.hidden = isLoaded ? inPreferences || items.length || feed.cursor : notice;
-      setText(ui.state, words[isLoaded ? "empty" : feed || this.#isRenewing ? "loading" : "signedOut"]);
+      const hasContent = inPreferences ? feed?.preferences?.available.channels.length : items.length || feed?.cursor;
+      ui.empty.hidden = isLoaded ? hasContent : notice;
+      setText(ui.state, words[isLoaded ? (inPreferences ? "noChannels" : "empty") : feed || this.#isRenewing ? "loading" : "signedOut"]);
       ui.list.hidden = inPreferences || !items.length;
       ui.more.hidden = inPreferences || !feed?.cursor;
       this.#renderItems(items);
-      this.#renderPreferences(inPreferences && feed?.preferences);
+      this.#renderPreferences(inPreferences && hasContent && feed.preferences);
 
       // If what had the focus has gone, its neighbour gets it. After a new token, the same item gets it back.
       if (focused && this.#isOpen && !focused.checkVisibility()) {

@@ -29,6 +29,7 @@ from recipients.languages import labelled_channels, language_for, locale_for_top
 from recipients.models import Subscriber
 from recipients.preferences.choices import Source
 from recipients.preferences.fields import PreferenceFields, PreferencesSerializer, merge_preferences, preferences_of
+from recipients.preferences.reach import obstacles_to
 from recipients.subscribers.search import find_subscriber
 from recipients.tokens import FOR_API, FOR_PAGE, Grant, read_grant, subscriber_with, write_grant
 from recipients.topics import topics_of, translated
@@ -70,7 +71,7 @@ class AvailableChannelSerializer(serializers.Serializer[Any]):
 
 class AvailableSerializer(serializers.Serializer[Any]):
     topics = AvailableTopicSerializer(many=True)
-    channels = AvailableChannelSerializer(many=True)
+    channels = AvailableChannelSerializer(many=True, help_text="Only those that can reach them.")
     timeZone = serializers.CharField(help_text="The zone of their quiet hours.")
 
 
@@ -147,6 +148,7 @@ class OwnPreferencesView(SubscriberAPIView):
         locale = locale_for_topics(wanted, topics)
         with translation.override(language_for(wanted)):
             labels = labelled_channels()
+        obstacles = obstacles_to(self.subscriber)
         return {
             "topics": [
                 {
@@ -161,6 +163,7 @@ class OwnPreferencesView(SubscriberAPIView):
             "channels": [
                 {"key": key, "name": name, "quietHours": CHANNELS[key].obeys_quiet_hours}
                 for key, name in labels.items()
+                if key not in obstacles
             ],
             "timeZone": self.subscriber.time_zone or "UTC",
         }

@@ -255,12 +255,14 @@ def test_it_stays_on_a_phones_screen_in_the_pages_language(bell, ada, check_page
     check_page(bell.page)
 
 
-def test_preferences_send_only_what_changed_and_show_a_failed_save(bell, ada, api, check_page):
+def test_preferences_send_only_what_changed_and_show_a_failed_save(bell, ada, api, receiver, check_page):
     def box(group, channel="Email"):
         return bell.panel.get_by_role("group", name=group).get_by_label(channel)
 
+    api.patch(f"/subscribers/{ada.id}", {"chatUrl": receiver.url})
     bell.open().control("Preferences").click()
     expect(box("Offers")).not_to_be_checked()
+    expect(box("Offers", "Text messages")).to_have_count(0)
     expect(bell.panel.get_by_role("group", name="Security")).to_have_text("SecurityAlways sent")
     choose(api, ada.id, marketing={"email": False})  # Elsewhere, while the form shows it as on.
     box("Comments").uncheck()
@@ -282,6 +284,14 @@ def test_preferences_send_only_what_changed_and_show_a_failed_save(bell, ada, ap
     expect(box("Offers")).not_to_be_checked()
     check_page(bell.page)
     forget_failed_requests(bell.page)
+
+
+def test_preferences_say_so_when_no_channel_reaches_the_person(bell):
+    reply = {"data": {"available": {"topics": [], "channels": [], "timeZone": "UTC"}}}
+    bell.page.route("**/preferences", lambda route: route.fulfill(json=reply))
+    bell.open().control("Preferences").click()
+    expect(bell.panel.get_by_text("Nothing to choose yet")).to_be_visible()
+    expect(bell.panel.get_by_role("group")).to_have_count(0)
 
 
 def test_at_expiry_it_asks_the_page_once_and_goes_on_with_its_answer(bell, ada):

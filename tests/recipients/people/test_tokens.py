@@ -39,16 +39,25 @@ def test_a_token_reads_and_changes_its_subscribers_preferences(api, made):
     assert reply.data["available"] == {
         "timeZone": "UTC",
         "topics": [{"key": "comments", "name": "Kommentare", "description": "", "default": "off", "required": False}],
-        "channels": [
-            {"key": "email", "name": "E-Mail", "quietHours": False},
-            {"key": "sms", "name": "SMS", "quietHours": True},
-            {"key": "push", "name": "Push-Mitteilungen", "quietHours": True},
-            {"key": "chat", "name": "Chat", "quietHours": True},
-            {"key": "feed", "name": "In der App", "quietHours": False},
-        ],
+        "channels": [{"key": "email", "name": "E-Mail", "quietHours": False}],
     }
     Tenant.objects.update(suspended=False)
     assert changes(api) == [("topic", "comments", "off", "token")]
+
+
+def test_only_channels_that_reach_them_are_offered_and_any_takes_a_no(api, made, twilio, worker):
+    api.post("/providers", twilio.provider)
+    api.patch("/subscribers/ada", {"email": None, "phone": "+447400123456"})
+    api.post("/notifications/feed", {"subscriber": "ada", "title": "Hi"})
+    worker.drain()
+
+    reply = me(made["token"], "PATCH", {"channels": {"push": False}})
+
+    assert reply.data["channels"] == {"push": False}
+    assert reply.data["available"]["channels"] == [
+        {"key": "sms", "name": "SMS", "quietHours": True},
+        {"key": "feed", "name": "In der App", "quietHours": False},
+    ]
 
 
 def test_each_credential_works_only_in_its_own_place(api, test_api, made):
