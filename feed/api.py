@@ -19,7 +19,6 @@ from feed.models import Item
 from notifykit.core.api.fields import AwareDateTimeField, Fields, RawJsonField, Schema, validated
 from notifykit.core.api.openapi import EMPTY_BODY
 from notifykit.core.api.pagination import CursorQuery, Span, found_page
-from notifykit.core.errors import Unauthorized
 from notifykit.core.server.streams import OpenResponse, Stream
 from recipients.api.me import SubscriberAPIView
 from recipients.api.subscribers import checked_id
@@ -108,11 +107,6 @@ class SubscriberFeedView(TenantAPIView):
 
 class OwnFeedAPIView(SubscriberAPIView):
     """A call on the token's own feed. These have a limit of their own, so a busy feed never stops a person's "no"."""
-
-    def check_permissions(self, request: Request) -> None:
-        super().check_permissions(request)
-        if self.subscriber.erasing_since:
-            raise Unauthorized("The token has ended. Get a new one", code="token_expired")
 
     def check_throttles(self, request: Request) -> None:
         check_rate(f"feed:{self.subscriber.id}", REQUESTS_PER_MINUTE, what="feed requests by one subscriber")

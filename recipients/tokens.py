@@ -69,8 +69,8 @@ def read_grant(token: str, purpose: bytes) -> Grant | None:
 
 
 def subscriber_with(grant: Grant) -> Subscriber | None:
-    """Return a grant's subscriber, or None once it has expired, they are erased, or their tenant is deleted."""
+    """Return a grant's subscriber, or None once it has expired, their erasure begins, or their tenant is deleted."""
     if grant.expires_at <= timezone.now():
         return None
-    living = Subscriber.objects.filter(tenant=grant.tenant_id, tenant__deleted_at=None)
+    living = Subscriber.objects.filter(tenant=grant.tenant_id, tenant__deleted_at=None, erasing_since=None)
     return living.select_related("tenant").filter(id=grant.subscriber_id).first()

@@ -87,6 +87,9 @@ def test_it_outlasts_a_rotation_but_not_its_subscriber(api, made, settings):
     settings.ENCRYPTION_KEYS = settings.ENCRYPTION_KEYS[:1]
     assert (me(made["token"]).status_code, page_of(made).status_code) == (200, 200)
 
+    Subscriber.objects.update(erasing_since=timezone.now())
+    assert (me(made["token"]).status_code, page_of(made).status_code) == (401, 410)
+
     Subscriber.objects.all().delete()
     add_subscriber(api)
     assert (me(made["token"]).status_code, page_of(made).status_code) == (401, 410)
