@@ -180,11 +180,12 @@
     }
   }
 
-  /** All that is known through one token. Another token gets another Feed, so a late reply cannot reach the wrong person. */
+  /** All that is known of one person. Another person gets another Feed, so a late reply cannot reach the wrong one. */
   class Feed extends EventTarget {
     items; unread; cursor; preferences;
     problem; // Why the list may be out of date: a key of WORDS.
     isWatched = false;
+    hasTokenWorked = false;
     #token; #connection; #version; #isStale; #isReloading;
     #queue = Promise.resolve();
     #countsSeen = 0;
@@ -196,12 +197,25 @@
       this.#token = token;
     }
 
+    /** Take a token and return true, if it is the same person's: theirs all begin alike, up to a dot. */
+    renew(token) {
+      const prefix = this.#token.match(/^\w+\./)?.[0];
+      if (!prefix || !token.startsWith(prefix)) return false;
+      this.#token = token;
+      this.hasTokenWorked = false;
+      if (this.problem === "expired") this.problem = null;
+      return true;
+    }
+
     #emit(name = "change") {
       this.dispatchEvent(new Event(name));
     }
 
     async #fetch(path, { headers, ...options }) {
-      const response = await fetch(API + path, { ...options, headers: { ...headers, Authorization: `Bearer ${this.#token}` } });
+      const token = this.#token;
+      const response = await fetch(API + path, { ...options, headers: { ...headers, Authorization: `Bearer ${token}` } });
+      if (token === this.#token) this.hasTokenWorked ||= response.ok;
+      else if (response.status === 401) return this.#fetch(path, { headers, ...options }); // It was renewed meanwhile.
       if (response.ok) return response;
       this.#notBefore = Date.now() + (response.headers.get("Retry-After") * SECOND || 0);
       if (response.status === 401 && this.problem !== "expired") {
@@ -412,7 +426,7 @@
   class NotifyKitFeed extends HTMLElement {
     static observedAttributes = ["token", "lang"];
     #feed; #getToken; #hadToken; #attached; #ui; #words; #languages; #language; #form; #inPreferences;
-    #failure; #announced; #announcing; #focusedId; #question; #isRenewing;
+    #failure; #announced; #announcing; #question; #isRenewing;
     #rows = new Map();
     #saving = 0;
     #refusals = 0;
@@ -484,24 +498,28 @@
       return this.dispatchEvent(new CustomEvent(`notifykit-${name}`, { detail, bubbles: true, composed: true, cancelable: true }));
     }
 
-    /** Start again from nothing, since a token does not say whose it is. */
+    /** Go on with a renewed token. With anyone else's, or none, start again from nothing. */
     #start() {
       const token = this.token?.trim();
+      this.#question = this.#isRenewing = null;
+      if (token && this.#feed?.renew(token)) {
+        this.#render();
+        return this.#resume();
+      }
       this.#feed?.disconnect();
       const feed = (this.#feed = token ? new Feed(token) : null);
       this.#hadToken ||= !!token;
-      this.#failure = this.#announced = this.#question = this.#isRenewing = null;
+      this.#failure = this.#announced = null;
       clearTimeout(this.#announcing);
       setText(this.#ui.status);
-      this.#focusedId = this.shadowRoot.activeElement?.closest("li") && this.shadowRoot.activeElement.id;
       this.#render();
       if (!feed) return;
       feed.addEventListener("change", () => feed === this.#feed && this.#render());
       feed.addEventListener("expired", async () => {
-        if (feed.items) this.#refusals = 0;
+        if (feed.hasTokenWorked) this.#refusals = 0;
         if (this.#refusals >= MAX_REFUSALS) return; // The page keeps giving tokens that do not work.
         if (this.#refusals++) await sleep(backOff(this.#refusals));
-        if (feed === this.#feed) this.#askForToken();
+        if (feed === this.#feed && feed.problem === "expired") this.#askForToken();
       });
       this.#resume();
     }
@@ -681,13 +699,9 @@
       this.#renderItems(items);
       this.#renderPreferences(inPreferences && hasContent && feed.preferences);
 
-      // If what had the focus has gone, its neighbour gets it. After a new token, the same item gets it back.
+      // If what had the focus has gone, its neighbour gets it.
       if (focused && this.#isOpen && !focused.checkVisibility()) {
         (ui.list.children[Math.min(position, items.length - 1)]?.querySelector("a, button") ?? ui.panel).focus();
-      }
-      if (this.#focusedId && feed?.items) {
-        if (focused === ui.panel) this.shadowRoot.getElementById(this.#focusedId)?.focus();
-        this.#focusedId = null;
       }
     }
 
@@ -738,10 +752,7 @@
       const time = h("time", { part: "time", datetime: item.createdAt, title: new Date(item.createdAt).toLocaleString() });
       const toggle = this.#button("markRead", () => mark(item.read ? "unread" : "read"));
       const archive = this.#button("archive", () => mark("archive"));
-      for (const [name, button] of Object.entries({ toggle, archive })) {
-        button.id = `${name}-${id}`;
-        button.setAttribute("aria-describedby", title.id);
-      }
+      for (const button of [toggle, archive]) button.setAttribute("aria-describedby", title.id);
       const row = h("li", {}, h("div", {}, unread, title, body, time), toggle, archive);
       row.show = (current) => {
         item = current;

@@ -4,6 +4,7 @@ The keys come from the tenant's hash key, so tokens outlast a rotation. AES-SIV 
 always makes the same token.
 """
 
+import hashlib
 import hmac
 import struct
 from datetime import UTC, datetime
@@ -56,16 +57,24 @@ def write_grant(grant: Grant, purpose: bytes) -> str:
     while (key := key_for(grant.tenant_id, purpose)) is None:
         ensure_hash_key(grant.tenant_id)
     payload = GRANT.pack(grant.subscriber_id.bytes, grant.expires_at.timestamp(), grant.devices)
-    return seal(key, grant.tenant_id, payload)
+    token = seal(key, grant.tenant_id, payload)
+    return f"{pseudonym(grant.subscriber_id)}.{token}" if purpose == FOR_API else token
+
+
+def pseudonym(subscriber_id: UUID) -> str:
+    """Return how all of a subscriber's API tokens begin, so that the bell can tell a renewal from another person."""
+    return hashlib.sha256(subscriber_id.bytes).hexdigest()[:32]
 
 
 def read_grant(token: str, purpose: bytes) -> Grant | None:
     """Return what a token says, even if it has ended. `subscriber_with` checks that."""
-    if (found := unseal(token, purpose)) is None:
+    prefix, _, sealed = token.rpartition(".")
+    if (found := unseal(sealed, purpose)) is None:
         return None
     tenant_id, payload = found
     subscriber_id, expires_at, devices = GRANT.unpack(payload)
-    return Grant(tenant_id, UUID(bytes=subscriber_id), datetime.fromtimestamp(expires_at, UTC), devices)
+    grant = Grant(tenant_id, UUID(bytes=subscriber_id), datetime.fromtimestamp(expires_at, UTC), devices)
+    return grant if prefix in ("", pseudonym(grant.subscriber_id)) else None
 
 
 def subscriber_with(grant: Grant) -> Subscriber | None:

@@ -274,6 +274,10 @@ def test_preferences_send_only_what_changed_and_show_a_failed_save(bell, ada, ap
     expect(bell.panel.get_by_role("group", name="Quiet hours")).to_contain_text("Europe/Zurich")
     box("Quiet hours", "Start").fill("22:00")
     box("Quiet hours", "End").fill("07:00")
+    bell.element.evaluate("(bell, token) => { bell.getToken = async () => token }", token := ada.token())
+    with bell.page.expect_response(lambda reply: reply.status == 401):
+        bell.set_token(ada.token(expiresIn=1))  # What was typed outlasts two renewals, the second after an expiry.
+    expect(bell.element).to_have_attribute("token", token)
     bell.control("Save").click()
     expect(bell.control("Remove")).to_be_visible()
     assert choose(api, ada.id)["quietHours"] == {"from": "22:00", "to": "07:00"}
@@ -310,14 +314,16 @@ def test_at_expiry_it_asks_the_page_once_and_goes_on_with_its_answer(bell, ada):
     forget_failed_requests(bell.page)
 
 
-def test_it_stops_asking_a_page_whose_tokens_never_work(browser_page, shop):
+def test_it_stops_asking_a_page_whose_tokens_never_work(browser_page, shop, ada):
     browser_page.clock.install()
-    bell = Bell(browser_page, shop, None).open()
-    bell.element.evaluate("bell => { window.asked = 0; bell.getToken = async () => `wrong-${++asked}` }")
-    bell.wait_until(lambda: browser_page.clock.run_for("00:10") or browser_page.evaluate("asked") >= 4)
+    bell = Bell(browser_page, shop, token := ada.token()).open()
+    expect(bell.panel).to_contain_text("No notifications")
+    wrong = "(bell, own) => { window.asked = 0; bell.getToken = async () => own + ++asked; bell.token = own + 0 }"
+    bell.element.evaluate(wrong, token.split(".")[0] + ".")
+    bell.wait_until(lambda: browser_page.clock.run_for("00:10") or browser_page.evaluate("asked") >= 3)
     expect(bell.notice).to_contain_text("Your session has ended.")
     browser_page.clock.run_for("05:00")
-    assert browser_page.evaluate("asked") == 4
+    assert browser_page.evaluate("asked") == 3
     forget_failed_requests(browser_page)
 
 
@@ -330,13 +336,14 @@ def test_a_failed_get_token_can_be_tried_again(browser_page, shop, ada):
     expect(bell.panel.get_by_text("No notifications")).to_be_visible()
 
 
-def test_nothing_of_the_last_person_stays(bell, ada, api):
+def test_a_renewal_keeps_the_list_and_nothing_of_another_person_stays(bell, ada, api):
     kim = Person(api)
     ada.send("For Ada")
     kim.send("For Kim", "Also for Kim")
     expect(bell.open().titles).to_have_text(["For Ada"])
     change = "(bell, token) => { bell.token = token; return bell.shadowRoot.innerHTML }"
 
+    assert "For Ada" in bell.element.evaluate(change, ada.token())
     assert not re.search("For Ada|1 unread", bell.element.evaluate(change, kim.token()))
     expect(bell.titles).to_have_count(2)
     assert not re.search("Kim|2 unread", bell.element.evaluate(change, None))

@@ -70,6 +70,15 @@ def test_each_credential_works_only_in_its_own_place(api, test_api, made):
     assert [read_grant(each["token"], FOR_API).devices for each in (made, with_devices)] == [False, True]
 
 
+def test_a_tokens_prefix_is_its_subscribers_own(api, made):
+    add_subscriber(api, "kim")
+    prefix, sealed = made["token"].split(".")
+    again, kims = (api.post(f"/subscribers/{name}/token").data["token"].split(".")[0] for name in ("ada", "kim"))
+
+    assert prefix == again != kims
+    assert (me(f"{kims}.{sealed}").status_code, me(sealed).status_code) == (401, 200)
+
+
 def test_it_lasts_an_hour_and_at_most_a_day(api, made, monkeypatch):
     end = datetime.fromisoformat(made["expiresAt"])
     assert timedelta(minutes=59) < end - timezone.now() <= timedelta(hours=1)
