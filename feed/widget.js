@@ -719,16 +719,17 @@
 
     /** Change rows in place, which keeps the focus and the scroll position. */
     #renderItems(items) {
-      const { list } = this.#ui, ids = new Set(items.map((item) => item.id));
-      for (const [id, row] of this.#rows) {
-        if (ids.has(id)) continue;
+      const keyOf = ({ id, title, body, url }) => JSON.stringify([id, title, body, url]); // An erasure can change the text.
+      const { list } = this.#ui, keys = new Set(items.map(keyOf));
+      for (const [key, row] of this.#rows) {
+        if (keys.has(key)) continue;
         row.remove();
-        this.#rows.delete(id);
+        this.#rows.delete(key);
       }
       let next = list.firstChild;
       for (const item of items) {
-        const row = this.#rows.get(item.id) ?? this.#row(item);
-        this.#rows.set(item.id, row);
+        const row = this.#rows.get(keyOf(item)) ?? this.#row(item);
+        this.#rows.set(keyOf(item), row);
         if (row === next) next = row.nextSibling;
         else list.insertBefore(row, next);
         row.show(item);

@@ -336,16 +336,18 @@ def test_a_failed_get_token_can_be_tried_again(browser_page, shop, ada):
     expect(bell.panel.get_by_text("No notifications")).to_be_visible()
 
 
-def test_a_renewal_keeps_the_list_and_nothing_of_another_person_stays(bell, ada, api):
+def test_a_renewal_keeps_the_list_and_nothing_of_an_earlier_or_erased_person_stays(bell, ada, api):
     kim = Person(api)
     ada.send("For Ada")
-    kim.send("For Kim", "Also for Kim")
+    kim.send("For Kim", "Also for Kim", body="Ask sam@example.com")
     expect(bell.open().titles).to_have_text(["For Ada"])
     change = "(bell, token) => { bell.token = token; return bell.shadowRoot.innerHTML }"
 
     assert "For Ada" in bell.element.evaluate(change, ada.token())
     assert not re.search("For Ada|1 unread", bell.element.evaluate(change, kim.token()))
     expect(bell.titles).to_have_count(2)
+    api.post("/erasures", {"email": "sam@example.com"})
+    expect(bell.panel.locator("[part=body]")).to_have_text(["Ask [erased]"] * 2)
     assert not re.search("Kim|2 unread", bell.element.evaluate(change, None))
     expect(bell.panel).to_contain_text("You are not signed in.")
     bell.wait_until(lambda: not bell.streams)
