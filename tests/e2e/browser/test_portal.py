@@ -143,7 +143,7 @@ def test_in_a_frame_on_another_site_with_third_party_cookies_blocked(shop, recei
     assert page.context.cookies() == []
 
 
-def test_the_demo_has_a_portal(demo_page, deployment):
+def test_the_demo_has_a_portal_and_a_shop_page_with_the_bell(demo_page, deployment, check_page):
     page = demo_page
     page.goto(re.search(r"Portal +(\S+)", deployment.logs)[1])
     page.get_by_role("button", name="Open").click()
@@ -151,3 +151,11 @@ def test_the_demo_has_a_portal(demo_page, deployment):
     expect(page.get_by_role("row").filter(has_text="Bookkeeping")).to_contain_text("Failing")
     expect(page.get_by_role("row")).to_have_count(3)
     expect(page.get_by_role("link", name="Add endpoint")).to_have_css("background-color", "rgb(15, 118, 110)")
+
+    page.goto(re.search(r"Shop +(http\S+)", deployment.logs)[1])
+    expect(page.locator("[part=count]")).to_have_text("3")
+    page.get_by_role("button", name="Send me a notification").click()
+    page.get_by_role("button", name="Notifications, 4 unread").click()
+    expect(page.get_by_role("listitem").first).to_contain_text("Your parcel is on its way")
+    check_page(page)
+    page.close()  # Or the bell would report that the demo has stopped.

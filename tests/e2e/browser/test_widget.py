@@ -395,16 +395,3 @@ def test_many_visible_bells_leave_the_browser_free_connections(bell, ada):
     bell.control("Mark as read").click()
     expect(bell.count.last).to_be_hidden()
     assert len(bell.streams) == 4
-
-
-def test_the_demo_has_a_shop_page_with_the_bell(deployment, browser_page, check_page):
-    demo = deployment.spawn("demo", "--port", deployment.port)
-    demo.wait_for_log("Ctrl-C")
-    browser_page.goto(re.search(r"Shop +(http\S+)", demo.log)[1])
-    expect(browser_page.locator("[part=count]")).to_have_text("3")
-    browser_page.get_by_role("button", name="Send me a notification").click()
-    browser_page.get_by_role("button", name="Notifications, 4 unread").click()
-    expect(browser_page.get_by_role("listitem").first).to_contain_text("Your parcel is on its way")
-    check_page(browser_page)
-    browser_page.close()
-    demo.stop()
