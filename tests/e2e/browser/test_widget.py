@@ -287,15 +287,14 @@ def test_preferences_send_only_what_changed_and_show_a_failed_save(bell, ada, ap
     expect(bell.notice).to_contain_text("Could not save.")
     expect(box("Offers")).not_to_be_checked()
     check_page(bell.page)
-    forget_failed_requests(bell.page)
 
-
-def test_preferences_say_so_when_no_channel_reaches_the_person(bell):
-    reply = {"data": {"available": {"topics": [], "channels": [], "timeZone": "UTC"}}}
-    bell.page.route("**/preferences", lambda route: route.fulfill(json=reply))
-    bell.open().control("Preferences").click()
+    unreachable = {"data": {"available": {"topics": [], "channels": [], "timeZone": "UTC"}}}
+    bell.page.route("**/preferences", lambda route: route.fulfill(json=unreachable))
+    bell.control("Back").click()
+    bell.control("Preferences").click()
     expect(bell.panel.get_by_text("Nothing to choose yet")).to_be_visible()
     expect(bell.panel.get_by_role("group")).to_have_count(0)
+    forget_failed_requests(bell.page)
 
 
 def test_at_expiry_it_asks_the_page_once_and_goes_on_with_its_answer(bell, ada):
@@ -314,10 +313,15 @@ def test_at_expiry_it_asks_the_page_once_and_goes_on_with_its_answer(bell, ada):
     forget_failed_requests(bell.page)
 
 
-def test_it_stops_asking_a_page_whose_tokens_never_work(browser_page, shop, ada):
+def test_a_failed_get_token_can_be_tried_again_but_useless_tokens_end_the_asking(browser_page, shop, ada):
     browser_page.clock.install()
-    bell = Bell(browser_page, shop, token := ada.token()).open()
-    expect(bell.panel).to_contain_text("No notifications")
+    bell = Bell(browser_page, shop, None).open()
+    bell.element.evaluate("bell => { bell.getToken = async () => window.session.token }")
+    expect(bell.notice).to_contain_text("Could not load.")
+    browser_page.evaluate("token => { window.session = {token} }", token := ada.token())
+    bell.control("Try again").click()
+    expect(bell.panel.get_by_text("No notifications")).to_be_visible()
+
     wrong = "(bell, own) => { window.asked = 0; bell.getToken = async () => own + ++asked; bell.token = own + 0 }"
     bell.element.evaluate(wrong, token.split(".")[0] + ".")
     bell.wait_until(lambda: browser_page.clock.run_for("00:10") or browser_page.evaluate("asked") >= 3)
@@ -325,15 +329,6 @@ def test_it_stops_asking_a_page_whose_tokens_never_work(browser_page, shop, ada)
     browser_page.clock.run_for("05:00")
     assert browser_page.evaluate("asked") == 3
     forget_failed_requests(browser_page)
-
-
-def test_a_failed_get_token_can_be_tried_again(browser_page, shop, ada):
-    bell = Bell(browser_page, shop, None).open()
-    bell.element.evaluate("bell => { bell.getToken = async () => window.session.token }")
-    expect(bell.notice).to_contain_text("Could not load.")
-    browser_page.evaluate("token => { window.session = {token} }", ada.token())
-    bell.control("Try again").click()
-    expect(bell.panel.get_by_text("No notifications")).to_be_visible()
 
 
 def test_a_renewal_keeps_the_list_and_nothing_of_an_earlier_or_erased_person_stays(bell, ada, api):
