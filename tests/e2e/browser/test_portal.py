@@ -153,9 +153,9 @@ def test_the_demo_has_a_portal_and_a_shop_page_with_the_bell(demo_page, deployme
     expect(page.get_by_role("link", name="Add endpoint")).to_have_css("background-color", "rgb(15, 118, 110)")
 
     page.goto(re.search(r"Shop +(http\S+)", deployment.logs)[1])
-    expect(page.locator("[part=count]")).to_have_text("3")
     page.get_by_role("button", name="Send me a notification").click()
-    page.get_by_role("button", name="Notifications, 4 unread").click()
-    expect(page.get_by_role("listitem").first).to_contain_text("Your parcel is on its way")
+    page.get_by_role("button", name=re.compile(r"Notifications, \d+ unread")).click()  # The demo keeps adding items.
+    for title in "Order 20417 is confirmed", "The linen apron is back", "Kim answered", "Your parcel is on its way":
+        expect(page.get_by_role("listitem").filter(has_text=title)).to_have_count(1)
     check_page(page)
     page.close()  # Or the bell would report that the demo has stopped.
