@@ -82,16 +82,8 @@ def mentions(content: Content, person: Person) -> bool:
 
 def without(content: Content, person: Person) -> Content:
     """Return the content without the address. A link that has it goes whole, as it would lead nowhere."""
-
-    def cleaned(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: cleaned(item) for name, item in value.items() if not person.is_in(name)}
-        if isinstance(value, list):
-            return list(map(cleaned, value))
-        return person.removed_from(value) if isinstance(value, str) else value
-
     data = read_data(content.data)
-    cleaned_data = cleaned(data)
+    cleaned_data = person.removed_from_data(data)
     return Content(
         title=person.removed_from(content.title),
         body=person.removed_from(content.body),

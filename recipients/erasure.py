@@ -75,6 +75,14 @@ class Person:
     def removed_from(self, text: str) -> str:
         return self.pattern.sub(lambda match: ERASED if self.is_whole(match) else match[0], text)
 
+    def removed_from_data(self, value: Any) -> Any:
+        """Return parsed JSON without them. A member whose name mentions them goes whole."""
+        if isinstance(value, dict):
+            return {name: self.removed_from_data(item) for name, item in value.items() if not self.is_in(name)}
+        if isinstance(value, list):
+            return list(map(self.removed_from_data, value))
+        return self.removed_from(value) if isinstance(value, str) else value
+
     def removed_from_label(self, text: str) -> str:
         """Return a label without them. One that runs into their address, as a key may, goes whole."""
         text = self.removed_from(text)
@@ -250,14 +258,7 @@ def is_in_subscriber(person: Person, subscriber: Subscriber) -> bool:
 
 
 def remove_from_subscriber(person: Person, subscriber: Subscriber) -> None:
-    def cleaned(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: cleaned(item) for name, item in value.items() if not person.is_in(name)}
-        if isinstance(value, list):
-            return list(map(cleaned, value))
-        return person.removed_from(value) if isinstance(value, str) else value
-
-    data = cleaned(read_data(subscriber.data))
+    data = person.removed_from_data(read_data(subscriber.data))
     subscriber.data = write_data(data) if data else ""
     subscriber.cell_names = [name for name in subscriber.cell_names if name in data]
     subscriber.name = person.removed_from(subscriber.name)[:NAME_LENGTH]

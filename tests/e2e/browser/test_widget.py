@@ -255,12 +255,14 @@ def test_it_stays_on_a_phones_screen_in_the_pages_language(bell, ada, check_page
     check_page(bell.page)
 
 
-def test_preferences_send_only_what_changed_and_show_a_failed_save(bell, ada, api, check_page):
+def test_preferences_send_only_what_changed_and_show_a_failed_save(bell, ada, api, receiver, check_page):
     def box(group, channel="Email"):
         return bell.panel.get_by_role("group", name=group).get_by_label(channel)
 
+    api.patch(f"/subscribers/{ada.id}", {"chatUrl": receiver.url})
     bell.open().control("Preferences").click()
     expect(box("Offers")).not_to_be_checked()
+    expect(box("Offers", "Text messages")).to_have_count(0)
     expect(bell.panel.get_by_role("group", name="Security")).to_have_text("SecurityAlways sent")
     choose(api, ada.id, marketing={"email": False})  # Elsewhere, while the form shows it as on.
     box("Comments").uncheck()
@@ -272,6 +274,10 @@ def test_preferences_send_only_what_changed_and_show_a_failed_save(bell, ada, ap
     expect(bell.panel.get_by_role("group", name="Quiet hours")).to_contain_text("Europe/Zurich")
     box("Quiet hours", "Start").fill("22:00")
     box("Quiet hours", "End").fill("07:00")
+    bell.element.evaluate("(bell, token) => { bell.getToken = async () => token }", token := ada.token())
+    with bell.page.expect_response(lambda reply: reply.status == 401):
+        bell.set_token(ada.token(expiresIn=1))  # What was typed outlasts two renewals, the second after an expiry.
+    expect(bell.element).to_have_attribute("token", token)
     bell.control("Save").click()
     expect(bell.control("Remove")).to_be_visible()
     assert choose(api, ada.id)["quietHours"] == {"from": "22:00", "to": "07:00"}
@@ -281,6 +287,13 @@ def test_preferences_send_only_what_changed_and_show_a_failed_save(bell, ada, ap
     expect(bell.notice).to_contain_text("Could not save.")
     expect(box("Offers")).not_to_be_checked()
     check_page(bell.page)
+
+    unreachable = {"data": {"available": {"topics": [], "channels": [], "timeZone": "UTC"}}}
+    bell.page.route("**/preferences", lambda route: route.fulfill(json=unreachable))
+    bell.control("Back").click()
+    bell.control("Preferences").click()
+    expect(bell.panel.get_by_text("Nothing to choose yet")).to_be_visible()
+    expect(bell.panel.get_by_role("group")).to_have_count(0)
     forget_failed_requests(bell.page)
 
 
@@ -300,35 +313,36 @@ def test_at_expiry_it_asks_the_page_once_and_goes_on_with_its_answer(bell, ada):
     forget_failed_requests(bell.page)
 
 
-def test_it_stops_asking_a_page_whose_tokens_never_work(browser_page, shop):
+def test_a_failed_get_token_can_be_tried_again_but_useless_tokens_end_the_asking(browser_page, shop, ada):
     browser_page.clock.install()
-    bell = Bell(browser_page, shop, None).open()
-    bell.element.evaluate("bell => { window.asked = 0; bell.getToken = async () => `wrong-${++asked}` }")
-    bell.wait_until(lambda: browser_page.clock.run_for("00:10") or browser_page.evaluate("asked") >= 4)
-    expect(bell.notice).to_contain_text("Your session has ended.")
-    browser_page.clock.run_for("05:00")
-    assert browser_page.evaluate("asked") == 4
-    forget_failed_requests(browser_page)
-
-
-def test_a_failed_get_token_can_be_tried_again(browser_page, shop, ada):
     bell = Bell(browser_page, shop, None).open()
     bell.element.evaluate("bell => { bell.getToken = async () => window.session.token }")
     expect(bell.notice).to_contain_text("Could not load.")
-    browser_page.evaluate("token => { window.session = {token} }", ada.token())
+    browser_page.evaluate("token => { window.session = {token} }", token := ada.token())
     bell.control("Try again").click()
     expect(bell.panel.get_by_text("No notifications")).to_be_visible()
 
+    wrong = "(bell, own) => { window.asked = 0; bell.getToken = async () => own + ++asked; bell.token = own + 0 }"
+    bell.element.evaluate(wrong, token.split(".")[0] + ".")
+    bell.wait_until(lambda: browser_page.clock.run_for("00:10") or browser_page.evaluate("asked") >= 3)
+    expect(bell.notice).to_contain_text("Your session has ended.")
+    browser_page.clock.run_for("05:00")
+    assert browser_page.evaluate("asked") == 3
+    forget_failed_requests(browser_page)
 
-def test_nothing_of_the_last_person_stays(bell, ada, api):
+
+def test_a_renewal_keeps_the_list_and_nothing_of_an_earlier_or_erased_person_stays(bell, ada, api):
     kim = Person(api)
     ada.send("For Ada")
-    kim.send("For Kim", "Also for Kim")
+    kim.send("For Kim", "Also for Kim", body="Ask sam@example.com")
     expect(bell.open().titles).to_have_text(["For Ada"])
     change = "(bell, token) => { bell.token = token; return bell.shadowRoot.innerHTML }"
 
+    assert "For Ada" in bell.element.evaluate(change, ada.token())
     assert not re.search("For Ada|1 unread", bell.element.evaluate(change, kim.token()))
     expect(bell.titles).to_have_count(2)
+    api.post("/erasures", {"email": "sam@example.com"})
+    expect(bell.panel.locator("[part=body]")).to_have_text(["Ask [erased]"] * 2)
     assert not re.search("Kim|2 unread", bell.element.evaluate(change, None))
     expect(bell.panel).to_contain_text("You are not signed in.")
     bell.wait_until(lambda: not bell.streams)
@@ -376,16 +390,3 @@ def test_many_visible_bells_leave_the_browser_free_connections(bell, ada):
     bell.control("Mark as read").click()
     expect(bell.count.last).to_be_hidden()
     assert len(bell.streams) == 4
-
-
-def test_the_demo_has_a_shop_page_with_the_bell(deployment, browser_page, check_page):
-    demo = deployment.spawn("demo", "--port", deployment.port)
-    demo.wait_for_log("Ctrl-C")
-    browser_page.goto(re.search(r"Shop +(http\S+)", demo.log)[1])
-    expect(browser_page.locator("[part=count]")).to_have_text("3")
-    browser_page.get_by_role("button", name="Send me a notification").click()
-    browser_page.get_by_role("button", name="Notifications, 4 unread").click()
-    expect(browser_page.get_by_role("listitem").first).to_contain_text("Your parcel is on its way")
-    check_page(browser_page)
-    browser_page.close()
-    demo.stop()

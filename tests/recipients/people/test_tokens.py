@@ -39,16 +39,25 @@ def test_a_token_reads_and_changes_its_subscribers_preferences(api, made):
     assert reply.data["available"] == {
         "timeZone": "UTC",
         "topics": [{"key": "comments", "name": "Kommentare", "description": "", "default": "off", "required": False}],
-        "channels": [
-            {"key": "email", "name": "E-Mail", "quietHours": False},
-            {"key": "sms", "name": "SMS", "quietHours": True},
-            {"key": "push", "name": "Push-Mitteilungen", "quietHours": True},
-            {"key": "chat", "name": "Chat", "quietHours": True},
-            {"key": "feed", "name": "In der App", "quietHours": False},
-        ],
+        "channels": [{"key": "email", "name": "E-Mail", "quietHours": False}],
     }
     Tenant.objects.update(suspended=False)
     assert changes(api) == [("topic", "comments", "off", "token")]
+
+
+def test_only_channels_that_reach_them_are_offered_and_any_takes_a_no(api, made, twilio, worker):
+    api.post("/providers", twilio.provider)
+    api.patch("/subscribers/ada", {"email": None, "phone": "+447400123456"})
+    api.post("/notifications/feed", {"subscriber": "ada", "title": "Hi"})
+    worker.drain()
+
+    reply = me(made["token"], "PATCH", {"channels": {"push": False}})
+
+    assert reply.data["channels"] == {"push": False}
+    assert reply.data["available"]["channels"] == [
+        {"key": "sms", "name": "SMS", "quietHours": True},
+        {"key": "feed", "name": "In der App", "quietHours": False},
+    ]
 
 
 def test_each_credential_works_only_in_its_own_place(api, test_api, made):
@@ -59,6 +68,15 @@ def test_each_credential_works_only_in_its_own_place(api, test_api, made):
     assert test_api.post("/subscribers/ada/token").status_code == 403
     with_devices = api.post("/subscribers/ada/token", {"devices": True}).data
     assert [read_grant(each["token"], FOR_API).devices for each in (made, with_devices)] == [False, True]
+
+
+def test_a_tokens_prefix_is_its_subscribers_own(api, made):
+    add_subscriber(api, "kim")
+    prefix, sealed = made["token"].split(".")
+    again, kims = (api.post(f"/subscribers/{name}/token").data["token"].split(".")[0] for name in ("ada", "kim"))
+
+    assert prefix == again != kims
+    assert (me(f"{kims}.{sealed}").status_code, me(sealed).status_code) == (401, 200)
 
 
 def test_it_lasts_an_hour_and_at_most_a_day(api, made, monkeypatch):
@@ -77,6 +95,9 @@ def test_it_outlasts_a_rotation_but_not_its_subscriber(api, made, settings):
     rotate()
     settings.ENCRYPTION_KEYS = settings.ENCRYPTION_KEYS[:1]
     assert (me(made["token"]).status_code, page_of(made).status_code) == (200, 200)
+
+    Subscriber.objects.update(erasing_since=timezone.now())
+    assert (me(made["token"]).status_code, page_of(made).status_code) == (401, 410)
 
     Subscriber.objects.all().delete()
     add_subscriber(api)
