@@ -59,6 +59,13 @@ def next_jobs(tenant: Tenant, names: Collection[str]) -> list[Job]:
     return list(Job.objects.filter(id__in=[job_id for row in rows for job_id in row if job_id]).order_by("due_at"))
 
 
+def channel_of(campaign: Campaign) -> str | None:
+    """Return the channel of a campaign's first completed job."""
+    # As a subquery. Given the name itself, SQLite walks the jobs of every campaign that sorts before it.
+    jobs = oldest_first(jobs_in_campaigns(campaign.tenant).filter(campaign=OuterRef("name")), State.COMPLETED)
+    return Campaign.objects.filter(id=campaign.id).values_list(Subquery(jobs.values("channel")[:1]), flat=True).first()
+
+
 def oldest_first(jobs: QuerySet[Job], state: State) -> QuerySet[Job]:
     """Return one campaign's jobs in a state, in an order that only the campaign's index has.
 

@@ -29,10 +29,9 @@ from dashboard.sheet_forms import SheetForm, render_questions
 from dashboard.views.operations import start_operation
 from emails.message import CHANNEL
 from jobs import pauses
-from jobs.campaign_counts import jobs_in_campaigns
-from jobs.campaigns import find_campaign, oldest_first
+from jobs.campaigns import channel_of, find_campaign
 from jobs.channels import CHANNELS
-from jobs.models import Campaign, Pause, State
+from jobs.models import Campaign, Pause
 from jobs.options import MAX_YEARS_AHEAD, is_too_far_ahead
 from notifykit.core.api.fields import Fields, validated
 from notifykit.core.errors import Invalid, NotFound, Refusal
@@ -124,8 +123,7 @@ def list_campaigns(request: TenantRequest) -> HttpResponse:
 def show_campaign(request: TenantRequest, campaign_id: int) -> HttpResponse:
     campaign = get_campaign(request, campaign_id)
     [progress] = progress_of(request.tenant, [campaign])
-    completed = oldest_first(jobs_in_campaigns(request.tenant).filter(campaign=campaign.name), State.COMPLETED)
-    channel = completed.values_list("channel", flat=True).first()
+    channel = channel_of(campaign)
     expected = CHANNELS[channel].event_types if channel else ()
     outcomes = progress.outcomes
     context = {

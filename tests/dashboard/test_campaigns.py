@@ -181,4 +181,4 @@ def test_a_campaigns_page_does_not_read_other_campaigns_jobs(pages, api, send_ba
     alone = steps()
     send_batch(api, [{"url": "https://a.example", "campaign": "large"}] * 500)
 
-    assert steps() < alone + 20
+    assert steps() < alone + 10
