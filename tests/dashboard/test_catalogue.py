@@ -68,17 +68,17 @@ def test_a_stale_form_overwrites_and_deletes_nothing_until_it_has_shown_the_chan
     api.put("/event-types/order.paid", {"description": "Newer"})
 
     pages.post("event-types/delete/", **form_on(stale, pages.url("event-types/delete/")))
-    refused = pages.post(EDIT, **form_on(stale), description="Mine")
+    refused = pages.post(EDIT, **form_on(stale) | {"description": "Mine"})
     assert stored() == [("order.paid", "Newer", "")]
     assert all(text in refused.text for text in ("was changed after you opened it", "Newer", "Mine"))
-    pages.post(EDIT, **form_on(refused), description="Mine")
+    pages.post(EDIT, **form_on(refused) | {"description": "Mine"})
     assert stored() == [("order.paid", "Mine", "")]
 
     stale = opened(pages)
     api.delete("/event-types/order.paid")
-    refused = pages.post(EDIT, **form_on(stale), description="Back")
+    refused = pages.post(EDIT, **form_on(stale) | {"description": "Back"})
     assert ("was deleted after you opened it" in refused.text, stored()) == (True, [])
-    pages.post(EDIT, **form_on(refused), description="Back")
+    pages.post(EDIT, **form_on(refused) | {"description": "Back"})
     assert stored() == [("order.paid", "Back", "")]
 
 

@@ -7,10 +7,11 @@ def test_a_template_that_calculates_opens_with_a_preview_and_saves_with_any_samp
 
     page = pages.get("templates/bill/edit/").context
 
-    assert (page["mail"].subject, page["mail"].text) == ("[name] pays €200.00", "January 5, 2027")
+    mail = page["previews"][0]["mail"]
+    assert (mail.subject, mail.text) == ("[name] pays €200.00", "January 5, 2027")
 
     sample = '{"name": "Ada", "price": "free", "count": 1}'
     saved = pages.post("templates/bill/edit/", **parts, sample=sample, revision=page["revision"])
 
     assert "Saved." in saved.text
-    assert '"free" is not a number' in saved.context["problem"]
+    assert '"free" is not a number' in saved.context["previews"][0]["problem"]

@@ -89,7 +89,8 @@ def test_added_languages_outlast_the_session(operator_page, deployment):
         page.get_by_role("button", name="Save").click()
         expect(page.get_by_text(f"Language: {locale}")).to_be_visible()
 
-    expect(page.frame_locator("iframe").first.get_by_role("heading")).to_be_visible()  # It needs the session too.
+    page.get_by_label("HTML", exact=True).fill("<h1>Settled</h1>")  # The preview needs the session too.
+    expect(page.frame_locator("iframe").get_by_role("heading")).to_have_text("Settled")
     page.context.clear_cookies(name="notifykit_session")
     page.get_by_label("Name").fill("languages")
     page.get_by_role("link", name="Sign in again").click()
