@@ -17,10 +17,10 @@ from rest_framework.exceptions import ValidationError
 
 from campaigns.models import StagedRow, Upload, seal_row
 from campaigns.queuing import EXPIRED, close
-from campaigns.rows import BadRow, GoodRow, RowReader, UploadSummary, preview_of, template_called
+from campaigns.rows import BadRow, GoodRow, RowReader, UploadSummary, preview_of
 from campaigns.screening import Screen
 from content.fields import TemplateName
-from content.library import MARGIN
+from content.library import MARGIN, template_called
 from content.models import Layout as TemplateLayout
 from content.models import Template
 from emails.fields import MailboxField

@@ -6,7 +6,6 @@ from typing import NamedTuple, cast
 from rest_framework.exceptions import ValidationError
 
 from campaigns.languages import LanguageColumn
-from content.library import find_template
 from content.models import Template
 from content.rendering import lacks_unsubscribe_link, preview, variables_of
 from content.values import Dialect, encode_cells
@@ -17,7 +16,7 @@ from jobs.channels import Caller, Message
 from notifykit.core.api.fields import Fields
 from notifykit.core.api.parsing import MAX_RAW_BYTES, RawJson
 from notifykit.core.budget import STEPS_PER_ITEM, Budget
-from notifykit.core.errors import Invalid, NotFound, Refusal
+from notifykit.core.errors import Invalid, Refusal
 from notifykit.core.spreadsheets.headers import normalize_heading
 from notifykit.core.spreadsheets.sheets import Row, Sheet
 from recipients.models import Subscriber
@@ -39,13 +38,6 @@ class GoodRow(NamedTuple):
     message: Message
     unreceived: bool = False  # The campaign has had a job for it, which cannot have arrived.
     subscriber: Subscriber | None = None
-
-
-def template_called(tenant: Tenant, name: str) -> Template:
-    try:
-        return find_template(tenant, name)
-    except NotFound:
-        raise Invalid(f"there is no template called {name}", field="template", code="no_template") from None
 
 
 class RowReader:

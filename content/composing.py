@@ -6,7 +6,7 @@ from django.utils import timezone
 from rest_framework.exceptions import ValidationError
 
 from content.fields import TemplateName, Variables
-from content.library import current_templates
+from content.library import template_called
 from content.models import Template
 from content.rendering import render_channel, variables_as_text
 from content.subscribers import encode_subscriber
@@ -65,7 +65,7 @@ class Composer:
         self.audience = Audience(caller.tenant)
         self.budget = Budget(item="message", field="template", advice=SMALLER_BATCHES)
         self.now = timezone.now().replace(microsecond=0)
-        self.templates: dict[str, Template | None] = {}
+        self.templates: dict[str, Template] = {}
 
     def compose(self, fields: Fields) -> Composed:
         topic, subscriber = self.audience.topic(fields), self.audience.subscriber(fields)
@@ -77,11 +77,9 @@ class Composer:
     def rendered(self, fields: Fields, subscriber: Subscriber | None) -> dict[str, str]:
         name = fields["template"]
         if name not in self.templates:
-            self.templates[name] = current_templates(self.tenant).filter(name=name).first()
-        if (template := self.templates[name]) is None:
-            raise Invalid(f"there is no template called {name}", field="template", code="no_template")
+            self.templates[name] = template_called(self.tenant, name)
         return render_channel(
-            template,
+            self.templates[name],
             self.channel,
             variables_as_text(fields.get("variables")),
             max(self.now, fields.get("sendAt") or self.now),

@@ -55,6 +55,14 @@ def find_template(tenant: Tenant, name: str) -> Template:
     return find(Template, tenant, name)
 
 
+def template_called(tenant: Tenant, name: str) -> Template:
+    """Return the template that a request's `template` names, or raise `Invalid`."""
+    try:
+        return find_template(tenant, name)
+    except NotFound:
+        raise Invalid(f"there is no template called {name}", field="template", code="no_template") from None
+
+
 def templates_using(layout: Version) -> QuerySet[Template]:
     return current_templates(layout.tenant).filter(layout_name=layout.name)
 

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 from django.conf import settings
 from django.utils import timezone
 
-from content.library import current_templates
+from content.library import template_called
 from content.models import Layout, Template
 from content.rendering import reads, render, variables_as_text
 from content.subscribers import SUBSCRIBER, encode_subscriber
@@ -105,7 +105,7 @@ class Drafter:
         self.dialect = Dialect.JSON
         self.now = timezone.now().replace(microsecond=0)
         self.completer = Completer()
-        self.templates: dict[str, Template | None] = {}
+        self.templates: dict[str, Template] = {}
         self.layouts: dict[str, Layout | None] = {}
 
     def drafted(self, email: Email, fields: Fields) -> tuple[Email, int]:
@@ -130,9 +130,8 @@ class Drafter:
         """Return the draft. In `fields`, `subscriber` is a `Subscriber`, and a campaign to a list may add `typed`."""
         name = fields["template"]
         if name not in self.templates:
-            self.templates[name] = current_templates(self.tenant).filter(name=name).first()
-        if (version := self.templates[name]) is None:
-            raise Invalid(f"there is no template called {name}", field="template", code="no_template")
+            self.templates[name] = template_called(self.tenant, name)
+        version = self.templates[name]
         self.completer.versions[str(version.id)] = version
         now = max(self.now, fields.get("sendAt") or self.now)
         variables, locale = variables_as_text(fields.get("variables")), fields.get("locale", "")
