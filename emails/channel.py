@@ -99,7 +99,6 @@ class EmailChannel(ProviderChannel[Email]):
 
     def describe(self, body: bytes, private: bytes) -> Fields:
         email = whole_email(body)
-        provider, fallback, *_ = (*email.pinned, None, None)
 
         def as_given(field: str, mailboxes: Sequence[Mailbox]) -> str | list[str]:
             written = list(map(str, mailboxes))
@@ -126,8 +125,7 @@ class EmailChannel(ProviderChannel[Email]):
                 }
                 for file in email.attachments
             ],
-            "provider": provider,
-            "fallback": fallback,
+            **email.pinning,
             "template": email.draft and email.draft.template,
             "variables": email.draft and RawJson(email.draft.variables),
             "locale": (email.draft and email.draft.locale) or None,

@@ -44,6 +44,12 @@ class OutgoingMessage(PersonalMessage):
     shared: bool = False
 
     @property
+    def pinning(self) -> Fields:
+        """The fields of a job's payload that name the providers which it may use."""
+        provider, fallback, *_ = (*self.pinned, None, None)
+        return {"provider": provider, "fallback": fallback}
+
+    @property
     def origin(self) -> str:
         """The part of its sender that a provider may refuse while it takes others, such as a domain."""
         return "this sender"

@@ -99,7 +99,6 @@ class PushChannel(ProviderChannel[Push]):
 
     def describe(self, body: bytes, private: bytes) -> Fields:
         push = Push.from_bytes(body)
-        provider, fallback, *_ = (*push.pinned, None, None)
         return {
             "devices": list(push.devices),
             "title": push.title or None,
@@ -107,8 +106,7 @@ class PushChannel(ProviderChannel[Push]):
             "url": push.url or None,
             "data": RawJson(push.data) if push.data else None,
             "collapseKey": push.collapse_key or None,
-            "provider": provider,
-            "fallback": fallback,
+            **push.pinning,
             **push.audience,
         }
 

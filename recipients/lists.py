@@ -31,11 +31,11 @@ def find_list(tenant: Tenant, key: str) -> SubscriberList:
     return found
 
 
-def list_called(tenant: Tenant, key: str, *, field: str = "list") -> SubscriberList:
-    """Return the list that a request's field names, or raise `Invalid`."""
+def list_called(tenant: Tenant, key: str) -> SubscriberList:
+    """Return the list that a request's `list` names, or raise `Invalid`."""
     if (found := lists_of(tenant).filter(key=key).first()) is None:
         message = f"there is no list called {key}. Make it with PUT /api/v1/lists/{key}"
-        raise Invalid(message, field=field, code="no_list")
+        raise Invalid(message, field="list", code="no_list")
     return found
 
 

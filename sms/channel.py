@@ -148,8 +148,7 @@ class SmsChannel(ProviderChannel[Sms]):
 
     def describe(self, body: bytes, private: bytes) -> Fields:
         sms = Sms.from_bytes(body)
-        provider, fallback, *_ = (*sms.pinned, None, None)
-        route = {"from": sms.sender or None, "provider": provider, "fallback": fallback}
+        route = {"from": sms.sender or None, **sms.pinning}
         return {"to": sms.to, "text": sms.text, **size_of(sms.text)._asdict(), **route, **sms.audience}
 
     def describe_parts(self, parts: Fields) -> Fields:
