@@ -11,6 +11,8 @@
   const loaded = JSON.stringify(values());
   const isUnsaved = () => "unsaved" in form.dataset || JSON.stringify(values()) !== loaded;
   let leavingOnPurpose = false;
+  let isPreviewing = false;
+  let nextPreview = null;
 
   // Storage may be full or turned off. The warning on leaving is then all that protects the text.
   function withStorage(use) {
@@ -96,6 +98,22 @@
   preview.addEventListener("htmx:afterSwap", scrollPreviewToFocus);
   form.addEventListener("focusin", scrollPreviewToFocus);
   form.addEventListener("submit", () => (leavingOnPurpose = true));
+
+  // The server keeps only the preview that it made last, and it finishes a request that the browser has dropped. So
+  // previews are asked for one at a time, and not while saving, or a late one would blank the frame of a newer one.
+  form.addEventListener("htmx:confirm", (event) => {
+    if (isPreviewing || "sending" in form.dataset) event.preventDefault();
+    if (isPreviewing) nextPreview = event.detail.issueRequest;
+  });
+  form.addEventListener("htmx:beforeSend", ({ detail }) => {
+    isPreviewing = true;
+    detail.xhr.addEventListener("loadend", () => {
+      const ask = nextPreview;
+      [isPreviewing, nextPreview] = [false, null];
+      if (!("sending" in form.dataset)) ask?.(true);
+    });
+  });
+  preview.addEventListener("htmx:beforeSwap", (event) => nextPreview && event.preventDefault());
 
   // The preview shows the language that is being typed in.
   form.addEventListener("htmx:configRequest", ({ detail }) => {

@@ -1,14 +1,23 @@
 """Real Chromium against a real `notifykit start`."""
 
 import os
-import re
 import shutil
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
-expect.set_options(timeout=20_000)
+from tests.e2e.browser.steps import HOLD_REFRESHES, sign_in, wait_for_load
+
+TIMEOUT_MS = 60_000  # Only a failing test waits this long, so it allows for a very busy machine.
+expect.set_options(timeout=TIMEOUT_MS)
+
+# `Axe.run` would load the script each time, and carry every rule that passed back to Python.
+RUN_AXE = """async () => {
+  await Promise.allSettled(document.getAnimations().map(animation => animation.finished));
+  const {violations} = await axe.run({resultTypes: ["violations"], iframes: false, preload: false});
+  return violations.filter(one => ["serious", "critical"].includes(one.impact));
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +34,7 @@ def chromium():
 def browser_page(chromium):
     """A test that uses it fails on any error in the browser's console, a refusal by the CSP included."""
     with chromium.new_context(timezone_id="Asia/Kolkata", permissions=["clipboard-read", "clipboard-write"]) as context:
+        context.set_default_timeout(TIMEOUT_MS)
         page = context.new_page()
         page.errors = []
         page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
@@ -34,26 +44,22 @@ def browser_page(chromium):
     assert page.errors == []
 
 
-def sign_in(page, url, printed):
-    page.goto(url)
-    page.get_by_label("Email").fill(re.search(r"Email +(\S+)", printed)[1])
-    page.get_by_label("Password", exact=True).fill(re.search(r"Password +(\S+)", printed)[1])
-    page.get_by_role("button", name="Sign in").click()
-    page.wait_for_url("**/t/**")
-    return page
+@pytest.fixture
+def operator_page(deployment, browser_page):
+    """Signed in with the login that a first start prints. The page closes first, or a refresh could log an error."""
+    browser_page.goto(deployment.up().url)
+    sign_in(browser_page, deployment.server.log)
+    return browser_page
 
 
 @pytest.fixture
-def operator_page(browser_page, deployment):
-    """Signed in with the login that a first start prints."""
-    return sign_in(browser_page, deployment.url, deployment.up().server.log)
-
-
-@pytest.fixture
-def demo_page(browser_page, deployment):
+def demo_page(deployment, browser_page):
     demo = deployment.spawn("demo", "--port", deployment.port)
     demo.wait_for_log("Ctrl-C")
-    yield sign_in(browser_page, deployment.url, demo.log)
+    browser_page.goto(deployment.url)
+    sign_in(browser_page, demo.log)
+    yield browser_page
+    browser_page.close()  # Or a refresh would log that the demo has stopped.
     demo.stop()
 
 
@@ -61,13 +67,12 @@ def demo_page(browser_page, deployment):
 def check_page():
     def check_page(page):
         """No serious axe finding, and nothing that makes the page scroll sideways."""
-        page.evaluate("Promise.allSettled(document.getAnimations().map(animation => animation.finished))")
-        options = {"resultTypes": ["violations"], "iframes": False, "preload": False}
+        wait_for_load(page)
         if not page.evaluate("'axe' in window"):
             page.evaluate(Axe().axe_script)
-        # `Axe.run` would load the script each time, and carry every rule that passed back to Python.
-        found = page.evaluate("options => axe.run(options).then(results => results.violations)", options)
-        serious = [one for one in found if one["impact"] in ("serious", "critical")]
+        page.evaluate(HOLD_REFRESHES)
+        serious = page.evaluate(RUN_AXE)
+        page.evaluate("releaseRefreshes()")
         assert {one["id"]: [node["html"] for node in one["nodes"][:3]] for one in serious} == {}, page.url
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url
 

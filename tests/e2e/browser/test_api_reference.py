@@ -1,6 +1,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.e2e.browser.steps import open_link
+
 pytestmark = pytest.mark.only_on("embedded")
 
 
@@ -8,7 +10,7 @@ def test_the_sidebar_leads_to_a_reference_that_works_from_our_own_files_alone(op
     page, asked = operator_page, []
     page.on("request", lambda request: asked.append(request.url))
 
-    page.get_by_role("link", name="API reference").click()
+    open_link(page, "API reference")
     page.get_by_text("Send one email").click()
     expect(page.get_by_text("Your order has shipped").first).to_be_visible()
 

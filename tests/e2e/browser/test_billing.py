@@ -1,8 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.e2e.browser.conftest import sign_in
-from tests.e2e.browser.test_journeys import create_key, open_section, press
+from tests.e2e.browser.steps import create_key, follow, open_link, open_section, press, sign_in
 
 pytestmark = pytest.mark.only_on("embedded")
 
@@ -19,7 +18,9 @@ def hand_to_billing(page, deployment):
 def test_an_owner_gets_from_the_free_plan_through_checkout_to_higher_limits(
     gateway, deployment, browser_page, receiver, check_page
 ):
-    page = sign_in(browser_page, deployment.url, deployment.up(**gateway.env).server.log)
+    page = browser_page
+    page.goto(deployment.up(**gateway.env).url)
+    sign_in(page, deployment.server.log)
     hand_to_billing(page, deployment)
     api = create_key(page, deployment)
     batch = [{"url": receiver.url, "payload": {}}] * 6
@@ -27,7 +28,7 @@ def test_an_owner_gets_from_the_free_plan_through_checkout_to_higher_limits(
 
     open_section(page, "Billing")
     check_page(page)
-    page.get_by_role("region", name="Indie").get_by_role("button").click()
+    follow(page, page.get_by_role("region", name="Indie").get_by_role("button"))
     press(page, "Pay")
 
     expect(page.get_by_role("heading", name="You are on the Indie plan")).to_be_visible()
@@ -39,6 +40,6 @@ def test_an_owner_gets_from_the_free_plan_through_checkout_to_higher_limits(
 
     press(page, "Cancel subscription")
     expect(page.locator("main")).to_contain_text("Then you move to the Free plan")
-    page.get_by_role("link", name="Past payments").click()
+    open_link(page, "Past payments")
     expect(page.locator("tbody tr")).to_have_count(1)
     check_page(page)

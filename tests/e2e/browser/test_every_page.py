@@ -1,11 +1,13 @@
 """Follows every link of the demo's dashboard, and checks one page of each kind."""
 
 import re
-from urllib.parse import urldefrag, urljoin, urlsplit
+from urllib.parse import urldefrag, urlsplit
 
 import pytest
 from django.urls import resolve
 from playwright.sync_api import expect
+
+from tests.e2e.browser.steps import follow, press
 
 pytestmark = pytest.mark.only_on("embedded")
 
@@ -61,7 +63,7 @@ def test_every_page_is_accessible_in_the_light_on_a_desk_and_in_the_dark_on_a_ph
 def open_a_job_of_each_channel(page, home, check_page):
     for channel, label in ("sms", "SMS"), ("push", "Push"), ("chat", "Chat"), ("feed", "Feed"):
         page.goto(f"{home}jobs/?type={channel}")
-        page.get_by_role("region", name="Jobs").get_by_role("link").first.click()
+        follow(page, page.get_by_role("region", name="Jobs").get_by_role("link").first)
         expect(page.get_by_role("heading", level=1)).to_contain_text(f"{label} to")
         check_page(page)
     page.goto(f"{home}templates/order-shipped/edit/")
@@ -76,18 +78,18 @@ def turn_a_topic_back_on(page, home, check_page):
     page.get_by_role("searchbox").fill("zoe lefevre")
     page.keyboard.press("Enter")
     page.wait_for_url("**/subscribers/?q=*")
-    page.get_by_role("link", name="Zoë Lefèvre").click()
+    follow(page, page.get_by_role("link", name="Zoë Lefèvre"))
     rule, outlook = "unsubscribed from the topic reviews", page.get_by_role("region", name="What they would get now")
     while rule not in page.get_by_role("region", name="Their messages").inner_text():  # The shop keeps sending to her.
-        page.goto(urljoin(page.url, page.get_by_role("link", name="Older").get_attribute("href")))
+        follow(page, page.get_by_role("link", name="Older"))
     expect(outlook).to_contain_text(rule)
 
     page.get_by_label("Replies to reviews, by email").select_option("on")
-    page.get_by_role("button", name="Save preferences").click()
+    press(page, "Save preferences")
     expect(page.get_by_role("alert")).to_contain_text("not saved")
     check_page(page)
     page.get_by_label("They have asked for this").check()
-    page.get_by_role("button", name="Save preferences").click()
+    press(page, "Save preferences")
 
     expect(page.get_by_role("region", name="Changes of preference")).to_contain_text("The dashboard")
     expect(outlook).not_to_contain_text(rule)

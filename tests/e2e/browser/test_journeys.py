@@ -3,25 +3,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.e2e.browser.steps import create_key, follow, open_section, press
+
 pytestmark = pytest.mark.only_on("embedded")
-
-
-def open_section(page, name):
-    page.get_by_role("navigation", name="Sections").get_by_role("link", name=name).click()
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def create_key(page, deployment):
-    open_section(page, "API keys")
-    page.get_by_label("Name").fill("Shop")
-    page.get_by_label("Access").select_option("full")
-    press(page, "Create key")
-    page.get_by_role("button", name="Copy").first.click()
-    expect(page.get_by_role("button", name="Copied")).to_be_visible()
-    return deployment.api(page.evaluate("navigator.clipboard.readText()"))
 
 
 def test_a_newcomer_gets_from_the_first_sign_in_to_a_delivered_email(smtp, operator_page, deployment, check_page):
@@ -63,7 +47,7 @@ def test_a_failed_job_appears_by_itself_and_is_retried_from_its_page(operator_pa
     job_id = api.send_webhook(url=receiver.url)["jobId"]
 
     expect(page.locator("tbody")).to_contain_text("Failed")
-    page.locator(f"a[href*='{job_id}']").first.click()
+    follow(page, page.locator(f"a[href*='{job_id}']").first)
     expect(page.locator("main")).to_contain_text("404")
     press(page, "Retry")
     expect(page.locator("main .badge", has_text="Completed").first).to_be_visible()

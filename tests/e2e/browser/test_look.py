@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.e2e.browser.steps import open_link, press
 from tests.support.logos import SVG
 
 pytestmark = pytest.mark.only_on("embedded")
@@ -10,11 +11,11 @@ SCRIPTED = SVG.replace(b"<path", b"<script>document.documentElement.id = 'ran'</
 
 def test_a_yellow_look_is_readable_and_its_logo_runs_no_script(operator_page, check_page):
     page = operator_page
-    page.get_by_role("link", name="Settings").click()
+    open_link(page, "Settings")
     usual = page.locator("form .primary").first.evaluate("button => getComputedStyle(button).backgroundColor")
     page.get_by_label("Colour").fill("ff0")
     page.get_by_label("Logo").set_input_files({"name": "logo.svg", "mimeType": "image/svg+xml", "buffer": SCRIPTED})
-    page.get_by_role("button", name="Save look and sites").click()
+    press(page, "Save look and sites")
 
     expect(page.locator(".look.dark .primary")).to_have_css("background-color", "rgb(255, 255, 0)")
     expect(page.locator("form .primary").first).to_have_css("background-color", usual)

@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.e2e.browser.steps import open_link, press, press_copy
 from tests.support.receiver import Reply
 from tests.webhooks.verifying import standard_verifies
 
@@ -33,29 +34,25 @@ def publish(api):
 def manage_webhooks(portal, api, receiver, check):
     """Do all that a customer can, and call `check` on each page."""
 
-    def press(name, role="button"):
-        portal.get_by_role(role, name=name, exact=True).first.click()
-
     def see(text):
         expect(portal.get_by_text(text).filter(visible=True).first).to_be_visible()
         check()
 
     see("Your webhooks")
-    press("Open")
+    press(portal, "Open")
     see("No endpoints yet")
-    press("Add endpoint", "link")
+    open_link(portal, "Add endpoint")
     portal.get_by_label("URL").fill(f"{receiver.url}/hooks")
     portal.get_by_label("An invoice was paid in full.").check()
     portal.get_by_label("Headers").fill("X-Key: hunter2222")
     see("Rate limit: requests")
-    press("Add endpoint")
+    press(portal, "Add endpoint")
     see("Its signing secret")
     secret = portal.locator(".copyable code").inner_text()
-    press("Copy")
-    see("Copied")
-    press("Done", "link")
+    press_copy(portal)
+    open_link(portal, "Done")
 
-    press("Send a test event")
+    press(portal, "Send a test event")
     see("A test event is queued.")
     see("Completed")
     [test] = receiver.received
@@ -67,45 +64,45 @@ def manage_webhooks(portal, api, receiver, check):
     jobs = [publish(api)["jobId"] for _ in range(2)]
     see("Events are not getting through")
     receiver.wait_for(3)
-    press("Deliveries", "link")
+    open_link(portal, "Deliveries")
     portal.get_by_text("Filter", exact=True).click()
     portal.get_by_label("Status").select_option("Pending")
-    press("Search")
+    press(portal, "Search")
     see("Clear")
     expect(portal.locator("tbody tr")).to_have_count(2)
-    press("invoice.paid", "link")
+    open_link(portal, "invoice.paid")
     see("Out of disk")
-    press("Send now")
+    press(portal, "Send now")
     receiver.wait_for(4)
     see("Attempt 2")
 
     receiver.reply_with(200)
-    press(f"{receiver.url}/hooks", "link")
-    press("Replay")
+    open_link(portal, f"{receiver.url}/hooks")
+    press(portal, "Replay")
     see("being queued again")
     for job_id in jobs:
         api.wait_for(job_id)
 
-    press("Show or rotate", "link")
+    open_link(portal, "Show or rotate")
     see(secret)
-    press("Rotate secret")
+    press(portal, "Rotate secret")
     see("Rotated.")
     rotated = portal.locator(".copyable code").inner_text()
-    press("← Endpoint", "link")
-    press("Edit", "link")
+    open_link(portal, "← Endpoint")
+    open_link(portal, "Edit")
     expect(portal.get_by_label("Headers")).to_have_value("X-Key: ********")
     portal.get_by_label("Description").fill("Our books")
-    press("Save")
+    press(portal, "Save")
     see("Our books")
     api.wait_for(publish(api)["jobId"])
     assert (standard_verifies(receiver.received[-1], rotated), rotated != secret) == (True, True)
 
-    press("Switch off")
+    press(portal, "Switch off")
     see("It is switched off.")
     portal.get_by_text("Delete this endpoint").click()
-    press("Delete")
+    press(portal, "Delete")
     see("Deleted the endpoint.")
-    press("Event types", "link")
+    open_link(portal, "Event types")
     see("An invoice was withdrawn.")
 
 
@@ -119,7 +116,7 @@ def test_on_a_phone(shop, receiver, browser_page, check_page):
     assert "NotifyKit" not in page.title() + page.locator("body").inner_text()
     expect(page.get_by_role("banner")).to_contain_text("Ledgerly")
     assert page.get_by_role("banner").bounding_box()["height"] < 110  # Two rows.
-    page.get_by_role("link", name="Endpoints").click()
+    open_link(page, "Endpoints")
     expect(page.get_by_role("link", name="Add endpoint")).to_have_css("background-color", "rgb(15, 118, 110)")
 
 
@@ -143,12 +140,13 @@ def test_in_a_frame_on_another_site_with_third_party_cookies_blocked(shop, recei
     assert page.context.cookies() == []
 
 
-def test_the_demo_has_a_portal_and_a_shop_page_with_the_bell(demo_page, deployment, check_page):
+def test_the_demo_has_a_portal_and_a_shop_page_with_the_bell(demo_page, deployment, check_page, wait_until):
     page = demo_page
     page.goto(re.search(r"Portal +(\S+)", deployment.logs)[1])
-    page.get_by_role("button", name="Open").click()
+    press(page, "Open")
 
-    expect(page.get_by_role("row").filter(has_text="Bookkeeping")).to_contain_text("Failing")
+    failing = page.get_by_role("row").filter(has_text="Bookkeeping").filter(has_text="Failing")
+    wait_until(lambda: page.reload() and failing.count(), timeout=60)  # The demo's worker starts with a backlog.
     expect(page.get_by_role("row")).to_have_count(3)
     expect(page.get_by_role("link", name="Add endpoint")).to_have_css("background-color", "rgb(15, 118, 110)")
 
@@ -158,4 +156,3 @@ def test_the_demo_has_a_portal_and_a_shop_page_with_the_bell(demo_page, deployme
     for title in "Order 20417 is confirmed", "The linen apron is back", "Kim answered", "Your parcel is on its way":
         expect(page.get_by_role("listitem").filter(has_text=title)).to_have_count(1)
     check_page(page)
-    page.close()  # Or the bell would report that the demo has stopped.

@@ -3,13 +3,16 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.e2e.browser.steps import open_link, press, sign_in
+from tests.support.waiting import wait_until
+
 pytestmark = pytest.mark.only_on("embedded")
 
 
 def test_the_preview_follows_what_is_typed_and_the_template_is_saved(operator_page, check_page):
     page = operator_page
-    page.get_by_role("link", name="Templates").click()
-    page.get_by_role("link", name="New template").click()
+    open_link(page, "Templates")
+    open_link(page, "New template")
     page.get_by_label("Name").fill("welcome")
     page.get_by_label("HTML", exact=True).fill("<h1>Goodbye, {{ name }}</h1>")
 
@@ -22,7 +25,7 @@ def test_the_preview_follows_what_is_typed_and_the_template_is_saved(operator_pa
     expect(page.locator("#editor .errorlist")).to_have_count(0)
     page.reload()  # The draft comes back with its box ticked.
     expect(page.locator("[data-previews=sms]")).to_contain_text(re.compile(r"🚚 for Ada\s+1 segment, UCS-2"))
-    page.get_by_role("button", name="Save").click()
+    press(page, "Save")
 
     expect(page.get_by_role("heading", name="welcome")).to_be_visible()
     expect(page.get_by_label("SMS text", exact=True)).to_be_visible()
@@ -44,16 +47,14 @@ def test_unsaved_text_is_warned_of_and_outlasts_the_session(operator_page, deplo
 
     page.context.clear_cookies(name="notifykit_session")
     page.get_by_label("HTML", exact=True).fill("<h1>Two hours' work</h1>")
-    page.get_by_role("link", name="Sign in again").click()
-    page.get_by_label("Email").fill(re.search(r"Email +(\S+)", deployment.server.log)[1])
-    page.get_by_label("Password", exact=True).fill(re.search(r"Password +(\S+)", deployment.server.log)[1])
-    page.get_by_role("button", name="Sign in").click()
+    open_link(page, "Sign in again")
+    sign_in(page, deployment.server.log)
 
     expect(page.get_by_label("HTML", exact=True)).to_have_value("<h1>Two hours' work</h1>")
-    page.get_by_role("button", name="Save").click()
+    press(page, "Save")
     expect(page.get_by_role("heading", name="welcome")).to_be_visible()
-    page.get_by_role("link", name="← Templates").click()
-    page.get_by_role("link", name="New template").click()
+    open_link(page, "← Templates")
+    open_link(page, "New template")
     expect(page.get_by_label("Name")).to_have_value("")
     assert dialogs == ["beforeunload"]
 
@@ -86,20 +87,37 @@ def test_added_languages_outlast_the_session(operator_page, deployment):
         page.get_by_text("Add a language").click()
         page.get_by_label("Locale").last.fill(locale)
         page.get_by_label("Translated HTML").last.fill(f"<h1>In {locale}</h1>")
-        page.get_by_role("button", name="Save").click()
+        press(page, "Save")
         expect(page.get_by_text(f"Language: {locale}")).to_be_visible()
 
     page.get_by_label("HTML", exact=True).fill("<h1>Settled</h1>")  # The preview needs the session too.
     expect(page.frame_locator("iframe").get_by_role("heading")).to_have_text("Settled")
     page.context.clear_cookies(name="notifykit_session")
     page.get_by_label("Name").fill("languages")
-    page.get_by_role("link", name="Sign in again").click()
-    page.get_by_label("Email").fill(re.search(r"Email +(\S+)", deployment.server.log)[1])
-    page.get_by_label("Password", exact=True).fill(re.search(r"Password +(\S+)", deployment.server.log)[1])
-    page.get_by_role("button", name="Sign in").click()
+    open_link(page, "Sign in again")
+    sign_in(page, deployment.server.log)
 
     expect(page.get_by_label("Translated HTML").nth(1)).to_have_value("<h1>In fr</h1>")
     expect(page.locator(".language summary")).to_have_text(["Language: de", "Language: fr", "Add a language"])
-    page.get_by_role("button", name="Save").click()
+    press(page, "Save")
     expect(page.get_by_role("heading", name="languages")).to_be_visible()
     expect(page.locator(".language summary")).to_have_text(["Language: de", "Language: fr", "Add a language"])
+
+
+def test_a_slow_preview_does_not_blank_the_one_after_it(operator_page):
+    page, held = operator_page, []
+    page.goto(f"{page.url}templates/new/")
+    page.evaluate("addEventListener('htmx:confirm', event => { document.body.dataset.due = event.target.html.value })")
+    page.route("**/preview/", lambda route: held.append(route))
+    for text in "Earlier", "Later":
+        page.get_by_label("HTML", exact=True).fill(f"<h1>{text}</h1>")
+        expect(page.locator("body")).to_have_attribute("data-due", f"<h1>{text}</h1>")  # The pause in typing is over.
+    wait_until(lambda: page.evaluate("true") and held)  # Playwright hears events only during a call.
+
+    # The server finishes the newest of the requests first, and all of them before the frame asks for its page.
+    replies = [(route, route.fetch()) for route in reversed(held)]
+    page.route("**/preview/", lambda route: route.continue_())
+    for route, reply in replies:
+        route.fulfill(response=reply)
+
+    expect(page.frame_locator("iframe").get_by_role("heading")).to_have_text("Later")

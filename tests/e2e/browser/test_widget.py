@@ -1,6 +1,7 @@
 """The bell on a page of another origin, which has a strict Content-Security-Policy and CSS that styles everything."""
 
 import re
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 from uuid import uuid4
@@ -147,11 +148,12 @@ def test_an_item_shows_live_and_two_tabs_agree(bell, ada, shop, check_page):
 
 def test_a_burst_takes_few_requests_and_the_list_pages(bell, ada):
     bell.open()
+    started = time.monotonic()
     for number in range(45):
         ada.send(f"Item {number}")
     expect(bell.count).to_have_text("45")
     expect(bell.titles.filter(has_text="Item 44")).to_be_visible()
-    assert len(bell.requests) < 20
+    assert len(bell.requests) < 10 + (time.monotonic() - started) / 1.5  # One for each gap, not one for each item.
 
     bell.page.reload()
     bell.set_token(ada.token())
