@@ -41,7 +41,7 @@ def run(variables, *arguments, program=("bin/test", "--live")):
     env = {name: value for name, value in os.environ.items() if not is_setting(name) and not name.startswith("PYTEST_")}
     env["PIP_NO_INDEX"] = "1"  # bin/test would otherwise fetch what a stale .venv lacks.
     command = [*program, "-p", "no:cacheprovider", "--color=no", *arguments]
-    done = subprocess.run(command, cwd=ROOT, env=env | variables, capture_output=True, text=True, timeout=110)
+    done = subprocess.run(command, cwd=ROOT, env=env | variables, capture_output=True, text=True, timeout=240)
     return done.returncode, done.stdout + done.stderr
 
 

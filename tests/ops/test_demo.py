@@ -14,6 +14,7 @@ def jobs(api, query):
 
 
 def test_the_demo_has_traffic_reaches_nothing_else_and_leaves_nothing(tmp_path, receiver, wait_until):
+    wait_until = partial(wait_until, timeout=90)  # The demo's worker starts with a backlog.
     scratch, real = tmp_path / "scratch", tmp_path / "real"
     scratch.mkdir()
     site = Deployment(tmp_path, TMPDIR=str(scratch), NOTIFYKIT_DATA_DIR=str(real))

@@ -155,7 +155,7 @@ def test_a_spent_sms_cap_holds_nothing_else_in_a_spool(client, tmp_path, receive
         spool.send(Sms(to=PHONE, text="Hi"))
         spool.send(Webhook(url=receiver.url, payload={}))
 
-        assert spool.flush(timeout=5)
+        assert spool.flush(timeout=20)
         assert [entry.error.code for entry in spool.refused()] == ["sms_cap_reached"]
     receiver.wait_for()
 

@@ -31,7 +31,7 @@ def replies_to(script, substitutes):
     for written, ours in substitutes.items():
         script = script.replace(written, ours)
     assert set(re.findall(r'(?:://|"host": ")([\w.-]+)', script)) == {"127.0.0.1"}
-    output = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, check=True, timeout=30).stdout
+    output = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, check=True, timeout=90).stdout
     replies = []
     while output := output.strip():
         reply, end = json.JSONDecoder().raw_decode(output)

@@ -9,6 +9,7 @@ from uuid import UUID
 import psycopg
 import trustme
 
+from tests.e2e.faults.ledger import PATIENCE
 from tests.support.deployment import new_deployment
 from tests.support.setups import TEST_SETTINGS
 from tests.support.waiting import wait_until
@@ -48,7 +49,7 @@ def hold_sends(receiver):
     """Answer nothing more until `release`, and give some requests that are left waiting."""
     receiver.hang()
     before = len(receiver.received)
-    wait_until(lambda: len(receiver.received) >= before + HELD)
+    wait_until(lambda: len(receiver.received) >= before + HELD, timeout=PATIENCE)
     return receiver.received[before:]
 
 

@@ -22,6 +22,7 @@ def test_postgresql_stopped_for_longer_than_a_lease_loses_nothing_and_repeats_no
         stopped = time.monotonic()
         ledger.receiver.release()
         time.sleep(LEASE_SECONDS * 1.2)
+        ledger.wait_for_replies(503, count=1)
         assert {entry.status for entry in ledger.since(stopped)} == {503}
         assert site.api.get("/health").status_code == 503
     finally:

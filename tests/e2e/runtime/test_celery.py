@@ -83,9 +83,11 @@ def test_remote_control_reaches_both_kinds_of_worker(site, celery, redis, receiv
     workers = [celery.add_worker("--hostname", "plain@test"), site.add_worker()]
     wait_for_readers(redis, wait_until, 2)
 
-    status = celery.run("status", "--timeout", 2).stdout
-    assert "plain@test: OK" in status
-    assert f"notifykit-{workers[1].pid}@" in status
+    def both_answer():
+        status = celery.run("status", "--timeout", 2).stdout  # It leaves out a worker that answers later.
+        return "plain@test: OK" in status and f"notifykit-{workers[1].pid}@" in status
+
+    wait_until(both_answer, timeout=60)
     assert "pong" in celery.run("inspect", "ping", "--destination", "plain@test", "--timeout", 30).stdout
     with redis.client() as client:
         assert [key for key in client.scan_iter() if not key.startswith(b"notifykit:")] == []

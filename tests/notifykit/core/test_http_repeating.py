@@ -95,15 +95,15 @@ def test_a_repeat_that_cannot_connect_does_not_claim_that_nothing_was_sent(warm)
 def test_the_repeat_has_only_what_is_left_of_the_deadline(warm):
     def hang_up_late(request):
         warm.hang()
-        threading.Event().wait(1.5)
+        threading.Event().wait(3)
 
     warm.respond = hang_up_late
     started = time.monotonic()
 
     with pytest.raises(http.ReplyLost, match="timed out"):
-        get(warm, timeout=2)
+        get(warm, timeout=5)
     assert len(warm.received) == 4
-    assert time.monotonic() - started < 3.4
+    assert time.monotonic() - started < 7.9  # A whole new deadline would end after 8 seconds.
 
 
 @pytest.mark.parametrize("method", ["POST", "PUT", "DELETE"])
