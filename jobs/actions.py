@@ -133,6 +133,14 @@ def cancel(job_ids: Collection[UUID]) -> int:
 
 
 @transaction.atomic
+def withdraw(job_ids: Collection[UUID]) -> None:
+    """Cancel the jobs that are pending. One that is being sent expires, so that it gets no further try."""
+    jobs = lock_and_reload(list(Job.objects.filter(id__in=job_ids, finished_at=None)), Q(finished_at=None))
+    end(cancelled=[job for job in jobs if job.state in PENDING])
+    Job.objects.filter(id__in=[job.id for job in jobs if job.state == State.SENDING]).update(expires_at=timezone.now())
+
+
+@transaction.atomic
 def fail(job_ids: Collection[UUID], failure: Failure) -> int:
     jobs = lock_and_reload(list(Job.objects.filter(id__in=job_ids)), Q(state__in=PENDING))
     end(failed=dict.fromkeys(jobs, failure))

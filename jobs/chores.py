@@ -36,6 +36,9 @@ class SharedChore:
 
 
 CHORES: dict[str, PeriodicChore | SharedChore] = {}
+# Work that cannot wait for a chore. Every worker takes a round of each a few times a second, in a thread of its own.
+# A round yields after each batch, with whether it has left more that is due.
+ROUNDS: dict[str, Callable[[], Iterator[bool]]] = {}
 
 
 def register(work: Work, *, every: float) -> None:
@@ -113,6 +116,16 @@ def run_shared(name: str, chore: SharedChore, stopping: threading.Event) -> None
                     wake(name)
     finally:
         chore.running_here.release()
+
+
+def run_round(name: str, stopping: threading.Event) -> bool:
+    """Take one round, and return whether another is due at once."""
+    has_more = False
+    for left_some in ROUNDS[name]():
+        has_more |= left_some
+        if stopping.is_set():
+            break
+    return has_more
 
 
 @transaction.atomic  # SQLite's writers queue only for transactions.

@@ -57,6 +57,7 @@ class JobRequest:
     silent: bool = False
     retry_rule: RetryRule | None = None
     labels: EventLabels = EventLabels()  # noqa: RUF009
+    run_id: UUID | None = None
 
     @property
     def metadata(self) -> dict[str, str]:
@@ -152,6 +153,7 @@ def new_job(caller: Caller, request: JobRequest, now: datetime) -> Job:
         sensitive=options.get("sensitive", False),
         has_metadata=bool(request.metadata),
         made_by=caller.key_id,
+        run_id=request.run_id,
         send_at=options.get("sendAt"),
         expires_at=options.get("expiresAt"),
         ordering_key=options.get("orderingKey"),

@@ -125,6 +125,7 @@ class Job(models.Model):
     sensitive = models.BooleanField(default=False, help_text="Its content is shown to nobody.")
     has_metadata = models.BooleanField(default=False, db_default=False)
     made_by = models.UUIDField(null=True, help_text="The id of the API key that made it, if one did.")
+    run_id = models.UUIDField(null=True, help_text="The id of the workflow's run that made it, if one did.")
     send_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
     ordering_key = models.CharField(max_length=300, null=True)  # noqa: DJ001

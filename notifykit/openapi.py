@@ -27,6 +27,8 @@ TAGS = {
     "Me": "What a subscriber's own browser or app can do with their token, from any origin.",
     "Lists": "Sets of subscribers.",
     "Topics": "The kinds of message that a person can turn off.",
+    "Workflows": "Steps that send, wait and gather digests for each person that a trigger names.",
+    "Runs": "What a trigger did for each person.",
     "Campaigns": "A campaign exists from the first job that names it.",
     "Operations": "Long work that a call has left to the background.",
     "Pauses": "A pause holds the jobs that match it, until it is removed.",

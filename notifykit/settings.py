@@ -85,6 +85,7 @@ OWN_APPS = [
     "feed",
     "billing",
     "campaigns",
+    "workflows",
     "dashboard",
     "portal",
     "ops",

@@ -93,6 +93,7 @@ class JobSummarySerializer(serializers.Serializer[Any]):
     consumer = TextOrNull(help_text="Of an event's endpoint.")
     endpointId = serializers.UUIDField(source="endpoint_id", allow_null=True, help_text="Null unless it is an event.")
     eventType = TextOrNull(source="event_type")
+    runId = serializers.UUIDField(source="run_id", allow_null=True, help_text="Null unless a workflow made it.")
     orderingKey = TextOrNull(source="given_ordering_key")
     attempts = serializers.IntegerField()
     maxAttempts = serializers.IntegerField(source="max_attempts")

@@ -32,6 +32,7 @@ from notifykit.core.db.threads import Loop, retry_during_outage, run_once
 from notifykit.core.encryption import newest_key
 
 GATHER_SECONDS = 0.025
+ROUND_SECONDS = 0.25
 STUCK_SECONDS = 30
 
 logger = logging.getLogger(__name__)
@@ -63,6 +64,10 @@ class Worker:
             self.chores,
             Loop("watch", BrokerWatch().check, pause=1),
             Loop("flush", listeners.flush, pause=1),
+            *(
+                Loop(name, partial(chores.run_round, name, self.chores.stopping), pause=min(tick, ROUND_SECONDS))
+                for name in chores.ROUNDS
+            ),
         )
 
     def start(self) -> None:

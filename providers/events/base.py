@@ -97,6 +97,7 @@ class EventAdapter(ABC):
     event_advice = "Add a webhook at the provider yourself, and set eventSecret here."
     event_summary = "Set up by you."  # What its card says once that is done.
     event_template = ""  # The steps on the dashboard's page for events, if they are not the usual ones.
+    takes_url_with_message = False  # It is told where to post with each message, and not once for the account.
     event_reply: Body | None = None  # What the provider expects in answer to a post, if not JSON.
 
     @abstractmethod

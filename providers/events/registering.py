@@ -55,6 +55,14 @@ def working_events_url(provider: Provider) -> str:
     return events_url(provider) if can_verify and is_public() else ""
 
 
+def reports_delivery(provider: Provider) -> bool:
+    """Return whether the provider is set up to tell us when a message arrives."""
+    adapter, setup = provider.adapter, event_setup(provider)
+    if isinstance(adapter, EventAdapter) and adapter.takes_url_with_message:
+        return bool(working_events_url(provider))
+    return setup is not None and setup.status in ("registered", "manual")
+
+
 def is_public() -> bool:
     url = urlsplit(settings.CONFIGURED_URL)
     if url.scheme != "https" or not url.hostname:

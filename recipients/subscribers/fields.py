@@ -51,8 +51,8 @@ class ChatUrlField(RoomUrlField):
 
 @extend_schema_field({"type": "object", "description": "For templates. Numbers keep their digits. At most 32 KB."})
 class DataField(RawJsonField):
-    def __init__(self) -> None:
-        super().__init__(max_bytes=MAX_DATA_BYTES, required=False)
+    def __init__(self, max_bytes: int = MAX_DATA_BYTES) -> None:
+        super().__init__(max_bytes=max_bytes, required=False)
 
     def to_internal_value(self, data: object) -> Any:
         if not (isinstance(data, RawJson) and data.text.startswith("{")):

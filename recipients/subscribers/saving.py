@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
+from uuid import UUID
 
 from django.db import transaction
 from django.utils import timezone
@@ -46,22 +47,30 @@ class Saved(NamedTuple):
 @transaction.atomic
 def save_subscribers(tenant: Tenant, changes: Sequence[Change]) -> list[Saved]:
     """Make those who are missing and change the rest, all or none. Return one result for each id, still locked."""
-    by_id: dict[str, list[Change]] = defaultdict(list)
-    for change in changes:
-        by_id[change.external_id].append(change)
-    theirs = subscribers_of(tenant).filter(external_id__in=by_id)
-    missing = sorted(by_id.keys() - set(theirs.values_list("external_id", flat=True)))
-    new = [Subscriber(tenant=tenant, external_id=external_id) for external_id in missing]
-    for subscriber in new:
-        apply(subscriber, by_id[subscriber.external_id])
-    # Another request may be making the same one. Then that row is changed below, like any other.
-    Subscriber.objects.bulk_create(new, ignore_conflicts=True)
-    ours = {subscriber.id for subscriber in new}
-    rows = list(theirs.order_by("id").select_for_update(no_key=True))
+    by_id, ours = by_subscriber(changes), create_missing(tenant, changes)
+    rows = list(subscribers_of(tenant).filter(external_id__in=by_id).order_by("id").select_for_update(no_key=True))
     if len(rows) < len(by_id):
         raise Conflict("A subscriber was erased while this was being saved. Send it again to make them anew")
     changed = update([row for row in rows if row.id not in ours], by_id)
     return [Saved(row, created=row.id in ours, changed=row in changed) for row in rows]
+
+
+def by_subscriber(changes: Sequence[Change]) -> dict[str, list[Change]]:
+    by_id = defaultdict(list)
+    for change in changes:
+        by_id[change.external_id].append(change)
+    return by_id
+
+
+def create_missing(tenant: Tenant, changes: Sequence[Change]) -> set[UUID]:
+    """Make those who are missing, and return their new ids. If another request makes one first, that id goes unused."""
+    by_id = by_subscriber(changes)
+    present = subscribers_of(tenant).filter(external_id__in=by_id).values_list("external_id", flat=True)
+    new = [Subscriber(tenant=tenant, external_id=external_id) for external_id in sorted(by_id.keys() - set(present))]
+    for subscriber in new:
+        apply(subscriber, by_id[subscriber.external_id])
+    Subscriber.objects.bulk_create(new, ignore_conflicts=True)
+    return {subscriber.id for subscriber in new}
 
 
 @transaction.atomic

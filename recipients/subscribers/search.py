@@ -9,7 +9,7 @@ from django.db.models import F, QuerySet
 
 from jobs.channels import CHANNELS
 from notifykit.core.api.pagination import Span
-from notifykit.core.db.sql import load, preferring_indexes
+from notifykit.core.db.sql import load, placeholders, preferring_indexes
 from notifykit.core.errors import NotFound
 from recipients.models import Subscriber
 from tenants.models import Tenant
@@ -25,10 +25,14 @@ def subscribers_of(tenant: Tenant) -> QuerySet[Subscriber]:
     return Subscriber.objects.filter(tenant=tenant)
 
 
+def subscribers_called(tenant: Tenant, external_ids: Collection[str]) -> list[Subscriber]:
+    # In SQL, because every trigger asks, and each message of a batch.
+    sql = f"SELECT * FROM recipients_subscriber WHERE tenant_id = %s AND external_id IN {placeholders(external_ids)}"
+    return load(Subscriber, sql, tenant.id, *external_ids) if external_ids else []
+
+
 def subscriber_or_none(tenant: Tenant, external_id: str) -> Subscriber | None:
-    # In SQL, because a batch of messages can name a thousand.
-    sql = "SELECT * FROM recipients_subscriber WHERE tenant_id = %s AND external_id = %s"
-    return next(iter(load(Subscriber, sql, tenant.id, external_id)), None)
+    return next(iter(subscribers_called(tenant, [external_id])), None)
 
 
 def find_subscriber(tenant: Tenant, external_id: str) -> Subscriber:

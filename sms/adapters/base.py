@@ -51,6 +51,7 @@ class SmsAdapter(HttpAdapter[Sms], EventAdapter):
     """No SMS provider takes an idempotency key, so a call is never repeated within a try."""
 
     channel = CHANNEL
+    takes_url_with_message = True
     causes: dict[str, Cause]
     start_words: Collection[str] = ("START", "UNSTOP")
     inbound_fragment = ""  # Follows the event URL where the tenant pastes it.

@@ -74,23 +74,27 @@ class Simulation:
         from jobs.engine.recording import record
         from jobs.engine.sending import Prepared, prepare, send
         from jobs.options import Priority
+        from workflows.runner import take_round
 
         was_busy = False
         while True:
-            turns = []
+            turns, batches = [], list(take_round())
             for lane in [lane for rank in Priority.values for name in CHANNELS for lane in ready_lanes(name, rank)]:
                 turn = Turn(lane, 96, self.rotations[lane]).take()
                 turns.append(turn)
                 if turn.claims:
                     record([send(item) if isinstance(item, Prepared) else item for item in prepare(turn.claims)])
-            if not any(turn.claims or turn.more for turn in turns):
+            if not batches and not any(turn.claims or turn.more for turn in turns):
                 return was_busy, [turn.held_until for turn in turns if turn.held_until]
             was_busy = True
 
     def releases_after(self, swept_at):
         """Yield the times at which a sweep would next make a job ready."""
         from jobs.models import PARKS_JOBS, Job, Window
+        from workflows.models import RunQueue
 
+        if due := RunQueue.objects.aggregate(due=Min("due_at"))["due"]:
+            yield due
         if due := Job.objects.filter(state__in=["backoff", "scheduled"]).aggregate(due=Min("due_at"))["due"]:
             yield due
         if due := Window.objects.filter(PARKS_JOBS).aggregate(due=Min("held_until"))["due"]:

@@ -34,14 +34,19 @@ class WorkerRunner:
     def drain(self, *, timeout=30, **options):
         """Work until nothing is ready, in flight or about to be retried or released, then stop."""
         from jobs.models import PARKS_JOBS, Job, PastPause, Window
+        from workflows.models import Nudge, RunQueue, Trigger
 
         def unfinished():
             soon = Q(state="backoff", due_at__lte=timezone.now() + SOON)
             # In the order in which jobs move on, so that none slips between two of the queries.
             return [
+                *Trigger.objects.exclude(due_at=None)[:5],
+                *RunQueue.objects.filter(due_at__lte=timezone.now()),
                 *PastPause.objects.exclude(released_up_to=None),
                 *Window.objects.filter(PARKS_JOBS, held_until__lte=timezone.now() + SOON)[:5],
                 *Job.objects.filter(Q(state__in=["ready", "sending"]) | soon).values("id", "state")[:5],
+                *Nudge.objects.all()[:5],
+                *RunQueue.objects.filter(due_at__lte=timezone.now()),
             ]
 
         if self.running is None:

@@ -38,6 +38,15 @@ def status_events() -> list[str]:
     return ["job.completed", "job.failed", *of_channels, FAILING, RECOVERED, DISABLED]
 
 
+def check_published_name(name: str) -> str:
+    """Return the type of an event that a tenant publishes, or raise `ValidationError`."""
+    if not NAME.fullmatch(name):
+        raise ValidationError(NAME_RULE)
+    if name.lower() in status_events():
+        raise ValidationError("is the name of a status event, which only NotifyKit may send")
+    return name
+
+
 class EventPattern(SingleLineField):
     def to_internal_value(self, data: object) -> str:
         pattern = super().to_internal_value(data)
@@ -123,8 +132,4 @@ class EventRequest(Schema):
     example = {"type": "order.paid", "data": {"order": 1042}, "consumer": "shop-17"}
 
     def validate_type(self, name: str) -> str:
-        if not NAME.fullmatch(name):
-            raise ValidationError(NAME_RULE)
-        if name.lower() in status_events():
-            raise ValidationError("is the name of a status event, which only NotifyKit may send")
-        return name
+        return check_published_name(name)

@@ -1,0 +1,181 @@
+"""Changes a tenant's runs under its lock, and stores all that follows from them in the same transaction.
+
+One lock for each tenant is what keeps digests, throttles, cancellations and erasures from racing one another. It is
+taken before any job's lock, and held for one short batch.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from notifykit.core.db.batches import BATCH_SIZE
+from notifykit.core.db.sql import execute
+from tenants.models import Tenant
+from workflows.models import Result, Run, RunQueue, StepStatus, Trigger
+
+CHANGING_COLUMNS = (
+    *("workflow_id", "external_id", "status", "position", "results", "due_at", "digest_id", "watches_jobs"),
+    *("error_code", "error_message", "finished_at", "holds_data"),
+)
+WITHOUT_CONTENT = {"sealed_audience": b"", "sealed_data": b"", "sealed_actor": b"", "actor_id": ""}
+ADD_TO_COUNTS = """
+    INSERT INTO workflows_stepcount (tenant_id, test, name, step, status, count) VALUES {rows}
+    ON CONFLICT (tenant_id, test, name, step, status) DO UPDATE SET count = workflows_stepcount.count + excluded.count
+"""
+NOTE_FIRST_DUE = """
+    UPDATE workflows_runqueue
+    SET due_at = (SELECT MIN(due_at) FROM workflows_run WHERE tenant_id = %s AND due_at IS NOT NULL)
+    WHERE tenant_id = %s
+"""
+
+changing_values = attrgetter(*CHANGING_COLUMNS)
+
+
+class Before(NamedTuple):
+    """A run as it is stored."""
+
+    values: tuple[object, ...] = ()
+    steps: Sequence[tuple[bool, str, str, str]] = ()
+    holds_data: bool = False
+
+
+class Changes:
+    """The runs that one transaction has loaded or made. Each is in memory once, and is saved if it has changed."""
+
+    def __init__(self, tenant: Tenant) -> None:
+        self.tenant, self.now = tenant, timezone.now()
+        self.runs: dict[UUID, Run] = {}
+        self.before: dict[UUID, Before] = {}
+        self.digests: dict[UUID, list[Run]] = {}
+        self.triggers: dict[UUID, Trigger] = {}
+        self.fanned_out: set[UUID] = set()
+
+    def load(self, runs: Iterable[Run]) -> list[Run]:
+        """Return these runs, and load the others of their digests."""
+        loaded = list(map(self.track, runs))
+        if digest_ids := {run.digest_id for run in loaded if run.digest_id} - self.digests.keys():
+            self.digests |= {digest_id: [] for digest_id in digest_ids}
+            for run in map(self.track, Run.objects.filter(digest_id__in=digest_ids)):
+                self.digests.setdefault(run.digest_id or run.id, []).append(run)
+        return loaded
+
+    def track(self, run: Run) -> Run:
+        if run.id not in self.runs:
+            self.runs[run.id] = run
+            self.before[run.id] = Before(changing_values(run), counted_steps(run), run.holds_data)
+        return self.runs[run.id]
+
+    def start(self, trigger: Trigger, subscriber_id: UUID, external_id: str) -> Run:
+        """Make a trigger's run for one person."""
+        run = Run(
+            tenant_id=trigger.tenant_id,
+            test=trigger.test,
+            trigger_id=trigger.id,
+            name=trigger.name,
+            workflow_id=trigger.workflow_id,
+            subscriber_id=subscriber_id,
+            external_id=external_id,
+            due_at=self.now,
+            watches_jobs=trigger.workflow.has_wait,
+        )
+        self.triggers.setdefault(trigger.id, trigger)
+        self.runs[run.id], self.before[run.id] = run, Before()
+        return run
+
+    def trigger_of(self, run: Run) -> Trigger:
+        if run.trigger_id not in self.triggers:  # The others are likely to be wanted too.
+            wanted = {each.trigger_id for each in self.runs.values()} - self.triggers.keys()
+            self.triggers |= Trigger.objects.in_bulk(wanted)
+        return self.triggers[run.trigger_id]
+
+    def digest_of(self, run: Run) -> list[Run]:
+        """Return the runs of a loaded run's digest, in the order of their triggers. With no digest, it is alone."""
+        if run.digest_id is None or run.digest_id not in self.digests:
+            return [run]
+        members = (each for each in self.digests[run.digest_id] if each.digest_id == run.digest_id)
+        return sorted(members, key=attrgetter("trigger_id"))
+
+    def finish(self, run: Run, status: Run.Status) -> None:
+        """End a run, and with it the items that it carries."""
+        run.status = status.value
+        for each in self.digest_of(run):
+            each.due_at, each.finished_at, each.watches_jobs = None, self.now, False
+            if each.workflow.is_sensitive or run.workflow.is_sensitive or self.tenant.content_days == 0:
+                each.holds_data = False
+
+    def fail(self, run: Run, code: str, message: str) -> None:
+        """Stop a run at its step, until it is retried or cancelled."""
+        run.set_result(Result(StepStatus.FAILED))
+        run.status, run.due_at, run.error_code, run.error_message = Run.Status.FAILED.value, None, code, message
+
+    def save(self) -> None:
+        changed = [run for run in self.runs.values() if changing_values(run) != self.before[run.id].values]
+        Run.objects.bulk_create(changed, update_conflicts=True, update_fields=CHANGING_COLUMNS, unique_fields=["id"])
+        self.save_counts(changed)
+        self.save_holders(changed)
+        execute(NOTE_FIRST_DUE, self.tenant.id, self.tenant.id)
+
+    def save_counts(self, changed: Sequence[Run]) -> None:
+        counts = Counter(chain.from_iterable(map(counted_steps, changed)))
+        counts.subtract(chain.from_iterable(self.before[run.id].steps for run in changed))
+        if rows := [(self.tenant.id, *step, count) for step, count in counts.items() if count]:
+            execute(ADD_TO_COUNTS.format(rows=", ".join(["(%s, %s, %s, %s, %s, %s)"] * len(rows))), *chain(*rows))
+
+    def save_holders(self, changed: Sequence[Run]) -> None:
+        """Count the runs that hold each trigger's data, and erase the data that none holds or ever will."""
+        gains = Counter(dict.fromkeys(self.fanned_out, 0))
+        for run in changed:
+            if gain := run.holds_data - self.before[run.id].holds_data:
+                gains[run.trigger_id] += gain
+        groups = defaultdict(list)
+        for trigger_id, gain in gains.items():
+            groups[gain, trigger_id in self.fanned_out].append(trigger_id)
+        for (gain, is_fanned_out), ids in groups.items():
+            triggers = Trigger.objects.filter(id__in=ids)
+            triggers.update(holders=F("holders") + gain, **{"due_at": None} if is_fanned_out else {})
+            if gain <= 0:
+                triggers.filter(holders=0, due_at=None).update(**WITHOUT_CONTENT)
+
+
+def counted_steps(run: Run) -> list[tuple[bool, str, str, str]]:
+    own = ((step_id, result) for step_id, result in run.results.items() if not result.get("shared"))
+    return [(run.test, run.name, step_id, result["status"]) for step_id, result in own]
+
+
+@contextmanager
+def changing_runs(tenant_id: UUID, *, wait: bool = True) -> Iterator[Changes | None]:
+    """Lock a tenant's runs in a transaction, and save what the block changes.
+
+    It yields None if the tenant has never had a workflow or has been deleted, or is locked and it may not `wait`.
+    """
+    with transaction.atomic():
+        queues = RunQueue.objects.filter(tenant=tenant_id, tenant__deleted_at=None).select_related("tenant")
+        locked = list(queues.select_for_update(of=["self"], skip_locked=not wait))
+        changes = Changes(locked[0].tenant) if locked else None
+        yield changes
+        if changes:
+            changes.save()
+
+
+def change_in_batches(
+    tenant_id: UUID, runs: QuerySet[Run], change: Callable[[Changes, Collection[Run]], object]
+) -> Iterator[int]:
+    """Apply `change` to the matching runs, a transaction for each batch, and yield how many each batch had."""
+    with changing_runs(tenant_id):  # Waits for a worker that is making runs at this moment.
+        pass
+    ids = sorted(runs.values_list("id", flat=True))
+    for start in range(0, len(ids), BATCH_SIZE):
+        with changing_runs(tenant_id) as changes:
+            if changes is None:
+                return
+            batch = changes.load(runs.filter(id__in=ids[start : start + BATCH_SIZE]))
+            change(changes, batch)
+        yield len(batch)

@@ -1,0 +1,66 @@
+"""Erases triggers' data and purges finished runs, on the same schedule as jobs."""
+
+from collections.abc import Collection, Iterator
+from datetime import timedelta
+
+from django.db.models import Exists, OuterRef, Value
+from django.utils import timezone
+
+from notifykit.core.db.batches import BATCH_SIZE, delete_in_batches
+from notifykit.core.ids import first_id_at
+from tenants.models import Tenant
+from workflows.changes import Changes, change_in_batches, changing_runs
+from workflows.models import MAY_RELEASE_DATA, Nudge, OpenDigest, Run, RunQueue, ThrottlePass, Trigger
+
+KEEP_TEST_RUNS_DAYS = 14
+
+
+def tenants_with_workflows() -> list[Tenant]:
+    return list(Tenant.objects.filter(id__in=RunQueue.objects.values("tenant"), deleted_at=None))
+
+
+def release_data(changes: Changes, runs: Collection[Run]) -> None:
+    for run in runs:
+        run.holds_data = False
+
+
+def erase_old_trigger_data() -> Iterator[None]:
+    """Erase a trigger's data once all its runs have been finished for as long as its tenant keeps content."""
+    holding = Run.objects.filter(MAY_RELEASE_DATA)
+    for days in Tenant.objects.values_list("content_days", flat=True).distinct():
+        old = holding.filter(finished_at__lt=timezone.now() - timedelta(days=days))
+        tenants = Tenant.objects.filter(Exists(old.filter(tenant=OuterRef("id"))), content_days=days, deleted_at=None)
+        for tenant in tenants:
+            has_more = True
+            while has_more:
+                with changing_runs(tenant.id) as changes:
+                    runs = list(map(changes.track, old.filter(tenant=tenant)[:BATCH_SIZE])) if changes else []
+                    for run in runs:
+                        run.holds_data = False
+                has_more = len(runs) == BATCH_SIZE
+                yield
+
+
+def purge_runs() -> Iterator[None]:
+    """Delete the runs that finished before their tenant's history begins, and then the triggers that have none."""
+    now = timezone.now()
+    for tenant in tenants_with_workflows():
+        if tenant.history_kept_until and tenant.history_kept_until > now:
+            continue
+        for test, days in (False, tenant.limits.history_days), (True, KEEP_TEST_RUNS_DAYS):
+            if days is not None:
+                cutoff = now - timedelta(days=days)
+                old = {"tenant": tenant, "test": Value(test), "id__lt": first_id_at(cutoff)}
+                finished = Run.objects.filter(**old, finished_at__lt=cutoff)
+                for _ in change_in_batches(tenant.id, finished.filter(holds_data=True), release_data):
+                    yield
+                yield from delete_in_batches(finished.filter(holds_data=False))
+                has_runs = Exists(Run.objects.filter(trigger=OuterRef("id")))
+                yield from delete_in_batches(Trigger.objects.filter(~has_runs, **old, due_at=None))
+
+
+def purge_workflow_leftovers() -> Iterator[None]:
+    long_ago = timezone.now() - timedelta(hours=1)
+    yield from delete_in_batches(ThrottlePass.objects.filter(expires_at__lt=long_ago))
+    yield from delete_in_batches(OpenDigest.objects.filter(closes_at__lt=long_ago))
+    yield from delete_in_batches(Nudge.objects.exclude(tenant_id__in=RunQueue.objects.values("tenant")))

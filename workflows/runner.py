@@ -1,0 +1,146 @@
+"""A worker's round of workflows. Each tenant with work gets one batch of each kind, so none waits long for another."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from uuid import UUID
+
+from django.db.models import Count, Q, Value
+from django.utils import timezone
+
+from notifykit.core.db.outages import is_outage
+from notifykit.core.db.sql import fetch
+from notifykit.core.logging import bare_traceback
+from workflows.actions import cancel_runs
+from workflows.advancing import Batch
+from workflows.changes import Changes, changing_runs
+from workflows.models import Nudge, Run, Trigger
+from workflows.steps import MAX_DIGEST_ITEMS
+
+BATCH_RUNS = 200
+MAX_NUDGES = 1000
+# It reads only what is due, so waiting runs cost an idle worker nothing.
+FIND_WORK = """
+    SELECT CASE WHEN is_bulk THEN 2 ELSE 1 END, tenant_id FROM workflows_trigger WHERE due_at IS NOT NULL
+    UNION SELECT 0, tenant_id FROM workflows_runqueue WHERE due_at <= %s
+    UNION SELECT 0, tenant_id FROM workflows_nudge
+    ORDER BY 1
+"""
+
+logger = logging.getLogger(__name__)
+
+
+def take_round() -> Iterator[bool]:
+    """Take a batch of each tenant's work, and yield after each whether it has left some that is due."""
+    kinds = advance_due_runs, partial(fan_out, bulk=False), partial(fan_out, bulk=True)
+    for kind, tenant_id in fetch(FIND_WORK, timezone.now()):
+        try:
+            yield take_batch(UUID(str(tenant_id)), kinds[kind])
+        except Exception as error:
+            if is_outage(error):
+                raise
+            extra = {"tenant_id": tenant_id, "trace": bare_traceback(error)}
+            logger.error("A batch of runs failed with %s", type(error).__name__, extra=extra)
+
+
+def take_batch(tenant_id: UUID, work: Callable[[Batch], bool]) -> bool:
+    with changing_runs(tenant_id, wait=False) as changes:
+        if changes is None:
+            return False
+        batch = Batch(changes)
+        has_more = work(batch)
+        batch.finish()
+        return has_more or any(run.due_at and run.due_at <= changes.now for run in changes.runs.values())
+
+
+def advance_due_runs(batch: Batch) -> bool:
+    changes = batch.changes
+    has_more_nudges = make_nudged_runs_due(changes)
+    due = Run.objects.filter(tenant=changes.tenant, due_at__isnull=False, due_at__lte=changes.now)
+    oldest = list(due.order_by("due_at", "id")[: BATCH_RUNS // 2])
+    # The newest too, and first, so that a crowd which falls due together does not hold up the next timeout.
+    newest = list(due.order_by("-due_at")[: BATCH_RUNS // 2]) if len(oldest) == BATCH_RUNS // 2 else []
+    mixed = [run for pair in zip(newest, oldest, strict=False) for run in pair] or oldest
+    chosen = within_item_limit(list(dict.fromkeys(mixed)))
+    for run in batch.prepare(changes.load(chosen)):
+        if batch.has_time:
+            batch.advance(run)
+    return has_more_nudges or bool(newest) or len(chosen) < len(oldest)
+
+
+def make_nudged_runs_due(changes: Changes) -> bool:
+    """Make due the runs whose jobs have news, or whose items' jobs have. Return whether there may be more."""
+    nudges = dict(Nudge.objects.filter(tenant_id=changes.tenant.id).values_list("id", "run_id")[:MAX_NUDGES])
+    if nudges:
+        digested = Run.objects.filter(id__in=nudges.values(), status=Run.Status.DIGESTED)
+        nudged = Q(id__in=nudges.values()) | Q(digest_id__in=set(digested.values_list("digest_id", flat=True)))
+        Run.objects.filter(nudged, due_at__gt=changes.now).update(due_at=changes.now)
+        Nudge.objects.filter(id__in=nudges).delete()
+    return len(nudges) == MAX_NUDGES
+
+
+def within_item_limit(runs: list[Run]) -> list[Run]:
+    """Return the first runs, as many as have no more items in all than one digest can. Those are loaded with them."""
+    if not (digest_ids := {run.digest_id for run in runs if run.digest_id}):
+        return runs
+    sizes = Counter(dict(Run.objects.filter(digest_id__in=digest_ids).values_list("digest_id").annotate(Count("id"))))
+    total = 0
+    for index, run in enumerate(runs):
+        total += sizes.pop(run.digest_id, 0)
+        if total > MAX_DIGEST_ITEMS and index:
+            return runs[:index]
+    return runs
+
+
+def fan_out(batch: Batch, *, bulk: bool) -> bool:
+    """Make and advance the next runs of the oldest triggers. Bulk ones take turns, a batch each."""
+    pending = Trigger.objects.filter(tenant=batch.changes.tenant, is_bulk=Value(bulk), due_at__isnull=False)
+    limit = 1 if bulk else BATCH_RUNS
+    triggers = list(pending.order_by("due_at")[:limit])
+    people: dict[Trigger, list[UUID]] = {}
+    room = BATCH_RUNS
+    for trigger in triggers:
+        if room > 0:
+            people[trigger] = batch.variables.audience_of(trigger).people_after(trigger.cursor, BATCH_RUNS)
+            room -= len(people[trigger])
+    everyone = {person for theirs in people.values() for person in theirs}
+    batch.variables.load_subscribers(everyone)
+    # A cancellation makes the runs of the people whom it names, ahead of the fan-out.
+    started = set(
+        Run.objects.filter(trigger__in=people, subscriber_id__in=everyone).values_list("trigger", "subscriber_id")
+    )
+    for trigger, theirs in people.items():
+        for person in theirs:
+            if not batch.has_time:
+                return save_cursor(batch, trigger)
+            if (trigger.id, person) not in started:
+                start_run(batch, trigger, person)
+            trigger.cursor = person
+        if len(theirs) == BATCH_RUNS:
+            return save_cursor(batch, trigger)
+        end_fan_out(batch, trigger)
+    return len(people) < len(triggers) or len(triggers) == limit
+
+
+def start_run(batch: Batch, trigger: Trigger, person: UUID) -> None:
+    if subscriber := batch.variables.person(trigger, person):
+        run = batch.changes.start(trigger, person, subscriber.external_id)
+        if trigger.cancelled:
+            cancel_runs(batch.changes, [run])
+        else:
+            batch.advance(run)
+
+
+def save_cursor(batch: Batch, trigger: Trigger) -> bool:
+    place = batch.now if trigger.is_bulk else trigger.due_at
+    Trigger.objects.filter(id=trigger.id).update(cursor=trigger.cursor, due_at=place)
+    return True
+
+
+def end_fan_out(batch: Batch, trigger: Trigger) -> None:
+    batch.changes.fanned_out.add(trigger.id)
+    audience = batch.variables.audience_of(trigger)
+    if audience.lists and not trigger.cancelled and (deleted := audience.deleted_lists()):
+        message = f"The list {', '.join(deleted)} was deleted before all its members had runs"
+        Trigger.objects.filter(id=trigger.id).update(error_code="no_list", error_message=message)
