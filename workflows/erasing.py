@@ -9,6 +9,7 @@ from jobs import actions
 from jobs.channels import Caller
 from jobs.models import Job
 from jobs.redaction import erase_recipient
+from notifykit.core.api.parsing import RawJson
 from notifykit.core.db.batches import batches_of_ids, batches_of_rows
 from notifykit.core.ids import first_id_at
 from recipients.erasure import ERASED as ERASED_TEXT
@@ -22,6 +23,7 @@ from workflows.changes import Changes, change_in_batches, changing_runs
 from workflows.models import Run, RunQueue, Trigger
 
 CONTENT_COLUMNS = ("sealed_audience", "sealed_data", "sealed_actor", "actor_id")
+BLANKS = {str: ERASED_TEXT, RawJson: 0, bool: False, list: []}  # A number is read as a `RawJson`.
 
 
 def erase_subscribers(tenant: Tenant, external_ids: set[str]) -> Iterator[None]:
@@ -100,7 +102,7 @@ def forget_actor(trigger: Trigger) -> None:
     def blanked(value: Any) -> Any:
         if isinstance(value, dict):
             return {name: blanked(item) for name, item in value.items()}
-        return [] if isinstance(value, list) else ERASED_TEXT
+        return BLANKS.get(type(value))
 
     trigger.actor, trigger.actor_id = write_data(blanked(read_data(trigger.actor))), ""
 

@@ -110,11 +110,13 @@ class Messages:
 
 
 def for_run(view: RunVariables, request: JobRequest) -> JobRequest:
-    """Mark a request as its run's. A bulk trigger's jobs are a campaign, so that they hold up no other message."""
-    options = request.options
+    """Mark a request as its run's. Jobs that come in crowds get defaults with which they hold up no other message."""
+    run, options = view.run, request.options
     if view.trigger.is_bulk:
-        options = {"priority": Priority.LOW, "campaign": (CAMPAIGN_PREFIX + view.run.name)[:100]} | options
-    return replace(request, options=options, run_id=view.run.id)
+        options = {"priority": Priority.LOW, "campaign": (CAMPAIGN_PREFIX + run.name)[:100]} | options
+    elif any("at" in step or "until" in step for step in run.workflow.steps[: run.position]):
+        options = {"priority": Priority.LOW} | options
+    return replace(request, options=options, run_id=run.id)
 
 
 def refusals_among(tenant: Tenant, outgoing: Sequence[Outgoing]) -> dict[Run, str]:
