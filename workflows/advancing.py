@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import partial
 
 from jobs.actions import withdraw
 from notifykit.core.api.fields import Fields
@@ -154,7 +155,7 @@ class Batch:
         """Put a run in its digest. The items that it carries from an earlier one each go by their own keys."""
         for run in digests.split(self.changes, view.run):
             item = RunVariables(self.variables, run, view.subscriber)
-            if closes_at := self.open_digests.join(run, item.step_key(), lambda: self.end_of(view)):
+            if closes_at := self.open_digests.join(run, item.step_key(), partial(self.end_of, item)):
                 self.wait(run, closes_at)
             else:
                 self.end_step(run, Result(StepStatus.COMPLETED, "It was the first, so it went on at once"))
