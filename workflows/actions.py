@@ -1,6 +1,7 @@
 """What a tenant can do to runs: cancel, continue and retry."""
 
 from collections.abc import Collection, Sequence
+from operator import attrgetter
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -23,7 +24,8 @@ CANCELLED = "The run was cancelled"
 
 def cancel_runs(changes: Changes, runs: Collection[Run], reason: str = CANCELLED) -> None:
     """Cancel unfinished runs, and their messages that have not left, unless those speak for other runs too."""
-    for run in runs:
+    # The newest first, so that none takes a digest over from another that is cancelled with it.
+    for run in sorted(runs, key=attrgetter("trigger_id"), reverse=True):
         digests.leave(changes, run)
         run.set_result(Result(StepStatus.CANCELLED, reason))
         run.error_code = run.error_message = ""
