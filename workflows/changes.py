@@ -107,7 +107,8 @@ class Changes:
         """End a run, and with it the items that it carries."""
         run.status = status.value
         for each in self.digest_of(run):
-            each.due_at, each.finished_at, each.watches_jobs = None, self.now, False
+            each.due_at, each.finished_at = None, self.now
+            each.watches_jobs &= each.has_sent_digest  # The runs that were its items may still wait for that message.
             if each.workflow.is_sensitive or run.workflow.is_sensitive or self.tenant.content_days == 0:
                 each.holds_data = False
 

@@ -8,7 +8,7 @@ from django.db.models import F
 
 from workflows.changes import Changes
 from workflows.models import OpenDigest, Result, Run, StepStatus
-from workflows.steps import DIGEST, MAX_DIGEST_BYTES, MAX_DIGEST_ITEMS
+from workflows.steps import DIGEST, MAX_DIGEST_BYTES, MAX_DIGEST_ITEMS, WAIT
 
 
 class OpenDigests:
@@ -60,7 +60,7 @@ def close(changes: Changes, run: Run) -> Run:
     for item in others:
         item.set_result(Result(StepStatus.DIGESTED, "It joined a digest that an earlier run carries"))
         item.status, item.due_at = Run.Status.DIGESTED.value, None
-        item.watches_jobs = carrier.workflow.has_wait
+        item.watches_jobs |= carrier.workflow.has_wait
     count = len(others) + 1
     carrier.set_result(Result(StepStatus.COMPLETED, f"It closed with {count:,} item{'' if count == 1 else 's'}"))
     return carrier
@@ -90,6 +90,8 @@ def leave(changes: Changes, run: Run) -> None:
         heir = others[0]
         heir.set_result(Result(StepStatus.COMPLETED, "It took the digest over from a run that was cancelled"))
         take_place_of(heir, run)
+    if others and others[0].current_wait and others[0].step["type"] == WAIT:
+        others[0].due_at = changes.now  # The digest may have been waiting for this item's message alone.
     run.digest_id = None
 
 

@@ -221,6 +221,11 @@ class Run(models.Model):
         result = self.result_of(self.step["id"]) if self.status == Run.Status.WAITING else None
         return result if result and result.status == StepStatus.WAITING else None
 
+    @property
+    def has_sent_digest(self) -> bool:
+        """Whether it has made a message that speaks for other runs too."""
+        return any(result.items > 1 and not result.shared for result in self.all_results())
+
     def result_of(self, step_id: str) -> Result | None:
         return Result.from_json(self.results[step_id]) if step_id in self.results else None
 

@@ -73,8 +73,12 @@ def make_nudged_runs_due(changes: Changes) -> bool:
     """Make due the runs whose jobs have news, or whose items' jobs have. Return whether there may be more."""
     nudges = dict(Nudge.objects.filter(tenant_id=changes.tenant.id).values_list("id", "run_id")[:MAX_NUDGES])
     if nudges:
-        digested = Run.objects.filter(id__in=nudges.values(), status=Run.Status.DIGESTED)
-        nudged = Q(id__in=nudges.values()) | Q(digest_id__in=set(digested.values_list("digest_id", flat=True)))
+        runs = Run.objects.filter(id__in=nudges.values())
+        digest_ids = {run.digest_id for run in runs if run.status == Run.Status.DIGESTED}
+        # A digest's message passes to the run that takes it over, and to each item at a second digest.
+        people = {run.subscriber_id for run in runs if run.has_sent_digest}
+        nudged = Q(id__in=nudges.values()) | Q(digest_id__in=digest_ids)
+        nudged |= Q(subscriber_id__in=people, watches_jobs=True)
         Run.objects.filter(nudged, due_at__gt=changes.now).update(due_at=changes.now)
         Nudge.objects.filter(id__in=nudges).delete()
     return len(nudges) == MAX_NUDGES
