@@ -1,5 +1,7 @@
 """Finds a subscriber's live jobs: those sent to them by id, and those sent straight to an address that they have."""
 
+from typing import Any
+
 from django.db.models import OuterRef, QuerySet, Subquery, Value
 
 from jobs.models import Job, Recipient
@@ -18,13 +20,14 @@ def count_jobs_to(subscriber: Subscriber) -> int:
     return sum(rows.count() for rows in recipient_rows(subscriber))
 
 
-def recipient_rows(subscriber: Subscriber) -> list[QuerySet[Recipient]]:
-    """Return the rows that name a subscriber, as one set for each range of an index that has them in order."""
+def recipient_rows(subscriber: Subscriber) -> list[QuerySet[Recipient, Any]]:
+    """Return a row for each job that names a subscriber, in one set for each range of an index that orders them."""
 
-    def rows(jobs: QuerySet[Job], **columns: object) -> QuerySet[Recipient]:
+    def rows(jobs: QuerySet[Job], **columns: object) -> QuerySet[Recipient, Any]:
         # Given a join, PostgreSQL may walk the tenant's whole history to reach a person's old jobs.
         is_wanted = Subquery(jobs.filter(id=OuterRef("job_id")).values(found=Value(1)))
-        return Recipient.objects.alias(is_wanted=is_wanted).filter(is_wanted=1, **columns)
+        wanted = Recipient.objects.alias(is_wanted=is_wanted).filter(is_wanted=1, **columns)
+        return wanted.values("job_id").distinct()  # A push has a row for each of their devices.
 
     live = Job.objects.filter(tenant=subscriber.tenant_id, test=Value(False))
     by_address = (

@@ -215,3 +215,16 @@ def test_the_subscribers_page_shows_devices_and_their_pushes(api, worker, pages,
     pages.post(f"{path}devices/remove/", device=app.id)
     assert devices_of("ada") == [blocked.id]
     assert pages.get(path).context["outlook"][0].reasons["push"] == "the address was blocked by hand"
+
+
+def test_a_push_to_several_devices_counts_once_among_their_jobs_and_hides_no_older_one(api, worker, new_app):
+    for _ in range(3):
+        add_device(api, new_app().fields)
+    newest_first = [send_push(api, subscriber="ada") for _ in range(3)][::-1]
+    worker.drain()
+
+    first = api.get("/subscribers/ada/jobs?limit=2").data
+
+    assert ([job["id"] for job in first["data"]], first["pagination"]["total"]) == (newest_first[:2], 3)
+    for query in f"cursor={first['pagination']['nextCursor']}", "page=2":
+        assert [job["id"] for job in api.get(f"/subscribers/ada/jobs?limit=2&{query}").data["data"]] == newest_first[2:]
