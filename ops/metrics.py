@@ -25,6 +25,7 @@ from jobs.options import Priority
 from notifykit.core.db.outages import is_outage, log_outage
 from providers.models import Provider
 from webhooks.endpoints.outages import endpoint_windows
+from workflows.runner import longest_wait
 
 Measure = Tally.Measure
 LANE = ("channel", "priority")
@@ -45,6 +46,7 @@ class InstallationCollector(Collector):
         yield from backlogs()
         yield from workers()
         yield from outages()
+        yield GaugeMetricFamily("notifykit_runs_overdue_seconds", "Of the oldest due trigger or run.", longest_wait())
         yield GaugeMetricFamily("notifykit_broker_up", "0 while Redis is set and does not answer.", is_broker_up())
 
 

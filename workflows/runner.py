@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from uuid import UUID
 
-from django.db.models import Count, Q, Value
+from django.db.models import Count, Min, Q, Value
 from django.utils import timezone
 
 from notifykit.core.db.outages import is_outage
@@ -15,7 +15,7 @@ from notifykit.core.logging import bare_traceback
 from workflows.actions import cancel_runs
 from workflows.advancing import Batch
 from workflows.changes import Changes, changing_runs
-from workflows.models import Nudge, Run, Trigger
+from workflows.models import Nudge, Run, RunQueue, Trigger
 from workflows.steps import MAX_DIGEST_ITEMS
 
 BATCH_RUNS = 200
@@ -42,6 +42,13 @@ def take_round() -> Iterator[bool]:
                 raise
             extra = {"tenant_id": tenant_id, "trace": bare_traceback(error)}
             logger.error("A batch of runs failed with %s", type(error).__name__, extra=extra)
+
+
+def longest_wait() -> float:
+    """Return for how many seconds the oldest due trigger or run has waited for a batch, or 0."""
+    now = timezone.now()
+    due = (model.objects.filter(due_at__isnull=False, tenant__deleted_at=None) for model in (Trigger, RunQueue))
+    return max(0, *((now - rows.aggregate(first=Min("due_at", default=now))["first"]).total_seconds() for rows in due))
 
 
 def take_batch(tenant_id: UUID, work: Callable[[Batch], bool]) -> bool:

@@ -55,7 +55,8 @@ def test_an_erased_subscriber_gets_no_further_step_and_leaves_no_trace(api, test
 
 @pytest.mark.parametrize("by", ["id", "address"])
 def test_an_erased_actor_leaves_other_peoples_digests_whole(api, simulation, bodies, by):
-    body = "{% for item in digest.items %}{{ item.actor.name }} {{ item.actor.data.n | default: 1 | plus: 1 }}: {{ item.data.text }};{% endfor %}"
+    line = "{{ item.actor.name }} {{ item.actor.data.n | default: 1 | plus: 1 }}: {{ item.data.text }};"
+    body = "{% for item in digest.items %}" + line + "{% endfor %}"
     put(api, "/templates/comments", {"feed": {"body": body}})
     add_subscriber(api, ZOE, name="Zoe Quill", data={"n": 7})
     add_workflow(api, GATHER, DIGEST_BELL)

@@ -1,4 +1,3 @@
-import json
 from datetime import UTC, datetime
 
 import pytest
@@ -237,5 +236,5 @@ def test_an_event_step_publishes_the_run_to_each_endpoint_that_wants_it(api, add
     run, item = run_of(api, sent), {"data": {"text": "a"}, "actor": {"id": "kim"}}
     digest = {"items": [item, {"data": {"text": "b"}, "actor": None}], "count": 2}
     data = {"workflow": "flow", "runId": run["id"], "subscriber": "ada", **item, "digest": digest}
-    assert {each.path: json.loads(each.body)["data"] for each in receiver.received} == {"/crm": data, "/audit": data}
+    assert {each.target: each.json()["data"] for each in receiver.received} == {"/crm": data, "/audit": data}
     assert (len(step(run, "tell")["jobIds"]), step(run, "nobody")["status"]) == (2, "skipped")

@@ -19,6 +19,7 @@ from jobs.pauses import pause_whole
 from tenants.deletion import erase
 from tenants.models import Tenant
 from tests.support.ports import free_port
+from tests.support.workflows import add_workflow, trigger
 
 TOKEN = "a-token-for-prometheus"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -175,3 +176,16 @@ def test_every_process_gives_the_whole_installations_figures(deployment, receive
     api.send_webhook(url=receiver.url)
     assert other.stop() == 0
     assert scrape(urls[0])("jobs_accepted_total") == 5
+
+
+def test_triggers_and_runs_that_no_worker_takes_are_measured(scrape, api, simulation):
+    add_workflow(api, {"id": "pause", "type": "delay", "seconds": 100})
+    trigger(api, to=[{"id": "ada"}])
+    overdue = []
+
+    for seconds in 30, 150, 10:
+        simulation.skip(seconds=seconds)
+        overdue.append(round(scrape()("runs_overdue_seconds")))
+        simulation.work()
+
+    assert overdue == [30, 50, 0]
