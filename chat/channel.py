@@ -1,7 +1,7 @@
 """The chat channel, as the engine and the dashboard see it. A room's name is both its address and its destination."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from uuid import UUID
 
@@ -11,7 +11,7 @@ from chat.services import ROOM_GONE, SERVICES, service_at
 from content.composing import Composer
 from jobs.channels import Allowlist, Caller, Delivery, Message
 from jobs.excerpts import MASK
-from jobs.outcomes import Accepted, AtLimit, AttemptResult, Call, Event, Failure, Outcome, Rejected, TryLater
+from jobs.outcomes import Accepted, AttemptResult, Call, Event, Failure, Outcome, Rejected, TryLater
 from notifykit.core.api.fields import Fields
 from notifykit.core.net.guard import parse_url
 from notifykit.core.rates import Rate
@@ -27,13 +27,6 @@ TEST_FAILURES: dict[str, Outcome] = {
     "/outage": TryLater("http_503", "The test room is always down"),
     "/retry": TryLater("http_500", "The test room fails the first attempt"),
 }
-
-
-@dataclass(frozen=True)
-class HeldParcel(Parcel[Chat]):
-    """One that must wait, because Discord has refused too many."""
-
-    wait: AtLimit
 
 
 class ChatChannel(PersonalChannel[Chat, Parcel[Chat]]):
@@ -57,11 +50,11 @@ class ChatChannel(PersonalChannel[Chat, Parcel[Chat]]):
         rooms = {parcel.message.room for parcel in parcels if parcel.will_leave and is_at_discord(parcel.message.room)}
         if not (rooms and (wait := wait_for_discord(tenant.id))):
             return parcels
-        return [HeldParcel(**vars(parcel), wait=wait) if parcel.message.room in rooms else parcel for parcel in parcels]
+        return [
+            replace(each, hold=wait) if each.will_leave and each.message.room in rooms else each for each in parcels
+        ]
 
     def deliver(self, parcel: Parcel[Chat]) -> AttemptResult:
-        if isinstance(parcel, HeldParcel):
-            return AttemptResult(parcel.wait)
         chat = parcel.message
         return result_of(SERVICES[chat.service].post(parcel.delivery.secret.decode(), chat.text), chat.room)
 

@@ -10,12 +10,11 @@ from notifykit.core.api.fields import Fields, KeywordField, TextField
 from notifykit.core.errors import Invalid
 from notifykit.core.net.guard import Target, parse_url
 from recipients.audience import check_one_address, no_address
-from recipients.message import PersonalMessage
+from recipients.message import PersonalMessage, as_title
 from recipients.models import Subscriber
 from recipients.subscribers.rooms import RoomUrlField, permitted_room, room_name
 
 MAX_TEXT_LENGTH = max(service.max_size for service in SERVICES.values())
-TITLE_LENGTH = 100
 LINE_BREAK = re.compile("\r\n?|[\x0b\x0c\x85\u2028\u2029]")
 
 
@@ -55,8 +54,8 @@ def to_message(composer: Composer, given: Fields) -> Message:
             raise Invalid(f"once it is filled in, its chat.text {problem}", field="template")
         raise Invalid(problem, field="text")
     chat = Chat(room_name(target), service.name, text, **audience)
-    title = text.partition("\n")[0][:TITLE_LENGTH]
-    return replace(chat.for_destination(chat.room), private=title.encode(), secret=target.url.encode())
+    title = as_title(text.partition("\n")[0])
+    return replace(chat.for_destination(chat.room), private=title, secret=target.url.encode())
 
 
 def room_of(subscriber: Subscriber) -> Target:

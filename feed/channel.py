@@ -16,6 +16,7 @@ from jobs.outcomes import STOPPED, Accepted, AttemptResult, Event, Failure, Reje
 from notifykit.core.api.fields import Fields, LinkField, RawJsonField, SingleLineField, TextField, built, problems_in
 from recipients.channel import NOT_SENT, Parcel, PersonalChannel
 from recipients.keys import SubscriberIdField
+from recipients.message import as_title
 from recipients.models import Subscriber
 from tenants.models import Tenant
 
@@ -66,7 +67,7 @@ class FeedChannel(PersonalChannel[Post, Parcel[Post]]):
             title, body, url = (fields.get(part, "") for part in FeedFields.parts)
             data = fields["data"].text if "data" in fields else ""
             post = Post(title, body, url, data, fields.get("sensitive", False), **audience)
-            return replace(post.for_destination(self.name), private=(title or body)[:100].encode())
+            return replace(post.for_destination(self.name), private=as_title(title or body))
 
         return to_message
 

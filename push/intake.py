@@ -20,6 +20,7 @@ from push.devices import devices_of
 from push.message import CHANNEL, Push, compact, members
 from push.targets import FCM, WEBPUSH, TargetFields, reachable_target_in
 from recipients.audience import check_one_address, no_address
+from recipients.message import as_title
 
 MAX_BROWSER_BYTES = 3993  # 4,096 once it is encrypted.
 MAX_APP_BYTES = 4096
@@ -96,7 +97,7 @@ class Intake:
             message,
             destination=joined({service or message.destination for service in services.values()}),
             path=",".join(services) if any(services.values()) else "",
-            private=(push.title or push.body)[:100].encode(),
+            private=as_title(push.title or push.body),
             secret=secret,
         )
 

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from typing import Any, Generic, TypeVar
 from uuid import UUID
 
@@ -18,6 +17,7 @@ from jobs.outcomes import (
     Accepted,
     AttemptResult,
     Event,
+    Failure,
     RecipientOutcome,
     RecipientStatus,
     Rejected,
@@ -47,18 +47,21 @@ M = TypeVar("M", bound=PersonalMessage)
 
 @dataclass(frozen=True)
 class Parcel(Generic[M]):
-    """A message as it may be sent, perhaps to nobody. `skipped` says why each address of this send is left out."""
+    """A message as it may be sent, perhaps to nobody. `skipped` says why each address of this send is left out.
+
+    With a `hold`, it must wait, and that is the try's outcome.
+    """
 
     channel: str
     delivery: Delivery
     message: M
     skipped: Mapping[str, str]
     complete: Callable[[M], M]
-    quiet_until: datetime | None
+    hold: Failure | None
 
     @property
     def will_leave(self) -> bool:
-        return bool(self.message.owed) and not (self.quiet_until or self.delivery.test or self.delivery.captured)
+        return bool(self.message.owed) and not (self.hold or self.delivery.test or self.delivery.captured)
 
 
 P = TypeVar("P", bound=Parcel[Any])
@@ -95,8 +98,9 @@ class PersonalChannel(Channel[P], Generic[M, P]):
             theirs = {send.address: verdicts[send] for send in sends_of(stored) if send in verdicts} if verdicts else {}
             message, skipped = without_stopped(stored, theirs)
             ends = [theirs[address].quiet_until for address in message.owed if address in theirs]
-            quiet_until = max(filter(None, ends), default=None)
-            parcels.append(Parcel(self.name, delivery, message, skipped, complete, quiet_until))
+            until = max(filter(None, ends), default=None)
+            hold = until and Rescheduled(QUIET_HOURS, "It is held until the recipient's quiet hours end", until)
+            parcels.append(Parcel(self.name, delivery, message, skipped, complete, hold))
         return parcels
 
     def send(self, parcel: P) -> AttemptResult:
@@ -152,9 +156,8 @@ def without_stopped(message: M, verdicts: Mapping[str, Verdict]) -> tuple[M, dic
 
 def unless_stopped(parcel: P, send: Callable[[P], AttemptResult]) -> AttemptResult:
     """Send to whoever is left, and add those who were skipped to the result."""
-    if parcel.quiet_until:
-        reason = "It is held until the recipient's quiet hours end"
-        return AttemptResult(Rescheduled(QUIET_HOURS, reason, parcel.quiet_until))
+    if parcel.hold:
+        return AttemptResult(parcel.hold)
     if parcel.message.owed:
         whole = parcel.complete(parcel.message)
         result = send(parcel if whole is parcel.message else replace(parcel, message=whole))

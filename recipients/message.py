@@ -9,6 +9,13 @@ from uuid import UUID
 
 from jobs.channels import Message
 
+TITLE_LENGTH = 100
+
+
+def as_title(text: str) -> bytes:
+    """Return the private part of a short message, which is what lists call it."""
+    return text[:TITLE_LENGTH].encode()
+
 
 @dataclass(frozen=True, kw_only=True)
 class PersonalMessage(ABC):

@@ -1,14 +1,14 @@
 """The SMS channel, as the engine and the dashboard see it."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, cast
 from uuid import UUID
 
 from content.composing import Composer, MessageFields
 from jobs.channels import Allowlist, Caller, ChannelSettings, Delivery, Message, Spellings
 from jobs.models import Job
-from jobs.outcomes import STOPPED, Accepted, AttemptResult, Event, Rejected, Rescheduled, TryLater
+from jobs.outcomes import STOPPED, Accepted, AttemptResult, Event, Rejected, TryLater
 from notifykit.core.api.fields import Fields, TextField
 from notifykit.core.errors import Forbidden, Invalid
 from providers.channel import ProviderChannel
@@ -17,6 +17,7 @@ from providers.failover import Parcel
 from providers.models import Provider
 from providers.routing import ProviderOptions, Routes, for_engine
 from recipients.audience import check_one_address, no_address
+from recipients.message import as_title
 from recipients.subscribers.fields import PhoneField
 from recipients.subscribers.phones import normalize_phone, phone_spellings
 from sms import cap
@@ -29,7 +30,6 @@ from sms.settings import SettingFields, SmsSettingsSerializer, change_settings, 
 from tenants.models import Tenant
 
 MAX_LENGTH = 1600
-TITLE_LENGTH = 100
 
 # With a test key, these numbers stand for trouble. Every other number gets the message.
 TEST_NUMBERS = {
@@ -57,13 +57,6 @@ class SmsFields(MessageFields, ProviderOptions):
     def validate(self, attrs: Fields) -> Fields:
         check_one_address(attrs, "to")
         return super().validate(attrs)
-
-
-@dataclass(frozen=True, kw_only=True)
-class HeldParcel(Parcel[Sms]):
-    """One for which today's cap has no room."""
-
-    wait: Rescheduled
 
 
 class SmsChannel(ProviderChannel[Sms]):
@@ -98,7 +91,7 @@ class SmsChannel(ProviderChannel[Sms]):
             sms = Sms(to, fields["text"], fields.get("from", ""), pinned=pinned, **audience)
             providers = routes.allowed(pinned, marketing=sms.marketing)
             check_length(sms.text, providers, field="template" if "template" in given else "text")
-            return replace(for_engine(sms), private=sms.text[:TITLE_LENGTH].encode())
+            return replace(for_engine(sms), private=as_title(sms.text))
 
         return to_message
 
@@ -110,13 +103,7 @@ class SmsChannel(ProviderChannel[Sms]):
         parcels = super().prepare(tenant, deliveries)
         leaving = {each.delivery.job_id: size_of(each.message.text).segments for each in parcels if each.providers}
         waits = cap.admit(tenant.id, leaving)
-        return [
-            HeldParcel(**vars(parcel), wait=wait) if (wait := waits.get(parcel.delivery.job_id)) else parcel
-            for parcel in parcels
-        ]
-
-    def deliver(self, parcel: Parcel[Sms]) -> AttemptResult:
-        return AttemptResult(parcel.wait) if isinstance(parcel, HeldParcel) else super().deliver(parcel)
+        return [replace(each, hold=wait) if (wait := waits.get(each.delivery.job_id)) else each for each in parcels]
 
     def record(self, tenant: Tenant, sent: Sequence[tuple[Parcel[Sms], AttemptResult]]) -> None:
         super().record(tenant, sent)
