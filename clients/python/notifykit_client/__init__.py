@@ -3,9 +3,11 @@
 from notifykit_client.client import NotifyKit
 from notifykit_client.errors import ApiError, InvalidSignature, NotifyKitError, SpoolError, Unreachable
 from notifykit_client.messages import Attachment, Chat, Email, Event, Feed, Push, Sms, Webhook
-from notifykit_client.sending import Receipt
+from notifykit_client.sending import Receipt, TriggerReceipt
 from notifykit_client.signatures import verify_webhook
 from notifykit_client.spool import Entry, Spool
+from notifykit_client.steps import Step
+from notifykit_client.triggers import Trigger
 
 __all__ = [
     "ApiError",
@@ -23,6 +25,9 @@ __all__ = [
     "Sms",
     "Spool",
     "SpoolError",
+    "Step",
+    "Trigger",
+    "TriggerReceipt",
     "Unreachable",
     "Webhook",
     "verify_webhook",

@@ -20,13 +20,24 @@ from notifykit_client.resources.operations import Operations
 from notifykit_client.resources.pauses import Pauses
 from notifykit_client.resources.portal import Portal
 from notifykit_client.resources.providers import Providers
+from notifykit_client.resources.runs import Runs, Triggers
 from notifykit_client.resources.signing_secret import SigningSecret
 from notifykit_client.resources.subscribers import Subscribers
 from notifykit_client.resources.suppressions import Suppressions
 from notifykit_client.resources.templates import Templates
 from notifykit_client.resources.topics import Topics
-from notifykit_client.sending import Receipt, receipts_in, request_for, request_for_batch, request_for_event
+from notifykit_client.resources.workflows import Workflows
+from notifykit_client.sending import (
+    Receipt,
+    TriggerReceipt,
+    receipts_in,
+    request_for,
+    request_for_batch,
+    request_for_event,
+    request_for_trigger,
+)
 from notifykit_client.transport import Transport
+from notifykit_client.triggers import Trigger
 
 
 class NotifyKit:
@@ -48,11 +59,14 @@ class NotifyKit:
         self.pauses = Pauses(transport)
         self.portal = Portal(transport)
         self.providers = Providers(transport)
+        self.runs = Runs(transport)
         self.signing_secret = SigningSecret(transport)
         self.subscribers = Subscribers(transport)
         self.suppressions = Suppressions(transport)
         self.templates = Templates(transport)
         self.topics = Topics(transport)
+        self.triggers = Triggers(transport)
+        self.workflows = Workflows(transport)
 
     def send(self, message: Message) -> Receipt:
         """Send an `Email`, an `Sms`, a `Push`, a `Chat`, a `Feed` or a `Webhook`."""
@@ -66,6 +80,11 @@ class NotifyKit:
     def publish(self, event: Event) -> list[Receipt]:
         """Publish an event, and return a receipt for each endpoint that gets it. There may be none."""
         return receipts_in(self.transport.call("POST", *request_for_event(event)))
+
+    def trigger(self, trigger: Trigger) -> TriggerReceipt:
+        """Trigger a workflow. Its runs are made in the background."""
+        reply = self.transport.call("POST", *request_for_trigger(trigger))
+        return TriggerReceipt(reply.data["triggerId"], reply.replayed)
 
     def send_batch(self, messages: Iterable[Message], *, idempotency_key: str | None = None) -> list[Receipt]:
         """Send up to 1,000 messages. All are accepted or none."""

@@ -8,7 +8,8 @@ from uuid import uuid4
 
 from notifykit_client.messages import Event, Message
 from notifykit_client.transport import Reply
-from notifykit_client.wire import to_json
+from notifykit_client.triggers import Trigger
+from notifykit_client.wire import segment, to_json
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,22 @@ class Receipt:
     duplicate: bool = False
 
 
+@dataclass(frozen=True)
+class TriggerReceipt:
+    """`duplicate` means that NotifyKit had the trigger already."""
+
+    trigger_id: str
+    duplicate: bool = False
+
+
 class Request(NamedTuple):
     path: str
     body: bytes
     idempotency_key: str
+
+    @property
+    def is_trigger(self) -> bool:
+        return self.path.startswith("workflows/")
 
 
 def request_for(message: Message) -> Request:
@@ -37,6 +50,11 @@ def request_for_batch(messages: Iterable[Message], idempotency_key: str | None) 
 
 def request_for_event(event: Event) -> Request:
     return Request("events", to_json(event.fields()), header_for(event.idempotency_key))
+
+
+def request_for_trigger(trigger: Trigger) -> Request:
+    path = f"workflows/{segment(trigger.workflow)}/trigger"
+    return Request(path, to_json(trigger.fields()), header_for(trigger.idempotency_key))
 
 
 def header_for(idempotency_key: str | None) -> str:

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import is_dataclass
 from datetime import datetime
+from decimal import Decimal
 from functools import cache
 from types import UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
@@ -18,6 +19,10 @@ hints_of = cache(get_type_hints)
 
 def camel(name: str) -> str:
     return re.sub(r"_(.?)", lambda match: match[1].upper(), name)
+
+
+def snake(name: str) -> str:
+    return re.sub(r"[A-Z]", lambda match: f"_{match[0].lower()}", name)
 
 
 def to_fields(values: Mapping[str, Any]) -> Fields:
@@ -42,7 +47,18 @@ def to_value(name: str, value: Any) -> Any:
 
 
 def to_json(fields: Fields) -> bytes:
-    return json.dumps(fields, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+    """Return the fields as JSON, in which a `Decimal` is a number with all its digits."""
+    mark = secrets.token_hex(16)  # `json` cannot write such a number, so it writes a marked string to be unquoted.
+
+    def marked(value: object) -> str:
+        if not isinstance(value, Decimal):
+            raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+        if not value.is_finite():
+            raise ValueError(f"{value} is not a number that JSON can hold")
+        return f"<{mark}{value}{mark}>"
+
+    text = json.dumps(fields, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=marked)
+    return text.replace(f'"<{mark}', "").replace(f'{mark}>"', "").encode()
 
 
 def segment(text: str) -> str:

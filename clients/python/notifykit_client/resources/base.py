@@ -20,10 +20,13 @@ class Resource:
         return self._transport.call(method, path, to_json(to_fields(fields)) if fields else None).data
 
     def _each(self, kind: type[Result], path: str, /, **filters: Any) -> Iterator[Result]:
+        return (load(kind, row) for row in self._rows(path, **filters))
+
+    def _rows(self, path: str, /, **filters: Any) -> Iterator[Fields]:
         position: dict[str, Any] = {}
         for page in count(1):
             reply = self._call("GET", f"{path}?{urlencode(flattened(to_fields(filters)) | position | {'limit': 100})}")
-            yield from (load(kind, row) for row in reply["data"])
+            yield from reply["data"]
             pagination = reply["pagination"]
             if cursor := pagination.get("nextCursor"):
                 position = {"cursor": cursor}

@@ -76,6 +76,7 @@ class JobSummary:
     consumer: str | None = field(default=None, kw_only=True)
     endpoint_id: str | None = field(default=None, kw_only=True)
     event_type: str | None = field(default=None, kw_only=True)
+    run_id: str | None = field(default=None, kw_only=True)
     ordering_key: str | None
     attempts: int
     max_attempts: int

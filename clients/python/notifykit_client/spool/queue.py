@@ -18,18 +18,20 @@ from notifykit_client.sending import Request
 from notifykit_client.spool.database import transaction
 
 CLAIM_SECONDS = 3
+ENTRY = "id, stored_at, refusal, body, path"
 WAITING = "FROM messages WHERE owner = ? AND refusal IS NULL"
 REFUSED = "FROM messages WHERE owner = ? AND refusal IS NOT NULL"
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A message that was refused. `fields` is the request's body."""
+    """A message that was refused. `fields` is the request's body, and a trigger's `path` names its workflow."""
 
     id: int
     stored_at: datetime
     error: ApiError
     fields: dict[str, Any] = field(repr=False)
+    path: str = ""
 
 
 class Claim(NamedTuple):
@@ -79,14 +81,14 @@ class Queue:
             updated = db.execute(update, (json.dumps(asdict(error)), entry_id)).rowcount
             if not updated:
                 return None
-            row = db.execute("SELECT id, stored_at, refusal, body FROM messages WHERE id = ?", (entry_id,))
+            row = db.execute(f"SELECT {ENTRY} FROM messages WHERE id = ?", (entry_id,))
             return to_entry(*row.fetchone())
 
     def count_waiting(self) -> int:
         return int(self.read(f"SELECT count(*) {WAITING}")[0][0])
 
     def refused(self) -> list[Entry]:
-        return [to_entry(*row) for row in self.read(f"SELECT id, stored_at, refusal, body {REFUSED} ORDER BY id")]
+        return [to_entry(*row) for row in self.read(f"SELECT {ENTRY} {REFUSED} ORDER BY id")]
 
     def requeue(self, entry_id: int) -> bool:
         columns = "owner, stored_at, path, body, idempotency_key"
@@ -114,5 +116,6 @@ class Queue:
             return db.execute(statement, values).rowcount
 
 
-def to_entry(entry_id: int, stored_at: float, refusal: str, body: bytes) -> Entry:
-    return Entry(entry_id, datetime.fromtimestamp(stored_at, UTC), ApiError(**json.loads(refusal)), json.loads(body))
+def to_entry(entry_id: int, stored_at: float, refusal: str, body: bytes, path: str) -> Entry:
+    error = ApiError(**json.loads(refusal))
+    return Entry(entry_id, datetime.fromtimestamp(stored_at, UTC), error, json.loads(body), path)

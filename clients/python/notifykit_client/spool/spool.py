@@ -8,11 +8,12 @@ from typing import Self
 from notifykit_client.client import NotifyKit
 from notifykit_client.errors import ApiError, Unreachable
 from notifykit_client.messages import Event, Message
-from notifykit_client.sending import Request, request_for, request_for_batch, request_for_event
+from notifykit_client.sending import Request, request_for, request_for_batch, request_for_event, request_for_trigger
 from notifykit_client.spool.database import connection_lock
 from notifykit_client.spool.flusher import Flusher, logger
 from notifykit_client.spool.queue import Claim, Entry, Queue, fingerprint
 from notifykit_client.transport import backoff
+from notifykit_client.triggers import Trigger
 
 MAX_HOLD_SECONDS = 3600
 POLL_SECONDS = 0.25
@@ -51,6 +52,9 @@ class Spool:
 
     def publish(self, event: Event) -> int:
         return self._store(request_for_event(event))
+
+    def trigger(self, trigger: Trigger) -> int:
+        return self._store(request_for_trigger(trigger))
 
     def flush(self, timeout: float = 30) -> bool:
         """Send from this thread, retrying until `timeout`. Return True if nothing is left waiting."""
@@ -122,7 +126,7 @@ class Spool:
         try:
             self._transport.call_once("POST", *claim.request)
         except (ApiError, Unreachable) as error:
-            if not (isinstance(error, ApiError) and error.is_about_the_message):
+            if not (isinstance(error, ApiError) and is_refusal_of(claim.request, error)):
                 return self._back_off(claim.id, error)
             if error.code == "duplicate":
                 self._queue.remove(claim.id)
@@ -148,3 +152,10 @@ class Spool:
                 self._on_refused(entry)
         except Exception:
             logger.warning("on_refused failed for message %d", entry.id, exc_info=True)
+
+
+def is_refusal_of(request: Request, error: ApiError) -> bool:
+    """Return True if the error is this request's own, so that those behind it need not wait."""
+    # An unknown workflow, or an address that the key may not change. For a message, a 404 means a wrong URL.
+    is_triggers_own = request.is_trigger and error.code in ("not_found", "insufficient_scope")
+    return is_triggers_own or error.is_about_the_message
