@@ -1,4 +1,6 @@
+import json
 import re
+import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).parents[3]
@@ -11,3 +13,24 @@ def blocks_in(page, language):
 
 def prose_of(path):
     return FENCED.sub("", path.read_text())
+
+
+def printed_keys(log):
+    return dict(re.findall(r"^  (API key|Test API key|Signing secret) +(\S+)", log, re.MULTILINE))
+
+
+def replies_to(script, substitutes, folder=None):
+    """Run a page's commands with our addresses and keys in place of its own, and return the data of each reply."""
+    for written, ours in substitutes.items():
+        script = script.replace(written, ours)
+    assert set(re.findall(r'(?:://|"host": ")([\w.-]+)', script)) == {"127.0.0.1"}
+    output = subprocess.run(
+        ["sh", "-ec", script], cwd=folder, capture_output=True, text=True, check=True, timeout=90
+    ).stdout
+    replies = []
+    while output := output.strip():
+        reply, end = json.JSONDecoder().raw_decode(output)
+        assert reply["success"], reply
+        replies.append(reply["data"])
+        output = output[end:]
+    return replies

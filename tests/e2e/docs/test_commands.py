@@ -1,15 +1,12 @@
 """The manual's commands, run by a shell as they are written, but for the addresses and the keys."""
 
-import json
-import re
 import shutil
-import subprocess
 import sys
 
 import pytest
 from standardwebhooks import Webhook
 
-from tests.e2e.docs.manual import ROOT, blocks_in
+from tests.e2e.docs.manual import ROOT, blocks_in, printed_keys, replies_to
 
 pytestmark = pytest.mark.only_on("embedded")
 
@@ -27,20 +24,6 @@ def clone(tmp_path):
     return tmp_path
 
 
-def replies_to(script, substitutes):
-    for written, ours in substitutes.items():
-        script = script.replace(written, ours)
-    assert set(re.findall(r'(?:://|"host": ")([\w.-]+)', script)) == {"127.0.0.1"}
-    output = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, check=True, timeout=90).stdout
-    replies = []
-    while output := output.strip():
-        reply, end = json.JSONDecoder().raw_decode(output)
-        assert reply["success"], reply
-        replies.append(reply["data"])
-        output = output[end:]
-    return replies
-
-
 def test_the_readme_and_the_quick_start_work_as_written(clone, deployment, receiver, smtp, wait_until):
     start, *readme = blocks_in("README.md", "sh")
     same_start, *quickstart = blocks_in("docs/quickstart.md", "sh")
@@ -48,7 +31,7 @@ def test_the_readme_and_the_quick_start_work_as_written(clone, deployment, recei
     deployment.program = [clone / start.strip()]
     server = deployment.spawn("--port", deployment.port)
     server.wait_for_log("is listening on")
-    printed = dict(re.findall(r"^  (API key|Test API key|Signing secret) +(\S+)", server.log, re.MULTILINE))
+    printed = printed_keys(server.log)
     substitutes = {
         "http://127.0.0.1:8000": deployment.url,
         "nh_test_...": printed["Test API key"],
