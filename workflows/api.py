@@ -90,7 +90,7 @@ class WorkflowView(TenantAPIView):
         """Creates or replaces the workflow. Runs that have begun keep the version that they began with."""
         return Response(WorkflowSerializer(save_workflow(self.tenant, name, request.data)).data)
 
-    @extend_schema(summary="Delete a workflow", parameters=[DeleteQuery], responses=RemovedWorkflowSerializer)
+    @extend_schema(summary="Delete a workflow", parameters=[DeleteQuery], responses={200: RemovedWorkflowSerializer})
     def delete(self, request: Request, name: str) -> Response:
         """It can no longer be triggered. Its runs go on, unless `cancelRuns` is true."""
         cancels = validated(DeleteQuery, request.query_params)["cancelRuns"]

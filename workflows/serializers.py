@@ -51,7 +51,10 @@ class TriggerRequest(TriggerFields):
     """How the API reference shows a trigger, whose `to` is read an item at a time."""
 
     to = serializers.ListField(  # type: ignore[assignment]
-        child=Addressee(), min_length=1, max_length=MAX_BATCH, help_text="Ids, subscribers as objects, and lists."
+        child=Addressee(),
+        min_length=1,
+        max_length=MAX_BATCH,
+        help_text='Ids, subscribers as objects, and lists as `{"list": key}`.',
     )
 
     example = {"to": ["user-42"], "actor": "user-7", "data": {"threadId": 7, "text": "Agreed."}}
@@ -100,13 +103,13 @@ class RunStepSerializer(serializers.Serializer[Any]):
     type = serializers.CharField()
     status = serializers.ChoiceField(SHOWN_STEP_STATUSES, help_text="For a step that sends, it follows the job.")
     reason = OptionalText(help_text="What it waits for, or why it ended as it did.")
-    until = AwareDateTimeField(allow_null=True)
+    until = AwareDateTimeField(allow_null=True, help_text="When its wait ends, if that is known.")
     jobId = serializers.SerializerMethodField()
     jobIds = serializers.ListField(
         source="job_ids", child=serializers.UUIDField(), help_text="An event has a job for each endpoint."
     )
-    delivered = serializers.BooleanField()
-    read = serializers.BooleanField()
+    delivered = serializers.BooleanField(help_text="Its message arrived or, where no provider reports, was accepted.")
+    read = serializers.BooleanField(help_text="Its feed item was read, or its email opened or clicked.")
 
     @extend_schema_field(serializers.UUIDField(allow_null=True))
     def get_jobId(self, step: StepReport) -> Any:
@@ -117,9 +120,11 @@ class RunSerializer(serializers.Serializer[Any]):
     id = serializers.UUIDField(source="run.id")
     triggerId = serializers.UUIDField(source="run.trigger_id")
     workflow = serializers.CharField(source="run.name")
-    version = serializers.IntegerField(source="run.workflow.version")
+    version = serializers.IntegerField(source="run.workflow.version", help_text="The workflow's, at the trigger.")
     subscriber = OptionalText(source="run.external_id", help_text="Null once they have been erased.")
-    status = serializers.ChoiceField(Run.Status.values, source="run.status")
+    status = serializers.ChoiceField(
+        Run.Status.values, source="run.status", help_text="The jobs of a `completed` run may still be on their way."
+    )
     errorCode = OptionalText(source="run.error_code")
     errorMessage = OptionalText(source="run.error_message")
     digestRunId = serializers.UUIDField(source="carrier_id", allow_null=True, help_text="The run that has its digest.")

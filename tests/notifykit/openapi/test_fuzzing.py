@@ -20,6 +20,9 @@ from notifykit.core.api.openapi_generator import build_document
 from recipients.models import Subscriber
 from tests.support.people import add_list, add_subscriber, add_topic, choose
 from tests.support.push import WEB_PUSH, Browser, add_device
+from tests.support.workflows import GATHER, add_templates, add_workflow, trigger
+from workflows.models import Run
+from workflows.runner import take_round
 
 pytestmark = pytest.mark.only_on("production")  # PostgreSQL refuses more than SQLite does.
 
@@ -87,6 +90,11 @@ def real_ids(no_way_out, api, test_api, sendgrid, name):
     )
     reader = {"subscriber": "user-42", "subscriber_id": str(Subscriber.objects.get(external_id="user-42").id)}
     add_items(api.tenant.id, {job.id: Post("Sale", "", "/sale", "{}", sensitive=False, **reader)})
+    add_workflow(api, GATHER, name="sale")
+    trigger_id = trigger(api, to=["user-42"], name="sale", cancellationKey="comment-981")
+    list(take_round())
+    if name in ("retryRun", "retryTrigger", "retryFailedRuns"):
+        Run.objects.update(status=Run.Status.FAILED, due_at=None, error_code="quota_exceeded")
     endpoint = {"url": "https://partner.example", "eventTypes": ["*"], "consumer": "shop-17"}
     return {
         "endpointId": api.post("/endpoints", endpoint).data["id"],
@@ -97,6 +105,8 @@ def real_ids(no_way_out, api, test_api, sendgrid, name):
             "id"
         ],
         "pauseId": api.post("/pauses", {"channel": "email"}).data["id"],
+        "runId": str(Run.objects.get().id),
+        "triggerId": trigger_id,
         "tenantId": str(api.tenant.id),
         "name": "sale",
         "key": "sale",
@@ -143,6 +153,9 @@ def test_no_request_gets_a_500_or_a_reply_outside_the_document(name, schema, rea
     if name in ("sendPush", "sendBatch"):
         assert api.post("/providers", WEB_PUSH).status_code == 201
         add_device(api, Browser("https://push.example/1").fields, "user-42")
+    if name == "saveWorkflow":
+        add_templates(api)
+        add_topic(api, "comments")
     if name == "uploadRecipients":
         request.getfixturevalue("settings").PUBLIC_URL = "https://notify.example"
         assert api.put("/sender", {"from": "news@shop.example"}, headers={"Host": "localhost"}).status_code == 200
