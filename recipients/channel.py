@@ -32,6 +32,7 @@ from tenants.models import Tenant
 SKIPPED = "Suppressed: "
 ALL_LISTED = "Every recipient is on the suppression list: "
 NOT_SENT = "It was not sent, because "
+IN_QUIET_HOURS = "It is held until the recipient's quiet hours end"
 MAX_SIZE_FOR_TOPIC = 256 * 1024  # A message's topic is in its body, and no larger one is read for it.
 REASONS_IN_WORDS = {
     Reason.HARD_BOUNCE.value: "an earlier message found that the address is dead",
@@ -99,7 +100,7 @@ class PersonalChannel(Channel[P], Generic[M, P]):
             message, skipped = without_stopped(stored, theirs)
             ends = [theirs[address].quiet_until for address in message.owed if address in theirs]
             until = max(filter(None, ends), default=None)
-            hold = until and Rescheduled(QUIET_HOURS, "It is held until the recipient's quiet hours end", until)
+            hold = Rescheduled(QUIET_HOURS, IN_QUIET_HOURS, until) if until else None
             parcels.append(Parcel(self.name, delivery, message, skipped, complete, hold))
         return parcels
 

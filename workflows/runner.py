@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from functools import partial
 from uuid import UUID
 
@@ -48,7 +49,8 @@ def longest_wait() -> float:
     """Return for how many seconds the oldest due trigger or run has waited for a batch, or 0."""
     now = timezone.now()
     due = (model.objects.filter(due_at__isnull=False, tenant__deleted_at=None) for model in (Trigger, RunQueue))
-    return max(0, *((now - rows.aggregate(first=Min("due_at", default=now))["first"]).total_seconds() for rows in due))
+    first: datetime = min(now, *(rows.aggregate(first=Min("due_at", default=now))["first"] for rows in due))
+    return (now - first).total_seconds()
 
 
 def take_batch(tenant_id: UUID, work: Callable[[Batch], bool]) -> bool:
