@@ -9,6 +9,7 @@ Json = dict[str, Any]
 
 INTRODUCTION = """\
 Takes an email, an SMS, a push notification, a chat message, a feed item or a webhook, and gets it delivered.
+A workflow turns one trigger into the right messages and digests.
 
 - Send your key as `X-API-Key` or as `Authorization: Bearer`. Nothing sent with a test key (`nh_test_…`) leaves: it
   goes to your inbox.

@@ -24,7 +24,7 @@ KB, MB = 2**10, 2**20
 DEFAULT_LIMIT = 128 * KB
 # By the path as a regular expression. JSON and forms may spend 12 bytes on a character, and JSON may be indented.
 LIMITS = {
-    r"/api/v1/(notifications/webhook|events|templates/[^/]+/preview)": 4 * MB,
+    r"/api/v1/(notifications/webhook|events|templates/[^/]+/preview|workflows/[^/]+/trigger)": 4 * MB,
     r"/api/v1/notifications/(email|batch)": settings.MAX_REQUEST_BYTES,
     r"/api/v1/notifications/(?!jobs$)[^/]+": 1 * MB,
     r"/api/v1/(templates|layouts)/[^/]+": 8 * MB,
@@ -33,7 +33,7 @@ LIMITS = {
     r"/api/v1/(suppressions/import|campaigns/[^/]+/recipients)": settings.MAX_REQUEST_BYTES,
     r"/api/v1/webhooks/[^/]+/[^/]+": 2 * MB,  # SendGrid's events, the largest, are cut at about 768 KB.
     r"/api/v1/payment/[^/]+/webhook": 1 * MB,
-    r"/api/v1/(event-types/.+|settings)": 1 * MB,
+    r"/api/v1/(event-types/.+|settings|workflows/[^/]+(/cancel)?)": 1 * MB,
     r"/t/[^/]+/event-types/(new|edit)/": 1 * MB,
     r"/t/[^/]+/(subscribers|topics)/(new|[^/]+/edit)/": 1 * MB,
     r"/t/[^/]+/(templates|layouts)/(new|preview|[^/]+/edit)/": 8 * MB,

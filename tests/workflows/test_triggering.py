@@ -305,3 +305,15 @@ def test_cancelling_a_run_cancels_its_message_that_has_not_left(api, simulation)
     assert cancel(api, "k") == 1
 
     assert api.job(step(run_of(api, sent), "bell")["jobId"])["status"] == "cancelled"
+
+
+def test_a_trigger_and_a_cancellation_take_many_people(api, test_api):
+    add_workflow(api, BELL)
+    names = [f"{number}-{'x' * 130}" for number in range(1000)]
+    people = [{"id": name, "name": "Ada Lovelace", "timeZone": "Europe/London"} for name in names]
+
+    trigger(test_api, to=people, cancellationKey="k")
+    too_large = test_api.post("/workflows/flow/trigger", {"to": [each | {"name": "y" * 200} for each in people]})
+
+    assert (cancel(test_api, "k", subscribers=names[:990]), cancel(test_api, "k")) == (990, 10)
+    assert (too_large.status_code, "256 KB of objects" in too_large.body["error"]) == (413, True)
