@@ -6,6 +6,7 @@ from django.contrib.staticfiles import finders
 from django.utils.text import capfirst
 
 from content.composing import schemas_with_parts
+from content.models import Template
 from emails.message import CHANNEL as EMAIL
 from jobs.channels import CHANNELS
 from recipients.suppressions.lists import Reason
@@ -36,6 +37,10 @@ def reason_label(reason: str, channel: str) -> str:
 
 def channel_choices() -> list[tuple[str, str]]:
     return [("", "Any"), *((name, channel_label(name)) for name in CHANNELS)]
+
+
+def channels_of(template: Template) -> list[str]:
+    return [name for name in CHANNELS if name in template.channels or (name == EMAIL and template.has_email)]
 
 
 def message_templates(name: str) -> list[str]:

@@ -2,6 +2,7 @@ from django.urls import include, path
 
 SECTIONS = (
     *("overview", "jobs", "campaigns", "pauses", "operations", "inbox"),
+    *("workflows", "runs"),
     *("subscribers", "lists", "topics"),
     *("providers", "domains", "templates", "suppressions"),
     "subscriber_files",

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import Count, QuerySet, Value
+from django.db.models import Count, QuerySet, Sum, Value
 
 from jobs.channels import Caller
 from jobs.models import Job
@@ -168,3 +168,9 @@ def what_it_waits_for(step: Fields) -> str:
     if step["type"] == DIGEST:
         return "It waits for the digest to close"
     return f"It waits for the message of {step['step']} to be {step['for']}"
+
+
+def runs_by_workflow(caller: Caller, status: StepStatus) -> dict[str, int]:
+    """Return how many runs of each workflow are `waiting` or `failed` at a step now, without reading any run."""
+    counts = StepCount.objects.filter(tenant=caller.tenant, test=caller.test, status=status, count__gt=0)
+    return dict(counts.values_list("name").annotate(Sum("count")))

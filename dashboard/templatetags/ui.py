@@ -19,7 +19,7 @@ from webhooks.models import Endpoint
 
 TONES = {
     **dict.fromkeys(("completed", "sent", "delivered", "verified", "ok", "active"), "good"),
-    **dict.fromkeys(("pending", "deferred", "paused", "failing"), "warn"),
+    **dict.fromkeys(("pending", "waiting", "deferred", "paused", "failing"), "warn"),
     **dict.fromkeys(("failed", "bounced", "complained", "needs_attention"), "bad"),
     **dict.fromkeys(("processing", "captured", "opened", "clicked", "read"), "info"),
 }

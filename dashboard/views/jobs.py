@@ -49,6 +49,7 @@ from providers.channel import ProviderChannel
 from recipients.channel import PersonalChannel
 from recipients.models import Subscriber
 from tenants.models import Tenant
+from workflows.models import Run
 
 SETBACKS_BY_LABEL = {label: status for status, label in SETBACK_LABELS.items()}
 METADATA_TERM = re.compile(r"(?:^|\s)metadata\.([\w.-]+) ?=")
@@ -191,6 +192,7 @@ def show_job(request: TenantRequest, job_id: UUID) -> HttpResponse:
         "uses_providers": isinstance(channel, ProviderChannel),
         "recipients": recipients,
         "subscriber": subscriber_of(job),
+        "run": Run.objects.filter(tenant=request.tenant, id=job.run_id).first() if job.run_id else None,
         "metadata": [(key, value, metadata_term(key, value)) for key, value in metadata_of([job])[job.id].items()],
         "badges": badges_of(job, recipients),
         "live": may_change(job),

@@ -12,6 +12,9 @@ from dashboard.forms import cursor_page, page_of, post_data, refusals_on, span_o
 from dashboard.json_text import indented
 from dashboard.subscriber_forms import PreferencesForm, QuietHoursForm, SubscriberForm
 from dashboard.subscriber_history import blocks_on, message_rows, outlook_of
+from dashboard.views.runs import newest_runs, rows_of
+from jobs.channels import Caller
+from notifykit.core.api.pagination import Span
 from notifykit.core.errors import NotFound, Outdated
 from recipients.api.topics import checked_key
 from recipients.channel import personal_channels
@@ -23,6 +26,8 @@ from recipients.subscribers.messages import newest_jobs_to
 from recipients.subscribers.saving import change_subscriber, create_subscriber
 from recipients.subscribers.search import newest_subscribers, search_subscribers, subscriber_or_none, subscribers_of
 from recipients.topics import topics_of
+
+RUNS_SHOWN = 5
 
 
 class SearchForm(forms.Form):
@@ -81,12 +86,14 @@ def render_subscriber(
     channels, obstacles = personal_channels(), obstacles_to(subscriber)
     reachable = [name for name in channels if name not in obstacles]
     page, lists = cursor_page(newest_jobs_to(subscriber, span_of(request))), list(lists_with(subscriber))
+    runs = newest_runs(Caller(request.tenant), {"subscriber": subscriber.external_id}, Span(RUNS_SHOWN))
     context = {
         "subscriber": subscriber,
         "data": indented(subscriber.data) if request.sees_content else "",
         "blocks": blocks_on(subscriber),
         "page": page,
         "rows": message_rows(subscriber, page.rows, topics, titled=request.sees_content),
+        "runs": rows_of(request, runs),
         "channels": list(channels),
         "reachable": reachable,
         "obstacles": obstacles,

@@ -14,12 +14,11 @@ from content.models import Layout, Template, Version
 from content.rendering import check, preview
 from content.samples import zone_of_sample
 from dashboard.access import TenantRequest, redirect_to, render_page, require_content_access, tenant_action, tenant_page
-from dashboard.channels import message_templates
+from dashboard.channels import channels_of, message_templates
 from dashboard.forms import page_of, refusals_on
 from dashboard.previews import HEADERS, load_preview, store_preview
 from dashboard.template_forms import EditorForm, LayoutForm, TemplateForm, sample_for
 from emails.message import CHANNEL as EMAIL
-from jobs.channels import CHANNELS
 from notifykit.core.api.fields import Fields
 from notifykit.core.api.parsing import Reader
 from notifykit.core.errors import Conflict, Invalid, NotFound, Outdated, Refusal
@@ -113,10 +112,6 @@ def delete(request: TenantRequest, editor: type[EditorForm], name: str) -> HttpR
     require_content_access(request)
     library.delete(editor.kind, request.tenant, name, revision=request.POST.get("revision", ""))
     return redirect_to(request, section_of(editor), message="Deleted. What is already accepted will still be sent.")
-
-
-def channels_of(template: Template) -> list[str]:
-    return [name for name in CHANNELS if name in template.channels or (name == EMAIL and template.has_email)]
 
 
 def section_of(editor: type[EditorForm]) -> str:

@@ -13,6 +13,7 @@ from tests.dashboard.test_every_url import PARAMETER, filled, guarded
 from tests.support.client import Api
 from tests.support.people import add_list, add_subscriber, add_topic
 from tests.support.receiver import Reply
+from tests.support.workflows import add_workflow, run_of, trigger
 
 pytestmark = pytest.mark.only_on("embedded")
 
@@ -39,11 +40,13 @@ def things(tenant, pages, member, api, test_api, mailer, upload, receiver, worke
     assert api.post("/notifications/email", templated).status_code == 202
     rows = f"email,first_name\nkim@example.com,{SECRET}\n{SECRET},Bo\n"
     assert upload(f"email,first_name\nlee@example.com,{SECRET}\n").status_code == 202
+    add_subscriber(api, "ada", data={"code": SECRET})
+    add_workflow(api, {"id": "pause", "type": "delay", "seconds": 3600}, name="sale")
+    trigger_id = trigger(api, SECRET, name="sale", actor={"name": SECRET})
     worker.drain()
     pause = api.post("/pauses", {"channel": "email"}).data
     api.send_email(subject=SECRET)
     pages.post("campaigns/upload/", campaign="sale", template="sale", file=SimpleUploadedFile("a.csv", rows.encode()))
-    add_subscriber(api, "ada", data={"code": SECRET})
     add_topic(api, "news")
     add_list(api, "news", "ada")
     invite(tenant, "guest@example.com", "member", by=pages.user)
@@ -58,6 +61,8 @@ def things(tenant, pages, member, api, test_api, mailer, upload, receiver, worke
         "endpoint_id": [endpoint["id"]],
         "key_id": ids(tenant.keys),
         "member_id": ids(tenant.members),
+        "trigger_id": [trigger_id],
+        "run_id": [run_of(api, trigger_id)["id"]],
         "subscriber_id": ["ada"],
         "subscriber_pk": ids(tenant.subscriber_set),
         "key": ["news"],
@@ -98,7 +103,7 @@ def test_a_member_finds_content_on_no_page_until_an_owner_allows_it(things, page
     pages.post(f"members/{member.user.memberships.get().id}/content/", allowed="yes")
 
     expected = {"jobs_detail", "jobs_preview", "inbox", "inbox_detail", "inbox_preview", "campaigns_review"}
-    assert expected | {"subscriber", "subscriber_edit"} <= pages_with_the_secret(member, things)
+    assert expected | {"subscriber", "subscriber_edit", "workflows_run"} <= pages_with_the_secret(member, things)
 
 
 def test_no_button_and_no_key_of_their_own_shows_a_member_content(things, member, worker, mailer):

@@ -11,6 +11,7 @@ from tenants.members import invite
 from tenants.models import Invitation, Tenant
 from tests.support.pages import routes
 from tests.support.people import add_list, add_subscriber, add_topic
+from tests.support.workflows import add_workflow, run_of, trigger
 
 pytestmark = pytest.mark.both_setups
 
@@ -28,6 +29,7 @@ PUBLIC = re.compile(
     r"|portal/.*"  # tests/portal walks these.
     r"|brand/<uuid:tenant_id>/logo/<slug:digest>|\^brand/.*\.css\$"
 )
+FOR_SENDING_KEYS = re.compile(r"api/v1/(notifications/|events|operations/|runs|triggers/|workflows/<str:name>/)")
 
 
 def guarded(prefix=""):
@@ -45,6 +47,9 @@ def victims_things(make_tenant, make_api, make_pages, sendgrid, worker):
     tenant = make_tenant(MARK)
     api, owner = make_api(tenant=tenant), make_pages(f"{MARK}@example.com", tenant=tenant)
     make_api(tenant=tenant, test=True).send_email(subject=MARK)
+    add_subscriber(api, MARK)
+    add_workflow(api, {"id": MARK, "type": "delay", "seconds": 3600}, name=MARK, description=MARK)
+    trigger_id = trigger(api, MARK, to=[MARK], name=MARK)
     worker.drain()
     api.post("/providers", sendgrid.provider)
     api.post("/domains", {"domain": f"{MARK}.example"})
@@ -56,7 +61,6 @@ def victims_things(make_tenant, make_api, make_pages, sendgrid, worker):
     api.post("/events", {"type": f"{MARK}.unmatched", "data": {}, "consumer": MARK})
     api.patch("/settings", {"brandColor": "#123456", "portalOrigins": [f"https://{MARK}.example"]})
     api.post(f"/consumers/{MARK}/portal")
-    add_subscriber(api, MARK)
     add_topic(api, MARK)
     add_list(api, MARK, MARK)
     invite(tenant, f"{MARK}-guest@example.com", "member", by=owner.user)
@@ -71,6 +75,8 @@ def victims_things(make_tenant, make_api, make_pages, sendgrid, worker):
         "endpoint_id": api.post("/endpoints", {"url": f"https://{MARK}.example", "eventTypes": ["*"]}).data["id"],
         "key_id": tenant.keys.first().id,
         "member_id": owner.user.memberships.get().id,
+        "trigger_id": trigger_id,
+        "run_id": run_of(api, trigger_id)["id"],
         "subscriber_id": MARK,
         "subscriber_pk": tenant.subscriber_set.get().id,
         "key": MARK,
@@ -146,9 +152,9 @@ def test_every_page_refuses_a_post_without_its_csrf_token(victims_things, pages)
         assert client.post(filled(route, victims_things | {"tenant_id": pages.tenant.id})).status_code == 403, route
 
 
-def test_a_key_that_only_sends_reaches_nothing_but_sending_and_jobs(victims_things, make_api):
+def test_a_key_that_only_sends_reaches_nothing_but_sending_jobs_and_runs(victims_things, make_api):
     api = make_api(scope="send")
 
     for route in guarded("api/"):
-        if not route.startswith(("api/v1/notifications/", "api/v1/events", "api/v1/operations/")):
+        if not FOR_SENDING_KEYS.match(route):
             assert api.get(filled(route, victims_things).removeprefix("/api/v1")).status_code == 403, route

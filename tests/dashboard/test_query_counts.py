@@ -6,11 +6,20 @@ from jobs.intake import TEST_DESTINATION
 from jobs.models import Job
 from providers.routing import ALL_PROVIDERS, PLATFORM_PROVIDERS
 from tenants.members import invite
+from tests.support.people import add_subscriber
+from tests.support.workflows import BELL, GATHER, add_templates, add_workflow, runs, trigger
 
 pytestmark = pytest.mark.both_setups
 
 
 LISTS = ("", "campaigns/", "pauses/", "inbox/", "domains/", "suppressions/", "keys/", "members/", "/tenants/")
+
+
+def queries(pages, path):
+    pages.get(path)
+    with CaptureQueriesContext(connection) as made:
+        assert pages.get(path).status_code == 200
+    return len(made)
 
 
 def test_more_rows_take_no_more_queries(pages, make_pages, make_api, api, test_api, sendgrid, worker):
@@ -24,20 +33,37 @@ def test_more_rows_take_no_more_queries(pages, make_pages, make_api, api, test_a
         make_pages(f"{name}@example.com")
         invite(pages.tenant, f"guest-{name}@example.com", "member", by=pages.user)
 
-    def queries(path):
-        pages.get(path)
-        with CaptureQueriesContext(connection) as made:
-            assert pages.get(path).status_code == 200
-        return len(made)
-
     api.post("/providers", sendgrid.provider)
     add_one_of_each("first")
-    for_one = {path: queries(path) for path in LISTS}
+    for_one = {path: queries(pages, path) for path in LISTS}
     for name in "second", "third", "fourth":
         add_one_of_each(name)
 
     # A cached tenant may have lapsed, which costs one.
-    assert [path for path in LISTS if queries(path) > for_one[path] + 1] == []
+    assert [path for path in LISTS if queries(pages, path) > for_one[path] + 1] == []
+
+
+def test_more_workflows_and_runs_take_no_more_queries(pages, api, worker):
+    def add_one_of_each(name):
+        add_workflow(api, BELL, GATHER, name=name)
+        add_subscriber(api, name)
+        trigger(api, name=name)
+        made = trigger(api, to=["ada", name], name="first")
+        worker.drain()
+        return made
+
+    add_templates(api)
+    add_subscriber(api)
+    trigger_id = add_one_of_each("first")
+    ada = pages.tenant.subscriber_set.get(external_id="ada")
+    [run] = runs(api, f"trigger={trigger_id}&subscriber=ada")
+    paths = ("", "workflows/", "workflows/first/", "workflows/first/edit/", "runs/", f"runs/{run['id']}/")
+    paths += (f"triggers/{trigger_id}/", f"subscribers/{ada.id}/")
+    for_one = {path: queries(pages, path) for path in paths}
+    for name in "second", "third", "fourth":
+        add_one_of_each(name)
+
+    assert [path for path in paths if queries(pages, path) > for_one[path] + 1] == []
 
 
 @pytest.mark.only_on("embedded")
@@ -54,6 +80,8 @@ def test_more_rows_take_no_more_queries(pages, make_pages, make_api, api, test_a
         ("jobs/?status=bounced", "recipient_setback"),
         ("jobs/?q=metadata.orderId=7", "metadata_digest"),
         ("endpoints/", "job_destination"),
+        ("runs/?status=failed", "run_history"),
+        ("runs/?workflow=flow&status=failed", "run_workflow"),
     ],
 )
 def test_a_page_reads_its_index_and_not_the_tenants_history(pages, api, path, index):

@@ -1,5 +1,6 @@
 """The overview's "Needs attention" list, the worst first."""
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import NamedTuple
@@ -20,10 +21,13 @@ from jobs.options import Lane, Priority
 from jobs.outcomes import RATE_LIMITED
 from jobs.pauses import visible_pauses
 from jobs.search import jobs_of
+from notifykit.core.ids import first_id_at
 from providers.channel import ProviderChannel
 from providers.health import is_demoted
 from tenants.models import Tenant
 from webhooks.models import Endpoint
+from workflows.models import StepStatus, Trigger
+from workflows.reports import runs_by_workflow
 
 MAX_OF_A_KIND = 3
 CAUSES = {
@@ -51,6 +55,8 @@ def concerns_of(tenant: Tenant) -> list[Concern]:
         delayed_jobs,
         endpoints_off,
         failed_jobs,
+        failed_runs,
+        failed_triggers,
         unverified_domains,
         pauses,
     )
@@ -145,6 +151,25 @@ def failed_jobs(tenant: Tenant) -> Iterator[Concern]:
         title = f"{jobs_in_words(count)} failed in the last 24 hours"
         detail = "Each says why. Retry them once the cause is gone."
         yield Concern("warn", title, detail, "Failed jobs", page_url(tenant, "jobs", status="failed"))
+
+
+def failed_runs(tenant: Tenant) -> Iterator[Concern]:
+    """Yield the workflows that have the most failed runs. A run stays failed until it is retried or cancelled."""
+    failed = Counter(runs_by_workflow(Caller(tenant), StepStatus.FAILED))
+    for name, count in failed.most_common(MAX_OF_A_KIND):
+        title = f"{count:,} run{pluralize(count)} of {name} {pluralize(count, 'has,have')} failed"
+        detail = "Each says why, and takes no more steps until it is retried."
+        url = page_url(tenant, "workflows_runs", workflow=name, status="failed")
+        yield Concern("warn", title, detail, "Failed runs", url)
+
+
+def failed_triggers(tenant: Tenant) -> Iterator[Concern]:
+    recent = Trigger.objects.filter(tenant=tenant, test=Value(False), id__gte=first_id_at(timezone.now() - RECENT))
+    for trigger in recent.exclude(error_code="").only("name", "error_message").order_by("-id")[:MAX_OF_A_KIND]:
+        url = reverse("workflows_trigger", args=[tenant.id, trigger.id])
+        yield Concern(
+            "warn", f"A trigger of {trigger.name} did not reach everyone", trigger.error_message, "Trigger", url
+        )
 
 
 def unverified_domains(tenant: Tenant) -> Iterator[Concern]:
