@@ -23,6 +23,7 @@ from ops.demo.channels import REACHABLE, add_channels, shipping_notices
 from ops.demo.fakes import HOST, Fakes
 from ops.demo.partners import PARTNER, add_partners, publish
 from ops.demo.people import PEOPLE, add_people, mail_to_people
+from ops.demo.workflows import REVIEWERS, add_workflows, answer_review
 from providers.accounts import add_provider
 from recipients.preferences.choices import Source
 from recipients.suppressions.lists import add_suppression
@@ -60,12 +61,13 @@ class Shop:
         self.send([job for _ in range(10) for job in self.order()])
         self.send([self.sign_in_code(), self.order()[0], *shipping_notices(101, next(self.orders))], test=True)
 
+        add_workflows(tenant)
         add_partners(tenant, self.fakes)
         for event_type in ["order.paid"] * 6 + ["order.refunded", "payout.sent"]:
             self.tell_partners(event_type)
 
     def trade(self, until: Event) -> None:
-        """Send a few orders and a sign-in code every second, and shipping notices every five."""
+        """Send a few orders and a sign-in code every second, and now and then shipping notices and a trigger."""
         for second in count():
             busyness = 1.2 + math.sin(second / 25) * 0.7
             jobs = [job for _ in range(round(self.random.uniform(0, 2) * busyness)) for job in self.order()]
@@ -73,6 +75,8 @@ class Shop:
                 self.send([*jobs, self.sign_in_code()])
                 if second % 10 == 9:
                     self.tell_partners("order.paid")
+                if second % 8 == 7:
+                    answer_review(self.tenant, f"customer-{self.random.choice(REVIEWERS)}")
             if second % 5 == 4:
                 for notice in shipping_notices(self.random.choice(REACHABLE), next(self.orders)):
                     with suppress(Refusal):  # Singly, so that one channel's refusal does not stop the others.

@@ -14,6 +14,7 @@ from django.utils import timezone
 from notifykit.core.errors import Refusal
 from ops.demo.fakes import HOST, start
 from ops.demo.shop import Shop
+from ops.demo.workflows import DIGEST_SECONDS, answer_review
 from recipients.subscribers.search import find_subscriber
 from recipients.tokens import FOR_API, Grant, write_grant
 
@@ -44,7 +45,11 @@ def start_storefront(shop: Shop, notifykit_url: str) -> str:
         shop.send([next(news)])
         return "Sent. It reaches the bell, unless its topic is turned off there."
 
-    routes = {("GET", "/"): page, ("POST", "/token"): token, ("POST", "/notify"): notify}
+    def answer() -> str:
+        answer_review(shop.tenant, CUSTOMER)
+        return f"Answered. Leave it unread, and within {DIGEST_SECONDS} seconds the answers come as one digest."
+
+    routes = {("GET", "/"): page, ("POST", "/token"): token, ("POST", "/notify"): notify, ("POST", "/answer"): answer}
 
     class Storefront(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
