@@ -16,7 +16,7 @@ from tests.support.setups import TEST_SETTINGS, is_setting
 from tests.support.waiting import wait_until
 
 CHECKOUT = [sys.executable, str(ROOT / "manage.py")]
-START_SECONDS = 90
+START_SECONDS = 180  # A first start migrates, which can take a minute on a busy machine.
 REDIS_DATABASES = itertools.cycle(range(1, 16))  # Tests in this process use number 0.
 
 

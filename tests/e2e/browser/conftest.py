@@ -53,17 +53,6 @@ def operator_page(deployment, browser_page):
 
 
 @pytest.fixture
-def demo_page(deployment, browser_page):
-    demo = deployment.spawn("demo", "--port", deployment.port)
-    demo.wait_for_log("Ctrl-C")
-    browser_page.goto(deployment.url)
-    sign_in(browser_page, demo.log)
-    yield browser_page
-    browser_page.close()  # Or a refresh would log that the demo has stopped.
-    demo.stop()
-
-
-@pytest.fixture
 def check_page():
     def check_page(page):
         """No serious axe finding, and nothing that makes the page scroll sideways."""

@@ -7,7 +7,9 @@ import pytest
 from django.urls import resolve
 from playwright.sync_api import expect
 
-from tests.e2e.browser.steps import follow, press
+from tests.e2e.browser.steps import follow, press, sign_in
+from tests.support.deployment import new_deployment
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.only_on("embedded")
 
@@ -27,6 +29,41 @@ OUT_OF_SIGHT = """() => [...document.querySelectorAll(".table, .results")].flatM
 })"""
 
 
+@pytest.fixture(scope="module")
+def demo(request, tmp_path_factory):
+    deployment = new_deployment(request, tmp_path_factory.mktemp("demo"))
+    process = deployment.spawn("demo", "--port", deployment.port)
+    process.wait_for_log("Ctrl-C")
+    yield deployment
+    process.stop()  # Unlike a kill, this lets it erase its folder.
+
+
+@pytest.fixture
+def demo_page(demo, browser_page):
+    browser_page.goto(demo.url)
+    sign_in(browser_page, demo.logs)
+    return browser_page
+
+
+def test_the_demo_has_a_portal_and_a_shop_page_with_the_bell(browser_page, demo, check_page):
+    """It comes first, because the shop's later notices push the first ones off the bell's list."""
+    page = browser_page
+    page.goto(re.search(r"Portal +(\S+)", demo.logs)[1])
+    press(page, "Open")
+
+    failing = page.get_by_role("row").filter(has_text="Bookkeeping").filter(has_text="Failing")
+    wait_until(lambda: page.reload() and failing.count(), timeout=60)  # The demo's worker starts with a backlog.
+    expect(page.get_by_role("row")).to_have_count(3)
+    expect(page.get_by_role("link", name="Add endpoint")).to_have_css("background-color", "rgb(15, 118, 110)")
+
+    page.goto(re.search(r"Shop +(http\S+)", demo.logs)[1])
+    page.get_by_role("button", name="Send me a notification").click()
+    page.get_by_role("button", name=re.compile(r"Notifications, \d+ unread")).click()  # The demo keeps adding items.
+    for title in "Order 20417 is confirmed", "The linen apron is back", "Kim answered", "Your parcel is on its way":
+        expect(page.get_by_role("listitem").filter(has_text=title)).to_have_count(1)
+    check_page(page)
+
+
 def crawl(page, base):
     """Yields the name of each kind of page while the browser shows it."""
     seen, waiting = set(), [page.url]
@@ -42,9 +79,9 @@ def crawl(page, base):
         yield name
 
 
-def test_every_page_is_accessible_in_the_light_on_a_desk_and_in_the_dark_on_a_phone(demo_page, deployment, check_page):
-    names, cut_off, home = [], {}, demo_page.url
-    for name in crawl(demo_page, deployment.url):
+def test_every_page_is_accessible_in_the_light_on_a_desk_and_in_the_dark_on_a_phone(demo_page, demo, check_page):
+    names, cut_off = [], {}
+    for name in crawl(demo_page, demo.url):
         names.append(name)
         for scheme, width in ("light", 1280), ("dark", 375):
             demo_page.emulate_media(color_scheme=scheme)
@@ -56,11 +93,12 @@ def test_every_page_is_accessible_in_the_light_on_a_desk_and_in_the_dark_on_a_ph
     assert cut_off == {}
     assert {"overview", "jobs_detail", "campaigns_detail", "account_email", "admin:index"} <= set(names)
     assert {"subscriber", "subscriber_edit", "list", "list_delete", "topics_edit", "topics_delete"} <= set(names)
-    open_a_job_of_each_channel(demo_page, home, check_page)
-    turn_a_topic_back_on(demo_page, home, check_page)
 
 
-def open_a_job_of_each_channel(page, home, check_page):
+def test_each_channels_job_and_preview_are_accessible_on_a_phone(demo_page, check_page):
+    page, home = demo_page, demo_page.url
+    page.emulate_media(color_scheme="dark")
+    page.set_viewport_size({"width": 375, "height": 800})
     for channel, label in ("sms", "SMS"), ("push", "Push"), ("chat", "Chat"), ("feed", "Feed"):
         page.goto(f"{home}jobs/?type={channel}")
         follow(page, page.get_by_role("region", name="Jobs").get_by_role("link").first)
@@ -73,15 +111,27 @@ def open_a_job_of_each_channel(page, home, check_page):
         check_page(page)
 
 
-def turn_a_topic_back_on(page, home, check_page):
-    page.goto(f"{home}subscribers/")
+def test_an_operator_finds_why_a_message_was_stopped_and_turns_its_topic_back_on(demo_page, check_page):
+    page = demo_page
+    page.emulate_media(color_scheme="dark")
+    page.set_viewport_size({"width": 375, "height": 800})
+    page.goto(f"{page.url}subscribers/")
     page.get_by_role("searchbox").fill("zoe lefevre")
     page.keyboard.press("Enter")
     page.wait_for_url("**/subscribers/?q=*")
     follow(page, page.get_by_role("link", name="Zoë Lefèvre"))
     rule, outlook = "unsubscribed from the topic reviews", page.get_by_role("region", name="What they would get now")
-    while rule not in page.get_by_role("region", name="Their messages").inner_text():  # The shop keeps sending to her.
-        follow(page, page.get_by_role("link", name="Older"))
+    newest, older = page.url, page.get_by_role("link", name="Older")
+
+    def finds_the_stopped_message():
+        page.goto(newest)
+        while rule not in page.get_by_role("region", name="Their messages").inner_text():
+            if not older.count():
+                return False  # The demo's worker has not come to it yet.
+            follow(page, older)  # The shop keeps sending to her.
+        return True
+
+    wait_until(finds_the_stopped_message, timeout=60)
     expect(outlook).to_contain_text(rule)
 
     page.get_by_label("Replies to reviews, by email").select_option("on")

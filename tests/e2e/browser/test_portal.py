@@ -1,7 +1,5 @@
 """A customer's whole path through the portal, as a page of its own and in a frame on the tenant's site."""
 
-import re
-
 import pytest
 from playwright.sync_api import expect
 
@@ -138,21 +136,3 @@ def test_in_a_frame_on_another_site_with_third_party_cookies_blocked(shop, recei
     manage_webhooks(page.frame_locator("iframe"), shop, receiver, lambda: None)
 
     assert page.context.cookies() == []
-
-
-def test_the_demo_has_a_portal_and_a_shop_page_with_the_bell(demo_page, deployment, check_page, wait_until):
-    page = demo_page
-    page.goto(re.search(r"Portal +(\S+)", deployment.logs)[1])
-    press(page, "Open")
-
-    failing = page.get_by_role("row").filter(has_text="Bookkeeping").filter(has_text="Failing")
-    wait_until(lambda: page.reload() and failing.count(), timeout=60)  # The demo's worker starts with a backlog.
-    expect(page.get_by_role("row")).to_have_count(3)
-    expect(page.get_by_role("link", name="Add endpoint")).to_have_css("background-color", "rgb(15, 118, 110)")
-
-    page.goto(re.search(r"Shop +(http\S+)", deployment.logs)[1])
-    page.get_by_role("button", name="Send me a notification").click()
-    page.get_by_role("button", name=re.compile(r"Notifications, \d+ unread")).click()  # The demo keeps adding items.
-    for title in "Order 20417 is confirmed", "The linen apron is back", "Kim answered", "Your parcel is on its way":
-        expect(page.get_by_role("listitem").filter(has_text=title)).to_have_count(1)
-    check_page(page)

@@ -34,8 +34,8 @@ def redis():
 def site(request, tmp_path_factory, redis):
     """A web process and a tenant, but no worker."""
     site = new_deployment(request, tmp_path_factory.mktemp("celery"), REDIS_URL=redis.url())
+    site.migrate()
     site.env |= {"NOTIFYKIT_DATA_DIR": site.data_dir, "NOTIFYKIT_ENV_FILE": os.devnull}
-    assert site.run("migrate").returncode == 0
     site.client = site.create_tenant()
     site.add_web()
     return site

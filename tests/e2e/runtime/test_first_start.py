@@ -72,7 +72,7 @@ def test_a_tenant_can_be_created_beside_the_running_server(first_start):
 
 
 def test_a_later_start_keeps_the_keys_and_prints_only_the_folder_and_the_address(deployment):
-    first = deployment.start()
+    first = deployment.up().server
     api = deployment.api(re.search(r"nh_[0-9a-f]{64}", first.log)[0])
     first.signal(signal.SIGINT)
     assert first.wait() == 0

@@ -59,6 +59,7 @@ def test_a_command_in_the_wrong_folder_makes_no_second_database(deployment, refu
 
 @production
 def test_lost_keys_are_not_replaced_with_new_ones(deployment, refusal):
+    deployment.migrate()
     assert "notifykit createsuperuser" in deployment.run("migrate").stdout
     keys = deployment.data_dir / "keys.env"
     keys.unlink()

@@ -5,8 +5,8 @@ import socket
 import pytest
 from django.core.mail import EmailMultiAlternatives, get_connection
 
+from tests.support.migrated import MigratedPostgres
 from tests.support.ports import free_port
-from tests.support.servers import PostgresServer
 from tests.support.submission import Client, write_certificate
 
 
@@ -34,8 +34,9 @@ def test_djangos_smtp_backend_sends_through_it(deployment, smtp, smtp_ca, tmp_pa
 
 @pytest.mark.only_on("production")
 def test_a_database_outage_is_a_temporary_failure(make_deployment, smtp):
-    with PostgresServer() as postgres:
+    with MigratedPostgres() as postgres:
         deployment = make_deployment(DATABASE_URL=postgres.create_database(), NOTIFYKIT_SMTP_PORT=(port := free_port()))
+        deployment.migrate()
         deployment.start()
         api = deployment.create_tenant()
         assert api.post("/providers", smtp.provider).status_code == 201
