@@ -2,11 +2,12 @@ from contextlib import closing
 
 import pytest
 
-pytest.register_assert_rewrite("tests.e2e.faults.audit", "tests.e2e.faults.site")
+pytest.register_assert_rewrite("tests.e2e.faults.audit", "tests.e2e.faults.site", "tests.e2e.faults.triggers")
 
 from tests.e2e.faults.ledger import Ledger  # noqa: E402
 from tests.e2e.faults.receivers import WebhookReceiver  # noqa: E402
 from tests.e2e.faults.site import NewLines, Site, authority  # noqa: E402
+from tests.e2e.faults.triggers import TriggerLedger  # noqa: E402
 from tests.support.migrated import MigratedPostgres  # noqa: E402
 from tests.support.receiver import Receiver  # noqa: E402
 from tests.support.servers import RedisServer  # noqa: E402
@@ -64,8 +65,20 @@ def far_side():
 @pytest.fixture
 def ledger(site, far_side, seed, pytestconfig, caplog):
     """The load is on, and jobs are arriving."""
+    yield from under_load(Ledger(site.api, far_side, seed=seed, jobs=option(pytestconfig, "jobs")), caplog)
+
+
+@pytest.fixture
+def triggers(site, far_side, seed, pytestconfig, caplog):
+    """A ledger of triggers. The load is on, and digests are arriving."""
+    ledger = TriggerLedger(site.api, far_side, seed=seed, jobs=option(pytestconfig, "jobs"))
+    yield from under_load(ledger, caplog)
+    for endpoint_id in ledger.endpoints:
+        site.api.delete(f"/endpoints/{endpoint_id}")
+
+
+def under_load(ledger, caplog):
     caplog.set_level("ERROR", "urllib3")  # It warns whenever two clients hand back a connection at once.
-    ledger = Ledger(site.api, far_side, seed=seed, jobs=option(pytestconfig, "jobs"))
     ledger.start()
     try:
         ledger.flow()

@@ -56,20 +56,26 @@ class Ledger:
         for number in itertools.count():
             if self.stopping.wait(dice.uniform(0, 3 / self.stride)):
                 return
-            key = f"{self.campaign}/{client}/{dice.randrange(KEYS_PER_CLIENT)}" if dice.random() < 0.3 else None
-            self.send(f"{client}/{number}", ordering_key=key, at_most_once=dice.random() < 0.2)
+            self.send_next(client, f"{client}/{number}", dice)
+
+    def send_next(self, client, name, dice):
+        key = f"{self.campaign}/{client}/{dice.randrange(KEYS_PER_CLIENT)}" if dice.random() < 0.3 else None
+        self.send(name, ordering_key=key, at_most_once=dice.random() < 0.2)
 
     def send(self, name, *, ordering_key=None, at_most_once=False):
         fields, recipients = self.receiver.compose(name, random.Random(f"{self.seed}/{name}"))
         entry = Entry(name, recipients, ordering_key, at_most_once, began=time.monotonic())
         options = {"campaign": self.campaign, "orderingKey": ordering_key, "atMostOnce": at_most_once}
+        return self.post(entry, f"/notifications/{self.receiver.channel}", fields | options, "jobId")
+
+    def post(self, entry, path, fields, id_field):
         try:
-            reply = self.api.post(f"/notifications/{self.receiver.channel}", fields | options)
+            reply = self.api.post(path, fields)
         except HTTPError:
             pass
         else:
             entry.status = reply.status_code
-            entry.job_id = reply.data["jobId"] if reply.status_code == 202 else None
+            entry.job_id = reply.data[id_field] if reply.status_code == 202 else None
         entry.seconds = time.monotonic() - entry.began
         self.entries.append(entry)
         return entry

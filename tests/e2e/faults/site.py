@@ -34,13 +34,16 @@ class Site:
         self.deployment = new_deployment(request, folder, NOTIFYKIT_LEASE_SECONDS=LEASE_SECONDS, **env).up()
         self.api = self.deployment.create_tenant()
 
+    def connect(self, mode="ro"):
+        """Return a connection to its database. Only a writer would repair SQLite's files after a kill."""
+        if url := self.deployment.env.get("DATABASE_URL"):
+            return psycopg.connect(url, autocommit=True)
+        uri = f"file:{self.deployment.data_dir}/notifykit.sqlite3?mode={mode}"
+        return sqlite3.connect(uri, uri=True, timeout=PATIENCE, isolation_level=None)
+
     def in_flight(self):
         """Asks the database, because the API may be dead."""
-        if url := self.deployment.env.get("DATABASE_URL"):
-            connection = psycopg.connect(url)
-        else:
-            connection = sqlite3.connect(f"file:{self.deployment.data_dir}/notifykit.sqlite3?mode=ro", uri=True)
-        with closing(connection):
+        with closing(self.connect()) as connection:
             rows = connection.execute("SELECT id FROM jobs_job WHERE state = 'sending'").fetchall()
         return {str(UUID(str(job_id))) for (job_id,) in rows}
 
