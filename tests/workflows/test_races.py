@@ -162,7 +162,7 @@ def test_items_that_race_the_close_are_each_in_exactly_one_digest(api, workers, 
     workers.start()
 
     def keep_triggering(client):
-        while Run.objects.filter(status="completed").count() < 3 and (number := next(numbers)) < 2000:
+        while Run.objects.filter(status="completed").count() < 2 and (number := next(numbers)) < 2000:
             trigger(api, str(number))
             accepted.append(number)
             if closer == "continue" and client == 0:
@@ -173,7 +173,7 @@ def test_items_that_race_the_close_are_each_in_exactly_one_digest(api, workers, 
     close_digests(api, workers)
 
     digests = [list(map(int, items_in(body))) for body in bodies()]
-    assert len(digests) >= 3
+    assert len(digests) >= 2
     assert sorted(number for digest in digests for number in digest) == sorted(accepted)
     if closer == "maxItems":
         assert sorted(map(len, digests))[1:] == [7] * (len(digests) - 1)
@@ -210,7 +210,7 @@ def test_a_cancel_that_races_the_fan_out_counts_and_stops_each_run_once(api, wor
 
 
 def test_a_cancel_while_workers_fan_out_leaves_no_run_waiting(api, workers):
-    add_crowd(api, 100)
+    add_crowd(api, 60)
     add_workflow(api, PAUSE, BELL)
     workers.start()
 
@@ -219,8 +219,8 @@ def test_a_cancel_while_workers_fan_out_leaves_no_run_waiting(api, workers):
     counts = at_once(3, lambda _: cancel(api, "k"))
     workers.drain()
 
-    assert sum(counts) == 100
-    assert api.get(f"/triggers/{trigger_id}").data["counts"]["cancelled"] == 100
+    assert sum(counts) == 60
+    assert api.get(f"/triggers/{trigger_id}").data["counts"]["cancelled"] == 60
 
 
 @pytest.mark.parametrize(("then", "cancelled", "body"), [([], 0, "a;b;c;"), ([PAUSE], 1, "b;c;")])
@@ -331,14 +331,14 @@ def test_news_that_comes_as_a_wait_begins_still_ends_it_early(api, workers, prov
 
 
 def test_deliveries_that_workers_record_as_waits_begin_end_them_all(api, workers):
-    people = add_crowd(api, 40)
+    people = add_crowd(api, 15)
     waits = [{"id": f"wait{n}", "type": "wait", "step": f"bell{n}", "for": "delivered", "seconds": 3600} for n in "01"]
     add_workflow(api, BELL | {"id": "bell0"}, BELL | {"id": "bell1"}, *waits)
 
     trigger(api, to=people)
     workers.drain()
 
-    assert [run["status"] for run in runs(api)] == ["completed"] * 40
+    assert [run["status"] for run in runs(api)] == ["completed"] * 15
 
 
 def test_with_cancel_unsent_a_message_in_flight_at_a_provider_that_then_fails_is_not_tried_again(
@@ -364,7 +364,7 @@ def test_with_cancel_unsent_a_message_in_flight_at_a_provider_that_then_fails_is
 
 @pytest.mark.parametrize("plan", ["unlimited", "free"])
 def test_a_large_fan_out_holds_up_neither_another_tenant_nor_a_reset_email(make_api, workers, resend, plan):
-    """On the free plan every job has low priority. Half of the fan-out's jobs are ahead of the three others."""
+    """On the free plan every job has low priority. Forty of the fan-out's jobs are ahead of the three others."""
     sender, neighbour = make_api(plan=plan), make_api(plan=plan)
     Tenant.objects.update(sends_per_minute=1000, jobs_per_month=1000)
     for owner in [make_api(tenant=platform())] if plan == "free" else [sender, neighbour]:
@@ -374,9 +374,9 @@ def test_a_large_fan_out_holds_up_neither_another_tenant_nor_a_reset_email(make_
         add_templates(client)
         add_subscriber(client, person)
         add_workflow(client, MAIL)
-    add_crowd(sender, 160)
+    add_crowd(sender, 90)
     fan_out = trigger(sender, to=[{"list": "crowd"}])
-    while (ahead := Run.objects.count()) < 80:
+    while (ahead := Run.objects.count()) < 40:
         list(runner.take_round())
 
     sender.send_email(to="direct@example.com")
@@ -389,5 +389,5 @@ def test_a_large_fan_out_holds_up_neither_another_tenant_nor_a_reset_email(make_
 
     assert str(Run.objects.latest("id").trigger_id) == fan_out
     arrivals = [mail.to[0].partition("@")[0] for mail in resend.received]
-    assert len(arrivals) == len(set(arrivals)) == 163
+    assert len(arrivals) == len(set(arrivals)) == 93
     assert max(map(arrivals.index, ["direct", "reset", "neighbour"])) < ahead

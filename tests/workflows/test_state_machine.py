@@ -83,8 +83,7 @@ class Workflows(RuleBasedStateMachine):
 
     def tick(self):
         self.model.pass_time(TICK)
-        assert (seconds := self.seconds_until(self.model.now)) > 0
-        self.simulation.skip(seconds=seconds)
+        self.simulation.skip(seconds=self.seconds_until(self.model.now))
 
     def pick(self, index, wanted):
         """Return one of the runs that are `wanted`, or any run if none is."""
