@@ -22,8 +22,13 @@ from workflows.triggers import cancellation_key
 CANCELLED = "The run was cancelled"
 
 
-def cancel_runs(changes: Changes, runs: Collection[Run], reason: str = CANCELLED) -> None:
-    """Cancel unfinished runs, and their messages that have not left, unless those speak for other runs too."""
+def cancel_runs(
+    changes: Changes, runs: Collection[Run], reason: str = CANCELLED, *, other_jobs: Collection[UUID] = ()
+) -> None:
+    """Cancel unfinished runs, and their messages that have not left, unless those speak for other runs too.
+
+    `other_jobs` are withdrawn with those. Locking jobs in two calls could deadlock with a worker that records them.
+    """
     # The newest first, so that none takes a digest over from another that is cancelled with it.
     for run in sorted(runs, key=attrgetter("trigger_id"), reverse=True):
         digests.leave(changes, run)
@@ -31,7 +36,7 @@ def cancel_runs(changes: Changes, runs: Collection[Run], reason: str = CANCELLED
         run.error_code = run.error_message = ""
         changes.finish(run, Run.Status.CANCELLED)
     own = (result for run in runs for result in run.all_results() if result.items == 1 and not result.shared)
-    if job_ids := [job_id for result in own for job_id in result.job_ids]:
+    if job_ids := {job_id for result in own for job_id in result.job_ids}.union(other_jobs):
         withdraw(job_ids)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
-from jobs.actions import withdraw
 from notifykit.core.api.fields import Fields
 from notifykit.core.errors import Refusal
 from workflows import digests
@@ -30,7 +29,6 @@ class Batch:
         self.variables, self.messages = Variables(changes), Messages(changes.tenant)
         self.open_digests = digests.OpenDigests(changes)
         self.outgoing: dict[Run, Outgoing] = {}
-        self.orphans: list[Run] = []
         self.deadline: float | None = None
 
     @property
@@ -38,7 +36,7 @@ class Batch:
         return self.deadline is None or time.monotonic() < self.deadline
 
     def prepare(self, due: Sequence[Run]) -> list[Run]:
-        """End the digests and cancel the messages whose time is up. Return the runs that are to be advanced."""
+        """End the digests and messages whose time is up, and erased people's runs. Return the runs to advance."""
         closing = [run for run in due if digests.is_gathering(run) and self.is_over(run)]
         digests.stop_taking_items(closing)
         carriers = [digests.close(self.changes, run) for run in closing if digests.is_gathering(run)]
@@ -48,9 +46,9 @@ class Batch:
         self.variables.load_subscribers({run.subscriber_id for run in runs})
         timed_out = [view for run in runs if self.must_cancel_message(run) and (view := self.view_of(run))]
         results = [result for view in timed_out for result in view.results_of(view.run.step["step"]) if result]
-        if job_ids := [job_id for result in results for job_id in result.job_ids]:
-            withdraw(job_ids)  # In one call, so that their locks are taken in order.
-        return runs
+        unsent = [job_id for result in results for job_id in result.job_ids]
+        cancel_runs(self.changes, [run for run in runs if not self.view_of(run)], ERASED, other_jobs=unsent)
+        return [run for run in runs if run.status == Run.Status.WAITING]
 
     def is_over(self, run: Run) -> bool:
         wait = run.current_wait
@@ -67,8 +65,6 @@ class Batch:
         self.deadline = self.deadline or time.monotonic() + BATCH_SECONDS
         if view := self.view_of(run):
             self.walk(view, may_send=True)
-        else:
-            self.orphans.append(run)
 
     def walk(self, view: RunVariables, *, may_send: bool) -> None:
         """Take a run's steps until it waits, ends, or reaches one that sends."""
@@ -162,7 +158,6 @@ class Batch:
 
     def finish(self) -> None:
         """Make the jobs, and take their runs on to whatever comes next."""
-        cancel_runs(self.changes, self.orphans, ERASED)
         refusals = refusals_among(self.changes.tenant, list(self.outgoing.values()))
         moved = [self.outgoing.pop(run).view for run in refusals]
         for run, reason in refusals.items():

@@ -5,7 +5,6 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from jobs import actions
 from jobs.channels import Caller
 from jobs.models import Job
 from jobs.redaction import erase_recipient
@@ -115,11 +114,11 @@ def drop_objects(trigger: Trigger, is_theirs: Callable[[str], bool]) -> None:
 
 
 def forget_runs(changes: Changes, runs: Collection[Run]) -> None:
-    cancel_runs(changes, [run for run in runs if run.finished_at is None], ERASED)
-    for run in runs:
-        run.external_id, run.holds_data = "", False
     # An event has no recipient by which the rest of the erasure could find it.
     job_ids = {job_id for run in runs for result in run.all_results() for job_id in result.job_ids}
-    if events := list(Job.objects.filter(id__in=job_ids, endpoint_id__isnull=False).values_list("id", flat=True)):
-        actions.withdraw(events)
+    events = list(Job.objects.filter(id__in=job_ids, endpoint_id__isnull=False).values_list("id", flat=True))
+    cancel_runs(changes, [run for run in runs if run.finished_at is None], ERASED, other_jobs=events)
+    for run in runs:
+        run.external_id, run.holds_data = "", False
+    if events:
         erase_recipient(events, "")

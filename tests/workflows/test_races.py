@@ -5,9 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
+from django.utils import timezone
 
+from jobs.models import Job
 from notifykit.core.db.sqlite.base import write_lock
+from recipients.models import Subscriber
 from tenants.lifecycle import platform
 from tenants.models import Tenant
 from tests.support.chores import slow_chores_postponed
@@ -391,3 +394,50 @@ def test_a_large_fan_out_holds_up_neither_another_tenant_nor_a_reset_email(make_
     arrivals = [mail.to[0].partition("@")[0] for mail in resend.received]
     assert len(arrivals) == len(set(arrivals)) == 93
     assert max(map(arrivals.index, ["direct", "reset", "neighbour"])) < ahead
+
+
+def while_locking_in_order(job_ids, call):
+    """Make a call while a transaction that locks two jobs by id, as recording their outcomes does, has the first."""
+    with ThreadPoolExecutor(1) as pool:
+        with transaction.atomic():
+            Job.objects.select_for_update().get(id=min(job_ids))
+            result = pool.submit(at_once, 1, lambda _: call())
+            wait_until(someone_waits_for_a_lock, timeout=PATIENCE)
+            Job.objects.select_for_update(nowait=True).get(id=max(job_ids))  # To wait would be a deadlock.
+        return result.result()[0]
+
+
+EVENT = {"id": "event", "type": "event", "eventType": "comment.made"}
+
+
+def make_event(api, *steps, to="ada"):
+    """Trigger an event and then these steps, with no worker to send it, and return the run."""
+    add_workflow(api, EVENT, *steps)
+    trigger_id = trigger(api, to=[to])
+    list(runner.take_round())
+    return run_of(api, trigger_id)
+
+
+@pytest.mark.only_on("production")
+def test_an_erasure_locks_the_jobs_of_runs_in_the_order_that_workers_do(api, add):
+    add()
+    job_ids = [step(run, "event")["jobIds"][0] for run in (make_event(api), make_event(api, PAUSE))]
+
+    assert while_locking_in_order(job_ids, lambda: api.delete("/subscribers/ada")).status_code == 200
+    assert [api.job(job_id)["status"] for job_id in job_ids] == ["cancelled"] * 2
+
+
+@pytest.mark.only_on("production")
+def test_a_batch_locks_the_jobs_that_it_cancels_in_the_order_that_workers_do(api, add):
+    add()
+    add_subscriber(api, "lin")
+    wait = {"id": "wait", "type": "wait", "step": "event", "for": "delivered", "seconds": 3600, "cancelUnsent": True}
+    due = [make_event(api, PAUSE, to="lin"), make_event(api, wait)]
+    for run in due:
+        continue_run(api, run)
+    Subscriber.objects.filter(external_id="lin").update(erasing_since=timezone.now())  # An erasure's first step.
+    job_ids = [step(run, "event")["jobIds"][0] for run in due]
+
+    while_locking_in_order(job_ids, lambda: list(runner.take_round()))
+
+    assert [api.job(job_id)["status"] for job_id in job_ids] == ["cancelled"] * 2
