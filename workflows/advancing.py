@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from notifykit.core.api.fields import Fields
+from notifykit.core.db.sql import fetch, insert
 from notifykit.core.errors import Refusal
 from workflows import digests
 from workflows.actions import cancel_runs
@@ -16,8 +17,10 @@ from workflows.schedule import end_of
 from workflows.steps import DELAY, DIGEST, SENDING_STEPS, THROTTLE, WAIT
 from workflows.variables import RunVariables, Variables
 
-# A batch takes no more runs after this long. On SQLite, every other writer waits for it.
-BATCH_SECONDS = 0.06
+# A batch takes no more runs after this much CPU time, since on SQLite every other writer waits for it. By the clock,
+# a busy worker would take a few runs in each batch, and spend most of its time on the batches' own queries.
+BATCH_SECONDS = 0.15
+COUNT_PASSES = 'SELECT COUNT(*) FROM workflows_throttlepass WHERE "key" = %s AND expires_at > %s'
 ERASED = "The subscriber has been erased"
 
 
@@ -33,7 +36,7 @@ class Batch:
 
     @property
     def has_time(self) -> bool:
-        return self.deadline is None or time.monotonic() < self.deadline
+        return self.deadline is None or time.thread_time() < self.deadline
 
     def prepare(self, due: Sequence[Run]) -> list[Run]:
         """End the digests and messages whose time is up, and erased people's runs. Return the runs to advance."""
@@ -62,7 +65,7 @@ class Batch:
         return RunVariables(self.variables, run, subscriber) if subscriber else None
 
     def advance(self, run: Run) -> None:
-        self.deadline = self.deadline or time.monotonic() + BATCH_SECONDS
+        self.deadline = self.deadline or time.thread_time() + BATCH_SECONDS
         if view := self.view_of(run):
             self.walk(view, may_send=True)
 
@@ -84,7 +87,7 @@ class Batch:
 
     def fail(self, run: Run, refusal: Refusal) -> None:
         if refusal.code == "over_budget":  # The batch has rendered its share, and this run is first in the next.
-            self.deadline = time.monotonic()
+            self.deadline = time.thread_time()
         else:
             self.changes.fail(run, refusal.code, str(refusal))
 
@@ -139,9 +142,10 @@ class Batch:
 
     def throttle(self, view: RunVariables) -> None:
         run, step, key = view.run, view.run.step, view.step_key()
-        if ThrottlePass.objects.filter(key=key, expires_at__gt=self.now).count() < step["count"]:
+        [(passed,)] = fetch(COUNT_PASSES, key, self.now)
+        if passed < step["count"]:
             expires_at = self.now + timedelta(seconds=step["seconds"])
-            ThrottlePass.objects.create(tenant_id=run.tenant_id, key=key, expires_at=expires_at)
+            insert([ThrottlePass(tenant_id=run.tenant_id, key=key, expires_at=expires_at)])
             self.end_step(run, Result(StepStatus.COMPLETED))
         else:
             run.set_result(Result(StepStatus.THROTTLED, limit_in_words(step)))

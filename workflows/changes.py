@@ -4,6 +4,7 @@ One lock for each tenant is what keeps digests, throttles, cancellations and era
 taken before any job's lock, and held for one short batch.
 """
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from notifykit.core.db.batches import BATCH_SIZE
-from notifykit.core.db.sql import execute
+from notifykit.core.db.sql import execute, insert_plan, insert_values
 from tenants.models import Tenant
 from workflows.models import Result, Run, RunQueue, StepStatus, Trigger
 
@@ -26,6 +27,10 @@ CHANGING_COLUMNS = (
     *("error_code", "error_message", "finished_at", "holds_data"),
 )
 WITHOUT_CONTENT = {"sealed_audience": b"", "sealed_data": b"", "sealed_actor": b"", "actor_id": ""}
+# An insert that always conflicts, because both databases can update many rows with it.
+UPDATE_RUNS = "INSERT INTO {into} VALUES {rows} ON CONFLICT (id) DO UPDATE SET " + ", ".join(
+    f'"{column}" = excluded."{column}"' for column in CHANGING_COLUMNS
+)
 ADD_TO_COUNTS = """
     INSERT INTO workflows_stepcount (tenant_id, test, name, step, status, count) VALUES {rows}
     ON CONFLICT (tenant_id, test, name, step, status) DO UPDATE SET count = workflows_stepcount.count + excluded.count
@@ -119,7 +124,8 @@ class Changes:
 
     def save(self) -> None:
         changed = [run for run in self.runs.values() if changing_values(run) != self.before[run.id].values]
-        Run.objects.bulk_create(changed, update_conflicts=True, update_fields=CHANGING_COLUMNS, unique_fields=["id"])
+        insert_values(Run, [row_of(run) for run in changed if not self.before[run.id].values])
+        update_runs([run for run in changed if self.before[run.id].values])
         self.save_counts(changed)
         self.save_holders(changed)
         execute(NOTE_FIRST_DUE, self.tenant.id, self.tenant.id)
@@ -144,6 +150,18 @@ class Changes:
             triggers.update(holders=F("holders") + gain, **{"due_at": None} if is_fanned_out else {})
             if gain <= 0:
                 triggers.filter(holders=0, due_at=None).update(**WITHOUT_CONTENT)
+
+
+def row_of(run: Run) -> list[object]:
+    _, values_of, _ = insert_plan(Run)
+    return [json.dumps(value) if value is run.results else value for value in values_of(run)]
+
+
+def update_runs(runs: Sequence[Run]) -> None:
+    into, _, one_row = insert_plan(Run)
+    for start in range(0, len(runs), BATCH_SIZE):
+        rows = list(map(row_of, runs[start : start + BATCH_SIZE]))
+        execute(UPDATE_RUNS.format(into=into, rows=", ".join([one_row] * len(rows))), *chain(*rows))
 
 
 def counted_steps(run: Run) -> list[tuple[bool, str, str, str]]:

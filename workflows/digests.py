@@ -6,9 +6,12 @@ from uuid import UUID
 
 from django.db.models import F
 
+from notifykit.core.db.sql import load
 from workflows.changes import Changes
 from workflows.models import OpenDigest, Result, Run, StepStatus
 from workflows.steps import DIGEST, MAX_DIGEST_BYTES, MAX_DIGEST_ITEMS, WAIT
+
+FIND_OPEN_DIGEST = 'SELECT * FROM workflows_opendigest WHERE "key" = %s'
 
 
 class OpenDigests:
@@ -20,7 +23,7 @@ class OpenDigests:
 
     def join(self, run: Run, key: UUID, closing_time: Callable[[], datetime]) -> datetime | None:
         """Add a run to the open digest with this key, or open one. Return when it closes, or None for `firstAtOnce`."""
-        digest = self.by_key.get(key) or OpenDigest.objects.filter(key=key).first()
+        digest = self.by_key.get(key) or next(iter(load(OpenDigest, FIND_OPEN_DIGEST, key)), None)
         is_first = digest is None or digest.closes_at <= self.changes.now
         if digest is None or is_first:
             digest = OpenDigest(key=key, tenant_id=run.tenant_id, closes_at=closing_time())

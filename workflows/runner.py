@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
 from functools import partial
 from uuid import UUID
@@ -17,9 +17,9 @@ from workflows.actions import cancel_runs
 from workflows.advancing import Batch
 from workflows.changes import Changes, changing_runs
 from workflows.models import Nudge, Run, RunQueue, Trigger
-from workflows.steps import MAX_DIGEST_ITEMS
 
 BATCH_RUNS = 200
+BATCH_ITEMS = 300
 MAX_NUDGES = 1000
 # It reads only what is due, so waiting runs cost an idle worker nothing.
 FIND_WORK = """
@@ -94,14 +94,14 @@ def make_nudged_runs_due(changes: Changes) -> bool:
 
 
 def within_item_limit(runs: list[Run]) -> list[Run]:
-    """Return the first runs, as many as have no more items in all than one digest can. Those are loaded with them."""
+    """Return the first run, and as many more as keep their digests' items few. Those are loaded with them."""
     if not (digest_ids := {run.digest_id for run in runs if run.digest_id}):
         return runs
     sizes = Counter(dict(Run.objects.filter(digest_id__in=digest_ids).values_list("digest_id").annotate(Count("id"))))
     total = 0
     for index, run in enumerate(runs):
         total += sizes.pop(run.digest_id, 0)
-        if total > MAX_DIGEST_ITEMS and index:
+        if total > BATCH_ITEMS and index:
             return runs[:index]
     return runs
 
@@ -119,10 +119,7 @@ def fan_out(batch: Batch, *, bulk: bool) -> bool:
             room -= len(people[trigger])
     everyone = {person for theirs in people.values() for person in theirs}
     batch.variables.load_subscribers(everyone)
-    # A cancellation makes the runs of the people whom it names, ahead of the fan-out.
-    started = set(
-        Run.objects.filter(trigger__in=people, subscriber_id__in=everyone).values_list("trigger", "subscriber_id")
-    )
+    started = runs_made_early(people, everyone)
     for trigger, theirs in people.items():
         for person in theirs:
             if not batch.has_time:
@@ -134,6 +131,15 @@ def fan_out(batch: Batch, *, bulk: bool) -> bool:
             return save_cursor(batch, trigger)
         end_fan_out(batch, trigger)
     return len(people) < len(triggers) or len(triggers) == limit
+
+
+def runs_made_early(triggers: Collection[Trigger], people: Collection[UUID]) -> set[tuple[UUID, UUID]]:
+    """Return the trigger and person of each run that a cancellation has made, ahead of the fan-out."""
+    if not people:
+        return set()
+    # A range, because with a list of people the index would be searched for every pair.
+    runs = Run.objects.filter(trigger__in=triggers, subscriber_id__range=(min(people), max(people)))
+    return set(runs.values_list("trigger", "subscriber_id"))
 
 
 def start_run(batch: Batch, trigger: Trigger, person: UUID) -> None:

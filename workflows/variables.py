@@ -25,6 +25,7 @@ class Variables:
         self.changes = changes
         self.stored: dict[UUID, Subscriber] = {}
         self.audiences: dict[UUID, Audience] = {}
+        self.items: dict[UUID, Fields] = {}
         self.outcomes: dict[UUID, Outcome] = {}
 
     def load_subscribers(self, ids: Collection[UUID]) -> None:
@@ -34,6 +35,13 @@ class Variables:
         if trigger.id not in self.audiences:
             self.audiences[trigger.id] = Audience.of(trigger)
         return self.audiences[trigger.id]
+
+    def item_of(self, run: Run) -> Fields:
+        """Return the `data` and `actor` of a run's trigger."""
+        if run.trigger_id not in self.items:
+            trigger = self.changes.trigger_of(run)
+            self.items[trigger.id] = {DATA: RawJson(trigger.data or "{}"), ACTOR: RawJson(trigger.actor or "null")}
+        return self.items[run.trigger_id]
 
     def person(self, trigger: Trigger, subscriber_id: UUID) -> Subscriber | None:
         """Return one of the loaded subscribers, with a test trigger's changes, or None once they are erased."""
@@ -79,7 +87,7 @@ class RunVariables:
 
     def values(self, names: Collection[str]) -> Fields:
         """Return those of `data`, `actor`, `steps` and `digest` that are among `names`."""
-        values = {name: value for name, value in item_of(self.trigger).items() if name in names}
+        values = {name: value for name, value in self.shared.item_of(self.run).items() if name in names}
         if STEPS in names:
             outcomes = {
                 step["id"]: self.outcome_of(step["id"]) for step in self.run.workflow.steps[: self.run.position]
@@ -88,7 +96,7 @@ class RunVariables:
                 name: {fact: getattr(each, fact) for fact in STEP_FACTS} for name, each in outcomes.items()
             }
         if DIGEST in names:
-            items = [item_of(self.changes.trigger_of(item)) for item in self.items]
+            items = list(map(self.shared.item_of, self.items))
             values[DIGEST] = {"items": items, "count": len(items)}
         return values
 
@@ -106,7 +114,3 @@ class RunVariables:
             value = value_at(step["key"], values)
         text = value if isinstance(value, str) or value is None else write_data(value)
         return hashed_key(run.tenant_id, run.test, run.name, step["id"], run.subscriber_id, text)
-
-
-def item_of(trigger: Trigger) -> Fields:
-    return {DATA: RawJson(trigger.data or "{}"), ACTOR: RawJson(trigger.actor or "null")}
