@@ -43,14 +43,14 @@ def cancel_runs(
 def cancel_by_key(caller: Caller, name: str, key: str, external_ids: Sequence[str] | None = None) -> int:
     """Cancel the runs of a workflow's triggers with this key, for everyone or for some people, and return how many."""
     triggers = Trigger.objects.filter(cancellation_key=cancellation_key(caller, known_name(caller.tenant, name), key))
-    return cancel_triggers(
-        caller.tenant, triggers, None if external_ids is None else people_called(caller, external_ids)
-    )
+    people = None if external_ids is None else people_called(caller, external_ids)
+    return cancel_triggers(caller.tenant, triggers, Run.objects.filter(trigger__in=triggers), people)
 
 
 def cancel_workflow(tenant: Tenant, name: str) -> int:
     """Cancel all of a workflow's runs, live and test."""
-    return cancel_triggers(tenant, Trigger.objects.filter(tenant=tenant, name=name))
+    runs = Run.objects.filter(tenant=tenant, test__in=(False, True), name=name)
+    return cancel_triggers(tenant, Trigger.objects.filter(tenant=tenant, name=name), runs)
 
 
 def people_called(caller: Caller, external_ids: Collection[str]) -> dict[UUID, str]:
@@ -59,14 +59,16 @@ def people_called(caller: Caller, external_ids: Collection[str]) -> dict[UUID, s
     return people | {stand_in_id(caller.tenant.id, name): name for name in external_ids if caller.test}
 
 
-def cancel_triggers(tenant: Tenant, triggers: QuerySet[Trigger], people: dict[UUID, str] | None = None) -> int:
-    """Cancel the triggers' runs, also those that are still to be made, and return how many."""
+def cancel_triggers(
+    tenant: Tenant, triggers: QuerySet[Trigger], runs: QuerySet[Run], people: dict[UUID, str] | None = None
+) -> int:
+    """Cancel the triggers' `runs`, also those that are still to be made, and return how many."""
     pending, count = triggers.filter(due_at__isnull=False, cancelled=False), 0
     for ids in batches_of_ids(pending):
         with changing_runs(tenant.id) as changes:
             if changes:
                 count += sum(cancel_unmade_runs(changes, each, people) for each in pending.filter(id__in=ids))
-    runs = Run.objects.filter(trigger__in=triggers, finished_at=None)
+    runs = runs.filter(finished_at=None)
     runs = runs if people is None else runs.filter(subscriber_id__in=people)
     return count + sum(change_in_batches(tenant.id, runs, cancel_runs))
 

@@ -17,6 +17,7 @@ from notifykit.core.api.fields import BoundedListField, KeywordField, Schema, va
 from notifykit.core.api.openapi import EMPTY_BODY
 from notifykit.core.api.pagination import CursorQuery, PageQuery, newest_first, serialized_page
 from notifykit.core.api.parsing import MAX_BATCH
+from notifykit.core.db.sql import preferring_indexes
 from recipients.keys import KeyField, SubscriberIdField
 from tenants.api import SendingAPIView, TenantAPIView
 from tenants.models import ApiKey
@@ -176,7 +177,8 @@ class RunsView(RunAPIView):
     def get(self, request: Request) -> Response:
         """Returns the newest first."""
         query = validated(RunQuery, request.query_params)
-        return newest_first(search_runs(self.caller, query), query, show_runs)
+        with preferring_indexes():
+            return newest_first(search_runs(self.caller, query), query, show_runs)
 
 
 @extend_schema(parameters=[RUN_ID])

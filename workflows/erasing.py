@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet, Value
 
 from jobs.channels import Caller
 from jobs.models import Job
@@ -19,7 +19,7 @@ from workflows.actions import cancel_runs, people_called
 from workflows.advancing import ERASED
 from workflows.audience import Audience
 from workflows.changes import Changes, change_in_batches, changing_runs
-from workflows.models import Run, RunQueue, Trigger
+from workflows.models import HAS_ACTOR, Run, RunQueue, Trigger
 
 CONTENT_COLUMNS = ("sealed_audience", "sealed_data", "sealed_actor", "actor_id")
 BLANKS = {str: ERASED_TEXT, RawJson: 0, bool: False, list: []}  # A number is read as a `RawJson`.
@@ -37,8 +37,9 @@ def erase_subscribers(tenant: Tenant, external_ids: set[str]) -> Iterator[None]:
         drop_objects(trigger, lambda text: read_data(text)["id"] in external_ids)
 
     triggers = with_content(tenant)
-    yield from rewrite(tenant, triggers.filter(actor_id__in=external_ids) | triggers.filter(test=True), remove)
-    for _ in change_in_batches(tenant.id, Run.objects.filter(tenant=tenant, subscriber_id__in=people), forget_runs):
+    yield from rewrite(tenant, triggers.filter(HAS_ACTOR, actor_id__in=external_ids), remove)
+    yield from rewrite(tenant, triggers.filter(test=Value(True)), remove)
+    for _ in change_in_batches(tenant.id, Run.objects.filter(subscriber_id__in=people), forget_runs):
         yield
 
 
@@ -61,9 +62,10 @@ def erase_address(person: Person) -> Iterator[None]:
             if person.is_in_key(run.external_id):
                 run.external_id = f"erased-{run.subscriber_id}"  # As the subscriber is renamed.
 
-    yield from rewrite(tenant, with_content(tenant), remove)
-    runs = Run.objects.filter(tenant=tenant)
-    likely = runs.filter(external_id__icontains=person.fragment) | runs.filter(error_message__icontains=person.fragment)
+    for test in False, True:  # Each kind by itself, so that an index has them in order.
+        yield from rewrite(tenant, with_content(tenant).filter(test=Value(test)), remove)
+    has_fragment = Q(external_id__icontains=person.fragment) | Q(error_message__icontains=person.fragment)
+    likely = Run.objects.filter(has_fragment, tenant=tenant, test__in=(False, True))
     for _ in change_in_batches(tenant.id, likely, remove_from_runs):
         yield
     # Runs went on making jobs from that data after the jobs had been searched.

@@ -19,6 +19,7 @@ from tenants.models import Tenant
 STEP_ID_LENGTH = 40
 
 IS_DUE_SOMETIME = Q(due_at__isnull=False)
+HAS_ACTOR = Q(actor_id__gt="")
 MAY_RELEASE_DATA = Q(holds_data=True, finished_at__isnull=False)
 
 
@@ -131,6 +132,7 @@ class Trigger(models.Model):
     class Meta:
         indexes = (
             models.Index(name="trigger_history", fields=("tenant", "test", "id")),
+            models.Index(name="trigger_actor", fields=("tenant", "actor_id", "id"), condition=HAS_ACTOR),
             models.Index(name="trigger_due", fields=("tenant", "is_bulk", "due_at"), condition=IS_DUE_SOMETIME),
             models.Index(
                 name="trigger_cancellation", fields=("cancellation_key",), condition=Q(cancellation_key__isnull=False)
@@ -189,7 +191,9 @@ class Run(models.Model):
 
     class Meta:
         indexes = (
-            models.Index(name="run_history", fields=("tenant", "test", "id", "status")),
+            models.Index(name="run_history", fields=("tenant", "test", "id")),
+            models.Index(name="run_status", fields=("tenant", "test", "status", "id", "name")),
+            models.Index(name="run_trigger", fields=("trigger", "id", "status")),
             models.Index(name="run_workflow", fields=("tenant", "test", "name", "id", "status")),
             models.Index(name="run_subscriber", fields=("subscriber_id", "id")),
             models.Index(name="run_due", fields=("tenant", "due_at", "id"), condition=IS_DUE_SOMETIME),

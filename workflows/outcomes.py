@@ -114,9 +114,10 @@ def nudge_runs_of(jobs: Iterable[Job]) -> None:
 
 def keep_outcomes(purged: Collection[UUID]) -> None:
     """Keep what unfinished runs may still ask about jobs that are about to be purged."""
-    jobs = Job.objects.filter(id__in=purged, run_id__isnull=False)
-    unfinished = Run.objects.filter(id__in=jobs.values("run_id"), finished_at=None)
-    needed = list(jobs.filter(run_id__in=unfinished.values("id")))
+    jobs = list(Job.objects.filter(id__in=purged, run_id__isnull=False))
+    runs = Run.objects.filter(id__in={job.run_id for job in jobs}, finished_at=None)
+    unfinished = set(runs.values_list("id", flat=True))
+    needed = [job for job in jobs if job.run_id in unfinished]
     run_ids = {job.id: job.run_id for job in needed if job.run_id}
     KeptOutcome.objects.bulk_create(
         KeptOutcome(job_id=job_id, run_id=run_ids[job_id], status=status, delivered=delivered, read=read)

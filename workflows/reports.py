@@ -73,11 +73,16 @@ def runs_of(caller: Caller) -> QuerySet[Run]:
 
 def search_runs(caller: Caller, filters: Fields) -> QuerySet[Run]:
     """Return the runs that match the filters `trigger`, `subscriber`, `workflow` and `status`."""
-    columns = {"trigger": "trigger", "workflow": "name", "status": "status"}
-    runs = runs_of(caller).filter(**{column: filters[name] for name, column in columns.items() if name in filters})
+    # A subscriber or a trigger is one tenant's. If the runs' tenant were named too, SQLite would read all its runs.
     if "subscriber" in filters:
-        runs = runs.filter(subscriber_id__in=people_called(caller, [filters["subscriber"]]))
-    return runs
+        runs = Run.objects.filter(subscriber_id__in=people_called(caller, [filters["subscriber"]]), test=caller.test)
+    elif "trigger" in filters:
+        is_theirs = Trigger.objects.filter(id=filters["trigger"], tenant=caller.tenant, test=caller.test).exists()
+        runs = Run.objects.all() if is_theirs else Run.objects.none()
+    else:
+        runs = runs_of(caller)
+    columns = {"trigger": "trigger", "workflow": "name", "status": "status"}
+    return runs.filter(**{column: filters[name] for name, column in columns.items() if name in filters})
 
 
 def find_run(caller: Caller, run_id: str | UUID) -> Run:

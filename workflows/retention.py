@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.db.models import Exists, OuterRef, Value
 from django.utils import timezone
 
-from notifykit.core.db.batches import BATCH_SIZE, delete_in_batches
+from notifykit.core.db.batches import BATCH_SIZE, batches_of_ids, delete_in_batches
 from notifykit.core.ids import first_id_at
 from tenants.models import Tenant
 from workflows.changes import Changes, change_in_batches, changing_runs
@@ -51,12 +51,16 @@ def purge_runs() -> Iterator[None]:
             if days is not None:
                 cutoff = now - timedelta(days=days)
                 old = {"tenant": tenant, "test": Value(test), "id__lt": first_id_at(cutoff)}
-                finished = Run.objects.filter(**old, finished_at__lt=cutoff)
-                for _ in change_in_batches(tenant.id, finished.filter(holds_data=True), release_data):
-                    yield
-                yield from delete_in_batches(finished.filter(holds_data=False))
+                # Each batch goes by its ids alone. With the range too, SQLite would read all of that each time.
+                for ids in batches_of_ids(Run.objects.filter(**old, finished_at__lt=cutoff)):
+                    for _ in change_in_batches(
+                        tenant.id, Run.objects.filter(id__in=ids, holds_data=True), release_data
+                    ):
+                        yield
+                    yield from delete_in_batches(Run.objects.filter(id__in=ids, holds_data=False))
                 has_runs = Exists(Run.objects.filter(trigger=OuterRef("id")))
-                yield from delete_in_batches(Trigger.objects.filter(~has_runs, **old, due_at=None))
+                for ids in batches_of_ids(Trigger.objects.filter(~has_runs, **old, due_at=None)):
+                    yield from delete_in_batches(Trigger.objects.filter(id__in=ids))
 
 
 def purge_workflow_leftovers() -> Iterator[None]:

@@ -181,6 +181,17 @@ def test_a_test_run_obeys_the_subscribers_preferences(api, test_api, simulation)
     assert "turned off email" in step(run_of(test_api, sent), "mail")["reason"]
 
 
+def test_a_search_by_trigger_or_subscriber_finds_only_the_callers_runs(api, test_api, make_api, simulation):
+    stranger = make_api()
+    add_subscriber(stranger)
+    add_workflow(api, BELL)
+    sent = trigger(api)
+    simulation.work()
+
+    for query in f"trigger={sent}", "subscriber=ada", f"trigger={sent}&subscriber=ada":
+        assert [len(runs(client, query)) for client in (api, test_api, stranger)] == [1, 0, 0]
+
+
 def test_live_and_test_runs_stay_apart_and_each_kind_of_key_has_its_own(api, make_api, tenant, simulation, bodies):
     add_workflow(api, GATHER, DIGEST_BELL)
     sender, tester = make_api(tenant=tenant, scope="send"), make_api(tenant=tenant, test=True)

@@ -284,8 +284,22 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddIndex(
+            model_name="trigger",
+            index=models.Index(
+                condition=models.Q(("actor_id__gt", "")), fields=["tenant", "actor_id", "id"], name="trigger_actor"
+            ),
+        ),
+        migrations.AddIndex(
             model_name="run",
-            index=models.Index(fields=["tenant", "test", "id", "status"], name="run_history"),
+            index=models.Index(fields=["tenant", "test", "id"], name="run_history"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["tenant", "test", "status", "id", "name"], name="run_status"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["trigger", "id", "status"], name="run_trigger"),
         ),
         migrations.AddIndex(
             model_name="run",
