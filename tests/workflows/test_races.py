@@ -302,7 +302,7 @@ def test_twenty_identical_requests_with_one_key_make_one_trigger(api, workers, b
 def test_a_person_who_is_erased_during_a_fan_out_gets_nothing_and_leaves_no_trace(api, workers, provider, erased):
     others = [person for person in add_crowd(api, 15) if person != erased]
     add_workflow(api, MAIL, PAUSE, BELL)
-    trigger(api, to=[{"list": "crowd"}])
+    trigger(api, to=[{"list": "crowd"}, erased])
 
     assert during_batch(lambda: api.delete(f"/subscribers/{erased}")).status_code == 200
     workers.drain()

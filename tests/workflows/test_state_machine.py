@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from itertools import count
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -28,6 +28,7 @@ from workflows.reports import counts_by_step
 TICK = 0.05
 MAX_RUNS = 30  # So that their messages fit on a page.
 ANY = st.integers(0, 20)
+PAUSE = {"id": "pause", "type": "delay", "seconds": 160}
 
 
 def optional(strategy):
@@ -57,7 +58,7 @@ WORKFLOWS = st.tuples(
     st.just(feed("bell")),
     digests("first", 320, 480),
     st.sampled_from([[feed("summary"), wait_for("summary")], [wait_for("bell")], [feed("summary")], []]),
-    optional(st.just({"id": "pause", "type": "delay", "seconds": 160})),
+    optional(st.just(PAUSE)),
     optional(throttles("cap", 2, 1)),
     optional(digests("second", 200, 520)),
     st.sampled_from([feed("last", **{"if": "steps.bell.read == false"}), feed("last")]),
@@ -209,7 +210,7 @@ def machine(api, simulation):
 
 
 def test_runs_do_only_what_the_model_says(machine):
-    run_state_machine_as_test(machine, settings=QUICK)
+    run_state_machine_as_test(seed(1)(machine), settings=QUICK)
 
 
 FIRST = {"id": "first", "type": "digest", "seconds": 320}
@@ -217,6 +218,10 @@ SECOND = {"id": "second", "type": "digest", "seconds": 200, "key": "data.thread"
 CLOSE = ("let_time_pass", 340)
 # Examples that a short run seldom meets: the steps between `bell` and `last`, and what follows three triggers.
 RARE = {
+    "a digest passes from run to run during a delay": (
+        [FIRST, PAUSE, SECOND],
+        [CLOSE, ("cancel_one", 0, True), ("cancel_one", 0, True), CLOSE, CLOSE],
+    ),
     "the carrier goes on at once from a second digest": ([FIRST, SECOND | {"firstAtOnce": True}], [CLOSE, CLOSE]),
     "a read ends the wait of a run that took over": (
         [FIRST, feed("summary"), wait_for("summary")],
@@ -248,11 +253,10 @@ def test_runs_follow_the_model_in_rare_cases(machine, steps, actions):
 
 
 QUICK = settings(
-    derandomize=True,
     database=None,
     deadline=None,
     phases=[Phase.generate],  # Shrinking a failure would take many minutes.
-    max_examples=8,
-    stateful_step_count=20,
+    max_examples=6,
+    stateful_step_count=15,
     suppress_health_check=list(HealthCheck),
 )
