@@ -157,7 +157,7 @@ def menu(choices: Mapping[str, str], chosen: str, missing: str) -> forms.Select:
 class Draft:
     """A step that is being edited. `number` stays with it as it moves, and `stored` is what it was opened as.
 
-    `known_as` is the id by which the other steps' menus name it, which lags behind while its new id is not usable.
+    `known_as` is the id by which the other steps' menus name it, which lags behind while any new id is not usable.
     """
 
     number: int

@@ -1,7 +1,6 @@
 """The workflow editor's form. The page carries the whole draft, so adding or moving a step stores nothing."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -75,20 +74,18 @@ def posted_drafts(data: QueryDict, stored: Sequence[Fields]) -> list[Draft]:
     return following_renames(drafts)
 
 
-def following_renames(drafts: Sequence[Draft]) -> list[Draft]:
-    """Return the drafts with each renamed step's new id in the menus that chose it."""
-    ids = {draft.known_as: draft.values["id"].strip() for draft in drafts}
-    uses = Counter(ids.values())
-    renamed = {old: new for old, new in ids.items() if uses[new] == 1 and STEP_ID.fullmatch(new)}
-    # A step whose own new id is not usable is still known by its old one, which no other may take meanwhile.
-    renamed = {old: new for old, new in renamed.items() if new not in ids or new in renamed}
+def following_renames(drafts: list[Draft]) -> list[Draft]:
+    """Return the drafts with each renamed step's new id in the menus that chose it, once every id is usable."""
+    renamed = {draft.known_as: draft.values["id"].strip() for draft in drafts}
+    if len(set(renamed.values())) < len(drafts) or not all(map(STEP_ID.fullmatch, renamed.values())):
+        return drafts
     for draft in drafts:
         if usual := USUAL_CONDITION.fullmatch(draft.values["when"]):
             step_id, fact, value = map(str, usual.groups())
             draft.values["when"] = usual_condition(renamed.get(step_id, step_id), fact, value)
         if draft.values.get("step") in renamed:
             draft.values["step"] = renamed[draft.values["step"]]
-    return [replace(draft, known_as=renamed.get(draft.known_as, draft.known_as)) for draft in drafts]
+    return [replace(draft, known_as=renamed[draft.known_as]) for draft in drafts]
 
 
 class WorkflowForm(forms.Form):
