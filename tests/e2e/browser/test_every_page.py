@@ -63,6 +63,11 @@ def test_the_demo_has_a_portal_and_a_shop_page_with_the_bell(browser_page, demo,
         expect(page.get_by_role("listitem").filter(has_text=title)).to_have_count(1)
     check_page(page)
 
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Have someone answer my review").click()
+    page.get_by_role("button", name=re.compile(r"Notifications, \d+ unread")).click()
+    expect(page.get_by_role("listitem").filter(has_text="answered your review")).to_have_count(2)
+
 
 def crawl(page, base):
     """Yields the name of each kind of page while the browser shows it."""
@@ -93,6 +98,7 @@ def test_every_page_is_accessible_in_the_light_on_a_desk_and_in_the_dark_on_a_ph
     assert cut_off == {}
     assert {"overview", "jobs_detail", "campaigns_detail", "account_email", "admin:index"} <= set(names)
     assert {"subscriber", "subscriber_edit", "list", "list_delete", "topics_edit", "topics_delete"} <= set(names)
+    assert {"workflows_detail", "workflows_edit", "workflows_test", "workflows_run", "workflows_trigger"} <= set(names)
 
 
 def test_each_channels_job_and_preview_are_accessible_on_a_phone(demo_page, check_page):
