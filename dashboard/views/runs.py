@@ -116,7 +116,8 @@ def show_trigger(request: TenantRequest, trigger_id: UUID) -> HttpResponse:
         "counts": {name: count for name, count in counts.items() if count},
         "is_current": workflows_of(request.tenant).filter(name=trigger.name).exists(),
     }
-    return render_page(request, "runs/trigger.html", context | listed_runs(request, trigger=trigger, test=trigger.test))
+    runs = listed_runs(request, trigger=trigger.id, test=trigger.test)
+    return render_page(request, "runs/trigger.html", context | runs)
 
 
 @tenant_page

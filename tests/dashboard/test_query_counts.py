@@ -80,8 +80,8 @@ def test_more_workflows_and_runs_take_no_more_queries(pages, api, worker):
         ("jobs/?status=bounced", "recipient_setback"),
         ("jobs/?q=metadata.orderId=7", "metadata_digest"),
         ("endpoints/", "job_destination"),
-        ("runs/?status=failed", "run_history"),
-        ("runs/?workflow=flow&status=failed", "run_workflow"),
+        ("runs/?status=failed", "run_status"),
+        ("runs/?workflow=flow", "run_workflow"),
     ],
 )
 def test_a_page_reads_its_index_and_not_the_tenants_history(pages, api, path, index):
