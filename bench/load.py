@@ -45,11 +45,12 @@ class Load:
         pause: float = 0,
         fields: Sequence[dict[str, str]] = ({},),
         build: Callable[[str], dict[str, Any]] | None = None,
+        call: str = "notifications/webhook",
     ) -> list[str]:
         """Send webhooks of about 1 KB, and return their marks.
 
         Webhooks cycle through `fields`, and requests through `keys`. `build` makes a batch's items from their marks,
-        in place of webhooks.
+        in place of webhooks. With one a request, it makes the body that is posted to `call`.
         """
         marks = [uuid.uuid4().hex for _ in range(count)]
         groups = (marks[start : start + per_request] for start in range(0, count, per_request))
@@ -75,7 +76,7 @@ class Load:
                     items = list(map(build or item, group))
                     writer.write(self.request(key, "POST", "notifications/batch", {"notifications": items}))
                 else:
-                    writer.write(self.request(key, "POST", "notifications/webhook", webhook(group[0])))
+                    writer.write(self.request(key, "POST", call, (build or webhook)(group[0])))
                 head, _ = await read_reply(reader, b"202")
                 if re.search(rb"(?im)^connection: *close", head):
                     writer.close()

@@ -8,6 +8,7 @@ from bench.load import Load, load_on
 from bench.processes import megabytes
 from bench.registry import Broken, Figure, scenario
 from bench.stack import Stack
+from tests.support.deployment import Deployment
 from tests.support.ports import free_port
 
 TEMPLATE = {
@@ -42,6 +43,13 @@ def seed(tenant_id: str, sizes: list[int]) -> None:
                 insert_values(Membership, [(group.id, person.id, person.created_at) for person in people])
 
 
+async def add_lists(server: Deployment, tenant_id: str, sizes: list[int]) -> None:
+    code = f"from {__name__} import seed; seed({tenant_id!r}, {sizes})"
+    seeding = server.spawn("shell", "--no-imports", "--command", code)
+    if await asyncio.to_thread(seeding.popen.wait):
+        raise Broken(seeding.log)
+
+
 async def send_list(load: Load, key: str, quiet: str, pid: int, size: int) -> tuple[float, float, float, list[str]]:
     """Return the seconds to the first email and to the last job, the greatest memory, and the other tenant's marks."""
     fields = {"list": str(size), "template": "sale", "from": "news@shop.example"}
@@ -68,10 +76,7 @@ async def list_campaign(stack: Stack) -> list[Figure]:
     port, count = free_port(), stack.scaled(100_000)
     server = stack.start(NOTIFYKIT_URL="https://notify.example", NOTIFYKIT_RESEND_URL=f"http://127.0.0.1:{port}")
     mailer, quiet, tenth = server.create_tenant("Mailer"), server.create_tenant("Quiet").key, count // 10
-    code = f"from {__name__} import seed; seed({mailer.tenant['id']!r}, [{tenth}, {count}])"
-    seeding = server.spawn("shell", "--no-imports", "--command", code)
-    if await asyncio.to_thread(seeding.popen.wait):
-        raise Broken(seeding.log)
+    await add_lists(server, mailer.tenant["id"], [tenth, count])
     async with load_on(server.url) as load:
         await load.receiver.listen(port)
         await load.call(mailer.key, "POST", "providers", {"type": "RESEND", "apiKey": "re_benchmark_only"})

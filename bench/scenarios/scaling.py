@@ -7,7 +7,7 @@ import psycopg
 
 from bench import rates
 from bench.load import load_on
-from bench.processes import cpu_seconds, peak_megabytes
+from bench.processes import cpu_seconds, megabytes, peak_megabytes
 from bench.registry import Figure, scenario
 from bench.stack import Stack, stop
 
@@ -98,20 +98,33 @@ async def workers(stack: Stack) -> list[Figure]:
     ]
 
 
-@scenario(only="embedded")
+@scenario()
 async def resting(stack: Stack) -> list[Figure]:
-    """The embedded set-up with nothing to do, for 20 s, and how soon it serves after a restart."""
+    """An installation with nothing to do, for 20 s, and how soon the embedded set-up serves after a restart."""
     server = stack.start()
+    if stack.production:
+        await asyncio.sleep(10)  # The web's own processes start after it listens.
+        pids = {"web": server.server.pid, "worker": server.worker.pid, "PostgreSQL": stack.postgres.process.pid}
+        shares = await shares_of_a_core(*pids.values())
+        return [
+            *(Figure(f"memory, {name}", megabytes(pids[name]), "MB") for name in ("web", "worker")),
+            *(Figure(f"share of a core, {name}", share, "%") for name, share in zip(pids, shares, strict=True)),
+        ]
     server.server.stop()
     started = time.monotonic()
     pid = server.start().pid
     server.api().get("/ping")
     restart = time.monotonic() - started
-    await asyncio.sleep(3)
-    before = cpu_seconds(pid)
-    await asyncio.sleep(20)
+    [share] = await shares_of_a_core(pid)
     return [
         Figure("memory", peak_megabytes(pid), "MB", at_most=200),
-        Figure("share of a core", 100 * (cpu_seconds(pid) - before) / 20, "%", at_most=3),
+        Figure("share of a core", share, "%", at_most=3),
         Figure("serving after a restart", restart, "s", at_most=3),
     ]
+
+
+async def shares_of_a_core(*pids: int) -> list[float]:
+    await asyncio.sleep(3)
+    before = {pid: cpu_seconds(pid) for pid in pids}
+    await asyncio.sleep(20)
+    return [100 * (cpu_seconds(pid) - before[pid]) / 20 for pid in pids]
