@@ -21,9 +21,16 @@ from workflows.models import Nudge, Run, RunQueue, Trigger
 BATCH_RUNS = 200
 BATCH_ITEMS = 300
 MAX_NUDGES = 1000
-# It reads only what is due, so waiting runs cost an idle worker nothing.
-FIND_WORK = """
-    SELECT CASE WHEN is_bulk THEN 2 ELSE 1 END, tenant_id FROM workflows_trigger WHERE due_at IS NOT NULL
+# It reads only what is due, so waiting runs cost an idle worker nothing. It hops along the index of pending triggers
+# from one tenant to the next, so neither does a backlog of those.
+PENDING = "SELECT tenant_id FROM workflows_trigger WHERE due_at IS NOT NULL"
+FIRST = "ORDER BY tenant_id, is_bulk, due_at LIMIT 1"
+FIND_WORK = f"""
+    WITH RECURSIVE found(tenant) AS (
+        SELECT ({PENDING} {FIRST})
+        UNION ALL SELECT ({PENDING} AND tenant_id > tenant {FIRST}) FROM found WHERE tenant IS NOT NULL
+    ), kinds(kind, bulk) AS (VALUES (1, FALSE), (2, TRUE))
+    SELECT kind, tenant FROM found, kinds WHERE tenant = ({PENDING} AND tenant_id = tenant AND is_bulk = bulk {FIRST})
     UNION SELECT 0, tenant_id FROM workflows_runqueue WHERE due_at <= %s
     UNION SELECT 0, tenant_id FROM workflows_nudge
     ORDER BY 1
