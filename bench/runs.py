@@ -13,7 +13,7 @@ from recipients.models import Subscriber
 from tenants.models import Tenant
 from workflows.models import Run, Trigger
 
-WITHOUT_CONTENT: dict[str, object] = {"sealed_audience": b"", "sealed_data": b""}  # It is sealed to one trigger's id.
+WITHOUT_CONTENT: dict[str, object] = {"sealed_addressees": b"", "sealed_data": b""}  # It is sealed to one trigger's id.
 
 
 def main(tenant_id: str, count: int) -> None:

@@ -1,9 +1,10 @@
 """Fills in a short message, such as an SMS, from its template. Unlike an email, it is stored as it was rendered."""
 
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, cast
 
 from django.utils import timezone
 from rest_framework.exceptions import ValidationError
+from rest_framework.fields import CharField
 
 from content.fields import TemplateName, Variables
 from content.library import template_called
@@ -14,7 +15,7 @@ from jobs.channels import CHANNELS, Caller
 from jobs.options import Options
 from notifykit.core.api.fields import Fields, built, problems_in
 from notifykit.core.budget import Budget
-from notifykit.core.errors import Invalid
+from notifykit.core.errors import Invalid, truncate
 from notifykit.core.locales import LocaleField
 from recipients.audience import Audience, AudienceFields, audience_of
 from recipients.models import Subscriber
@@ -68,10 +69,13 @@ class Composer:
         self.templates: dict[str, Template] = {}
 
     def compose(self, fields: Fields) -> Composed:
+        """Complete a message. Our own code may add `shorten` to its fields, to cut a text that comes out too long."""
         topic, subscriber = self.audience.topic(fields), self.audience.subscriber(fields)
         if "template" in fields:
             with self.budget.next_item():
-                fields = fields | checked_parts(self.channel, self.rendered(fields, subscriber))
+                parts = self.rendered(fields, subscriber)
+                parts = shortened(self.channel, parts) if fields.get("shorten") else parts
+                fields = fields | checked_parts(self.channel, parts)
         return Composed(fields, subscriber, audience_of(fields, topic, subscriber))
 
     def rendered(self, fields: Fields, subscriber: Subscriber | None) -> dict[str, str]:
@@ -97,6 +101,12 @@ def preview_parts(
     rendered = render_channel(template, channel, text, now, locale, subscriber=subscriber, time_zone=time_zone)
     parts = checked_parts(channel, rendered)
     return dict.fromkeys(schemas_with_parts()[channel].parts) | parts | CHANNELS[channel].describe_parts(parts)
+
+
+def shortened(channel: str, rendered: dict[str, str]) -> dict[str, str]:
+    schema = schemas_with_parts()[channel]
+    limits = {part: cast(CharField, built(schema).fields[part]).max_length for part in schema.needed}
+    return {part: truncate(text, limit) if (limit := limits.get(part)) else text for part, text in rendered.items()}
 
 
 def checked_parts(channel: str, rendered: dict[str, str]) -> Fields:

@@ -29,8 +29,9 @@ from notifykit.core.errors import Invalid, Problem
 from recipients.subscribers.data import write_data
 from recipients.subscribers.search import subscriber_or_none
 from tenants.models import Tenant
-from workflows.conditions import ACTOR, DATA, parse_condition
+from workflows.conditions import parse_condition
 from workflows.models import Workflow
+from workflows.paths import ACTOR, DATA
 from workflows.steps import DIGEST
 from workflows.triggers import MAX_DATA_BYTES
 

@@ -50,8 +50,7 @@ def audience_of(fields: Fields, topic: Topic | None, subscriber: Subscriber | No
         "marketing": fields.get("marketing", False),
         "topic": topic.key if topic else "",
         "subscriber": subscriber.external_id if subscriber else "",
-        # One who is not stored, such as a test run's stand-in, is only an address.
-        "subscriber_id": str(subscriber.id) if subscriber and not subscriber._state.adding else "",
+        "subscriber_id": str(subscriber.id) if subscriber and not subscriber.is_stand_in else "",
     }
 
 

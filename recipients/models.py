@@ -121,6 +121,7 @@ class Subscriber(models.Model):
 
     data: str = encrypted_text("sealed_data")
     chat_url: str = encrypted_text("sealed_chat_url")
+    is_stand_in = False  # One that a test run has made up is never stored, so its messages go only by its addresses.
 
     class Meta:
         indexes = (

@@ -9,9 +9,10 @@ from notifykit.core.api.fields import Fields
 from notifykit.core.db.sql import fetch, insert
 from notifykit.core.errors import Refusal
 from workflows import digests
-from workflows.actions import cancel_runs
+from workflows.cancelling import SUBSCRIBER_ERASED, cancel_runs
 from workflows.changes import Changes
-from workflows.messages import Messages, Outgoing, Skip, as_refusal, queue, refusals_among
+from workflows.failures import as_refusal, message_for
+from workflows.messages import Messages, Outgoing, Skip, queue, refusals_among
 from workflows.models import Result, Run, StepStatus, ThrottlePass
 from workflows.schedule import end_of
 from workflows.steps import DELAY, DIGEST, SENDING_STEPS, THROTTLE, WAIT
@@ -21,7 +22,6 @@ from workflows.variables import RunVariables, Variables
 # a busy worker would take a few runs in each batch, and spend most of its time on the batches' own queries.
 BATCH_SECONDS = 0.15
 COUNT_PASSES = 'SELECT COUNT(*) FROM workflows_throttlepass WHERE "key" = %s AND expires_at > %s'
-ERASED = "The subscriber has been erased"
 
 
 class Batch:
@@ -40,9 +40,9 @@ class Batch:
 
     def prepare(self, due: Sequence[Run]) -> list[Run]:
         """End the digests and messages whose time is up, and erased people's runs. Return the runs to advance."""
-        closing = [run for run in due if digests.is_gathering(run) and self.is_over(run)]
+        closing = [run for run in due if run.is_gathering and self.is_over(run)]
         digests.stop_taking_items(closing)
-        carriers = [digests.close(self.changes, run) for run in closing if digests.is_gathering(run)]
+        carriers = [digests.close(self.changes, run) for run in closing if run.is_gathering]
         for carrier in carriers:
             self.go_on(carrier)
         runs = [run for run in dict.fromkeys([*due, *carriers]) if run.status == Run.Status.WAITING]
@@ -50,7 +50,7 @@ class Batch:
         timed_out = [view for run in runs if self.must_cancel_message(run) and (view := self.view_of(run))]
         results = [result for view in timed_out for result in view.results_of(view.run.step["step"]) if result]
         unsent = [job_id for result in results for job_id in result.job_ids]
-        cancel_runs(self.changes, [run for run in runs if not self.view_of(run)], ERASED, other_jobs=unsent)
+        cancel_runs(self.changes, [run for run in runs if not self.view_of(run)], SUBSCRIBER_ERASED, other_jobs=unsent)
         return [run for run in runs if run.status == Run.Status.WAITING]
 
     def is_over(self, run: Run) -> bool:
@@ -70,7 +70,7 @@ class Batch:
             self.walk(view, may_send=True)
 
     def walk(self, view: RunVariables, *, may_send: bool) -> None:
-        """Take a run's steps until it waits, ends, or reaches one that sends."""
+        """Take a run's steps until it waits, ends or reaches one that sends, or the time is up."""
         run = view.run
         while run.status == Run.Status.WAITING:
             position, run.due_at = run.position, self.now
@@ -81,15 +81,16 @@ class Batch:
             except Skip as skip:
                 self.end_step(run, Result(StepStatus.SKIPPED, str(skip)))
             except Exception as error:
-                self.fail(run, as_refusal(error, run))
-            if run.position == position:
+                self.meet(view, as_refusal(error, run))
+            if run.position == position or not self.has_time:
                 return
 
-    def fail(self, run: Run, refusal: Refusal) -> None:
+    def meet(self, view: RunVariables, refusal: Refusal) -> None:
+        """Fail a run with a refusal, unless that is about the whole batch."""
         if refusal.code == "over_budget":  # The batch has rendered its share, and this run is first in the next.
             self.deadline = time.thread_time()
         else:
-            self.changes.fail(run, refusal.code, str(refusal))
+            self.changes.fail(view.run, refusal.code, message_for(view, refusal))
 
     def take_step(self, view: RunVariables) -> None:
         run, step = view.run, view.run.step
@@ -169,12 +170,14 @@ class Batch:
         for outgoing, job_ids in queue(list(self.outgoing.values())):
             view = outgoing.view
             if isinstance(job_ids, Refusal):
-                self.fail(view.run, job_ids)
+                self.meet(view, job_ids)
             else:
                 self.end_step(view.run, Result(StepStatus.QUEUED, job_ids=job_ids, items=len(view.items)))
                 moved.append(view)
+        self.deadline = time.thread_time() + BATCH_SECONDS
         for view in sorted(moved, key=lambda view: view.run.trigger_id):
-            self.walk(view, may_send=False)
+            if self.has_time:
+                self.walk(view, may_send=False)
         self.open_digests.save()
 
 

@@ -21,7 +21,7 @@ from notifykit.core.db.sql import preferring_indexes
 from recipients.keys import KeyField, SubscriberIdField
 from tenants.api import SendingAPIView, TenantAPIView
 from tenants.models import ApiKey
-from workflows import actions
+from workflows import actions, cancelling
 from workflows.library import (
     WorkflowFields,
     delete_workflow,
@@ -68,10 +68,6 @@ class RunQuery(CursorQuery):
     status = KeywordField(Run.Status.values, required=False)
 
 
-def show_runs(runs: Sequence[Run]) -> Any:
-    return RunSerializer(report_on_runs(runs), many=True).data
-
-
 class WorkflowsView(TenantAPIView):
     @extend_schema(summary="List workflows", parameters=[PageQuery], responses=WorkflowSerializer(many=True))
     def get(self, request: Request) -> Response:
@@ -98,7 +94,7 @@ class WorkflowView(TenantAPIView):
         # With `cancelRuns` it may have been deleted already, so that a request which was cut short can be repeated.
         if not cancels or workflows_of(self.tenant).filter(name=known_name(self.tenant, name)).exists():
             delete_workflow(self.tenant, name)
-        cancelled = actions.cancel_workflow(self.tenant, name) if cancels else 0
+        cancelled = cancelling.cancel_workflow(self.tenant, name) if cancels else 0
         return Response({"name": name, "deleted": True, "cancelled": cancelled})
 
 
@@ -137,13 +133,17 @@ class RunAPIView(TenantAPIView):
     def caller(self) -> Caller:
         return Caller(self.tenant, self.key.test)
 
+    def show_runs(self, runs: Sequence[Run]) -> Any:
+        sees_content = self.key.test or self.key.scope == ApiKey.Scope.FULL
+        return RunSerializer(report_on_runs(runs, sees_content=sees_content), many=True).data
+
 
 class CancelWorkflowView(RunAPIView):
     @extend_schema(summary="Cancel runs", request=Cancellation, responses=CountSerializer)
     def post(self, request: Request, name: str) -> Response:
-        """Cancels the unfinished runs of the triggers with this `cancellationKey`, also those not yet made."""
+        """Cancels the runs of the triggers with this `cancellationKey`, and their messages that have not left."""
         fields = validated(Cancellation, request.data)
-        count = actions.cancel_by_key(self.caller, name, fields["cancellationKey"], fields.get("subscribers"))
+        count = cancelling.cancel_by_key(self.caller, name, fields["cancellationKey"], fields.get("subscribers"))
         return Response({"count": count})
 
 
@@ -169,7 +169,7 @@ class RetryTriggerView(RunAPIView):
     def post(self, request: Request, trigger_id: str) -> Response:
         """Each of its failed runs takes its failed step again."""
         validated(Schema, request.data)
-        return Response({"count": actions.retry_runs(self.tenant.id, find_trigger(self.caller, trigger_id).runs.all())})
+        return Response({"count": actions.retry_trigger(find_trigger(self.caller, trigger_id))})
 
 
 class RunsView(RunAPIView):
@@ -178,13 +178,13 @@ class RunsView(RunAPIView):
         """Returns the newest first."""
         query = validated(RunQuery, request.query_params)
         with preferring_indexes():
-            return newest_first(search_runs(self.caller, query), query, show_runs)
+            return newest_first(search_runs(self.caller, query), query, self.show_runs)
 
 
 @extend_schema(parameters=[RUN_ID])
 class SingleRunView(RunAPIView):
     def show(self, run_id: str) -> Response:
-        return Response(show_runs([find_run(self.caller, run_id)])[0])
+        return Response(self.show_runs([find_run(self.caller, run_id)])[0])
 
     def change(self, run_id: str, action: Callable[[Run], None]) -> Response:
         validated(Schema, self.request.data)  # These calls take no fields.
@@ -215,5 +215,5 @@ class RetryRunView(SingleRunView):
 class CancelRunView(SingleRunView):
     @extend_schema(summary="Cancel a run", request=EMPTY_BODY, responses=CHANGED_RUN)
     def post(self, request: Request, run_id: str) -> Response:
-        """Returns 409 once the run has ended. A failed run can be cancelled."""
-        return self.change(run_id, actions.cancel_run)
+        """Returns 409 once the run has ended and its messages have left. A failed run can be cancelled."""
+        return self.change(run_id, cancelling.cancel_run)

@@ -14,19 +14,20 @@ from typing import NamedTuple
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import Count, F, QuerySet
 from django.utils import timezone
 
 from notifykit.core.db.batches import BATCH_SIZE
 from notifykit.core.db.sql import execute, insert_plan, insert_values
 from tenants.models import Tenant
-from workflows.models import Result, Run, RunQueue, StepStatus, Trigger
+from workflows.models import Rank, Result, Run, RunQueue, StepStatus, Trigger
 
+BATCH_ITEMS = 300
 CHANGING_COLUMNS = (
     *("workflow_id", "external_id", "status", "position", "results", "due_at", "digest_id", "watches_jobs"),
-    *("error_code", "error_message", "finished_at", "holds_data"),
+    *("error_code", "error_message", "finished_at", "cancel_was_late", "holds_data"),
 )
-WITHOUT_CONTENT = {"sealed_audience": b"", "sealed_data": b"", "sealed_actor": b"", "actor_id": ""}
+WITHOUT_CONTENT = {"sealed_addressees": b"", "sealed_data": b"", "sealed_actor": b"", "actor_id": ""}
 # An insert that always conflicts, because both databases can update many rows with it.
 UPDATE_RUNS = "INSERT INTO {into} VALUES {rows} ON CONFLICT (id) DO UPDATE SET " + ", ".join(
     f'"{column}" = excluded."{column}"' for column in CHANGING_COLUMNS
@@ -35,11 +36,13 @@ ADD_TO_COUNTS = """
     INSERT INTO workflows_stepcount (tenant_id, test, name, step, status, count) VALUES {rows}
     ON CONFLICT (tenant_id, test, name, step, status) DO UPDATE SET count = workflows_stepcount.count + excluded.count
 """
+FIRST_DUE = (
+    'SELECT MIN(due_at) AS due_at FROM workflows_run WHERE tenant_id = %s AND "rank" = {} AND due_at IS NOT NULL'
+)
 NOTE_FIRST_DUE = """
     UPDATE workflows_runqueue
-    SET due_at = (SELECT MIN(due_at) FROM workflows_run WHERE tenant_id = %s AND due_at IS NOT NULL)
-    WHERE tenant_id = %s
-"""
+    SET due_at = (SELECT MIN(due_at) FROM ({}) AS firsts) WHERE tenant_id = %s
+""".format(" UNION ALL ".join(FIRST_DUE.format(rank) for rank in Rank.values))
 
 changing_values = attrgetter(*CHANGING_COLUMNS)
 
@@ -89,6 +92,7 @@ class Changes:
             subscriber_id=subscriber_id,
             external_id=external_id,
             due_at=self.now,
+            rank=(Rank.BULK if trigger.is_bulk else Rank.TEST if trigger.test else Rank.LIVE).value,
             watches_jobs=trigger.workflow.has_wait,
         )
         self.triggers.setdefault(trigger.id, trigger)
@@ -128,7 +132,7 @@ class Changes:
         update_runs([run for run in changed if self.before[run.id].values])
         self.save_counts(changed)
         self.save_holders(changed)
-        execute(NOTE_FIRST_DUE, self.tenant.id, self.tenant.id)
+        execute(NOTE_FIRST_DUE, *[self.tenant.id] * (len(Rank) + 1))
 
     def save_counts(self, changed: Sequence[Run]) -> None:
         counts = Counter(chain.from_iterable(map(counted_steps, changed)))
@@ -190,11 +194,26 @@ def change_in_batches(
     """Apply `change` to the matching runs, a transaction for each batch, and yield how many each batch had."""
     with changing_runs(tenant_id):  # Waits for a worker that is making runs at this moment.
         pass
-    ids = sorted(runs.values_list("id", flat=True))
-    for start in range(0, len(ids), BATCH_SIZE):
+    ids, done = sorted(runs.values_list("id", flat=True)), 0
+    while next_ids := ids[done : done + BATCH_SIZE]:
         with changing_runs(tenant_id) as changes:
             if changes is None:
                 return
-            batch = changes.load(runs.filter(id__in=ids[start : start + BATCH_SIZE]))
-            change(changes, batch)
+            matching = sorted(runs.filter(id__in=next_ids), key=attrgetter("id"))
+            batch = within_item_limit(matching)
+            change(changes, changes.load(batch))
+        done += len(next_ids) if len(batch) == len(matching) else next_ids.index(batch[-1].id) + 1
         yield len(batch)
+
+
+def within_item_limit(runs: list[Run]) -> list[Run]:
+    """Return the first run, and as many more as keep their digests' items few. Those are loaded with them."""
+    if not (digest_ids := {run.digest_id for run in runs if run.digest_id}):
+        return runs
+    sizes = Counter(dict(Run.objects.filter(digest_id__in=digest_ids).values_list("digest_id").annotate(Count("id"))))
+    total = 0
+    for index, run in enumerate(runs):
+        total += sizes.pop(run.digest_id, 0)
+        if total > BATCH_ITEMS and index:
+            return runs[:index]
+    return runs

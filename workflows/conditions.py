@@ -1,23 +1,18 @@
-"""A step's condition, and the paths that it and the step's other fields read."""
+"""Checks and evaluates a step's condition."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
-from difflib import get_close_matches
 from functools import lru_cache
 
 from content.rendering import Parsed, explaining, parsed, part_renderer
-from content.subscribers import SUBSCRIBER, fields_of
 from content.values import Dialect
 from notifykit.core.api.fields import Fields
 from notifykit.core.errors import Invalid
-from recipients.models import Subscriber
-from workflows.steps import DIGEST
+from workflows.models import SHOWN_STEP_STATUSES
+from workflows.paths import Path, check_path, paths_in
 
-DATA, ACTOR, STEPS = "data", "actor", "steps"
-ROOTS = (SUBSCRIBER, DATA, ACTOR, STEPS, DIGEST)
-STEP_FACTS = ("status", "delivered", "read")
-DIGEST_FACTS = ("items", "count")
-SUBSCRIBER_FIELDS = (*fields_of(Subscriber()), DATA)
+COMPARED_STATUS = re.compile(r"""\bsteps\.[\w-]+\.status\s*[=!]=\s*["']([^"']*)""")
 
 
 def parse_condition(condition: str) -> Parsed:
@@ -25,8 +20,8 @@ def parse_condition(condition: str) -> Parsed:
 
 
 @lru_cache(maxsize=1000)
-def roots_in(condition: str) -> frozenset[str]:
-    return parse_condition(condition).names
+def paths_in_condition(condition: str) -> frozenset[Path]:
+    return paths_in(parse_condition(condition))
 
 
 def is_true(condition: str, variables: str, subscriber: str, now: datetime) -> bool:
@@ -36,7 +31,7 @@ def is_true(condition: str, variables: str, subscriber: str, now: datetime) -> b
         return bool(render(parse_condition(condition), "condition"))
     except Invalid as error:
         field, message = error.problems[0]
-        raise Invalid(message, field="if" if field == "template" else field, code="bad_condition") from None
+        raise Invalid(message, field="if" if field == "template" else field, code=error.code) from None
 
 
 def check_condition(condition: str, earlier: Sequence[Fields]) -> None:
@@ -44,36 +39,10 @@ def check_condition(condition: str, earlier: Sequence[Fields]) -> None:
     if any(mark in condition for mark in ("{{", "{%", "%}")):
         raise Invalid("must be the condition alone, with no {% or {{, such as data.total > 100", field="if")
     with explaining("if"):
-        paths = parse_condition(condition).liquid.global_variable_segments(include_partials=False)
-    for path in paths:
-        check_path([str(name) for name in path], earlier, field="if")
-
-
-def check_path(path: Sequence[str], earlier: Sequence[Fields], *, field: str, roots: Sequence[str] = ROOTS) -> None:
-    def require(index: int, known: Sequence[str], what: str) -> None:
-        name = path[index] if index < len(path) else ""
-        if name not in known:
-            close = get_close_matches(name, known, n=1)
-            hint = f"Did you mean {close[0]}?" if close else f"Use {', '.join(known)}" if known else "There is none"
-            raise Invalid(f"{'.'.join(path)} does not name {what}. {hint}", field=field, code="unknown_path")
-
-    require(0, roots, "something that it can read")
-    if path[0] == SUBSCRIBER:
-        require(1, SUBSCRIBER_FIELDS, "a field of a subscriber")
-    elif path[0] == STEPS:
-        require(1, [step["id"] for step in earlier], "an earlier step")
-        require(2, STEP_FACTS, "a fact about a step")
-    elif path[0] == DIGEST:
-        require(1, DIGEST_FACTS, "a fact about a digest")
-        if not any(step["type"] == DIGEST for step in earlier):
-            raise Invalid(f"{'.'.join(path)} needs a digest step before it", field=field, code="unknown_path")
-
-
-def value_at(path: str, values: Fields) -> object:
-    """Return what a path of names and indexes leads to, or None."""
-    value: object = values
-    for name in path.split("."):
-        if isinstance(value, list):
-            value = {str(index): item for index, item in enumerate(value)}
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
+        paths = paths_in_condition(condition)
+    for path in sorted(paths):
+        check_path(path, earlier, field="if")
+    for status in COMPARED_STATUS.findall(condition):
+        if status not in SHOWN_STEP_STATUSES:
+            advice = f"It is one of {', '.join(SHOWN_STEP_STATUSES)}. A step also has delivered and read"
+            raise Invalid(f"a step's status is never {status}. {advice}", field="if")

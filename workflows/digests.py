@@ -9,7 +9,7 @@ from django.db.models import F
 from notifykit.core.db.sql import load
 from workflows.changes import Changes
 from workflows.models import OpenDigest, Result, Run, StepStatus
-from workflows.steps import DIGEST, MAX_DIGEST_BYTES, MAX_DIGEST_ITEMS, WAIT
+from workflows.steps import MAX_DIGEST_BYTES, MAX_DIGEST_ITEMS, WAIT
 
 FIND_OPEN_DIGEST = 'SELECT * FROM workflows_opendigest WHERE "key" = %s'
 
@@ -48,10 +48,6 @@ def size_of(changes: Changes, run: Run) -> int:
     return len(trigger.sealed_data) + len(trigger.sealed_actor)
 
 
-def is_gathering(run: Run) -> bool:
-    return run.current_wait is not None and run.step["type"] == DIGEST
-
-
 def stop_taking_items(runs: Sequence[Run]) -> None:
     if digest_ids := {run.digest_id for run in runs}:
         OpenDigest.objects.filter(digest_id__in=digest_ids).delete()
@@ -82,7 +78,7 @@ def split(changes: Changes, carrier: Run) -> list[Run]:
 def leave(changes: Changes, run: Run) -> None:
     """Take a run out of its digest. If it carries the digest, the next oldest takes that over."""
     others = [each for each in changes.digest_of(run) if each is not run]
-    if run.digest_id and is_gathering(run):
+    if run.digest_id and run.is_gathering:
         smaller = {"count": F("count") - 1, "size": F("size") - size_of(changes, run)}
         OpenDigest.objects.filter(digest_id=run.digest_id).update(**smaller)
         # Perhaps only this run is due, because it filled the digest or was told to continue.

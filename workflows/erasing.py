@@ -11,18 +11,16 @@ from jobs.redaction import erase_recipient
 from notifykit.core.api.parsing import RawJson
 from notifykit.core.db.batches import batches_of_ids, batches_of_rows
 from notifykit.core.ids import first_id_at
-from recipients.erasure import ERASED as ERASED_TEXT
-from recipients.erasure import Person, mentions_of
+from recipients.erasure import ERASED, Person, mentions_of
 from recipients.subscribers.data import read_data, write_data
 from tenants.models import Tenant
-from workflows.actions import cancel_runs, people_called
-from workflows.advancing import ERASED
-from workflows.audience import Audience
+from workflows.addressees import Addressees, people_called
+from workflows.cancelling import SUBSCRIBER_ERASED, cancel_runs
 from workflows.changes import Changes, change_in_batches, changing_runs
 from workflows.models import HAS_ACTOR, Run, RunQueue, Trigger
 
-CONTENT_COLUMNS = ("sealed_audience", "sealed_data", "sealed_actor", "actor_id")
-BLANKS = {str: ERASED_TEXT, RawJson: 0, bool: False, list: []}  # A number is read as a `RawJson`.
+CONTENT_COLUMNS = ("sealed_addressees", "sealed_data", "sealed_actor", "actor_id")
+BLANKS = {str: ERASED, RawJson: 0, bool: False, list: []}  # A number is read as a `RawJson`.
 
 
 def erase_subscribers(tenant: Tenant, external_ids: set[str]) -> Iterator[None]:
@@ -78,7 +76,7 @@ def erase_address(person: Person) -> Iterator[None]:
 
 
 def with_content(tenant: Tenant) -> QuerySet[Trigger]:
-    return Trigger.objects.filter(tenant=tenant).exclude(sealed_audience=b"")
+    return Trigger.objects.filter(tenant=tenant).exclude(sealed_addressees=b"")
 
 
 def rewrite(tenant: Tenant, triggers: QuerySet[Trigger], change: Callable[[Trigger], None]) -> Iterator[None]:
@@ -109,17 +107,17 @@ def forget_actor(trigger: Trigger) -> None:
 
 
 def drop_objects(trigger: Trigger, is_theirs: Callable[[str], bool]) -> None:
-    audience = Audience.of(trigger) if trigger.test else Audience()
-    if theirs := [person for person, text in audience.objects.items() if is_theirs(text)]:
-        audience.objects = {person: text for person, text in audience.objects.items() if person not in theirs}
-        trigger.audience = audience.to_json()
+    addressees = Addressees.of(trigger) if trigger.test else Addressees()
+    if theirs := [person for person, text in addressees.objects.items() if is_theirs(text)]:
+        addressees.objects = {person: text for person, text in addressees.objects.items() if person not in theirs}
+        trigger.addressees = addressees.to_json()
 
 
 def forget_runs(changes: Changes, runs: Collection[Run]) -> None:
     # An event has no recipient by which the rest of the erasure could find it.
     job_ids = {job_id for run in runs for result in run.all_results() for job_id in result.job_ids}
     events = list(Job.objects.filter(id__in=job_ids, endpoint_id__isnull=False).values_list("id", flat=True))
-    cancel_runs(changes, [run for run in runs if run.finished_at is None], ERASED, other_jobs=events)
+    cancel_runs(changes, [run for run in runs if run.finished_at is None], SUBSCRIBER_ERASED, other_jobs=events)
     for run in runs:
         run.external_id, run.holds_data = "", False
     if events:

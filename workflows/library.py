@@ -10,21 +10,33 @@ from django.utils import timezone
 from content.composing import schemas_with_parts
 from content.library import template_called
 from content.subscribers import SUBSCRIBER
-from jobs.channels import CHANNELS
+from jobs.channels import CHANNELS, Caller
 from notifykit.core.api.fields import BatchField, Fields, Schema, SingleLineField, validated
 from notifykit.core.api.parsing import BatchItem
 from notifykit.core.db.sql import load
 from notifykit.core.errors import Conflict, Invalid, NotFound, Outdated, Problem, Refusal, TooLarge
+from providers.routing import PINNING_FIELDS, Routes
 from recipients.audience import Audience
 from recipients.keys import KEY, KeyField
 from recipients.topics import topic_called
 from tenants.lifecycle import lock_tenant
 from tenants.models import Tenant
 from webhooks.catalogue import check_event_type
-from workflows.conditions import ACTOR, DATA, check_condition, check_path
+from workflows.conditions import check_condition
 from workflows.models import RunQueue, Workflow
 from workflows.outcomes import READ_EVENTS
-from workflows.steps import CHANNEL_STEPS, EVENT, MAX_STEPS, SCHEMAS, SENDING_STEPS, WAIT, as_stored, without_type
+from workflows.paths import ACTOR, DATA, check_path, paths_needed
+from workflows.steps import (
+    CHANNEL_STEPS,
+    DIGEST,
+    EVENT,
+    MAX_STEPS,
+    SCHEMAS,
+    SENDING_STEPS,
+    WAIT,
+    as_stored,
+    without_type,
+)
 
 MAX_WORKFLOWS = 1000
 MAX_DEFINITION_BYTES = 64 * 1024
@@ -69,7 +81,8 @@ def known_name(tenant: Tenant, name: str) -> str:
 
 
 def no_workflow(name: str) -> NotFound:
-    return NotFound(f"There is no workflow called {name}" if KEY.fullmatch(name) else "There is no such workflow")
+    message = f"There is no workflow called {name}" if KEY.fullmatch(name) else "There is no such workflow"
+    return NotFound(message, code="no_workflow")
 
 
 @transaction.atomic
@@ -141,7 +154,9 @@ def read_step(item: object) -> Fields:
         raise Invalid(f"{named}must be one of {', '.join(SCHEMAS)}", field="type")
     fields = validated(SCHEMAS[kind], without_type(item))
     if kind in CHANNEL_STEPS:  # Its options become objects, such as mailboxes, so they are stored as they were given.
-        plain = {name: value for name, value in fields.items() if name in ("id", "if", "template", "topic")}
+        plain = {
+            name: value for name, value in fields.items() if name in ("id", "if", "template", "topic", *PINNING_FIELDS)
+        }
         fields = {name: value for name, value in item.items() if value is not None} | plain
     return as_stored(fields | {"type": kind})
 
@@ -157,7 +172,8 @@ def check_references(tenant: Tenant, step: Fields, earlier: Sequence[Fields], to
     if "until" in step:
         check_path(step["until"].split("."), earlier, field="until", roots=(DATA,))
     if step["type"] in CHANNEL_STEPS:
-        check_template(tenant, step["template"], step["type"])
+        check_template(tenant, step["template"], step["type"], earlier)
+        Routes(tenant.id, step["type"]).choose(Caller(tenant, test=True), step)  # A provider may be added later.
         Audience(tenant).topic({"topic": topic} | step)
     elif step["type"] == EVENT:
         try:
@@ -168,10 +184,13 @@ def check_references(tenant: Tenant, step: Fields, earlier: Sequence[Fields], to
         check_awaited(step, earlier)
 
 
-def check_template(tenant: Tenant, name: str, channel: str) -> None:
+def check_template(tenant: Tenant, name: str, channel: str, earlier: Sequence[Fields]) -> None:
     template = template_called(tenant, name)
     if not (channel in template.channels or (template.has_email and channel not in schemas_with_parts())):
         raise Invalid(f"{name} has no {channel} part", field="template", code="no_template")
+    for path in paths_needed(template, channel):
+        if path[0] != DIGEST:  # With no digest step before it, a template gets a digest of one.
+            check_path(path, earlier, field="template")
 
 
 def check_awaited(wait: Fields, earlier: Sequence[Fields]) -> None:

@@ -1,6 +1,5 @@
 """Makes the jobs of sending steps."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -9,16 +8,12 @@ from typing import NamedTuple
 from uuid import UUID
 
 from content.library import template_called
-from content.rendering import variables_of
 from jobs.channels import CHANNELS, Caller, Message
 from jobs.intake import JobRequest, enqueue, options_in
 from jobs.options import Priority
-from notifykit.core.api.envelope import Unexpected
 from notifykit.core.api.fields import Fields, validated
 from notifykit.core.api.parsing import RawJson
-from notifykit.core.db.outages import is_outage
-from notifykit.core.errors import Refusal
-from notifykit.core.logging import bare_traceback
+from notifykit.core.errors import Forbidden, Refusal
 from recipients.channel import REASONS_IN_WORDS
 from recipients.preferences.consent import Send, reasons_to_stop
 from recipients.subscribers.data import write_data
@@ -26,14 +21,13 @@ from recipients.subscribers.search import all_addresses_of
 from tenants.models import Tenant
 from webhooks.catalogue import check_event_type
 from webhooks.endpoints.events import fan_out
-from workflows.conditions import ACTOR, DATA
+from workflows.failures import as_refusal
 from workflows.models import Run
+from workflows.paths import Path, paths_read, under
 from workflows.steps import CHANNEL_STEPS, DIGEST, EVENT, SCHEMAS, as_given, without_type
-from workflows.variables import RunVariables
+from workflows.variables import WHOLE_ITEM, RunVariables
 
 CAMPAIGN_PREFIX = "workflow:"
-
-logger = logging.getLogger(__name__)
 
 
 class Skip(Exception):
@@ -56,7 +50,7 @@ class Messages:
         self.tenant = tenant
         self.validators: dict[tuple[bool, str], Callable[[Fields], Message]] = {}
         self.options: dict[tuple[UUID, int], Fields] = {}
-        self.names_read: dict[str, set[str]] = {}
+        self.paths: dict[tuple[str, str], frozenset[Path]] = {}
 
     def outgoing(self, view: RunVariables) -> Outgoing:
         """Return what a run's step sends. Raise `Skip` if it has nowhere to go, or a `Refusal` if it cannot be made."""
@@ -90,10 +84,14 @@ class Messages:
         if (place := (run.workflow_id, run.position)) not in self.options:
             topic = {"topic": run.workflow.topic} if run.workflow.topic else {}
             self.options[place] = topic | validated(SCHEMAS[step["type"]], without_type(as_given(step)))
-        if (name := step["template"]) not in self.names_read:
-            self.names_read[name] = variables_of(template_called(self.tenant, name))
-        variables = RawJson(write_data(view.values(self.names_read[name])))
+        if (use := (step["template"], step["type"])) not in self.paths:
+            self.paths[use] = paths_read(template_called(self.tenant, step["template"]), step["type"])
+        variables = RawJson(write_data(view.values(self.paths[use])))
         fields = self.options[place] | {"subscriber": view.subscriber, "variables": variables}
+        if under(DIGEST, self.paths[use]):
+            fields["shorten"] = True  # Nobody knows beforehand how many items there will be.
+            if view.is_sensitive:  # Its job stores the items whole.
+                fields["sensitive"] = True
         if "expiresIn" in fields:
             fields["expiresAt"] = view.changes.now + timedelta(seconds=fields["expiresIn"])
         return fields
@@ -102,9 +100,10 @@ class Messages:
         run, step = view.run, view.run.step
         check_event_type(self.tenant, step["eventType"])
         follows_digest = any(earlier["type"] == DIGEST for earlier in run.workflow.steps[: run.position])
-        values = view.values((DATA, ACTOR, DIGEST) if follows_digest else (DATA, ACTOR))
+        values = view.values(WHOLE_ITEM | {(DIGEST,)} if follows_digest else WHOLE_ITEM)
         data = {"workflow": run.name, "runId": run.id, "subscriber": run.external_id, **values}
-        if not (requests := fan_out(self.tenant, step | {"type": step["eventType"], "data": data})):
+        event = step | {"type": step["eventType"], "data": data, "sensitive": view.is_sensitive}
+        if not (requests := fan_out(self.tenant, event)):
             raise Skip(f"No endpoint subscribes to {step['eventType']}")
         return requests
 
@@ -146,9 +145,11 @@ def queue(outgoing: Sequence[Outgoing]) -> Iterator[tuple[Outgoing, tuple[UUID, 
             yield from zip(group, stored, strict=True)
             continue
         # Such as a quota with room for only some. Channels take their locks in one order, so this keeps to one.
+        spent = stored if len(group) == 1 else None
         for each in group:
             if each.requests[0].channel == group[0].requests[0].channel:
-                alone = try_to_queue([each]) if len(group) > 1 else stored
+                alone = spent or try_to_queue([each])
+                spent = alone if isinstance(alone, Forbidden) else None  # The rest would find no room either.
                 yield each, alone if isinstance(alone, Refusal) else alone[0]
 
 
@@ -158,14 +159,3 @@ def try_to_queue(group: Sequence[Outgoing]) -> list[tuple[UUID, ...]] | Refusal:
     except Exception as error:
         return as_refusal(error, group[0].view.run)
     return [tuple(next(receipts).job_id for _ in each.requests) for each in group]
-
-
-def as_refusal(error: Exception, run: Run) -> Refusal:
-    """Return what a run fails with, so that one run's fault cannot stop its tenant's others. An outage is raised."""
-    if isinstance(error, Refusal):
-        return error
-    if is_outage(error):
-        raise error
-    extra = {"tenant_id": run.tenant_id, "trace": bare_traceback(error)}
-    logger.error("The run %s failed with %s", run, type(error).__name__, extra=extra)
-    return Unexpected("Something went wrong on our side. The server's log has the cause.")

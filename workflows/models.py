@@ -35,6 +35,17 @@ class StepStatus(models.TextChoices):
     FAILED = "failed"
 
 
+SHOWN_STEP_STATUSES = [status for status in StepStatus.values if status != StepStatus.QUEUED]
+
+
+class Rank(models.IntegerChoices):
+    """The order in which a worker takes a tenant's due runs."""
+
+    LIVE = 0
+    TEST = 1
+    BULK = 2
+
+
 class Result(NamedTuple):
     """What a step did in one run. A `shared` one is a copy from the run that carried this one's digest."""
 
@@ -113,7 +124,7 @@ class Trigger(models.Model):
     made_by = models.UUIDField(null=True, help_text="The id of the API key that made it, if one did.")
     cancellation_key = models.UUIDField(null=True, help_text="A hash, with its tenant, workflow and `test`.")
     actor_id = models.CharField(max_length=SUBSCRIBER_ID_LENGTH, default="")
-    sealed_audience = models.BinaryField(default=b"", help_text="Encrypted JSON, which `workflows.audience` reads.")
+    sealed_addressees = models.BinaryField(default=b"", help_text="Encrypted JSON, which `workflows.addressees` reads.")
     sealed_data = models.BinaryField(default=b"", help_text="An encrypted JSON object.")
     sealed_actor = models.BinaryField(default=b"", help_text="An encrypted JSON object.")
     is_bulk = models.BooleanField(help_text="It is for a list or a crowd, and gives way to those that are not.")
@@ -122,10 +133,11 @@ class Trigger(models.Model):
     cursor = models.UUIDField(null=True, help_text="The last subscriber whom the fan-out has passed.")
     cancelled = models.BooleanField(default=False, help_text="The runs that it has yet to make start as cancelled.")
     holders = models.IntegerField(default=0, help_text="How many of its runs hold its data.")
+    room = models.IntegerField(default=0, help_text="What a test trigger takes of its tenant's limit, in bytes.")
     error_code = models.CharField(max_length=50, default="")
     error_message = models.TextField(default="")
 
-    audience: str = encrypted_text("sealed_audience")
+    addressees: str = encrypted_text("sealed_addressees")
     data: str = encrypted_text("sealed_data")
     actor: str = encrypted_text("sealed_actor")
 
@@ -133,7 +145,7 @@ class Trigger(models.Model):
         indexes = (
             models.Index(name="trigger_history", fields=("tenant", "test", "id")),
             models.Index(name="trigger_actor", fields=("tenant", "actor_id", "id"), condition=HAS_ACTOR),
-            models.Index(name="trigger_due", fields=("tenant", "is_bulk", "due_at"), condition=IS_DUE_SOMETIME),
+            models.Index(name="trigger_due", fields=("tenant", "is_bulk", "test", "due_at"), condition=IS_DUE_SOMETIME),
             models.Index(
                 name="trigger_cancellation", fields=("cancellation_key",), condition=Q(cancellation_key__isnull=False)
             ),
@@ -182,11 +194,13 @@ class Run(models.Model):
     position = models.SmallIntegerField(default=0, help_text="The index of the step that it is at.")
     results = models.JSONField(default=dict, help_text="A `Result` for each step that it has reached, by id.")
     due_at = models.DateTimeField(null=True, help_text="When a worker next looks at it.")
+    rank = models.SmallIntegerField(choices=Rank, default=Rank.LIVE.value)
     digest_id = models.UUIDField(null=True)
     watches_jobs = models.BooleanField(default=False, help_text="A step may wait for what becomes of its jobs.")
     error_code = models.CharField(max_length=50, default="")
     error_message = models.TextField(default="")
     finished_at = models.DateTimeField(null=True, help_text="Empty while it can be retried, or its digest goes on.")
+    cancel_was_late = models.BooleanField(default=False, help_text="Its digest's message had already been made.")
     holds_data = models.BooleanField(default=True, help_text="Its trigger's data is kept for it.")
 
     class Meta:
@@ -196,7 +210,7 @@ class Run(models.Model):
             models.Index(name="run_trigger", fields=("trigger", "id", "status")),
             models.Index(name="run_workflow", fields=("tenant", "test", "name", "id", "status")),
             models.Index(name="run_subscriber", fields=("subscriber_id", "id")),
-            models.Index(name="run_due", fields=("tenant", "due_at", "id"), condition=IS_DUE_SOMETIME),
+            models.Index(name="run_due", fields=("tenant", "rank", "due_at", "id"), condition=IS_DUE_SOMETIME),
             models.Index(name="run_digest", fields=("digest_id",), condition=Q(digest_id__isnull=False)),
             models.Index(name="run_holds_data", fields=("tenant", "finished_at"), condition=MAY_RELEASE_DATA),
         )
@@ -229,6 +243,36 @@ class Run(models.Model):
     def has_sent_digest(self) -> bool:
         """Whether it has made a message that speaks for other runs too."""
         return any(result.items > 1 and not result.shared for result in self.all_results())
+
+    @property
+    def digest_position(self) -> int:
+        """The index of the last digest step that it has come out of, or -1."""
+        steps = enumerate(self.workflow.steps[: self.position])
+        results = ((index, self.result_of(step["id"])) for index, step in steps if step["type"] == "digest")
+        return max((index for index, each in results if each and each.status != StepStatus.SKIPPED), default=-1)
+
+    @property
+    def own_job_ids(self) -> list[UUID]:
+        """The jobs that it has made for its own trigger alone."""
+        own = (result for result in self.all_results() if result.items == 1 and not result.shared)
+        return [job_id for result in own for job_id in result.job_ids]
+
+    @property
+    def digest_job_ids(self) -> list[UUID]:
+        """The jobs that have been made for the digest that it carries."""
+        if (
+            self.digest_id is None
+            or self.status == Run.Status.DIGESTED
+            or self.digest_position < 0
+            or self.is_gathering
+        ):
+            return []
+        results = (self.result_of(step["id"]) for step in self.workflow.steps[self.digest_position :])
+        return [job_id for result in results if result for job_id in result.job_ids]
+
+    @property
+    def is_gathering(self) -> bool:
+        return self.current_wait is not None and self.step["type"] == "digest"
 
     def result_of(self, step_id: str) -> Result | None:
         return Result.from_json(self.results[step_id]) if step_id in self.results else None

@@ -16,9 +16,11 @@ from notifykit.core.api.fields import Fields
 from notifykit.core.errors import NotFound
 from notifykit.core.ids import parse_id
 from recipients.channel import rules_in_words
-from workflows.actions import people_called
+from workflows.actions import carriers_for
+from workflows.addressees import people_called
+from workflows.failures import without_data
 from workflows.models import Result, Run, StepCount, StepStatus, Trigger
-from workflows.outcomes import Outcome, combined, outcomes_of_jobs
+from workflows.outcomes import Outcome, combined, outcomes_of, outcomes_of_jobs
 from workflows.steps import DELAY, DIGEST
 
 TRIGGER_STATUSES = ("pending", "waiting", "failed", "cancelled", "completed")
@@ -59,6 +61,7 @@ class RunReport(NamedTuple):
     run: Run
     steps: list[StepReport]
     carrier_id: UUID | None
+    error: str
 
 
 class TriggerReport(NamedTuple):
@@ -100,10 +103,11 @@ def find_trigger(caller: Caller, trigger_id: str | UUID) -> Trigger:
 
 def report_on_trigger(trigger: Trigger) -> TriggerReport:
     counts = dict.fromkeys(Run.Status.values, 0) | dict(trigger.runs.values_list("status").annotate(Count("id")))
+    carriers = set(carriers_for(trigger).values_list("status", flat=True).distinct()) if counts["digested"] else ()
     applies = {
         "pending": trigger.due_at is not None,
-        "waiting": counts["waiting"],
-        "failed": counts["failed"] or trigger.error_code,
+        "waiting": counts["waiting"] or "waiting" in carriers,
+        "failed": counts["failed"] or "failed" in carriers or trigger.error_code,
         "cancelled": trigger.cancelled or 0 < counts["cancelled"] == sum(counts.values()),
     }
     return TriggerReport(trigger, next(status for status in TRIGGER_STATUSES if applies.get(status, True)), counts)
@@ -117,10 +121,15 @@ def counts_by_step(caller: Caller, name: str) -> dict[str, dict[str, int]]:
     return dict(counts)
 
 
-def report_on_runs(runs: Sequence[Run]) -> list[RunReport]:
+def report_on_runs(runs: Sequence[Run], *, sees_content: bool) -> list[RunReport]:
     """Return a report on each of a tenant's runs, in a fixed number of queries."""
-    jobs = Job.objects.in_bulk({job_id for run in runs for result in run.all_results() for job_id in result.job_ids})
-    outcomes, waiting = outcomes_of_jobs(list(jobs.values())), why_waiting(list(jobs.values()))
+    job_ids = {job_id for run in runs for result in run.all_results() for job_id in result.job_ids}
+    jobs = Job.objects.in_bulk(job_ids)
+    outcomes = outcomes_of_jobs(list(jobs.values())) | outcomes_of(job_ids - jobs.keys())
+    waiting = why_waiting(list(jobs.values()))
+    errors = {
+        run: run.error_message if sees_content else without_data(run.error_code, run.error_message) for run in runs
+    }
     digested = {run.digest_id for run in runs if run.status == Run.Status.DIGESTED}
     carriers = Run.objects.filter(digest_id__in=digested).exclude(status=Run.Status.DIGESTED)
     carrier_ids = dict(carriers.values_list("digest_id", "id"))
@@ -134,13 +143,14 @@ def report_on_runs(runs: Sequence[Run]) -> list[RunReport]:
             return with_jobs(report, [jobs[each] for each in result.job_ids if each in jobs], outcomes, waiting)
         if result.status == StepStatus.WAITING:
             return report._replace(reason=what_it_waits_for(step))
-        return report._replace(reason=run.error_message) if result.status == StepStatus.FAILED else report
+        return report._replace(reason=errors[run]) if result.status == StepStatus.FAILED else report
 
     return [
         RunReport(
             run,
             [report_on_step(run, step, run.result_of(step["id"])) for step in run.workflow.steps],
             carrier_ids.get(run.digest_id) if run.status == Run.Status.DIGESTED else None,
+            errors[run],
         )
         for run in runs
     ]
@@ -149,10 +159,10 @@ def report_on_runs(runs: Sequence[Run]) -> list[RunReport]:
 def with_jobs(
     report: StepReport, jobs: Sequence[Job], outcomes: Mapping[UUID, Outcome], waiting: Mapping[UUID, Waiting]
 ) -> StepReport:
-    if not jobs:
-        return report._replace(status=StepStatus.COMPLETED, reason="It made a job, which is no longer kept")
-    outcome = combined([outcomes[job.id] for job in jobs])
-    job = next(job for job in jobs if outcomes[job.id].status == outcome.status)
+    outcome = combined([outcomes[job_id] for job_id in report.job_ids])
+    report = report._replace(status=outcome.status, jobs=jobs, delivered=outcome.delivered, read=outcome.read)
+    if (job := next((job for job in jobs if outcomes[job.id].status == outcome.status), None)) is None:
+        return report._replace(reason="It made a job, which is no longer kept")
     reason, until = rules_in_words(job.error_message), None
     if wait := waiting.get(job.id):
         reason, until = WHY_JOB_WAITS.get(wait.reason, WHY_JOB_WAITS["turn"]), wait.until
@@ -162,9 +172,7 @@ def with_jobs(
         reason = "Its message was cancelled before it left"
     elif outcome.status == StepStatus.COMPLETED and outcome.is_lost:
         reason = "Its message was accepted, and then did not arrive"
-    return report._replace(
-        status=outcome.status, reason=reason, until=until, jobs=jobs, delivered=outcome.delivered, read=outcome.read
-    )
+    return report._replace(reason=reason, until=until)
 
 
 def what_it_waits_for(step: Fields) -> str:

@@ -1,39 +1,37 @@
 """A worker's round of workflows. Each tenant with work gets one batch of each kind, so none waits long for another."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
 from functools import partial
 from uuid import UUID
 
-from django.db.models import Count, Min, Q, Value
+from django.db.models import Min, Q, Value
 from django.utils import timezone
 
 from notifykit.core.db.outages import is_outage
 from notifykit.core.db.sql import fetch
 from notifykit.core.logging import bare_traceback
-from workflows.actions import cancel_runs
 from workflows.advancing import Batch
-from workflows.changes import Changes, changing_runs
-from workflows.models import Nudge, Run, RunQueue, Trigger
+from workflows.cancelling import cancel_runs
+from workflows.changes import Changes, changing_runs, within_item_limit
+from workflows.models import Nudge, Rank, Run, RunQueue, Trigger
 
 BATCH_RUNS = 200
-BATCH_ITEMS = 300
 MAX_NUDGES = 1000
 # It reads only what is due, so waiting runs cost an idle worker nothing. It hops along the index of pending triggers
 # from one tenant to the next, so neither does a backlog of those.
 PENDING = "SELECT tenant_id FROM workflows_trigger WHERE due_at IS NOT NULL"
-FIRST = "ORDER BY tenant_id, is_bulk, due_at LIMIT 1"
+FIRST = "ORDER BY tenant_id, is_bulk, test, due_at LIMIT 1"
 FIND_WORK = f"""
     WITH RECURSIVE found(tenant) AS (
         SELECT ({PENDING} {FIRST})
         UNION ALL SELECT ({PENDING} AND tenant_id > tenant {FIRST}) FROM found WHERE tenant IS NOT NULL
-    ), kinds(kind, bulk) AS (VALUES (1, FALSE), (2, TRUE))
+    ), kinds(kind, bulk) AS (VALUES ('triggers', FALSE), ('bulk', TRUE))
     SELECT kind, tenant FROM found, kinds WHERE tenant = ({PENDING} AND tenant_id = tenant AND is_bulk = bulk {FIRST})
-    UNION SELECT 0, tenant_id FROM workflows_runqueue WHERE due_at <= %s
-    UNION SELECT 0, tenant_id FROM workflows_nudge
-    ORDER BY 1
+    UNION SELECT 'runs', tenant_id FROM workflows_runqueue WHERE due_at <= %s
+    UNION SELECT 'runs', tenant_id FROM workflows_nudge
+    ORDER BY 1 DESC
 """
 
 logger = logging.getLogger(__name__)
@@ -41,7 +39,11 @@ logger = logging.getLogger(__name__)
 
 def take_round() -> Iterator[bool]:
     """Take a batch of each tenant's work, and yield after each whether it has left some that is due."""
-    kinds = advance_due_runs, partial(fan_out, bulk=False), partial(fan_out, bulk=True)
+    kinds: dict[str, Callable[[Batch], bool]] = {
+        "triggers": partial(start_runs, bulk=False),
+        "runs": advance_due_runs,
+        "bulk": partial(start_runs, bulk=True),
+    }
     for kind, tenant_id in fetch(FIND_WORK, timezone.now()):
         try:
             yield take_batch(UUID(str(tenant_id)), kinds[kind])
@@ -73,16 +75,24 @@ def take_batch(tenant_id: UUID, work: Callable[[Batch], bool]) -> bool:
 def advance_due_runs(batch: Batch) -> bool:
     changes = batch.changes
     has_more_nudges = make_nudged_runs_due(changes)
-    due = Run.objects.filter(tenant=changes.tenant, due_at__isnull=False, due_at__lte=changes.now)
-    oldest = list(due.order_by("due_at", "id")[: BATCH_RUNS // 2])
-    # The newest too, and first, so that a crowd which falls due together does not hold up the next timeout.
-    newest = list(due.order_by("-due_at")[: BATCH_RUNS // 2]) if len(oldest) == BATCH_RUNS // 2 else []
-    mixed = [run for pair in zip(newest, oldest, strict=False) for run in pair] or oldest
-    chosen = within_item_limit(list(dict.fromkeys(mixed)))
+    due: list[Run] = []
+    for rank in Rank.values:
+        due += due_runs(changes, rank) if len(due) < BATCH_RUNS // 2 else []
+    chosen = within_item_limit(due)
     for run in batch.prepare(changes.load(chosen)):
         if batch.has_time:
             batch.advance(run)
-    return has_more_nudges or bool(newest) or len(chosen) < len(oldest)
+    return has_more_nudges or len(due) >= BATCH_RUNS // 2 or len(chosen) < len(due)
+
+
+def due_runs(changes: Changes, rank: int) -> list[Run]:
+    """Return the oldest and the newest in turn, so that a crowd which falls due together holds up no later timeout."""
+    due = Run.objects.filter(tenant=changes.tenant, rank=rank, due_at__isnull=False, due_at__lte=changes.now)
+    oldest = list(due.order_by("due_at", "id")[: BATCH_RUNS // 2])
+    if len(oldest) < BATCH_RUNS // 2:
+        return oldest
+    newest = due.order_by("-due_at")[: BATCH_RUNS // 2]
+    return list(dict.fromkeys(run for pair in zip(newest, oldest, strict=True) for run in pair))
 
 
 def make_nudged_runs_due(changes: Changes) -> bool:
@@ -100,29 +110,17 @@ def make_nudged_runs_due(changes: Changes) -> bool:
     return len(nudges) == MAX_NUDGES
 
 
-def within_item_limit(runs: list[Run]) -> list[Run]:
-    """Return the first run, and as many more as keep their digests' items few. Those are loaded with them."""
-    if not (digest_ids := {run.digest_id for run in runs if run.digest_id}):
-        return runs
-    sizes = Counter(dict(Run.objects.filter(digest_id__in=digest_ids).values_list("digest_id").annotate(Count("id"))))
-    total = 0
-    for index, run in enumerate(runs):
-        total += sizes.pop(run.digest_id, 0)
-        if total > BATCH_ITEMS and index:
-            return runs[:index]
-    return runs
-
-
-def fan_out(batch: Batch, *, bulk: bool) -> bool:
-    """Make and advance the next runs of the oldest triggers. Bulk ones take turns, a batch each."""
+def start_runs(batch: Batch, *, bulk: bool) -> bool:
+    """Make and advance the next runs of the oldest triggers, live ones first. Bulk ones take turns, a batch each."""
     pending = Trigger.objects.filter(tenant=batch.changes.tenant, is_bulk=Value(bulk), due_at__isnull=False)
     limit = 1 if bulk else BATCH_RUNS
-    triggers = list(pending.order_by("due_at")[:limit])
+    order = ["due_at"] if bulk else ["test", "due_at"]
+    triggers = list(pending.order_by(*order)[:limit])
     people: dict[Trigger, list[UUID]] = {}
     room = BATCH_RUNS
     for trigger in triggers:
         if room > 0:
-            people[trigger] = batch.variables.audience_of(trigger).people_after(trigger.cursor, BATCH_RUNS)
+            people[trigger] = batch.variables.addressees_of(trigger).people_after(trigger.cursor, BATCH_RUNS)
             room -= len(people[trigger])
     everyone = {person for theirs in people.values() for person in theirs}
     batch.variables.load_subscribers(everyone)
@@ -166,7 +164,7 @@ def save_cursor(batch: Batch, trigger: Trigger) -> bool:
 
 def end_fan_out(batch: Batch, trigger: Trigger) -> None:
     batch.changes.fanned_out.add(trigger.id)
-    audience = batch.variables.audience_of(trigger)
-    if audience.lists and not trigger.cancelled and (deleted := audience.deleted_lists()):
+    addressees = batch.variables.addressees_of(trigger)
+    if addressees.lists and not trigger.cancelled and (deleted := addressees.deleted_lists()):
         message = f"The list {', '.join(deleted)} was deleted before all its members had runs"
         Trigger.objects.filter(id=trigger.id).update(error_code="no_list", error_message=message)

@@ -9,7 +9,7 @@ from rest_framework.exceptions import ValidationError
 from notifykit.core.api.fields import AwareDateTimeField, Fields, problems_in
 from notifykit.core.errors import Invalid
 from recipients.subscribers.data import read_data
-from workflows.conditions import DATA, value_at
+from workflows.paths import DATA, value_at
 from workflows.steps import DAYS, MAX_WAIT_DAYS
 
 

@@ -10,13 +10,12 @@ from notifykit.core.api.openapi import schemas_by_type
 from notifykit.core.api.parsing import MAX_BATCH
 from notifykit.openapi import json_object
 from workflows.library import WorkflowFields
-from workflows.models import Run, StepStatus, Workflow
+from workflows.models import SHOWN_STEP_STATUSES, Run, Workflow
 from workflows.reports import TRIGGER_STATUSES, StepReport
 from workflows.steps import MAX_STEPS, SCHEMAS, as_given
 from workflows.triggers import TriggerFields
 
 ANY_STEP = PolymorphicProxySerializer("Step", schemas_by_type("", SCHEMAS), "type")
-SHOWN_STEP_STATUSES = [status for status in StepStatus.values if status != StepStatus.QUEUED]
 
 
 class WorkflowRequest(WorkflowFields):
@@ -126,7 +125,7 @@ class RunSerializer(serializers.Serializer[Any]):
         Run.Status.values, source="run.status", help_text="The jobs of a `completed` run may still be on their way."
     )
     errorCode = OptionalText(source="run.error_code")
-    errorMessage = OptionalText(source="run.error_message")
+    errorMessage = OptionalText(source="error")
     digestRunId = serializers.UUIDField(source="carrier_id", allow_null=True, help_text="The run that has its digest.")
     steps = RunStepSerializer(many=True)
     createdAt = AwareDateTimeField(source="run.created_at")

@@ -35,7 +35,7 @@ MAX_THROTTLE_COUNT = 1000
 EVENT, DELAY, DIGEST, THROTTLE, WAIT = "event", "delay", "digest", "throttle", "wait"
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 DAYS = tuple(day[:3] for day in WEEKDAYS)
-STEP_ID = re.compile(rf"[A-Za-z_][\w-]{{0,{STEP_ID_LENGTH - 1}}}", re.ASCII)
+STEP_ID = re.compile(rf"[A-Za-z][\w-]{{0,{STEP_ID_LENGTH - 1}}}", re.ASCII)
 PATH = re.compile(r"[\w-]+(\.[\w-]+)+")
 
 # The fields of a send that a step cannot have, and why.

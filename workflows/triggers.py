@@ -7,26 +7,26 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Max
+from django.db.models import Max, Sum
 from django.utils import timezone
 from drf_spectacular.utils import extend_schema_field
 from rest_framework.exceptions import ValidationError
 
-from content.subscribers import data_of, fields_of
 from jobs.channels import Caller
 from jobs.idempotency import Receipt, RequestKey, take_request_key
-from notifykit.core.api.fields import BatchField, Fields, Schema, SingleLineField, validated
-from notifykit.core.api.parsing import BatchItem
+from notifykit.core.api.fields import BatchField, Fields, Schema, SingleLineField, built, problems_in, validated
+from notifykit.core.api.parsing import BatchItem, RawJson
 from notifykit.core.db.sql import insert
 from notifykit.core.errors import MAX_PROBLEMS, Forbidden, Invalid, Problem, TooLarge
 from recipients.keys import KeyField, SubscriberIdField
 from recipients.lists import list_called
-from recipients.models import Membership, Subscriber
+from recipients.models import Membership, Subscriber, SubscriberList
 from recipients.subscribers.data import write_data
 from recipients.subscribers.fields import MASK, DataField, IdentifiedSubscriberFields
 from recipients.subscribers.saving import Change, create_missing, save_subscribers
 from recipients.subscribers.search import subscribers_called
-from workflows.audience import Audience, object_as_json, stand_in_id
+from workflows import sandbox
+from workflows.addressees import Addressees, object_as_json, stand_in_id
 from workflows.library import find_workflow
 from workflows.models import Trigger, Workflow
 from workflows.schedule import time_at
@@ -48,7 +48,7 @@ class TriggerData(DataField):
     {
         "type": ["string", "object"],
         "description": "Who did it: an id, or an object of at most 8 KB. If the id is a subscriber's, it has their "
-        "fields too, and they are left out of the lists.",
+        "`name` too, and they are left out of the lists.",
     }
 )
 class ActorField(DataField):
@@ -58,6 +58,8 @@ class ActorField(DataField):
         super().__init__(max_bytes=MAX_ACTOR_BYTES)
 
     def to_internal_value(self, data: object) -> Any:
+        if not isinstance(data, str | RawJson):
+            raise ValidationError("must be an id as a string, or an object")
         actor = {"id": data} if isinstance(data, str) else super().to_internal_value(data)
         if actor.get("id") is not None:
             try:
@@ -74,10 +76,6 @@ class CancellationKeyField(SingleLineField):
 
 class ListReference(Schema):
     list = KeyField(help_text="The key of a list.")
-
-
-class IdReference(Schema):
-    id = SubscriberIdField()
 
 
 class TriggerFields(Schema):
@@ -132,25 +130,46 @@ def accept_trigger(
         trigger.cancellation_key = cancellation_key(caller, workflow.name, fields["cancellationKey"])
     trigger.data = data = write_data(fields.get("data", {}))
     check_times(workflow, data)
+    if caller.test:  # It saves nobody, and its room is made outside the transaction.
+        addressees = address(trigger, caller, entries, actor)
+        members = SubscriberList.objects.filter(id__in=addressees.lists).aggregate(all=Sum("size", default=0))["all"]
+        trigger.room = sandbox.room_needed(trigger, len(addressees.people) + members)
+        sandbox.make_room(caller.tenant, trigger.room)
     with transaction.atomic():
         if request_key:
             take_request_key(caller, request_key, [Receipt(trigger.id, "trigger")])
-        objects = [entry for entry in entries if entry.fields is not None]
-        if objects and not caller.test:
-            changes = [Change(entry.external_id, entry.fields or {}) for entry in objects]
-            (save_subscribers if changes_subscribers else create_missing)(caller.tenant, changes)
-        wanted = {entry.external_id for entry in entries} | {trigger.actor_id}
-        known = {each.external_id: each for each in subscribers_called(caller.tenant, wanted - {""})}
-        if not (caller.test or changes_subscribers):
-            refuse_other_addresses(objects, known)
-        audience, actors_row = audience_of(caller, entries, known), known.get(trigger.actor_id)
-        audience.actor = actors_row.id if actors_row else None
-        trigger.audience = audience.to_json()
-        trigger.is_bulk = bool(audience.lists) or len(audience.people) > CROWD
-        if actor is not None:
-            trigger.actor = write_data(actor_with_fields(actor, actors_row))
+        if not caller.test:
+            save_objects(caller, [entry for entry in entries if entry.fields is not None], changes_subscribers)
+            address(trigger, caller, entries, actor)
         insert([trigger])
     return trigger
+
+
+def save_objects(caller: Caller, objects: Sequence[Entry], changes_subscribers: bool) -> None:
+    changes = [Change(entry.external_id, entry.fields or {}) for entry in objects]
+    if changes and changes_subscribers:
+        save_subscribers(caller.tenant, changes)
+    elif changes:
+        create_missing(caller.tenant, changes)
+        refuse_other_addresses(objects, by_external_id(caller, {entry.external_id for entry in objects}))
+
+
+def by_external_id(caller: Caller, external_ids: set[str]) -> dict[str, Subscriber]:
+    return {each.external_id: each for each in subscribers_called(caller.tenant, external_ids - {""})}
+
+
+def address(trigger: Trigger, caller: Caller, entries: Sequence[Entry], actor: Fields | None) -> Addressees:
+    """Look up a trigger's people, lists and actor, and set them on it."""
+    known = by_external_id(caller, {trigger.actor_id, *(entry.external_id for entry in entries)})
+    addressees, acting = addressees_of(caller, entries, known), known.get(trigger.actor_id)
+    addressees.actor = acting.id if acting else None
+    trigger.addressees = addressees.to_json()
+    trigger.is_bulk = bool(addressees.lists) or len(addressees.people) > CROWD
+    if actor is not None:
+        # Only the name, because the actor goes into other people's messages and events.
+        name = {"name": acting.name} if acting and acting.name and not acting.erasing_since else {}
+        trigger.actor = write_data(name | actor)
+    return addressees
 
 
 def read_entries(items: Sequence[object]) -> list[Entry]:
@@ -172,7 +191,10 @@ def read_entries(items: Sequence[object]) -> list[Entry]:
 
 def read_entry(field: str, item: object) -> Entry:
     if isinstance(item, str):
-        return Entry(field, external_id=validated(IdReference, {"id": item})["id"])
+        try:
+            return Entry(field, external_id=built(IdentifiedSubscriberFields).fields["id"].run_validation(item))
+        except ValidationError as error:
+            raise Invalid.of(problems_in(error.detail)) from None
     if not isinstance(item, dict):
         raise Invalid('must be an id as a string, an object with an id, or {"list": key}')
     if "list" in item:
@@ -206,23 +228,23 @@ def other_addresses(fields: Fields, subscriber: Subscriber) -> Iterator[str]:
         yield "chatUrl"
 
 
-def audience_of(caller: Caller, entries: Sequence[Entry], known: Mapping[str, Subscriber]) -> Audience:
+def addressees_of(caller: Caller, entries: Sequence[Entry], known: Mapping[str, Subscriber]) -> Addressees:
     """Return whom the entries name, or raise `Invalid` with each unknown subscriber and list."""
-    audience, problems, code = Audience(), [], ""
+    addressees, problems, code = Addressees(), [], ""
     for entry in entries:
         subscriber = known.get(entry.external_id)
         if entry.list_key:
             try:
-                audience.lists[list_called(caller.tenant, entry.list_key).id] = entry.list_key
+                addressees.lists[list_called(caller.tenant, entry.list_key).id] = entry.list_key
             except Invalid as refusal:
                 code = code or refusal.code
                 problems += [problem.under(entry.field) for problem in refusal.problems]
         elif caller.test and entry.fields is not None:
             person = subscriber.id if subscriber else stand_in_id(caller.tenant.id, entry.external_id)
-            audience.people.append(person)
-            audience.objects[person] = object_as_json(entry.fields)
+            addressees.people.append(person)
+            addressees.objects[person] = object_as_json(entry.fields)
         elif subscriber and not subscriber.erasing_since:
-            audience.people.append(subscriber.id)
+            addressees.people.append(subscriber.id)
         else:
             code = code or "no_subscriber"
             advice = "Make them with PUT /api/v1/subscribers/:id, or give an object with their id and address"
@@ -230,15 +252,8 @@ def audience_of(caller: Caller, entries: Sequence[Entry], known: Mapping[str, Su
             problems.append(Problem(entry.field, f"{subscriber} is being erased" if subscriber else unknown))
     if problems:
         raise Invalid.of(problems, code=code)
-    if sum(map(len, audience.objects.values())) > MAX_TEST_OBJECT_BYTES:
+    if sum(map(len, addressees.objects.values())) > MAX_TEST_OBJECT_BYTES:
         raise TooLarge(f"has over {MAX_TEST_OBJECT_BYTES // 1024} KB of objects, a test key's limit", field="to")
-    if audience.lists:
-        audience.last_member = Membership.objects.aggregate(last=Max("id", default=0))["last"]
-    return audience
-
-
-def actor_with_fields(actor: Fields, subscriber: Subscriber | None) -> Fields:
-    if subscriber is None or subscriber.erasing_since:
-        return actor
-    own = {name: value for name, value in fields_of(subscriber).items() if value}
-    return {**own, "data": data_of(subscriber), **actor}
+    if addressees.lists:
+        addressees.last_member = Membership.objects.aggregate(last=Max("id", default=0))["last"]
+    return addressees

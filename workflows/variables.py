@@ -9,13 +9,16 @@ from notifykit.core.api.fields import Fields
 from notifykit.core.api.parsing import RawJson
 from recipients.models import Subscriber
 from recipients.subscribers.data import read_data, write_data
-from workflows.audience import Audience
+from workflows.addressees import Addressees
 from workflows.changes import Changes
-from workflows.conditions import ACTOR, DATA, STEP_FACTS, STEPS, is_true, roots_in, value_at
+from workflows.conditions import is_true, paths_in_condition
 from workflows.models import Result, Run, StepStatus, Trigger
 from workflows.outcomes import Outcome, combined, outcomes_of
+from workflows.paths import ACTOR, DATA, STEP_FACTS, STEPS, Path, pruned, under, value_at
 from workflows.steps import DIGEST
 from workflows.triggers import hashed_key
+
+WHOLE_ITEM: frozenset[Path] = frozenset({(DATA,), (ACTOR,)})
 
 
 class Variables:
@@ -24,29 +27,34 @@ class Variables:
     def __init__(self, changes: Changes) -> None:
         self.changes = changes
         self.stored: dict[UUID, Subscriber] = {}
-        self.audiences: dict[UUID, Audience] = {}
-        self.items: dict[UUID, Fields] = {}
+        self.addressees: dict[UUID, Addressees] = {}
+        self.parts: dict[tuple[UUID, frozenset[Path]], Fields] = {}
         self.outcomes: dict[UUID, Outcome] = {}
 
     def load_subscribers(self, ids: Collection[UUID]) -> None:
         self.stored |= Subscriber.objects.in_bulk(ids)
 
-    def audience_of(self, trigger: Trigger) -> Audience:
-        if trigger.id not in self.audiences:
-            self.audiences[trigger.id] = Audience.of(trigger)
-        return self.audiences[trigger.id]
+    def addressees_of(self, trigger: Trigger) -> Addressees:
+        if trigger.id not in self.addressees:
+            self.addressees[trigger.id] = Addressees.of(trigger)
+        return self.addressees[trigger.id]
 
-    def item_of(self, run: Run) -> Fields:
-        """Return the `data` and `actor` of a run's trigger."""
-        if run.trigger_id not in self.items:
+    def parts_of(self, run: Run, paths: frozenset[Path]) -> Fields:
+        """Return as much of its trigger's `data` and `actor` as these paths need. An email's job stores all it gets."""
+        if (key := (run.trigger_id, paths)) not in self.parts:
             trigger = self.changes.trigger_of(run)
-            self.items[trigger.id] = {DATA: RawJson(trigger.data or "{}"), ACTOR: RawJson(trigger.actor or "null")}
-        return self.items[run.trigger_id]
+            texts = {DATA: trigger.data or "{}", ACTOR: trigger.actor or "null"}
+            self.parts[key] = {
+                name: RawJson(text if () in inner else write_data(pruned(read_data(text), inner)))
+                for name, text in texts.items()
+                if (inner := under(name, paths))
+            }
+        return self.parts[key]
 
     def person(self, trigger: Trigger, subscriber_id: UUID) -> Subscriber | None:
         """Return one of the loaded subscribers, with a test trigger's changes, or None once they are erased."""
-        audience = self.audience_of(trigger) if trigger.test else Audience()
-        return audience.subscriber(trigger.tenant_id, subscriber_id, self.stored)
+        addressees = self.addressees_of(trigger) if trigger.test else Addressees()
+        return addressees.subscriber(trigger.tenant_id, subscriber_id, self.stored)
 
     def outcome_of(self, result: Result | None) -> Outcome:
         if result is None or not result.job_ids:
@@ -73,37 +81,40 @@ class RunVariables:
     def items(self) -> list[Run]:
         return self.changes.digest_of(self.run)
 
+    @property
+    def is_sensitive(self) -> bool:
+        """Whether any trigger that it speaks for was sent to a workflow with a sensitive step."""
+        versions = {self.run.workflow, *(self.changes.trigger_of(item).workflow for item in self.items)}
+        return any(version.is_sensitive for version in versions)
+
     def results_of(self, step_id: str) -> list[Result | None]:
         """Return an earlier step's result or, if it came before the digest that this run carries, each item's."""
-        run = self.run
-        earlier = run.workflow.steps[: run.position]
-        later = earlier[[step["id"] for step in earlier].index(step_id) :]
-        gathered = (run.result_of(step["id"]) for step in later[1:] if step["type"] == DIGEST)
-        is_before_digest = any(result and result.status != StepStatus.SKIPPED for result in gathered)
-        return [each.result_of(step_id) for each in (self.items if is_before_digest else [run])]
+        is_before_digest = any(
+            step["id"] == step_id for step in self.run.workflow.steps[: max(0, self.run.digest_position)]
+        )
+        return [each.result_of(step_id) for each in (self.items if is_before_digest else [self.run])]
 
     def outcome_of(self, step_id: str) -> Outcome:
         return combined([self.shared.outcome_of(result) for result in self.results_of(step_id)])
 
-    def values(self, names: Collection[str]) -> Fields:
-        """Return those of `data`, `actor`, `steps` and `digest` that are among `names`."""
-        values = {name: value for name, value in self.shared.item_of(self.run).items() if name in names}
-        if STEPS in names:
-            outcomes = {
-                step["id"]: self.outcome_of(step["id"]) for step in self.run.workflow.steps[: self.run.position]
-            }
+    def values(self, paths: frozenset[Path]) -> Fields:
+        """Return as much of `data`, `actor`, `steps` and `digest` as these paths need."""
+        values = dict(self.shared.parts_of(self.run, paths))
+        if steps := under(STEPS, paths):
+            earlier = (step["id"] for step in self.run.workflow.steps[: self.run.position])
+            outcomes = {name: self.outcome_of(name) for name in earlier if () in steps or under(name, steps)}
             values[STEPS] = {
                 name: {fact: getattr(each, fact) for fact in STEP_FACTS} for name, each in outcomes.items()
             }
-        if DIGEST in names:
-            items = list(map(self.shared.item_of, self.items))
-            values[DIGEST] = {"items": items, "count": len(items)}
+        if digest := under(DIGEST, paths):
+            items = [] if digest == {("count",)} else [self.shared.parts_of(item, WHOLE_ITEM) for item in self.items]
+            values[DIGEST] = {"items": items, "count": len(self.items)}
         return values
 
     def meets(self, condition: str) -> bool:
-        roots = roots_in(condition)
-        subscriber = encode_subscriber(self.subscriber) if SUBSCRIBER in roots else ""
-        return is_true(condition, write_data(self.values(roots)), subscriber, self.changes.now)
+        paths = paths_in_condition(condition)
+        subscriber = encode_subscriber(self.subscriber) if under(SUBSCRIBER, paths) else ""
+        return is_true(condition, write_data(self.values(paths)), subscriber, self.changes.now)
 
     def step_key(self) -> UUID:
         """Return what the runs that share this digest or throttle have in common. The key 7 is the key "7"."""

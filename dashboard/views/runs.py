@@ -18,13 +18,13 @@ from dashboard.flows import outline_of
 from dashboard.forms import cursor_page, exact_input, filled_fields, optional_choice, span_of
 from dashboard.json_text import indented
 from jobs.channels import Caller
-from jobs.models import CapturedMessage
+from jobs.models import PENDING, CapturedMessage
 from notifykit.core.api.fields import Fields
 from notifykit.core.api.pagination import Span
-from notifykit.core.errors import Invalid, NotFound
+from notifykit.core.errors import NotFound
 from recipients.models import KEY_LENGTH, SUBSCRIBER_ID_LENGTH
 from recipients.subscribers.search import subscribers_of
-from workflows import actions
+from workflows import actions, cancelling
 from workflows.library import known_name, workflows_of
 from workflows.models import Run, StepStatus, Trigger, Workflow
 from workflows.reports import StepReport, report_on_runs, report_on_trigger, runs_by_workflow, search_runs
@@ -32,8 +32,6 @@ from workflows.steps import DELAY, DIGEST, WAIT
 
 CONTINUE_LABELS = {DELAY: "End the delay now", DIGEST: "Close the digest now", WAIT: "Time out now"}
 NOTES_IN_A_ROW = 3
-MAY_QUOTE_VALUES = (Invalid.code, "bad_condition")
-ERROR_WITHHELD = "It could not use what it was given. The error may quote content, so it is not shown"
 
 
 class RunFilters(forms.Form):
@@ -60,20 +58,10 @@ def newest_runs(caller: Caller, filters: Fields, span: Span) -> list[Run]:
     return list(Run.objects.filter(id__in=span.ids_in(runs)).order_by("-id"))
 
 
-def without_values(run: Run, steps: list[StepReport]) -> list[StepReport]:
-    """Return the steps without the run's error, if that may quote a value, which is content."""
-    if run.error_code not in MAY_QUOTE_VALUES:
-        return steps
-    return [step._replace(reason=ERROR_WITHHELD) if step.id == run.step["id"] else step for step in steps]
-
-
-def rows_of(request: TenantRequest, runs: Sequence[Run]) -> list[Row]:
-    current = workflows_of(request.tenant).filter(name__in={run.name for run in runs if run.error_code})
-    rows, sensitive_now = [], {workflow.name for workflow in current if workflow.is_sensitive}
-    for run, steps, _ in report_on_runs(runs):
-        is_sensitive = run.workflow.is_sensitive or run.name in sensitive_now
-        shown = steps if request.sees_content and not is_sensitive else without_values(run, steps)
-        notes = [step for step in shown if step.id in run.results and step.status != StepStatus.COMPLETED]
+def rows_of(runs: Sequence[Run]) -> list[Row]:
+    rows = []
+    for run, steps, *_ in report_on_runs(runs, sees_content=False):  # A run's own page has its whole error.
+        notes = [step for step in steps if step.id in run.results and step.status != StepStatus.COMPLETED]
         rows.append(Row(run, notes[-NOTES_IN_A_ROW:]))
     return rows
 
@@ -91,7 +79,7 @@ def listed_runs(request: TenantRequest, **fixed: object) -> Fields:
         "test": caller.test,
         "filtered": not is_valid or len(chosen) > 1,
         "page": page,
-        "runs": rows_of(request, page.rows),
+        "runs": rows_of(page.rows),
         "workflow_name": name,
         "failed": runs_by_workflow(caller, StepStatus.FAILED).get(name) if name else None,
     }
@@ -122,16 +110,17 @@ def show_trigger(request: TenantRequest, trigger_id: UUID) -> HttpResponse:
 
 @tenant_page
 def show_run(request: TenantRequest, run_id: UUID) -> HttpResponse:
-    [(run, steps, carrier_id)] = report_on_runs([get_run(request, run_id)])
+    run = get_run(request, run_id)
     digest = Run.objects.filter(digest_id=run.digest_id) if run.digest_id else Run.objects.none()
-    jobs, wait = [job for step in steps for job in step.jobs], run.current_wait
+    wait = run.current_wait
     can_continue = wait and wait.until and wait.until > timezone.now()
     # Its data may have gone into a message of its digest's version, and a step may have been made sensitive since.
     versions = Q(id__in=[run.workflow_id, run.trigger.workflow_id]) | Q(id__in=digest.values("workflow_id"))
     current = workflows_of(request.tenant).filter(name=run.name).first()
     is_sensitive = any(each.is_sensitive for each in [*Workflow.objects.filter(versions), current] if each)
     shows_data = request.sees_content and not is_sensitive
-    steps = steps if shows_data else without_values(run, steps)
+    [(_, steps, carrier_id, _)] = report_on_runs([run], sees_content=shows_data)
+    jobs = [job for step in steps for job in step.jobs]
     context = {
         "run": run,
         "steps": list(zip(map(outline_of, run.workflow.steps), steps, strict=True)),
@@ -142,6 +131,8 @@ def show_run(request: TenantRequest, run_id: UUID) -> HttpResponse:
         "has_siblings": run.trigger.runs.exclude(id=run.id).exists(),
         "in_inbox": set(CapturedMessage.objects.filter(job__in=jobs).values_list("job", flat=True)),
         "continue_label": CONTINUE_LABELS[run.step["type"]] if can_continue else "",
+        "can_cancel": run.finished_at is None
+        or any(job.state in PENDING and job.id in run.own_job_ids for job in jobs),
         "live": run.finished_at is None or any(step.status == StepStatus.WAITING for step in steps),
         "is_sensitive": is_sensitive,
         "data": indented(run.trigger.data) if shows_data else "",
@@ -164,7 +155,7 @@ def retry_run(request: TenantRequest, run_id: UUID) -> HttpResponse:
 
 @tenant_action
 def cancel_run(request: TenantRequest, run_id: UUID) -> HttpResponse:
-    actions.cancel_run(get_run(request, run_id))
+    cancelling.cancel_run(get_run(request, run_id))
     return redirect_to(request, "workflows_run", run_id, message="Cancelled. The run takes no more steps.")
 
 
@@ -177,7 +168,7 @@ def retry_workflow(request: TenantRequest, name: str) -> HttpResponse:
 
 @tenant_action
 def retry_trigger(request: TenantRequest, trigger_id: UUID) -> HttpResponse:
-    return report_retried(request, actions.retry_runs(request.tenant.id, get_trigger(request, trigger_id).runs.all()))
+    return report_retried(request, actions.retry_trigger(get_trigger(request, trigger_id)))
 
 
 def report_retried(request: TenantRequest, count: int) -> HttpResponse:

@@ -93,7 +93,7 @@ def render_subscriber(
         "blocks": blocks_on(subscriber),
         "page": page,
         "rows": message_rows(subscriber, page.rows, topics, titled=request.sees_content),
-        "runs": rows_of(request, runs),
+        "runs": rows_of(runs),
         "channels": list(channels),
         "reachable": reachable,
         "obstacles": obstacles,

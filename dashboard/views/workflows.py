@@ -18,7 +18,7 @@ from notifykit.core.errors import Conflict, Invalid, Outdated
 from recipients.subscribers.search import subscribers_of
 from tenants.limits import check_send_rate
 from webhooks.catalogue import catalogue_of
-from workflows.actions import cancel_workflow
+from workflows.cancelling import cancel_workflow
 from workflows.library import delete_workflow, find_workflow, known_name, save_workflow, workflows_of
 from workflows.models import StepStatus, Workflow
 from workflows.reports import counts_by_step, runs_by_workflow

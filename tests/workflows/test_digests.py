@@ -248,3 +248,69 @@ def test_a_throttle_lets_a_count_pass_in_any_period_for_each_key(api, simulation
     assert Reader(api).titles()[::-1] == list("abde")
     reasons = [step(run, "few")["reason"] for run in runs(api, "status=throttled")]
     assert reasons == ["2 runs have passed in the last 100 seconds"] * 2
+
+
+@pytest.mark.parametrize("after", [[], [PAUSE]])
+@pytest.mark.parametrize(("cancelled", "expected"), [("abc", []), ("cab", []), ("ac", ["a;b;c;"])])
+def test_a_digest_that_has_not_left_is_stopped_with_its_last_item(api, simulation, bodies, after, cancelled, expected):
+    add_workflow(api, GATHER, DIGEST_BELL, *after)
+    pause = api.post("/pauses", {"channel": "feed"}).data
+    trigger_each(api, simulation, "abc")
+    simulation.run(seconds=600)
+
+    counts = [cancel(api, key) for key in cancelled]
+    api.delete(f"/pauses/{pause['id']}")
+    simulation.work()
+
+    assert (bodies(), counts) == (expected, ([1, 1, 1] if after else [0, 0, 1])[: len(cancelled)])
+    assert ({run["status"] for run in runs(api)} == {"cancelled"}) == (not expected)
+
+
+def test_a_digest_that_is_too_long_for_a_short_message_is_cut(api, simulation, bodies):
+    add_workflow(api, GATHER, DIGEST_BELL)
+
+    for letter in "abc":
+        trigger(api, letter * 900)
+    simulation.run(seconds=601)
+
+    [body] = bodies()
+    assert (len(body), body[-3:]) == (2000, "cc…")
+
+
+def test_an_item_that_does_not_render_is_named_and_every_items_trigger_can_retry(api, simulation, bodies):
+    add_workflow(api, GATHER, DIGEST_BELL)
+    first, bad, last = trigger(api, "a"), trigger(api, None, cancellationKey="bad"), trigger(api, "c")
+    simulation.run(seconds=601)
+
+    assert f"in the item of the run {run_of(api, bad)['id']}" in run_of(api, first)["errorMessage"]
+    assert api.get(f"/triggers/{last}").data["status"] == "failed"
+    cancel(api, "bad")
+    assert api.post(f"/triggers/{last}/retry").data == {"count": 1}
+    simulation.work()
+
+    assert (bodies(), api.get(f"/triggers/{last}").data["status"]) == (["a;c;"], "completed")
+
+
+def test_an_item_that_was_sent_to_a_sensitive_version_makes_its_digest_sensitive(api, simulation):
+    add_workflow(api, GATHER, DIGEST_BELL)
+    first = trigger(api, "a")
+    add_workflow(api, GATHER, DIGEST_BELL | {"sensitive": True})
+    trigger(api, "s3cret")
+
+    simulation.run(seconds=601)
+
+    assert api.job(step(run_of(api, first), "summary")["jobId"])["sensitive"]
+
+
+def test_a_cancellation_takes_large_digests_a_few_at_a_time_and_misses_none(api, simulation, bodies, monkeypatch):
+    monkeypatch.setattr("workflows.changes.BATCH_ITEMS", 3)
+    add_workflow(api, GATHER, DIGEST_BELL)
+    people = [{"id": f"user-{number}"} for number in range(5)]
+    for text in "ab":
+        trigger(api, text, to=people, cancellationKey=text)
+    simulation.work()
+
+    assert cancel(api, "a") == 5
+    simulation.run(seconds=601)
+
+    assert [bodies(person["id"]) for person in people] == [["b;"]] * 5

@@ -8,8 +8,8 @@ from tests.support.feeds import Reader
 from tests.support.leaks import tables_with, tables_with_plain
 from tests.support.people import add_list, add_subscriber, put
 from tests.support.workflows import BELL, DIGEST_BELL, GATHER, MAIL, add_workflow, inbox, run_of, runs, trigger
-from workflows.models import Run
-from workflows.retention import erase_old_trigger_data, purge_runs
+from workflows.models import Run, StepCount, Workflow
+from workflows.retention import erase_old_trigger_data, purge_runs, purge_workflow_versions
 
 PAUSE = {"id": "pause", "type": "delay", "seconds": 60}
 ZOE, ADDRESS = "zoe-7731", "zoe-7731@example.com"
@@ -55,12 +55,12 @@ def test_an_erased_subscriber_gets_no_further_step_and_leaves_no_trace(api, test
 
 @pytest.mark.parametrize("by", ["id", "address"])
 def test_an_erased_actor_leaves_other_peoples_digests_whole(api, simulation, bodies, by):
-    line = "{{ item.actor.name }} {{ item.actor.data.n | default: 1 | plus: 1 }}: {{ item.data.text }};"
+    line = "{{ item.actor.name }} {{ item.actor.n | default: 1 | plus: 1 }}: {{ item.data.text }};"
     body = "{% for item in digest.items %}" + line + "{% endfor %}"
     put(api, "/templates/comments", {"feed": {"body": body}})
-    add_subscriber(api, ZOE, name="Zoe Quill", data={"n": 7})
+    add_subscriber(api, ZOE, name="Zoe Quill")
     add_workflow(api, GATHER, DIGEST_BELL)
-    trigger(api, "a", actor=ZOE)
+    trigger(api, "a", actor={"id": ZOE, "n": 7})
     simulation.work()
     trigger(api, f"Ask {ADDRESS}", actor={"name": "Kim"})
 
@@ -152,3 +152,49 @@ def test_a_deleted_tenant_leaves_no_row(api, tenant, simulation):
     list(erase(Tenant.objects.filter(id=tenant.id)))
 
     assert tables_with(tenant.id.hex) | tables_with(str(tenant.id)) == set()
+
+
+def test_an_email_stores_only_what_its_template_reads(api, test_api, simulation):
+    put(api, "/templates/notice", {"subject": "{{ actor.name }}", "text": "{{ data.user.city }} {{ data.tags.size }}"})
+    add_subscriber(api, ZOE, name="Zoe", data={"salary": "s3cret"})
+    add_workflow(api, BELL | {"sensitive": True}, MAIL | {"template": "notice"})
+
+    trigger(test_api, "s3cret", actor=ZOE, data={"user": {"city": "Oslo", "code": "s3cret"}, "tags": {"a": 1}})
+    simulation.work()
+
+    [mail] = inbox(test_api)
+    assert (mail["subject"], mail["text"], tables_with("s3cret")) == ("Zoe", "Oslo 1", {"recipients_subscriber"})
+
+
+@pytest.mark.parametrize("source", ["{{ data.text | plus: 1 }}", "{{ data.prices[data.text] }}"])
+@pytest.mark.parametrize("sensitive", [False, True])
+def test_an_error_quotes_no_value_to_a_send_key_or_if_sensitive(api, make_api, tenant, simulation, source, sensitive):
+    put(api, "/templates/comment", {"feed": {"title": source}})
+    add_workflow(api, BELL | {"sensitive": sensitive})
+    sender = make_api(tenant=tenant, scope="send")
+
+    trigger(sender, "s3cret", data={"prices": {}})
+    simulation.work()
+
+    quoted = [b"s3cret" in client.get("/runs?status=failed").content for client in (sender, api)]
+    assert quoted == [False, not sensitive]
+    assert (len(runs(sender, "status=failed")), bool(tables_with_plain("s3cret"))) == (1, not sensitive)
+
+
+def test_failed_test_runs_and_unused_versions_are_purged(api, test_api, simulation):
+    add_workflow(api, PAUSE | {"seconds": 100 * 86400})
+    trigger(api)
+    add_workflow(api, PAUSE)
+    add_workflow(api, BELL)
+    add_workflow(api, BELL, name="deleted")
+    trigger(test_api, None, name="deleted")
+    simulation.work()
+    api.delete("/workflows/deleted")
+
+    for _ in range(2):
+        simulation.skip(days=15)
+        list(purge_runs())
+        list(purge_workflow_versions())
+
+    assert (runs(test_api), sorted(Workflow.objects.values_list("name", "version"))) == ([], [("flow", 1), ("flow", 3)])
+    assert set(StepCount.objects.values_list("name", flat=True)) == {"flow"}

@@ -32,6 +32,10 @@ BAD_STEPS = [
     (MAIL | {"template": "short"}, "template", "short has no email part"),
     (MAIL | {"template": None}, "template", "is required"),
     (MAIL | {"topic": "gossip"}, "topic", "no topic called gossip"),
+    (MAIL | {"provider": "nope"}, "provider", "must be one of"),
+    (MAIL | {"template": "direct"}, "template", "name does not name something"),
+    (MAIL | {"type": "sms", "template": "direct"}, "template", "subscriber.nmae does not name a field"),
+    (MAIL | {"if": "steps.bell.status == 'delivered'"}, "if", "never delivered"),
     (MAIL | {"type": "fax"}, "type", "fax is not a type of step"),
     (MAIL | {"id": "bell"}, "id", "also called bell"),
     (MAIL | {"id": "a.b"}, "id", "ASCII letters"),
@@ -67,6 +71,7 @@ BAD_STEPS = [
 
 def test_a_bad_step_is_refused_with_its_place_and_cause(api):
     put(api, "/templates/short", {"sms": {"text": "Hi"}})
+    put(api, "/templates/direct", {"subject": "Hi", "text": "{{ name }}", "sms": {"text": "{{ subscriber.nmae }}"}})
     earlier = [BELL, DELAY | {"id": "rest"}, {"id": "text", "type": "sms", "template": "short"}]
 
     for bad, field, cause in BAD_STEPS:
@@ -76,6 +81,13 @@ def test_a_bad_step_is_refused_with_its_place_and_cause(api):
         [problem] = reply.body["details"]
         assert (problem["field"], cause in problem["message"]) == (f"steps.3.{field}".strip("."), True), problem
     assert api.get("/workflows/flow").status_code == 404
+
+
+def test_a_template_may_read_other_variables_where_it_can_do_without_them(api):
+    text = "{% assign a = data.a %}{{ a }}{{ name | default: 'you' }}{% if vip %}{{ vip }}{% endif %}{{ today }}"
+    put(api, "/templates/comment", {"subject": "Hi", "text": text, "layout": "default", "sms": {"text": "{{ code }}"}})
+
+    assert add_workflow(api, MAIL)["version"] == 1
 
 
 def test_a_step_is_not_blamed_for_naming_a_bad_one(api):

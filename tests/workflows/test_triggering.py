@@ -18,7 +18,7 @@ from tests.support.workflows import (
     step,
     trigger,
 )
-from workflows import runner
+from workflows import runner, sandbox
 
 
 @pytest.fixture
@@ -104,6 +104,8 @@ def test_a_list_is_a_low_campaign_and_a_single_trigger_is_not(api, crowd, simula
         ({"data": [1]}, 400, "data", "JSON object"),
         ({"data": {"a": "\0"}}, 400, "data", "U+0000"),
         ({"data": {"a": "x" * 65536}}, 413, "data", "64 KB"),
+        ({"to": ["a/b"]}, 400, "to.0", "must not contain /"),
+        ({"actor": 7}, 400, "actor", "an id as a string, or an object"),
         ({"actor": {"id": 7}}, 400, "actor.id", "must be a string"),
     ],
 )
@@ -290,7 +292,7 @@ def test_cancelling_binds_the_runs_that_are_not_made_yet(api, crowd, simulation,
     some = trigger(api, "some", to=[{"list": "all"}], cancellationKey="some")
     for _ in range(batches):
         list(runner.take_round())
-    assert [cancel(api, "some", subscribers=[crowd[0], crowd[11], "ada", "nobody"]) for _ in range(2)] == [2, 0]
+    assert [cancel(api, "some", subscribers=[crowd[0], crowd[11], "ada"]) for _ in range(2)] == [2, 0]
     simulation.work()
     everyone = trigger(api, "all", to=[{"list": "all"}], cancellationKey="all")
     for _ in range(batches):
@@ -328,3 +330,72 @@ def test_a_trigger_and_a_cancellation_take_many_people(api, test_api):
 
     assert (cancel(test_api, "k", subscribers=names[:990]), cancel(test_api, "k")) == (990, 10)
     assert (too_large.status_code, "256 KB of objects" in too_large.body["error"]) == (413, True)
+
+
+def test_cancelling_stops_the_message_of_a_run_that_has_completed(api, simulation):
+    add_workflow(api, BELL)
+    gone = trigger(api, "gone", cancellationKey="k")
+    simulation.work()
+    pause = api.post("/pauses", {"channel": "feed"}).data
+    held = trigger(api, "held", cancellationKey="k")
+    simulation.work()
+
+    assert [cancel(api, "k") for _ in range(2)] == [1, 0]
+    api.delete(f"/pauses/{pause['id']}")
+    simulation.work()
+
+    assert [run_of(api, each)["status"] for each in (gone, held)] == ["completed", "cancelled"]
+    assert Reader(api).titles() == ["gone"]
+
+
+def test_cancelling_for_an_unknown_subscriber_or_workflow_is_an_error(api):
+    add_workflow(api, BELL)
+    body = {"cancellationKey": "k", "subscribers": ["ada", "ghost"]}
+
+    replies = [api.post(f"/workflows/{name}/cancel", body) for name in ("flow", "other")]
+
+    assert [(each.status_code, each.body["code"]) for each in replies] == [(400, "no_subscriber"), (404, "no_workflow")]
+
+
+def test_a_test_object_may_add_more_data_than_a_subscriber_could_store(api, test_api, simulation):
+    put(api, "/templates/comment", {"feed": {"title": "{{ subscriber.data.a.size }} {{ subscriber.data.b.size }}"}})
+    add_subscriber(api, data={"a": "x" * 20_000})
+    add_workflow(api, BELL)
+
+    trigger(test_api, to=[{"id": "ada", "data": {"b": "y" * 20_001}}])
+    simulation.work()
+
+    assert [item["title"] for item in inbox(test_api, "feed")] == ["20000 20001"]
+
+
+@pytest.mark.both_setups
+def test_finished_test_triggers_make_room_and_waiting_ones_fill_it(api, test_api, crowd, simulation, monkeypatch):
+    monkeypatch.setattr(sandbox, "MAX_BYTES", 15 * sandbox.RUN_BYTES)
+    add_workflow(api, {"id": "pause", "type": "delay", "seconds": 60})
+    first = trigger(test_api, to=[{"list": "all"}])
+    simulation.work()
+
+    refused = test_api.post("/workflows/flow/trigger", {"to": crowd[:3]})
+    trigger(api, to=[{"list": "all"}])
+    simulation.run(seconds=61)
+    trigger(test_api, to=crowd[:3])
+
+    assert (refused.status_code, refused.body["code"]) == (403, "test_storage_full")
+    assert (test_api.get(f"/triggers/{first}").status_code, len(runs(api))) == (404, 12)
+
+
+def test_a_live_run_goes_before_a_fan_outs_backlog_and_before_test_triggers(api, test_api, crowd, simulation):
+    add_workflow(api, {"id": "pause", "type": "delay", "seconds": 60}, BELL)
+    ids = []
+    for to in [{"list": "all"}], ["ada"], [{"list": "all"}]:
+        ids.append(trigger(api, to=to))
+        simulation.run(seconds=1)
+    simulation.skip(seconds=61)
+    for _ in range(6):
+        trigger(test_api)
+    new = trigger(api)
+
+    list(runner.take_round())
+
+    assert [run_of(api, each)["status"] for each in (ids[1], new)] == ["completed", "waiting"]
+    assert [api.get(f"/triggers/{each}").data["status"] for each in (ids[0], ids[2])] == ["waiting"] * 2

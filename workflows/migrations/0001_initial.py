@@ -92,6 +92,7 @@ class Migration(migrations.Migration):
                     models.JSONField(default=dict, help_text="A `Result` for each step that it has reached, by id."),
                 ),
                 ("due_at", models.DateTimeField(help_text="When a worker next looks at it.", null=True)),
+                ("rank", models.SmallIntegerField(choices=[(0, "Live"), (1, "Test"), (2, "Bulk")], default=0)),
                 ("digest_id", models.UUIDField(null=True)),
                 (
                     "watches_jobs",
@@ -102,6 +103,10 @@ class Migration(migrations.Migration):
                 (
                     "finished_at",
                     models.DateTimeField(help_text="Empty while it can be retried, or its digest goes on.", null=True),
+                ),
+                (
+                    "cancel_was_late",
+                    models.BooleanField(default=False, help_text="Its digest's message had already been made."),
                 ),
                 ("holds_data", models.BooleanField(default=True, help_text="Its trigger's data is kept for it.")),
                 (
@@ -160,8 +165,8 @@ class Migration(migrations.Migration):
                 ),
                 ("actor_id", models.CharField(default="", max_length=255)),
                 (
-                    "sealed_audience",
-                    models.BinaryField(default=b"", help_text="Encrypted JSON, which `workflows.audience` reads."),
+                    "sealed_addressees",
+                    models.BinaryField(default=b"", help_text="Encrypted JSON, which `workflows.addressees` reads."),
                 ),
                 ("sealed_data", models.BinaryField(default=b"", help_text="An encrypted JSON object.")),
                 ("sealed_actor", models.BinaryField(default=b"", help_text="An encrypted JSON object.")),
@@ -178,6 +183,12 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("holders", models.IntegerField(default=0, help_text="How many of its runs hold its data.")),
+                (
+                    "room",
+                    models.IntegerField(
+                        default=0, help_text="What a test trigger takes of its tenant's limit, in bytes."
+                    ),
+                ),
                 ("error_code", models.CharField(default="", max_length=50)),
                 ("error_message", models.TextField(default="")),
                 (
@@ -270,8 +281,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="trigger",
             index=models.Index(
+                condition=models.Q(("actor_id__gt", "")), fields=["tenant", "actor_id", "id"], name="trigger_actor"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="trigger",
+            index=models.Index(
                 condition=models.Q(("due_at__isnull", False)),
-                fields=["tenant", "is_bulk", "due_at"],
+                fields=["tenant", "is_bulk", "test", "due_at"],
                 name="trigger_due",
             ),
         ),
@@ -281,12 +298,6 @@ class Migration(migrations.Migration):
                 condition=models.Q(("cancellation_key__isnull", False)),
                 fields=["cancellation_key"],
                 name="trigger_cancellation",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="trigger",
-            index=models.Index(
-                condition=models.Q(("actor_id__gt", "")), fields=["tenant", "actor_id", "id"], name="trigger_actor"
             ),
         ),
         migrations.AddIndex(
@@ -312,7 +323,7 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="run",
             index=models.Index(
-                condition=models.Q(("due_at__isnull", False)), fields=["tenant", "due_at", "id"], name="run_due"
+                condition=models.Q(("due_at__isnull", False)), fields=["tenant", "rank", "due_at", "id"], name="run_due"
             ),
         ),
         migrations.AddIndex(

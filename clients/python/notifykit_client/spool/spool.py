@@ -156,6 +156,6 @@ class Spool:
 
 def is_refusal_of(request: Request, error: ApiError) -> bool:
     """Return True if the error is this request's own, so that those behind it need not wait."""
-    # An unknown workflow, or an address that the key may not change. For a message, a 404 means a wrong URL.
-    is_triggers_own = request.is_trigger and error.code in ("not_found", "insufficient_scope")
+    # An unknown workflow, or an address that the key may not change. Any other 404 means a wrong URL.
+    is_triggers_own = request.is_trigger and error.code in ("no_workflow", "insufficient_scope")
     return is_triggers_own or error.is_about_the_message

@@ -8,18 +8,19 @@ from uuid import UUID, uuid5
 
 from django.db.models import Q, QuerySet
 
+from jobs.channels import Caller
 from notifykit.core.api.fields import Fields
 from recipients.models import Membership, Subscriber, SubscriberList
-from recipients.subscribers.data import read_data, write_data
+from recipients.subscribers.data import merged, read_data, write_data
 from recipients.subscribers.saving import Change, apply
-from recipients.subscribers.search import addresses_of
+from recipients.subscribers.search import addresses_of, subscribers_called
 from workflows.models import Trigger
 
-COPIED_COLUMNS = ("email", "email_key", "phone", "name", "locale", "time_zone", "cell_names", "chat_room")
+COPIED_COLUMNS = ("email", "email_key", "phone", "name", "locale", "time_zone", "chat_room")
 
 
 @dataclass
-class Audience:
+class Addressees:
     """A trigger's `to`.
 
     `lists` has each list's key by its id. Those who joined one after the membership `last_member` are left out.
@@ -39,7 +40,7 @@ class Audience:
 
     @classmethod
     def of(cls, trigger: Trigger) -> Self:
-        if not (text := trigger.audience):
+        if not (text := trigger.addressees):
             return cls()
         people, lists, last_member, actor, objects = json.loads(text)
         given = {UUID(person): fields for person, fields in objects}
@@ -84,9 +85,10 @@ class Audience:
         if person not in self.objects:
             return subscriber
         fields = read_data(self.objects[person])
-        if subscriber is None and person != stand_in_id(tenant_id, fields["id"]):
-            return None
-        return with_changes(subscriber or Subscriber(tenant_id=tenant_id, external_id=fields["id"]), fields)
+        if subscriber is None and person == stand_in_id(tenant_id, fields["id"]):
+            subscriber = Subscriber(tenant_id=tenant_id, external_id=fields["id"])
+            subscriber.is_stand_in = True
+        return subscriber and with_changes(subscriber, fields)
 
 
 def stand_in_id(tenant_id: UUID, external_id: str) -> UUID:
@@ -94,17 +96,26 @@ def stand_in_id(tenant_id: UUID, external_id: str) -> UUID:
     return uuid5(tenant_id, external_id)
 
 
+def people_called(caller: Caller, external_ids: Collection[str]) -> dict[UUID, str]:
+    """Return the ids that the caller's runs can have for these people, each with the tenant's own id for them."""
+    people = {each.id: each.external_id for each in subscribers_called(caller.tenant, external_ids)}
+    return people | {stand_in_id(caller.tenant.id, name): name for name in external_ids if caller.test}
+
+
 def object_as_json(fields: Fields) -> str:
-    """Return validated `IdentifiedSubscriberFields` as `Audience.objects` keeps them."""
+    """Return validated `IdentifiedSubscriberFields` as `Addressees.objects` keeps them."""
     return write_data({name: list(value) if isinstance(value, tuple) else value for name, value in fields.items()})
 
 
 def with_changes(subscriber: Subscriber, fields: Fields) -> Subscriber:
-    """Return a copy with a test key's changes. If they change an address, the copy counts as not stored."""
+    """Return a copy with a test key's changes. If they change an address, the copy is a stand-in."""
     columns = {name: getattr(subscriber, name) for name in COPIED_COLUMNS}
     copy = Subscriber(id=subscriber.id, tenant_id=subscriber.tenant_id, external_id=subscriber.external_id, **columns)
-    copy.data, copy.chat_url = subscriber.data, subscriber.chat_url
-    apply(copy, [Change(subscriber.external_id, fields)])
+    # Merged here, because `apply` refuses data that is too large to store, and this is never stored.
+    copy.data = write_data(merged(read_data(subscriber.data), fields.get("data", {})) or {})
+    copy.cell_names = [name for name in subscriber.cell_names if name not in (fields.get("data") or {})]
+    copy.chat_url = subscriber.chat_url
+    apply(copy, [Change(subscriber.external_id, {name: fields[name] for name in fields if name != "data"})])
     # Or its jobs would show that address to have been the subscriber's, and their erasure would take it too.
-    copy._state.adding = subscriber._state.adding or addresses_of(copy) != addresses_of(subscriber)
+    copy.is_stand_in = subscriber.is_stand_in or addresses_of(copy) != addresses_of(subscriber)
     return copy

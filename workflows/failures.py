@@ -1,0 +1,58 @@
+"""What a failed run says of its error. A render error can quote the trigger's data, which not everyone may see."""
+
+import logging
+
+from notifykit.core.api.envelope import Unexpected
+from notifykit.core.db.outages import is_outage
+from notifykit.core.errors import Invalid, Refusal
+from notifykit.core.logging import bare_traceback
+from recipients.subscribers.data import read_data
+from workflows.models import Run
+from workflows.paths import ACTOR, DATA, value_at
+from workflows.variables import RunVariables
+
+MISSING_VARIABLE = "missing_variable"
+
+logger = logging.getLogger(__name__)
+
+
+def as_refusal(error: Exception, run: Run) -> Refusal:
+    """Return what a run fails with, so that one run's fault cannot stop its tenant's others. An outage is raised."""
+    if isinstance(error, Refusal):
+        return error
+    if is_outage(error):
+        raise error
+    extra = {"tenant_id": run.tenant_id, "trace": bare_traceback(error)}
+    logger.error("The run %s failed with %s", run, type(error).__name__, extra=extra)
+    return Unexpected("Something went wrong on our side. The server's log has the cause.")
+
+
+def message_for(view: RunVariables, refusal: Refusal) -> str:
+    """Return the error that a run stores."""
+    message = str(refusal).removeprefix("variables.")
+    if view.is_sensitive:
+        return without_data(refusal.code, message)
+    if refusal.code == MISSING_VARIABLE and (item := first_item_without(view, message.partition(":")[0])):
+        return f"{message}, in the item of the run {item}. Cancel that run, or give the template a default"
+    return message
+
+
+def without_data(code: str, message: str) -> str:
+    """Return an error with nothing that it may have quoted from a trigger."""
+    field, _, problem = message.partition(": ")
+    if code == MISSING_VARIABLE:  # The rest of a path can be a value, as in data.prices[data.code].
+        names = field.split(".")
+        return message if len(names) <= 2 else f"{'.'.join(names[:2])}: something in it is missing or null"
+    if code == Invalid.code and problem:
+        return f"{field}: it cannot be used with this trigger's values. The details could quote them"
+    return message
+
+
+def first_item_without(view: RunVariables, path: str) -> Run | None:
+    """Return the first item of a digest that lacks a path such as `item.data.text`."""
+    within = path.partition(".")[2]
+    for item in view.items if within.partition(".")[0] in (DATA, ACTOR) and len(view.items) > 1 else ():
+        trigger = view.changes.trigger_of(item)
+        if value_at(within, {DATA: read_data(trigger.data), ACTOR: read_data(trigger.actor)}) is None:
+            return item
+    return None
