@@ -43,4 +43,5 @@ def main(tenant_id: str, count: int) -> None:
         copy(originals[0], {**person, "trigger": numbered_id(prefix, "n")}, prefix, singles)
     if on_postgres:  # It would do so itself. Nothing analyses SQLite's tables.
         execute("VACUUM ANALYZE")
+        execute("CHECKPOINT")  # Or writing the copies out would count as idle CPU.
     print(json.dumps({"early_run": str(Run.objects.order_by("id")[count // 100].id)}))
