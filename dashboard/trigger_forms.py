@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -11,16 +11,10 @@ from typing import Any
 from django import forms
 from django.conf import settings
 from django.utils import timezone
-from liquid import RenderContext
-from liquid.builtin.expressions import LoopExpression, Path
-from liquid.builtin.expressions.logical import EqExpression, NeExpression
-from liquid.builtin.expressions.primitive import FalseLiteral, FloatLiteral, IntegerLiteral, TrueLiteral
-from liquid.expression import Expression
 
 from content.library import current_templates
 from content.models import Template
-from content.rendering import Parsed, parsed
-from content.samples import LEADING_VARIABLE, LINK, NUMBER, SAMPLE_SUBSCRIBER, expressions_in, operands_of, sources_of
+from content.samples import SAMPLE_SUBSCRIBER, Names, leaves_of, nested, paths_in, paths_in_part, sources_of, split
 from dashboard.forms import exact_input
 from dashboard.json_text import indented, parse_json
 from notifykit.core.api.fields import Fields
@@ -35,11 +29,7 @@ from workflows.paths import ACTOR, DATA
 from workflows.steps import DIGEST
 from workflows.triggers import MAX_DATA_BYTES
 
-Names = tuple[str | int, ...]
-
 MAX_INPUTS = 200
-MAX_INDEX = 9
-MAX_DEPTH = 20
 KINDS = {"text": "Text", "number": "Number", "boolean": "True or false", "json": "JSON"}
 JSON_NUMBER = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d{1,100})?", re.ASCII)
 MADE_UP = {name: SAMPLE_SUBSCRIBER[name] for name in ("name", "email", "phone")} | {"id": "made-up-subscriber"}
@@ -73,23 +63,14 @@ def templates_of(workflow: Workflow) -> dict[str, Template]:
 
 
 def inputs_of(workflow: Workflow, templates: Mapping[str, Template]) -> list[Input]:
-    """Return what its steps and their templates read. A list that is looped over has one item."""
-    samples: dict[Names, object] = {}
+    """Return what its steps and their templates read."""
+    given = []
     for read, sample in paths_read(workflow, templates):
         names = read[3:] if read[:2] == (DIGEST, "items") else read  # An item is a trigger's data and actor.
-        if 1 < len(names) <= MAX_DEPTH and names[0] in (DATA, ACTOR) and isinstance(names[1], str):
-            samples[names] = sample if samples.get(names) is None else samples[names]
-    parents = {names[:length] for names in samples for length in range(len(names))}
-    leaves = sorted(
-        (names for names in samples if names not in parents), key=lambda names: (names[0] != DATA, str(names))
-    )
-    return [
-        Input(names, placeholder(names) if samples[names] is None else samples[names]) for names in leaves[:MAX_INPUTS]
-    ]
-
-
-def placeholder(names: Names) -> str:
-    return f"[{next(name for name in reversed(names) if isinstance(name, str))}]"
+        if len(names) > 1 and names[0] in (DATA, ACTOR) and isinstance(names[1], str):
+            given.append((names, sample))
+    inputs = [Input(names, sample) for names, sample in leaves_of(given).items()]
+    return sorted(inputs, key=lambda each: (each.names[0] != DATA, str(each.names)))[:MAX_INPUTS]
 
 
 def paths_read(workflow: Workflow, templates: Mapping[str, Template]) -> Iterator[tuple[Names, object]]:
@@ -105,66 +86,8 @@ def paths_read(workflow: Workflow, templates: Mapping[str, Template]) -> Iterato
     used = {step["type"] for step in workflow.steps}
     for template in templates.values():
         for part, source in sources_of(template):
-            channel, _, name = part.rpartition(".")
-            if (channel or "email") not in used:
-                continue
-            if name == "url" and (leading := LEADING_VARIABLE.match(source)):
-                yield split(leading[1]), LINK
-            yield from paths_in(parsed(part, source))
-
-
-def split(path: str) -> Names:
-    return tuple(int(name) if re.fullmatch("[0-9]", name) else name for name in path.split("."))
-
-
-def paths_in(part: Parsed) -> Iterator[tuple[Names, object]]:
-    loops: dict[object, Names] = {}
-    for expression in expressions_in(part.liquid.nodes, RenderContext(part.liquid)):
-        if isinstance(expression, LoopExpression) and isinstance(expression.iterable, Path):
-            loops[str(expression.identifier)] = (*names_in(expression.iterable, loops), 0)
-            yield loops[str(expression.identifier)], None
-        for operand, sample in [(expression, None), *operands_of(expression), *compared_in(expression)]:
-            if isinstance(operand, Path):
-                yield names_in(operand, loops), None if operand.path[-1] == "size" else sample
-
-
-def compared_in(expression: Expression) -> Iterator[tuple[Expression, object]]:
-    if isinstance(expression, EqExpression | NeExpression):
-        for operand, other in (expression.left, expression.right), (expression.right, expression.left):
-            if isinstance(other, TrueLiteral | FalseLiteral):
-                yield operand, True
-            elif isinstance(other, IntegerLiteral | FloatLiteral):
-                yield operand, NUMBER
-
-
-def names_in(path: Path, loops: Mapping[object, Names]) -> Names:
-    """Return a path as far as it is fixed, with a loop's variable replaced by the first item of its list."""
-    names: list[str | int] = []
-    for name in path.path:
-        if isinstance(name, Path) or name == "size" or (isinstance(name, int) and not 0 <= name <= MAX_INDEX):
-            break
-        is_of_list = name in ("first", "last") and len(names) > 1 and names[-1] != "name"
-        names.append(0 if is_of_list else name)
-    return (*loops[names[0]], *names[1:]) if names and names[0] in loops else tuple(names)
-
-
-def nested(values: Iterable[tuple[Names, object]]) -> Fields:
-    """Return the object that has each value at its path."""
-    tree: dict[Any, Any] = {}
-    for names, value in values:
-        parent = tree
-        for name in names[:-1]:
-            parent = parent.setdefault(name, {})
-        parent[names[-1]] = value
-    return {name: with_lists(value) for name, value in tree.items()}
-
-
-def with_lists(value: object) -> object:
-    if not isinstance(value, dict):
-        return value
-    if all(isinstance(name, int) for name in value):
-        return [with_lists(value.get(index)) for index in range(max(value) + 1)]
-    return {str(name): with_lists(item) for name, item in value.items()}
+            if (part.rpartition(".")[0] or "email") in used:
+                yield from paths_in_part(part, source)
 
 
 def example_request(workflow: Workflow, inputs: Sequence[Input]) -> str:

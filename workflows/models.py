@@ -19,6 +19,7 @@ from tenants.models import Tenant
 STEP_ID_LENGTH = 40
 
 IS_DUE_SOMETIME = Q(due_at__isnull=False)
+HAS_ERROR = Q(error_code__gt="")
 HAS_ACTOR = Q(actor_id__gt="")
 MAY_RELEASE_DATA = Q(holds_data=True, finished_at__isnull=False)
 
@@ -144,6 +145,7 @@ class Trigger(models.Model):
     class Meta:
         indexes = (
             models.Index(name="trigger_history", fields=("tenant", "test", "id")),
+            models.Index(name="trigger_failed", fields=("tenant", "test", "id", "error_code"), condition=HAS_ERROR),
             models.Index(name="trigger_actor", fields=("tenant", "actor_id", "id"), condition=HAS_ACTOR),
             models.Index(name="trigger_due", fields=("tenant", "is_bulk", "test", "due_at"), condition=IS_DUE_SOMETIME),
             models.Index(

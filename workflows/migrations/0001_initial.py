@@ -281,6 +281,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="trigger",
             index=models.Index(
+                condition=models.Q(("error_code__gt", "")),
+                fields=["tenant", "test", "id", "error_code"],
+                name="trigger_failed",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="trigger",
+            index=models.Index(
                 condition=models.Q(("actor_id__gt", "")), fields=["tenant", "actor_id", "id"], name="trigger_actor"
             ),
         ),

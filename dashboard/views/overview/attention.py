@@ -26,7 +26,7 @@ from providers.channel import ProviderChannel
 from providers.health import is_demoted
 from tenants.models import Tenant
 from webhooks.models import Endpoint
-from workflows.models import StepStatus, Trigger
+from workflows.models import HAS_ERROR, StepStatus, Trigger
 from workflows.reports import runs_by_workflow
 
 MAX_OF_A_KIND = 3
@@ -165,7 +165,7 @@ def failed_runs(tenant: Tenant) -> Iterator[Concern]:
 
 def failed_triggers(tenant: Tenant) -> Iterator[Concern]:
     recent = Trigger.objects.filter(tenant=tenant, test=Value(False), id__gte=first_id_at(timezone.now() - RECENT))
-    for trigger in recent.exclude(error_code="").only("name", "error_message").order_by("-id")[:MAX_OF_A_KIND]:
+    for trigger in recent.filter(HAS_ERROR).only("name", "error_message").order_by("-id")[:MAX_OF_A_KIND]:
         url = reverse("workflows_trigger", args=[tenant.id, trigger.id])
         yield Concern(
             "warn", f"A trigger of {trigger.name} did not reach everyone", trigger.error_message, "Trigger", url
