@@ -75,16 +75,19 @@ def runs_of(caller: Caller) -> QuerySet[Run]:
 
 
 def search_runs(caller: Caller, filters: Fields) -> QuerySet[Run]:
-    """Return the runs that match the filters `trigger`, `subscriber`, `workflow` and `status`."""
-    # A subscriber or a trigger is one tenant's. If the runs' tenant were named too, SQLite would read all its runs.
+    """Return the runs that match the filters `trigger`, `subscriber`, `digest`, `workflow` and `status`."""
+    # A subscriber, trigger or digest is one tenant's. Were the runs' tenant named too, SQLite would read all its runs.
     if "subscriber" in filters:
         runs = Run.objects.filter(subscriber_id__in=people_called(caller, [filters["subscriber"]]), test=caller.test)
     elif "trigger" in filters:
         is_theirs = Trigger.objects.filter(id=filters["trigger"], tenant=caller.tenant, test=caller.test).exists()
         runs = Run.objects.all() if is_theirs else Run.objects.none()
+    elif "digest" in filters:
+        owner = Run.objects.filter(digest_id=filters["digest"]).values_list("tenant", "test")[:1]
+        runs = Run.objects.all() if list(owner) == [(caller.tenant.id, caller.test)] else Run.objects.none()
     else:
         runs = runs_of(caller)
-    columns = {"trigger": "trigger", "workflow": "name", "status": "status"}
+    columns = {"trigger": "trigger", "digest": "digest_id", "workflow": "name", "status": "status"}
     return runs.filter(**{column: filters[name] for name, column in columns.items() if name in filters})
 
 

@@ -7,6 +7,7 @@ from uuid import UUID
 from content.subscribers import SUBSCRIBER, data_of, encode_subscriber, fields_of
 from notifykit.core.api.fields import Fields
 from notifykit.core.api.parsing import RawJson
+from notifykit.core.db.sql import load, placeholders
 from recipients.models import Subscriber
 from recipients.subscribers.data import read_data, write_data
 from workflows.addressees import Addressees
@@ -32,7 +33,8 @@ class Variables:
         self.outcomes: dict[UUID, Outcome] = {}
 
     def load_subscribers(self, ids: Collection[UUID]) -> None:
-        self.stored |= Subscriber.objects.in_bulk(ids)
+        sql = f"SELECT * FROM recipients_subscriber WHERE id IN {placeholders(ids)}"
+        self.stored |= {each.id: each for each in load(Subscriber, sql, *ids)} if ids else {}
 
     def addressees_of(self, trigger: Trigger) -> Addressees:
         if trigger.id not in self.addressees:

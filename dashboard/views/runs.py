@@ -52,10 +52,7 @@ class Row(NamedTuple):
 
 
 def newest_runs(caller: Caller, filters: Fields, span: Span) -> list[Run]:
-    runs = search_runs(caller, filters)
-    if "digest" in filters:
-        runs = runs.filter(digest_id=filters["digest"])
-    return list(Run.objects.filter(id__in=span.ids_in(runs)).order_by("-id"))
+    return list(Run.objects.filter(id__in=span.ids_in(search_runs(caller, filters))).order_by("-id"))
 
 
 def rows_of(runs: Sequence[Run]) -> list[Row]:
