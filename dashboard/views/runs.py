@@ -99,6 +99,7 @@ def show_trigger(request: TenantRequest, trigger_id: UUID) -> HttpResponse:
         "trigger": trigger,
         "status": status,
         "counts": {name: count for name, count in counts.items() if count},
+        "failed_digest": actions.carriers_for(trigger).filter(status=Run.Status.FAILED).first(),
         "is_current": workflows_of(request.tenant).filter(name=trigger.name).exists(),
     }
     runs = listed_runs(request, trigger=trigger.id, test=trigger.test)
@@ -123,7 +124,7 @@ def show_run(request: TenantRequest, run_id: UUID) -> HttpResponse:
         "steps": list(zip(map(outline_of, run.workflow.steps), steps, strict=True)),
         "current": current,
         "subscriber": subscribers_of(request.tenant).filter(id=run.subscriber_id).only("external_id").first(),
-        "carrier_id": carrier_id,
+        "carrier": digest.filter(id=carrier_id).first() if carrier_id else None,
         "digest_size": digest.count(),
         "has_siblings": run.trigger.runs.exclude(id=run.id).exists(),
         "in_inbox": set(CapturedMessage.objects.filter(job__in=jobs).values_list("job", flat=True)),

@@ -83,6 +83,23 @@ def test_a_digests_runs_lead_to_each_other_and_are_counted(pages, api, simulatio
     assert "made a job" not in pages.get("workflows/flow/", test=1).text
 
 
+def test_an_item_and_its_trigger_say_that_their_digest_has_failed_and_retry_it(pages, api, simulation):
+    put(api, "/templates/strict", {"feed": {"title": "{{ data.absent }}"}})
+    add_workflow(api, GATHER, BELL | {"template": "strict"})
+    first, second = trigger(api), trigger(api)
+    simulation.run(minutes=11)
+    item_page, page = pages.get(f"runs/{run_of(api, second)['id']}/"), pages.get(f"triggers/{second}/")
+
+    assert "has failed, so the later steps wait" in item_page.text
+    assert "The other runs in its digest are not cancelled" in item_page.text
+    assert f'{run_of(api, first)["id"]}/">A digest' in page.text
+
+    put(api, "/templates/strict", {"feed": {"title": "Fixed"}})
+    press(pages, page, f"triggers/{second}/retry/")
+    simulation.run(seconds=2)
+    assert run_of(api, first)["status"] == "completed"
+
+
 def test_runs_are_filtered(pages, api, test_api, simulation):
     add_workflow(api, PAUSE | {"if": "subscriber.id == 'ada'"})
     add_workflow(api, PAUSE, name="other")
