@@ -111,7 +111,9 @@ def frame(request: TenantRequest) -> HttpResponse:
 def delete(request: TenantRequest, editor: type[EditorForm], name: str) -> HttpResponse:
     require_content_access(request)
     library.delete(editor.kind, request.tenant, name, revision=request.POST.get("revision", ""))
-    return redirect_to(request, section_of(editor), message="Deleted. What is already accepted will still be sent.")
+    return redirect_to(
+        request, section_of(editor), message="Deleted. Jobs that are already accepted will still be sent."
+    )
 
 
 def section_of(editor: type[EditorForm]) -> str:

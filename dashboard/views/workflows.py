@@ -19,7 +19,7 @@ from recipients.subscribers.search import subscribers_of
 from tenants.limits import check_send_rate
 from webhooks.catalogue import catalogue_of
 from workflows.cancelling import cancel_workflow
-from workflows.library import delete_workflow, find_workflow, known_name, save_workflow, workflows_of
+from workflows.library import check_references, delete_workflow, find_workflow, known_name, save_workflow, workflows_of
 from workflows.models import StepStatus, Workflow
 from workflows.reports import counts_by_step, runs_by_workflow
 from workflows.starters import STARTERS, add_starter
@@ -59,12 +59,24 @@ def show(request: TenantRequest, name: str) -> HttpResponse:
     counts = counts_by_step(Caller(request.tenant, runs["test"]), name)
     context = {
         "workflow": workflow,
-        "steps": [(outline_of(step), counts_in_words(counts.get(step["id"], {}))) for step in workflow.steps],
+        "steps": [
+            (outline_of(step), counts_in_words(counts.get(step["id"], {})), problem_with(workflow, index))
+            for index, step in enumerate(workflow.steps)
+        ],
         "templates": templates,
         # A refresh leaves it as it is.
         "example": "" if request.htmx else example_request(workflow, inputs_of(workflow, templates)),
     }
     return render_page(request, "workflows/detail.html", context | runs)
+
+
+def problem_with(workflow: Workflow, index: int) -> str:
+    """Return why a step could not be saved today, such as a template or a topic that has since been deleted."""
+    try:
+        check_references(workflow.tenant, workflow.steps[index], workflow.steps[:index], workflow.topic)
+    except Invalid as refusal:
+        return refusal.problems[0].message
+    return ""
 
 
 @tenant_page

@@ -6,7 +6,7 @@ import pytest
 
 from tenants.models import Tenant
 from tests.support.pages import form_on
-from tests.support.people import add_list, add_subscriber, put
+from tests.support.people import add_list, add_subscriber, add_topic, put
 from tests.support.workflows import BELL, DIGEST_BELL, GATHER, add_workflow, run_of, runs, statuses, step, trigger
 from workflows.models import Run
 
@@ -204,9 +204,21 @@ def test_deleting_cancels_runs_only_if_asked_and_spares_a_newer_version(pages, a
     assert "a workflow that was deleted" in pages.get(f"runs/{run_of(api, made)['id']}/").text
 
 
-def test_a_workflow_says_that_its_template_is_gone(pages, api):
-    add_workflow(api, BELL)
-    api.delete("/templates/comment")
+@pytest.mark.parametrize("gone", ["template", "part", "topic"])
+def test_a_workflow_says_that_what_a_step_needs_is_gone(pages, api, simulation, gone):
+    add_topic(api)
+    add_workflow(api, BELL | {"topic": "comments"})
+    assert "cannot send" not in pages.get("workflows/flow/").text
 
-    assert "Its template has been deleted" in pages.get("workflows/flow/").text
+    if gone == "part":
+        put(api, "/templates/comment", {"sms": {"text": "Hello"}})
+    else:
+        api.delete("/templates/comment" if gone == "template" else "/topics/comments")
+
+    [(_, _, problem)] = (page := pages.get("workflows/flow/")).context["steps"]
+    assert "comment" in problem
+    assert f"This step cannot send: {problem}" in unescape(page.text)
     assert form_on(pages.get("workflows/flow/edit/"))["step-0-template"] == "comment"
+    made = trigger(api)
+    simulation.run(seconds=2)
+    assert run_of(api, made)["status"] == "failed"
