@@ -106,7 +106,7 @@ def condition_in_words(condition: str) -> str:
     """Return the usual conditions in words, also when they are joined by `and`, and any other as it was written."""
     parts = [USUAL_CONDITION.fullmatch(part) for part in condition.split(" and ")]
     words = [f"“{part[1]}” was {'' if part[3] == 'true' else 'not '}{part[2]}" for part in parts if part]
-    return f"Only if {' and '.join(words) if all(parts) else condition}"
+    return f"Only if {' and '.join(words) if all(parts) else condition or UNSET}"
 
 
 def counts_in_words(counts: Mapping[str, int]) -> list[tuple[str, str]]:

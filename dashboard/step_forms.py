@@ -103,9 +103,9 @@ class Control(NamedTuple):
 
 
 def option_names(step: Fields) -> list[str]:
-    """Return the options that the form shows for a step. A sender that was given as an object has no box."""
+    """Return the options that the form shows for a step."""
     known = built(SCHEMAS[step["type"]]).fields
-    return [name for name in OPTIONS if name in known and (name != "from" or isinstance(step.get(name, ""), str))]
+    return [name for name in OPTIONS if name in known]
 
 
 def field_names(step: Fields) -> list[str]:

@@ -108,13 +108,17 @@ def edit(request: TenantRequest, name: str) -> HttpResponse:
 
 
 def opened_version(request: TenantRequest, name: str) -> Workflow:
-    """Return the version that an editor was opened with. It may since have been replaced or deleted."""
+    """Return the version that an editor was opened with. It may since have been replaced or deleted.
+
+    If it has also been purged, return one with no steps, so that the page's own fields are all of the draft.
+    """
     if request.method != "POST":
         return find_workflow(request.tenant, name)
     versions = Workflow.objects.filter(tenant=request.tenant, name=known_name(request.tenant, name))
-    if opened := versions.filter(version=number_in(request.POST.get("opened", ""))).first():
-        return opened
-    raise Invalid(UNREADABLE)
+    version = number_in(request.POST.get("opened", ""))
+    if not versions.filter(version__gte=version).exists():
+        raise Invalid(UNREADABLE)
+    return versions.filter(version=version).first() or Workflow(name=name, version=version, steps=[])
 
 
 def is_saving(request: TenantRequest) -> bool:

@@ -5,6 +5,7 @@ import pytest
 from tests.support.pages import form_on
 from tests.support.people import add_topic
 from tests.support.workflows import BELL, GATHER, MAIL, add_workflow
+from workflows.models import Workflow
 
 UNREAD = "steps.bell.read == false"
 WAIT = {"id": "seen", "type": "wait", "step": "bell", "for": "read", "seconds": 90}
@@ -252,3 +253,20 @@ def test_only_those_who_see_content_change_or_test_a_workflow(member, make_pages
     page = member.get("workflows/flow/")
     assert "Sends the email “comment”" in page.text
     assert "audit@" not in page.text
+
+
+def test_a_draft_outlasts_the_version_that_it_was_opened_with(pages, api):
+    path, pause = "workflows/flow/edit/", {"id": "pause", "type": "delay", "seconds": 3600}
+    add_workflow(api, pause, BELL)
+    draft = {name: value for name, value in form_on(pages.get(path)).items() if name} | {"description": "Mine"}
+    add_workflow(api, BELL)
+    Workflow.objects.filter(version=1).delete()
+
+    page = pages.post(path, **draft)
+    assert "was changed after you opened it" in page.text
+    assert "no longer kept" in page.text
+    assert api.get("/workflows/flow").data["steps"] == [BELL]
+
+    pages.post(path, **{name: value for name, value in form_on(page).items() if name})
+    saved = api.get("/workflows/flow").data
+    assert (saved["description"], saved["steps"]) == ("Mine", [pause, BELL])
