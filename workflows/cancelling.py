@@ -76,6 +76,9 @@ def cancel_workflow(tenant: Tenant, name: str) -> int:
 def cancel_run(run: Run) -> None:
     if not cancel_made_runs(run.tenant_id, Run.objects.filter(id=run.id)):
         run.refresh_from_db()
+        if run.cancel_was_late:
+            message = "Its own unsent messages are cancelled. Its digest's has been made, and goes unless all items are"
+            raise Conflict(message, code="not_waiting")
         raise Conflict(
             f"This run has ended, as {run.status}, and has no message of its own to stop", code="not_waiting"
         )

@@ -1,7 +1,10 @@
 """What a failed run says of its error. A render error can quote the trigger's data, which not everyone may see."""
 
 import logging
+import re
 
+from content.library import current_templates
+from content.samples import sources_of
 from notifykit.core.api.envelope import Unexpected
 from notifykit.core.db.outages import is_outage
 from notifykit.core.errors import Invalid, Refusal
@@ -29,20 +32,31 @@ def as_refusal(error: Exception, run: Run) -> Refusal:
 
 def message_for(view: RunVariables, refusal: Refusal) -> str:
     """Return the error that a run stores."""
-    message = str(refusal).removeprefix("variables.")
-    if view.is_sensitive:
-        return without_data(refusal.code, message)
-    if refusal.code == MISSING_VARIABLE and (item := first_item_without(view, message.partition(":")[0])):
+    if refusal.code != MISSING_VARIABLE:
+        return without_data(refusal.code, str(refusal)) if view.is_sensitive else str(refusal)
+    field, problem = refusal.problems[0]
+    path = field.removeprefix("variables.")
+    # A name in a path can be a value, as in data.prices[data.code].
+    written = words_in_step(view)
+    message = f"{'.'.join(name if name in written else '…' for name in path.split('.'))}: {problem}"
+    if item := first_item_without(view, path):
         return f"{message}, in the item of the run {item}. Cancel that run, or give the template a default"
     return message
+
+
+def words_in_step(view: RunVariables) -> set[str]:
+    """Return the words in the condition and the template of a run's step."""
+    step, known = view.run.step, view.shared.words
+    if (place := (view.run.workflow_id, view.run.position)) not in known:
+        templates = current_templates(view.changes.tenant).filter(name=step.get("template"))
+        sources = [step.get("if", ""), *(source for each in templates for _, source in sources_of(each))]
+        known[place] = set(re.findall(r"[\w-]+", " ".join(sources)))
+    return known[place]
 
 
 def without_data(code: str, message: str) -> str:
     """Return an error with nothing that it may have quoted from a trigger."""
     field, _, problem = message.partition(": ")
-    if code == MISSING_VARIABLE:  # The rest of a path can be a value, as in data.prices[data.code].
-        names = field.split(".")
-        return message if len(names) <= 2 else f"{'.'.join(names[:2])}: something in it is missing or null"
     if code == Invalid.code and problem:
         return f"{field}: it cannot be used with this trigger's values. The details could quote them"
     return message

@@ -30,6 +30,7 @@ class Variables:
         self.stored: dict[UUID, Subscriber] = {}
         self.addressees: dict[UUID, Addressees] = {}
         self.parts: dict[tuple[UUID, frozenset[Path]], Fields] = {}
+        self.words: dict[tuple[UUID, int], set[str]] = {}  # Of the steps that have failed, by version and position.
         self.outcomes: dict[UUID, Outcome] = {}
 
     def load_subscribers(self, ids: Collection[UUID]) -> None:

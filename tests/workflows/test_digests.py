@@ -314,3 +314,15 @@ def test_a_cancellation_takes_large_digests_a_few_at_a_time_and_misses_none(api,
     simulation.run(seconds=601)
 
     assert [bodies(person["id"]) for person in people] == [["b;"]] * 5
+
+
+def test_cancelling_one_item_of_a_digest_that_has_been_made_says_what_it_stopped(api, simulation):
+    add_workflow(api, BELL, GATHER, DIGEST_BELL)
+    api.post("/pauses", {"channel": "feed"})
+    _, item = trigger_each(api, simulation, "ab")
+    simulation.run(seconds=600)
+
+    reply = api.post(f"/runs/{run_of(api, item)['id']}/cancel")
+
+    assert (reply.status_code, reply.body["error"].startswith("Its own unsent messages are cancelled")) == (409, True)
+    assert (run_of(api, item)["status"], step(run_of(api, item), "bell")["status"]) == ("digested", "cancelled")

@@ -166,19 +166,28 @@ def test_an_email_stores_only_what_its_template_reads(api, test_api, simulation)
     assert (mail["subject"], mail["text"], tables_with("s3cret")) == ("Zoe", "Oslo 1", {"recipients_subscriber"})
 
 
-@pytest.mark.parametrize("source", ["{{ data.text | plus: 1 }}", "{{ data.prices[data.text] }}"])
-@pytest.mark.parametrize("sensitive", [False, True])
-def test_an_error_quotes_no_value_to_a_send_key_or_if_sensitive(api, make_api, tenant, simulation, source, sensitive):
+@pytest.mark.parametrize(
+    ("source", "sensitive", "for_full_key"),
+    [
+        ("{{ data.text | plus: 1 }}", False, '"s3cret" is not a number'),
+        ("{{ data.text | plus: 1 }}", True, "template: it cannot be used with this trigger's values"),
+        ("{{ data.prices[data.text] }}", False, "data.prices.…: is missing"),
+        ("{{ data[data.text] }}", True, "data.…: is missing"),
+    ],
+)
+def test_an_error_quotes_no_value_to_a_send_key_or_if_sensitive(
+    api, make_api, tenant, simulation, source, sensitive, for_full_key
+):
     put(api, "/templates/comment", {"feed": {"title": source}})
     add_workflow(api, BELL | {"sensitive": sensitive})
     sender = make_api(tenant=tenant, scope="send")
 
-    trigger(sender, "s3cret", data={"prices": {}})
+    sent = trigger(sender, "s3cret", data={"prices": {}})
     simulation.work()
 
-    quoted = [b"s3cret" in client.get("/runs?status=failed").content for client in (sender, api)]
-    assert quoted == [False, not sensitive]
-    assert (len(runs(sender, "status=failed")), bool(tables_with_plain("s3cret"))) == (1, not sensitive)
+    assert for_full_key in run_of(api, sent)["errorMessage"]
+    assert "s3cret" not in str(run_of(sender, sent))
+    assert bool(tables_with_plain("s3cret")) == ("s3cret" in for_full_key)
 
 
 def test_failed_test_runs_and_unused_versions_are_purged(api, test_api, simulation):
