@@ -15,6 +15,7 @@ from workflows.paths import ACTOR, DATA, value_at
 from workflows.variables import RunVariables
 
 MISSING_VARIABLE = "missing_variable"
+RENDERED_FIELDS = ("template", "variables", "if")
 
 logger = logging.getLogger(__name__)
 
@@ -56,8 +57,8 @@ def words_in_step(view: RunVariables) -> set[str]:
 
 def without_data(code: str, message: str) -> str:
     """Return an error with nothing that it may have quoted from a trigger."""
-    field, _, problem = message.partition(": ")
-    if code == Invalid.code and problem:
+    field = message.partition(": ")[0]
+    if code == Invalid.code and field in RENDERED_FIELDS:
         return f"{field}: it cannot be used with this trigger's values. The details could quote them"
     return message
 

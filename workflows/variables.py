@@ -92,10 +92,8 @@ class RunVariables:
 
     def results_of(self, step_id: str) -> list[Result | None]:
         """Return an earlier step's result or, if it came before the digest that this run carries, each item's."""
-        is_before_digest = any(
-            step["id"] == step_id for step in self.run.workflow.steps[: max(0, self.run.digest_position)]
-        )
-        return [each.result_of(step_id) for each in (self.items if is_before_digest else [self.run])]
+        before_digest = {step["id"] for step in self.run.workflow.steps[: max(0, self.run.digest_position)]}
+        return [each.result_of(step_id) for each in (self.items if step_id in before_digest else [self.run])]
 
     def outcome_of(self, step_id: str) -> Outcome:
         return combined([self.shared.outcome_of(result) for result in self.results_of(step_id)])

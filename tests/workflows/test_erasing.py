@@ -207,3 +207,13 @@ def test_failed_test_runs_and_unused_versions_are_purged(api, test_api, simulati
 
     assert (runs(test_api), sorted(Workflow.objects.values_list("name", "version"))) == ([], [("flow", 1), ("flow", 3)])
     assert set(StepCount.objects.values_list("name", flat=True)) == {"flow"}
+
+
+def test_a_sensitive_run_still_says_what_its_set_up_lacks(api, smtp, simulation):
+    api.post("/providers", smtp.provider)
+    add_workflow(api, MAIL | {"sensitive": True})
+
+    sent = trigger(api)
+    simulation.work()
+
+    assert run_of(api, sent)["errorMessage"].startswith("from: is required until you verify a domain")
