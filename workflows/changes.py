@@ -18,20 +18,16 @@ from django.db.models import Count, F, QuerySet
 from django.utils import timezone
 
 from notifykit.core.db.batches import BATCH_SIZE
-from notifykit.core.db.sql import execute, insert_plan, insert_values
+from notifykit.core.db.sql import execute, insert_plan, insert_values, update_each
 from tenants.models import Tenant
 from workflows.models import Rank, Result, Run, RunQueue, StepStatus, Trigger
 
-BATCH_ITEMS = 300
+BATCH_ITEMS = 450
 CHANGING_COLUMNS = (
     *("workflow_id", "external_id", "status", "position", "results", "due_at", "digest_id", "watches_jobs"),
     *("error_code", "error_message", "finished_at", "cancel_was_late", "holds_data"),
 )
 WITHOUT_CONTENT = {"sealed_addressees": b"", "sealed_data": b"", "sealed_actor": b"", "actor_id": ""}
-# An insert that always conflicts, because both databases can update many rows with it.
-UPDATE_RUNS = "INSERT INTO {into} VALUES {rows} ON CONFLICT (id) DO UPDATE SET " + ", ".join(
-    f'"{column}" = excluded."{column}"' for column in CHANGING_COLUMNS
-)
 ADD_TO_COUNTS = """
     INSERT INTO workflows_stepcount (tenant_id, test, name, step, status, count) VALUES {rows}
     ON CONFLICT (tenant_id, test, name, step, status) DO UPDATE SET count = workflows_stepcount.count + excluded.count
@@ -129,10 +125,14 @@ class Changes:
     def save(self) -> None:
         changed = [run for run in self.runs.values() if changing_values(run) != self.before[run.id].values]
         insert_values(Run, [row_of(run) for run in changed if not self.before[run.id].values])
-        update_runs([run for run in changed if self.before[run.id].values])
+        update_each(Run, {run.id: self.new_values(run) for run in changed if self.before[run.id].values})
         self.save_counts(changed)
         self.save_holders(changed)
         execute(NOTE_FIRST_DUE, *[self.tenant.id] * (len(Rank) + 1))
+
+    def new_values(self, run: Run) -> dict[str, object]:
+        columns = zip(CHANGING_COLUMNS, self.before[run.id].values, changing_values(run), strict=True)
+        return {name: new for name, old, new in columns if new != old}
 
     def save_counts(self, changed: Sequence[Run]) -> None:
         counts = Counter(chain.from_iterable(map(counted_steps, changed)))
@@ -159,13 +159,6 @@ class Changes:
 def row_of(run: Run) -> list[object]:
     _, values_of, _ = insert_plan(Run)
     return [json.dumps(value) if value is run.results else value for value in values_of(run)]
-
-
-def update_runs(runs: Sequence[Run]) -> None:
-    into, _, one_row = insert_plan(Run)
-    for start in range(0, len(runs), BATCH_SIZE):
-        rows = list(map(row_of, runs[start : start + BATCH_SIZE]))
-        execute(UPDATE_RUNS.format(into=into, rows=", ".join([one_row] * len(rows))), *chain(*rows))
 
 
 def counted_steps(run: Run) -> list[tuple[bool, str, str, str]]:

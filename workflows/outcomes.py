@@ -6,9 +6,11 @@ from typing import NamedTuple
 from uuid import UUID
 
 from feed.models import Item
+from jobs.channels import CHANNELS
 from jobs.models import SETBACKS, DeliveryLog, Job, JobEvent, Recipient, State
 from jobs.outcomes import Call, RecipientStatus
 from jobs.recipients import rows_of
+from providers.channel import ProviderChannel
 from providers.events.registering import reports_delivery
 from providers.models import Provider
 from providers.routing import PLATFORM_PROVIDERS
@@ -49,7 +51,8 @@ def outcomes_of(job_ids: Collection[UUID]) -> dict[UUID, Outcome]:
     """Return an outcome for each id, in a fixed number of queries."""
     if not job_ids:
         return {}
-    outcomes = outcomes_of_jobs(list(Job.objects.filter(id__in=job_ids)))
+    jobs = Job.objects.only("tenant", "channel", "destination", "state", "error_code", "finished_at")
+    outcomes = outcomes_of_jobs(list(jobs.filter(id__in=job_ids)))
     if purged := set(job_ids) - outcomes.keys():
         outcomes |= dict.fromkeys(purged, NOT_KEPT)
         for kept in KeptOutcome.objects.filter(job_id__in=purged):
@@ -88,6 +91,7 @@ def outcome_of(job: Job, recipients: Sequence[Recipient], readers: set[str], *, 
 
 def awaiting_reports(jobs: Sequence[Job]) -> set[UUID]:
     """Return the ids of the jobs that were accepted by a provider which reports whether a message arrives."""
+    jobs = [job for job in jobs if isinstance(CHANNELS[job.channel], ProviderChannel)]
     owners = {job.id: PLATFORM_ID if job.destination == PLATFORM_PROVIDERS else job.tenant_id for job in jobs}
     calls = DeliveryLog.objects.filter(job__in=owners, accepted=True).exclude(provider_name="")
     if not (used := dict(calls.values_list("job", "provider_name"))):

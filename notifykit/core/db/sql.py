@@ -1,9 +1,11 @@
 """Runs the few queries that every job needs as plain SQL. Building one with the ORM costs more than running it."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
+from itertools import chain
 from operator import attrgetter, itemgetter
 from typing import Any, TypeVar
 from uuid import UUID
@@ -80,6 +82,26 @@ def update(model: type[Model], ids: Collection[object], **values: object) -> Non
     changes = ", ".join(f'"{name}" = %s' for name in values)
     params = [as_json(value) if isinstance(value, list | dict) else value for value in values.values()]
     execute(f"UPDATE {model._meta.db_table} SET {changes} WHERE id IN {placeholders(ids)}", *params, *ids)
+
+
+def update_each(model: type[Model], changes: Mapping[UUID, Mapping[str, object]]) -> None:
+    """Give each row, by its id, values of its own, like `bulk_update`. A value that rows share is sent once."""
+    groups = defaultdict(list)
+    for row_id, values in changes.items():
+        groups[tuple(values)].append(row_id)
+    for names, group in groups.items():
+        for start in range(0, len(group), MAX_ROWS_PER_INSERT):
+            ids, assignments, params = group[start : start + MAX_ROWS_PER_INSERT], [], list[object]()
+            for name in names:
+                column = [changes[row_id][name] for row_id in ids]
+                is_shared = column.count(column[0]) == len(ids)
+                assignments.append(
+                    f'"{name}" = ' + ("%s" if is_shared else f"CASE id{' WHEN %s THEN %s' * len(ids)} END")
+                )
+                params += column[:1] if is_shared else chain(*zip(ids, column, strict=True))
+            params = [as_json(value) if isinstance(value, list | dict) else value for value in params]
+            sql = f"UPDATE {model._meta.db_table} SET {', '.join(assignments)} WHERE id IN {placeholders(ids)}"
+            execute(sql, *params, *ids)
 
 
 def as_json(value: object) -> object:
