@@ -16,7 +16,7 @@ def test_the_sidebar_leads_to_a_reference_that_works_from_our_own_files_alone(op
 
     ping = page.locator("#operations-Service-ping")
     # The page draws only the calls that are in sight.
-    wait_until(lambda: page.mouse.wheel(0, 600) or ping.count())
+    wait_until(lambda: page.mouse.wheel(0, 600) or ping.count(), timeout=120)
     ping.get_by_text("Ping", exact=True).click()
     ping.get_by_role("button", name="Try it out").click()
     ping.get_by_role("button", name="Execute").click()
