@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from notifykit.core.errors import Conflict
 from workflows import digests
 from workflows.changes import Changes, change_in_batches, changing_runs
-from workflows.models import Result, Run, StepStatus, Trigger
+from workflows.models import Result, Run, StepStatus, Trigger, carriers_of
 
 
 def continue_run(run: Run, *, step_id: str | None = None) -> None:
@@ -40,7 +40,7 @@ def retry_trigger(trigger: Trigger) -> int:
 def carriers_for(trigger: Trigger) -> QuerySet[Run]:
     """Return the unfinished runs that carry a trigger's digested ones."""
     items = trigger.runs.filter(status=Run.Status.DIGESTED, finished_at=None)
-    return Run.objects.filter(digest_id__in=items.values("digest_id")).exclude(status=Run.Status.DIGESTED)
+    return carriers_of(items.values("digest_id"))
 
 
 def retry_run(run: Run) -> None:

@@ -9,10 +9,10 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.api.sending import IDEMPOTENCY_KEY, REPLAYED
+from jobs.api.sending import IDEMPOTENCY_KEY, REPLAYED, request_key_of
 from jobs.api.serializers import CountSerializer
 from jobs.channels import Caller
-from jobs.idempotency import Replay, RequestKey, refuse_replay
+from jobs.idempotency import Replay, refuse_replay
 from notifykit.core.api.fields import BoundedListField, KeywordField, Schema, validated
 from notifykit.core.api.openapi import EMPTY_BODY
 from notifykit.core.api.pagination import CursorQuery, PageQuery, newest_first, serialized_page
@@ -114,8 +114,7 @@ class TriggerWorkflowView(SendingAPIView):
         key it applies to this run alone.
         """
         caller = Caller(self.tenant, self.key.test, self.key.id)
-        header = request.META.get("HTTP_IDEMPOTENCY_KEY")
-        request_key = RequestKey.of(header, request.path, request.data) if header else None
+        request_key = request_key_of(request)
         is_full = self.key.scope == ApiKey.Scope.FULL
         try:
             if request_key:

@@ -17,7 +17,7 @@ from workflows import digests
 from workflows.addressees import Addressees, people_called
 from workflows.changes import Changes, change_in_batches, changing_runs
 from workflows.library import known_name
-from workflows.models import Result, Run, StepStatus, Trigger
+from workflows.models import Result, Run, StepStatus, Trigger, carriers_of
 from workflows.triggers import cancellation_key
 
 CANCELLED = "The run was cancelled"
@@ -122,8 +122,7 @@ def with_unsent_messages(runs: QuerySet[Run]) -> Iterator[list[UUID]]:
     remaining = iter(sorted(runs.values_list("id", flat=True)))
     while ids := list(islice(remaining, BATCH_SIZE)):
         batch = list(Run.objects.filter(id__in=ids))
-        digest_ids = {run.digest_id for run in batch if run.digest_id}
-        carriers = Run.objects.filter(digest_id__in=digest_ids).exclude(status=Run.Status.DIGESTED)
+        carriers = carriers_of({run.digest_id for run in batch if run.digest_id})
         by_digest = {carrier.digest_id: carrier.digest_job_ids for carrier in carriers}
         made = {run.id: {*run.own_job_ids, *by_digest.get(run.digest_id, ())} for run in batch}
         pending = pending_among(job_id for job_ids in made.values() for job_id in job_ids)

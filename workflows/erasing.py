@@ -16,10 +16,10 @@ from recipients.subscribers.data import read_data, write_data
 from tenants.models import Tenant
 from workflows.addressees import Addressees, people_called
 from workflows.cancelling import SUBSCRIBER_ERASED, cancel_runs
-from workflows.changes import Changes, change_in_batches, changing_runs
+from workflows.changes import WITHOUT_CONTENT, Changes, change_in_batches, changing_runs
 from workflows.models import HAS_ACTOR, Run, RunQueue, Trigger
 
-CONTENT_COLUMNS = ("sealed_addressees", "sealed_data", "sealed_actor", "actor_id")
+CONTENT_COLUMNS = tuple(WITHOUT_CONTENT)
 BLANKS = {str: ERASED, RawJson: 0, bool: False, list: []}  # A number is read as a `RawJson`.
 
 
@@ -115,7 +115,7 @@ def drop_objects(trigger: Trigger, is_theirs: Callable[[str], bool]) -> None:
 
 def forget_runs(changes: Changes, runs: Collection[Run]) -> None:
     # An event has no recipient by which the rest of the erasure could find it.
-    job_ids = {job_id for run in runs for result in run.all_results() for job_id in result.job_ids}
+    job_ids = {job_id for run in runs for job_id in run.job_ids}
     events = list(Job.objects.filter(id__in=job_ids, endpoint_id__isnull=False).values_list("id", flat=True))
     cancel_runs(changes, [run for run in runs if run.finished_at is None], SUBSCRIBER_ERASED, other_jobs=events)
     for run in runs:

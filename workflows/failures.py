@@ -9,10 +9,9 @@ from notifykit.core.api.envelope import Unexpected
 from notifykit.core.db.outages import is_outage
 from notifykit.core.errors import Invalid, Refusal
 from notifykit.core.logging import bare_traceback
-from recipients.subscribers.data import read_data
 from workflows.models import Run
 from workflows.paths import ACTOR, DATA, value_at
-from workflows.variables import RunVariables
+from workflows.variables import RunVariables, values_of
 
 MISSING_VARIABLE = "missing_variable"
 RENDERED_FIELDS = ("template", "variables", "if")
@@ -67,7 +66,6 @@ def first_item_without(view: RunVariables, path: str) -> Run | None:
     """Return the first item of a digest that lacks a path such as `item.data.text`."""
     within = path.partition(".")[2]
     for item in view.items if within.partition(".")[0] in (DATA, ACTOR) and len(view.items) > 1 else ():
-        trigger = view.changes.trigger_of(item)
-        if value_at(within, {DATA: read_data(trigger.data), ACTOR: read_data(trigger.actor)}) is None:
+        if value_at(within, values_of(view.changes.trigger_of(item))) is None:
             return item
     return None

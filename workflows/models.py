@@ -1,6 +1,6 @@
 """The tables of workflows. Once a trigger is stored, it and its runs change only under their tenant's `RunQueue`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
@@ -254,6 +254,10 @@ class Run(models.Model):
         return max((index for index, each in results if each and each.status != StepStatus.SKIPPED), default=-1)
 
     @property
+    def job_ids(self) -> list[UUID]:
+        return [job_id for result in self.all_results() for job_id in result.job_ids]
+
+    @property
     def own_job_ids(self) -> list[UUID]:
         """The jobs that it has made for its own trigger alone."""
         own = (result for result in self.all_results() if result.items == 1 and not result.shared)
@@ -285,6 +289,11 @@ class Run(models.Model):
     def set_result(self, result: Result) -> None:
         """Set the result of the step that it is at."""
         self.results = self.results | {self.step["id"]: result.to_json()}  # A new dict, so that a change is noticed.
+
+
+def carriers_of(digest_ids: Iterable[object]) -> models.QuerySet[Run]:
+    """Return the run that carries each of these closed digests."""
+    return Run.objects.filter(digest_id__in=digest_ids).exclude(status=Run.Status.DIGESTED)
 
 
 class OpenDigest(models.Model):

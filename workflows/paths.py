@@ -10,7 +10,7 @@ from liquid.builtin.output import OutputNode
 
 from content.composing import schemas_with_parts
 from content.models import Template
-from content.rendering import BUILT_IN, Parsed, parsed
+from content.rendering import BUILT_IN, BUILT_INTO_LAYOUTS, Parsed, parsed
 from content.samples import expressions_in, sources_of
 from content.subscribers import SUBSCRIBER, fields_of
 from notifykit.core.api.fields import Fields
@@ -51,7 +51,7 @@ def paths_read(template: Template, channel: str) -> frozenset[Path]:
 
 def paths_needed(template: Template, channel: str) -> Iterator[Path]:
     """Yield the paths that a template cannot do without: it prints them outside any block, and with no default."""
-    provided = BUILT_IN | {"content", "subject", "locale"} if template.layout else BUILT_IN
+    provided = BUILT_INTO_LAYOUTS if template.layout else BUILT_IN
     for part in parts_for(template, channel):
         context, outer = RenderContext(part.liquid), {path[0] for path in paths_in(part)} - provided
         for node in part.liquid.nodes:

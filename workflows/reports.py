@@ -19,7 +19,7 @@ from recipients.channel import rules_in_words
 from workflows.actions import carriers_for
 from workflows.addressees import people_called
 from workflows.failures import without_data
-from workflows.models import Result, Run, StepCount, StepStatus, Trigger
+from workflows.models import Result, Run, StepCount, StepStatus, Trigger, carriers_of
 from workflows.outcomes import Outcome, combined, outcomes_of, outcomes_of_jobs
 from workflows.steps import DELAY, DIGEST
 
@@ -126,7 +126,7 @@ def counts_by_step(caller: Caller, name: str) -> dict[str, dict[str, int]]:
 
 def report_on_runs(runs: Sequence[Run], *, sees_content: bool) -> list[RunReport]:
     """Return a report on each of a tenant's runs, in a fixed number of queries."""
-    job_ids = {job_id for run in runs for result in run.all_results() for job_id in result.job_ids}
+    job_ids = {job_id for run in runs for job_id in run.job_ids}
     jobs = Job.objects.in_bulk(job_ids)
     outcomes = outcomes_of_jobs(list(jobs.values())) | outcomes_of(job_ids - jobs.keys())
     waiting = why_waiting(list(jobs.values()))
@@ -134,8 +134,7 @@ def report_on_runs(runs: Sequence[Run], *, sees_content: bool) -> list[RunReport
         run: run.error_message if sees_content else without_data(run.error_code, run.error_message) for run in runs
     }
     digested = {run.digest_id for run in runs if run.status == Run.Status.DIGESTED}
-    carriers = Run.objects.filter(digest_id__in=digested).exclude(status=Run.Status.DIGESTED)
-    carrier_ids = dict(carriers.values_list("digest_id", "id"))
+    carrier_ids = dict(carriers_of(digested).values_list("digest_id", "id"))
 
     def report_on_step(run: Run, step: Fields, result: Result | None) -> StepReport:
         if result is None:

@@ -63,9 +63,7 @@ class Variables:
         if result is None or not result.job_ids:
             return Outcome(result.status if result else StepStatus.SKIPPED, is_lost=True)
         if not self.outcomes.keys() >= set(result.job_ids):
-            made = {
-                job_id for run in self.changes.runs.values() for each in run.all_results() for job_id in each.job_ids
-            }
+            made = {job_id for run in self.changes.runs.values() for job_id in run.job_ids}
             self.outcomes |= outcomes_of(made - self.outcomes.keys())
         return combined([self.outcomes[job_id] for job_id in result.job_ids])
 
@@ -121,8 +119,13 @@ class RunVariables:
         """Return what the runs that share this digest or throttle have in common. The key 7 is the key "7"."""
         run, step, value = self.run, self.run.step, None
         if "key" in step:
-            values = {DATA: read_data(self.trigger.data), ACTOR: read_data(self.trigger.actor)}
+            values = values_of(self.trigger)
             values[SUBSCRIBER] = {**fields_of(self.subscriber), DATA: data_of(self.subscriber)}
             value = value_at(step["key"], values)
         text = value if isinstance(value, str) or value is None else write_data(value)
         return hashed_key(run.tenant_id, run.test, run.name, step["id"], run.subscriber_id, text)
+
+
+def values_of(trigger: Trigger) -> Fields:
+    """Return a trigger's `data` and `actor`, parsed, for following a path."""
+    return {DATA: read_data(trigger.data), ACTOR: read_data(trigger.actor)}

@@ -29,6 +29,11 @@ REPLAYED = OpenApiParameter(
 SCHEMAS = {name: channel.schema for name, channel in CHANNELS.items()}
 
 
+def request_key_of(request: Request) -> RequestKey | None:
+    header = request.META.get("HTTP_IDEMPOTENCY_KEY")
+    return RequestKey.of(header, request.path, request.data) if header else None
+
+
 class BatchRequest(Schema):
     """Describes a batch to the parser and in the API reference. `validate_batch` checks it."""
 
@@ -56,8 +61,7 @@ class IntakeView(SendingAPIView):
 
     def accept(self, request: Request) -> Response:
         caller = Caller(self.tenant, self.key.test, self.key.id)
-        header = request.META.get("HTTP_IDEMPOTENCY_KEY")
-        request_key = RequestKey.of(header, request.path, request.data) if header else None
+        request_key = request_key_of(request)
         try:
             if request_key:
                 refuse_replay(caller, request_key)  # Before validation: what was valid then need not be valid now.
