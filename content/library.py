@@ -85,6 +85,11 @@ def save_template(tenant: Tenant, name: str, **fields: Any) -> Template:
 def save(new: Kind, *, sample: str | None = None, replacing: str | None = None) -> Kind:
     """Make `new` the current version. Raise `Outdated` if that would undo a change since the revision `replacing`."""
     check(new)
+    return store(new, sample=sample, replacing=replacing)
+
+
+def store(new: Kind, *, sample: str | None = None, replacing: str | None = None) -> Kind:
+    """Save a version whose Liquid has been checked."""
     named = current(type(new), new.tenant)
     with transaction.atomic():
         lock_tenant(new.tenant)

@@ -85,16 +85,20 @@ parsed = cached(LRUCache(CACHED_CHARACTERS, getsizeof=lambda part: part.size), l
 def check(version: Version) -> None:
     for locale, parts in version.parts_by_locale.items():
         for part, source in parts.items():
-            field = f"locales.{locale}.{part}" if locale else part
-            sandbox.check_delimiters(field, source)
-            with explaining(field):
-                used = parsed(part, source).liquid.analyze(include_partials=False)
-            if unknown := sorted(used.filters.keys() - PLAIN.filters.keys()):
-                raise Invalid(f"there is no filter called {unknown[0][:100]}", field=field)
-            if isinstance(version, Layout) and source and "content" not in used.globals:
-                raise Invalid("needs {{ content }}, where the message goes", field=field)
-            if "." in part and UNSUBSCRIBE_URL in used.globals:
-                raise Invalid(f"cannot use {UNSUBSCRIBE_URL}, which only an email has", field=field)
+            check_part(version, locale, part, source)
+
+
+def check_part(version: Version, locale: str, part: str, source: str) -> None:
+    field = f"locales.{locale}.{part}" if locale else part
+    sandbox.check_delimiters(field, source)
+    with explaining(field):
+        used = parsed(part, source).liquid.analyze(include_partials=False)
+    if unknown := sorted(used.filters.keys() - PLAIN.filters.keys()):
+        raise Invalid(f"there is no filter called {unknown[0][:100]}", field=field)
+    if isinstance(version, Layout) and source and "content" not in used.globals:
+        raise Invalid("needs {{ content }}, where the message goes", field=field)
+    if "." in part and UNSUBSCRIBE_URL in used.globals:
+        raise Invalid(f"cannot use {UNSUBSCRIBE_URL}, which only an email has", field=field)
 
 
 def variables_of(version: Version, *, only_email: bool = False) -> set[str]:

@@ -30,6 +30,7 @@ TAGS = {
     "Topics": "The kinds of message that a person can turn off.",
     "Workflows": "Steps that send, wait and gather digests for each person that a trigger names.",
     "Runs": "What a trigger did for each person.",
+    "Configuration": "Layouts, templates, topics, event types and workflows, read and changed together.",
     "Campaigns": "A campaign exists from the first job that names it.",
     "Operations": "Long work that a call has left to the background.",
     "Pauses": "A pause holds the jobs that match it, until it is removed.",

@@ -86,6 +86,7 @@ OWN_APPS = [
     "billing",
     "campaigns",
     "workflows",
+    "configuration",
     "dashboard",
     "portal",
     "ops",

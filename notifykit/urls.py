@@ -10,7 +10,7 @@ from notifykit.core.api.envelope import no_such_call
 API_APPS = (
     *("operations", "jobs", "recipients", "content", "providers"),
     *("emails", "webhooks", "billing", "campaigns", "tenants"),
-    *("feed", "push", "workflows"),
+    *("feed", "push", "workflows", "configuration"),
 )
 
 urlpatterns = [

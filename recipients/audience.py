@@ -39,9 +39,13 @@ class Audience:
             return None
         if key not in self.topics:
             self.topics[key] = topic_called(self.tenant, key)
-        if self.topics[key].required and fields.get("marketing"):
-            raise Invalid(f"{key} is required, and people must be able to leave marketing", field="topic")
+        check_marketing(self.topics[key], fields)
         return self.topics[key]
+
+
+def check_marketing(topic: Topic, fields: Fields) -> None:
+    if topic.required and fields.get("marketing"):
+        raise Invalid(f"{topic.key} is required, and people must be able to leave marketing", field="topic")
 
 
 def audience_of(fields: Fields, topic: Topic | None, subscriber: Subscriber | None) -> Fields:

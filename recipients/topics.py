@@ -67,16 +67,19 @@ def save_topic(
         raise Outdated("This topic has been changed or deleted since you opened it")
     if current is None and topics_of(tenant).count() >= MAX_TOPICS:
         raise Conflict(f"A tenant can have at most {MAX_TOPICS} topics", code="limit_reached")
-    values = {
+    values = columns_of(key, fields) | {"updated_at": timezone.now(), "deleted_at": None}
+    return Topic.objects.update_or_create(tenant=tenant, key=key, defaults=values)[0]
+
+
+def columns_of(key: str, fields: Fields) -> Fields:
+    """Return what a topic's row holds, given its validated `TopicFields`."""
+    return {
         "name": fields.get("name") or key,
         "description": fields.get("description", ""),
         "locales": fields.get("locales", {}),
         "on_by_default": fields["default"] == "on",
         "required": fields["required"],
-        "updated_at": timezone.now(),
-        "deleted_at": None,
     }
-    return Topic.objects.update_or_create(tenant=tenant, key=key, defaults=values)[0]
 
 
 @transaction.atomic

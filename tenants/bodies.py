@@ -28,7 +28,7 @@ LIMITS = {
     r"/api/v1/notifications/(email|batch)": settings.MAX_REQUEST_BYTES,
     r"/api/v1/notifications/(?!jobs$)[^/]+": 1 * MB,
     r"/api/v1/(templates|layouts)/[^/]+": 8 * MB,
-    r"/api/v1/subscribers/(batch|import)": settings.MAX_REQUEST_BYTES,
+    r"/api/v1/(subscribers/(batch|import)|configuration)": settings.MAX_REQUEST_BYTES,
     r"/api/v1/(subscribers/[^/]+|topics/[^/]+|lists/[^/]+/members)": 1 * MB,
     r"/api/v1/(suppressions/import|campaigns/[^/]+/recipients)": settings.MAX_REQUEST_BYTES,
     r"/api/v1/webhooks/[^/]+/[^/]+": 2 * MB,  # SendGrid's events, the largest, are cut at about 768 KB.

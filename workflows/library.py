@@ -1,7 +1,7 @@
 """A tenant's workflows. Each is checked when it is saved, and its earlier versions stay for the runs that use them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from django.db import transaction
 from django.db.models import Max, QuerySet
@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from content.composing import schemas_with_parts
 from content.library import template_called
+from content.models import Template
 from content.subscribers import SUBSCRIBER
 from jobs.channels import CHANNELS, Caller
 from notifykit.core.api.fields import BatchField, Fields, Schema, SingleLineField, validated
@@ -16,8 +17,9 @@ from notifykit.core.api.parsing import BatchItem
 from notifykit.core.db.sql import load
 from notifykit.core.errors import Conflict, Invalid, NotFound, Outdated, Problem, Refusal, TooLarge
 from providers.routing import PINNING_FIELDS, Routes
-from recipients.audience import Audience
+from recipients.audience import check_marketing
 from recipients.keys import KEY, KeyField
+from recipients.models import Topic
 from recipients.topics import topic_called
 from tenants.lifecycle import lock_tenant
 from tenants.models import Tenant
@@ -25,7 +27,7 @@ from webhooks.catalogue import check_event_type
 from workflows.conditions import check_condition
 from workflows.models import RunQueue, Workflow
 from workflows.outcomes import READ_EVENTS
-from workflows.paths import ACTOR, DATA, check_path, paths_needed
+from workflows.paths import ACTOR, DATA, Path, check_path, paths_needed
 from workflows.steps import (
     CHANNEL_STEPS,
     DIGEST,
@@ -61,6 +63,29 @@ class NameFields(Schema):
     name = KeyField()
 
 
+class References:
+    """Looks up what a workflow names, and raises `Invalid` if it is missing. A subclass can add unsaved changes."""
+
+    def __init__(self, tenant: Tenant) -> None:
+        self.tenant = tenant
+
+    def topic(self, key: str) -> Topic:
+        return topic_called(self.tenant, key)
+
+    def template(self, name: str) -> Template:
+        return template_called(self.tenant, name)
+
+    def paths_needed(self, name: str, channel: str) -> Iterable[Path]:
+        """Return the paths that a template cannot do without on a channel."""
+        template = self.template(name)
+        if not (channel in template.channels or (template.has_email and channel not in schemas_with_parts())):
+            raise Invalid(f"{name} has no {channel} part", field="template", code="no_template")
+        return paths_needed(template, channel)
+
+    def check_event_type(self, name: str) -> None:
+        check_event_type(self.tenant, name)
+
+
 def workflows_of(tenant: Tenant) -> QuerySet[Workflow]:
     return Workflow.objects.filter(tenant=tenant, retired_at=None).order_by("name")
 
@@ -91,12 +116,24 @@ def save_workflow(tenant: Tenant, name: str, body: object, *, replacing: int | N
 
     With `replacing`, raise `Outdated` unless that is still the current version's number, or 0 if there is none.
     """
-    name, fields = validated(NameFields, {"name": name})["name"], validated(WorkflowFields, body)
-    new = Workflow(tenant=tenant, name=name, description=fields.get("description", ""), topic=fields.get("topic", ""))
+    name = validated(NameFields, {"name": name})["name"]
     lock_tenant(tenant)
-    if new.topic:
-        topic_called(tenant, new.topic)
-    new.steps = checked_steps(tenant, fields["steps"], new.topic)
+    return store_workflow(checked_workflow(References(tenant), name, body), replacing=replacing)
+
+
+def checked_workflow(references: References, name: str, body: object) -> Workflow:
+    """Return an unsaved workflow, or raise `Invalid`."""
+    fields = validated(WorkflowFields, body)
+    description, topic = fields.get("description", ""), fields.get("topic", "")
+    if topic:
+        references.topic(topic)
+    steps = checked_steps(references, fields["steps"], topic)
+    return Workflow(tenant=references.tenant, name=name, description=description, topic=topic, steps=steps)
+
+
+def store_workflow(new: Workflow, *, replacing: int | None = None) -> Workflow:
+    """Make a checked workflow the current version. Call it with the tenant locked."""
+    tenant, name = new.tenant, new.name
     old = workflows_of(tenant).filter(name=name).first()
     if old and (old.description, old.topic, old.steps) == (new.description, new.topic, new.steps):
         return old
@@ -122,7 +159,7 @@ def delete_workflow(tenant: Tenant, name: str, *, version: int | None = None) ->
     Workflow.objects.filter(id=workflow.id).update(retired_at=timezone.now())
 
 
-def checked_steps(tenant: Tenant, given: Sequence[object], topic: str) -> list[Fields]:
+def checked_steps(references: References, given: Sequence[object], topic: str) -> list[Fields]:
     """Return the steps as they are stored, or raise `Invalid` with each bad step's problem, under `steps.<index>`."""
     steps: list[Fields] = []
     problems: list[Problem] = []
@@ -133,7 +170,7 @@ def checked_steps(tenant: Tenant, given: Sequence[object], topic: str) -> list[F
             step = read_step(item)
             if (size := size + len(json.dumps(step))) > MAX_DEFINITION_BYTES:
                 raise TooLarge(f"are larger than {MAX_DEFINITION_BYTES // 1024} KB in all", field="steps")
-            check_references(tenant, step, steps, topic)
+            check_references(references, step, steps, topic)
         except Invalid as refusal:
             code = code or refusal.code
             problems += [problem.under(f"steps.{index}") for problem in refusal.problems]
@@ -161,7 +198,7 @@ def read_step(item: object) -> Fields:
     return as_stored(fields | {"type": kind})
 
 
-def check_references(tenant: Tenant, step: Fields, earlier: Sequence[Fields], topic: str) -> None:
+def check_references(references: References, step: Fields, earlier: Sequence[Fields], topic: str) -> None:
     """Raise `Invalid` if a step names a template, topic, event type, step or path that does not exist."""
     if any(other["id"] == step["id"] for other in earlier):
         raise Invalid(f"an earlier step is also called {step['id']}", field="id")
@@ -172,25 +209,20 @@ def check_references(tenant: Tenant, step: Fields, earlier: Sequence[Fields], to
     if "until" in step:
         check_path(step["until"].split("."), earlier, field="until", roots=(DATA,))
     if step["type"] in CHANNEL_STEPS:
-        check_template(tenant, step["template"], step["type"], earlier)
+        for path in references.paths_needed(step["template"], step["type"]):
+            if path[0] != DIGEST:  # With no digest step before it, a template gets a digest of one.
+                check_path(path, earlier, field="template")
+        tenant = references.tenant
         Routes(tenant.id, step["type"]).choose(Caller(tenant, test=True), step)  # A provider may be added later.
-        Audience(tenant).topic({"topic": topic} | step)
+        if key := step.get("topic", topic):
+            check_marketing(references.topic(key), step)
     elif step["type"] == EVENT:
         try:
-            check_event_type(tenant, step["eventType"])
+            references.check_event_type(step["eventType"])
         except Refusal as refusal:
             raise Invalid(refusal.problems[0].message, field="eventType", code=refusal.code) from None
     elif step["type"] == WAIT:
         check_awaited(step, earlier)
-
-
-def check_template(tenant: Tenant, name: str, channel: str, earlier: Sequence[Fields]) -> None:
-    template = template_called(tenant, name)
-    if not (channel in template.channels or (template.has_email and channel not in schemas_with_parts())):
-        raise Invalid(f"{name} has no {channel} part", field="template", code="no_template")
-    for path in paths_needed(template, channel):
-        if path[0] != DIGEST:  # With no digest step before it, a template gets a digest of one.
-            check_path(path, earlier, field="template")
 
 
 def check_awaited(wait: Fields, earlier: Sequence[Fields]) -> None:

@@ -19,7 +19,15 @@ from recipients.subscribers.search import subscribers_of
 from tenants.limits import check_send_rate
 from webhooks.catalogue import catalogue_of
 from workflows.cancelling import cancel_workflow
-from workflows.library import check_references, delete_workflow, find_workflow, known_name, save_workflow, workflows_of
+from workflows.library import (
+    References,
+    check_references,
+    delete_workflow,
+    find_workflow,
+    known_name,
+    save_workflow,
+    workflows_of,
+)
 from workflows.models import StepStatus, Workflow
 from workflows.reports import counts_by_step, runs_by_workflow
 from workflows.starters import STARTERS, add_starter
@@ -73,7 +81,7 @@ def show(request: TenantRequest, name: str) -> HttpResponse:
 def problem_with(workflow: Workflow, index: int) -> str:
     """Return why a step could not be saved today, such as a template or a topic that has since been deleted."""
     try:
-        check_references(workflow.tenant, workflow.steps[index], workflow.steps[:index], workflow.topic)
+        check_references(References(workflow.tenant), workflow.steps[index], workflow.steps[:index], workflow.topic)
     except Invalid as refusal:
         return refusal.problems[0].message
     return ""

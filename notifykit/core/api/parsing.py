@@ -61,6 +61,7 @@ class Layout:
     raw: Mapping[str, int] = dataclasses.field(default_factory=dict)  # Those kept as `RawJson`, with their limits.
     batches: Mapping[str, "Layout"] = dataclasses.field(default_factory=dict)  # Lists, with their items' layout.
     by_type: Mapping[str, "Layout"] = dataclasses.field(default_factory=dict)  # For an object whose `type` decides.
+    objects: Mapping[str, "Layout"] = dataclasses.field(default_factory=dict)  # Each is read like a whole request.
 
     def of_type(self, name: object) -> "Layout":
         return self.by_type.get(name[:100].lower(), self) if isinstance(name, str) else self
@@ -127,6 +128,8 @@ class Reader:
                 raise Invalid(f"More than {MAX_FIELDS} fields", field=field)
             if name in layout.batches and self.peek() == "[":
                 fields[name] = self.batch(name, layout.batches[name])
+            elif name in layout.objects:
+                fields[name] = self.item(path, layout.objects[name])
             elif name not in layout.raw or self.peek() not in ("{", "["):
                 fields[name] = self.value(path)
             elif layout.by_type and "type" not in fields:  # Whether it is raw depends on a field that comes later.

@@ -29,6 +29,7 @@ LARGER_CALLS = {
     "workflows/x/cancel": MB,
     "event-types/x": MB,
     "settings": MB,
+    "configuration": 20 * MB,
     "templates/x": 8 * MB,
     "layouts/x": 8 * MB,
     "templates/x/preview": 4 * MB,

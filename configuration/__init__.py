@@ -1,0 +1,1 @@
+"""Reads and changes a tenant's layouts, templates, topics, event types and workflows as one set."""

@@ -1,0 +1,5 @@
+from django.urls import path
+
+from configuration import api
+
+urlpatterns = [path("configuration", api.ConfigurationView.as_view())]
