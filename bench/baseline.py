@@ -1,6 +1,6 @@
 """The usual Django and Celery design, as a yardstick: a row and a task per webhook. No guard, quota or log.
 
-    DATABASE_URL=postgres://... REDIS_URL=redis://... baseline.py PORT
+    DATABASE_URL=postgres://... REDIS_URL=redis://... SSL_CERT_FILE=ca.pem baseline.py PORT
 
 Starts a web process and a worker, and runs until it is sent SIGTERM. Any API key is a tenant.
 It is what NotifyKit is measured against, so its behaviour must not change.
@@ -81,6 +81,7 @@ def deliver(job_id: str) -> None:
     if not hasattr(local, "session"):
         local.session = requests.Session()
         local.session.trust_env = False
+        local.session.verify = os.environ["SSL_CERT_FILE"]
     local.session.post(job.url, body, headers={"X-Webhook-Signature": signature}, timeout=30).raise_for_status()
     row.update(status="completed")
     connection.close()

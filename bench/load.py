@@ -3,19 +3,21 @@
 import asyncio
 import json
 import re
+import ssl
 import time
 import uuid
 from base64 import b64encode
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from contextlib import asynccontextmanager
 from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from bench.receiver import Receiver, read_message
 from bench.registry import Broken
 
 BATCH = 500
+BATCH_CALL = "notifications/batch"
 EMAIL = "email"  # In place of a path.
 TIMEOUT_SECONDS = 60
 STRAGGLER_SECONDS = 0.4
@@ -24,6 +26,30 @@ SUBMITTED = (
     "Date: Mon, 4 Jan 2027 10:00:00 +0000\r\nMessage-ID: <{mark}@shop.example>\r\nMIME-Version: 1.0\r\n"
     f"Content-Type: text/html; charset=utf-8\r\n\r\n<p>{'word ' * 180}</p>\r\n."
 )
+
+
+class Request(NamedTuple):
+    key: str
+    call: str
+    marks: list[str]
+    document: dict[str, Any]
+
+
+def new_marks(count: int) -> list[str]:
+    return [uuid.uuid4().hex for _ in range(count)]
+
+
+def webhook(mark: str, url: str) -> dict[str, Any]:
+    return {"url": url, "payload": {"mark": mark, "text": "x" * 900}}
+
+
+def email(mark: str) -> dict[str, Any]:
+    return {
+        "from": "shop@shop.example",
+        "to": f"{mark}@mail.example",
+        "subject": mark,
+        "body": f"<p>{'word ' * 180}</p>",
+    }
 
 
 class Load:
@@ -52,32 +78,36 @@ class Load:
         Webhooks cycle through `fields`, and requests through `keys`. `build` makes a batch's items from their marks,
         in place of webhooks. With one a request, it makes the body that is posted to `call`.
         """
-        marks = [uuid.uuid4().hex for _ in range(count)]
-        groups = (marks[start : start + per_request] for start in range(0, count, per_request))
+        marks = new_marks(count)
         extras, api_keys = cycle(fields), cycle([keys] if isinstance(keys, str) else keys)
 
-        def webhook(mark: str) -> dict[str, Any]:
-            return {"url": self.url + path, "payload": {"mark": mark, "text": "x" * 900}, **next(extras)}
+        def message(mark: str) -> dict[str, Any]:
+            return email(mark) if path == EMAIL else webhook(mark, self.url + path) | next(extras)
 
         def item(mark: str) -> dict[str, Any]:
-            if path == EMAIL:
-                parties = {"from": "shop@shop.example", "to": f"{mark}@mail.example"}
-                return {"type": "email", **parties, "subject": mark, "body": f"<p>{'word ' * 180}</p>"}
-            return {"type": "webhook", **webhook(mark)}
+            return {"type": EMAIL if path == EMAIL else "webhook", **message(mark)}
+
+        def request(group: list[str]) -> Request:
+            if per_request == 1:
+                return Request(next(api_keys), call, group, (build or message)(group[0]))
+            return Request(next(api_keys), BATCH_CALL, group, {"notifications": list(map(build or item, group))})
+
+        groups = (marks[start : start + per_request] for start in range(0, count, per_request))
+        await self.post(map(request, groups), connections=connections, pause=pause)
+        return marks
+
+    async def post(self, requests: Iterator[Request], *, connections: int, pause: float = 0) -> None:
+        """Make the requests, each on the first connection that is free."""
 
         async def connection() -> None:
             writer = None
-            for group in groups:
+            for key, call, marks, document in requests:
                 if writer is None:
                     reader, writer = await asyncio.open_connection(self.server.hostname, self.server.port)
-                key = next(api_keys)
-                self.sent.update(dict.fromkeys(group, time.monotonic()))
-                if per_request > 1:
-                    items = list(map(build or item, group))
-                    writer.write(self.request(key, "POST", "notifications/batch", {"notifications": items}))
-                else:
-                    writer.write(self.request(key, "POST", call, (build or webhook)(group[0])))
+                self.sent.update(dict.fromkeys(marks, time.monotonic()))
+                writer.write(self.request(key, "POST", call, document))
                 head, _ = await read_reply(reader, b"202")
+                self.expected.update(marks)
                 if re.search(rb"(?im)^connection: *close", head):
                     writer.close()
                     writer = None
@@ -86,12 +116,10 @@ class Load:
                 writer.close()
 
         await asyncio.gather(*(connection() for _ in range(connections)))
-        self.expected.update(marks)
-        return marks
 
     async def submit(self, key: str, port: int, count: int, *, connections: int) -> list[str]:
         """Send emails of about 1 KB by SMTP, and return their marks."""
-        marks = [uuid.uuid4().hex for _ in range(count)]
+        marks = new_marks(count)
         waiting = iter(marks)
 
         async def connection() -> None:
@@ -138,13 +166,16 @@ class Load:
             f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
         ).encode() + body
 
-    async def wait(self, marks: Collection[str]) -> None:
+    async def wait(self, marks: Collection[str], *, timeout: float = TIMEOUT_SECONDS) -> None:
+        def describe() -> str:
+            return f"{len(self.outstanding(marks))} of {len(marks)} webhooks are missing"
+
         for mark in marks:
             while mark not in self.receiver.arrived:
-                await self.wait_for_more(lambda: f"{len(self.outstanding(marks))} of {len(marks)} webhooks are missing")
+                await self.wait_for_more(describe, timeout=timeout)
 
-    async def wait_for_more(self, describe: Callable[[], str]) -> None:
-        before, deadline = len(self.receiver.arrived), time.monotonic() + TIMEOUT_SECONDS
+    async def wait_for_more(self, describe: Callable[[], str], *, timeout: float = TIMEOUT_SECONDS) -> None:
+        before, deadline = len(self.receiver.arrived), time.monotonic() + timeout
         while len(self.receiver.arrived) == before:
             if time.monotonic() > deadline:
                 raise Broken(describe())
@@ -172,10 +203,10 @@ async def read_reply(reader: asyncio.StreamReader, status: bytes) -> tuple[bytes
 
 
 @asynccontextmanager
-async def load_on(server_url: str) -> AsyncIterator[Load]:
+async def load_on(server_url: str, tls: ssl.SSLContext | None = None) -> AsyncIterator[Load]:
     """Yield a `Load`, and afterwards check that everything that was accepted has arrived exactly once."""
     receiver = Receiver()
-    load = Load(server_url, receiver, await receiver.listen())
+    load = Load(server_url, receiver, await receiver.listen(tls=tls))
     try:
         yield load
         receiver.stop_delaying()

@@ -14,6 +14,12 @@ def megabytes(pid: int) -> float:
     return max([status_megabytes(pid, "VmRSS"), *map(megabytes, children(pid))])
 
 
+def proportional_megabytes(pid: int) -> float:
+    """Return the PSS of a process and its children, in which a shared page counts once."""
+    kilobytes = int(re.findall(r"Pss:\s+(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[0])
+    return kilobytes / 1024 + sum(map(proportional_megabytes, children(pid)))
+
+
 def cpu_seconds(pid: int) -> float:
     """Return the CPU time of a process and its children, living and dead."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()

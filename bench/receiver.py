@@ -11,7 +11,7 @@ from functools import partial
 
 from bench import services
 
-SECONDS_BY_PATH = {"/fast": 0, "/slow": 0.2, "/slower": 0.5, "/second": 1}
+SECONDS_BY_PATH = {"/fast": 0, "/usual": 0.05, "/slow": 0.2, "/slower": 0.5, "/second": 1}
 NEVER = "/never"
 LIMITED, BROKEN = "/limited", "/broken"
 REFUSALS = {LIMITED: b"429 Too Many Requests\r\nRetry-After: 3600", BROKEN: b"500 Internal Server Error"}
@@ -38,13 +38,14 @@ class Receiver:
         self.copies: Counter[str] = Counter()
         self.seconds_by_path = dict(SECONDS_BY_PATH)
         self.refused = 0
+        self.to_fail: set[str] = set()  # Each of these webhooks gets one 500.
         self.servers: list[asyncio.Server] = []
 
-    async def listen(self, port: int = 0) -> str:
+    async def listen(self, port: int = 0, tls: ssl.SSLContext | None = None) -> str:
         """Open another port, which NotifyKit takes for another destination, and return its URL."""
-        server = await asyncio.start_server(self.serve, "127.0.0.1", port, backlog=1024)
+        server = await asyncio.start_server(self.serve, "127.0.0.1", port, backlog=1024, ssl=tls)
         self.servers.append(server)
-        return f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        return f"{'https' if tls else 'http'}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
 
     async def listen_for_smtp(self, tls: ssl.SSLContext | None = None) -> int:
         """Open a port for SMTP. With `tls`, it takes only signed mail, after STARTTLS and a login."""
@@ -78,12 +79,20 @@ class Receiver:
                     writer.write(self.answer_as_service(path, body))
                     continue
                 payload = json.loads(body)
-                self.record(payload.get("data", payload)["mark"])  # An event wraps it.
+                status = self.take_webhook(payload.get("data", payload)["mark"])  # An event wraps it.
                 if seconds := self.seconds_by_path[path]:
                     await asyncio.sleep(seconds)
-                writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
-        except (asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
+                writer.write(b"HTTP/1.1 %s\r\nContent-Length: 2\r\n\r\nok" % status)
+        except (asyncio.IncompleteReadError, OSError, asyncio.CancelledError):
             writer.close()
+
+    def take_webhook(self, mark: str) -> bytes:
+        """Record a webhook's arrival or its failure, and return the status to answer with."""
+        if mark in self.to_fail:
+            self.to_fail.remove(mark)
+            return REFUSALS[BROKEN]
+        self.record(mark)
+        return b"200 OK"
 
     def answer_as_service(self, path: str, body: bytes) -> bytes:
         status, reply, mark = services.answer(path, body)

@@ -14,19 +14,27 @@ class Run(NamedTuple):
     single: float
     batch: float
     slow: float
+    tls_single: float
+    tls_batch: float
     latency: float
+    latency_p99: float
     fair: float
 
 
 async def run(stack: Stack, url: str, busy: str, quiet: str) -> Run:
     async with load_on(url) as load:
-        latency, _ = await idle(load, busy)
+        latency, latency_p99 = await idle(load, busy)
         single = await rates.single(load, busy, stack.scaled(3000))
         slow = await rates.slow(load, busy, stack.scaled(1000))
         batch = await rates.batch(load, busy, stack.scaled(10_000))
+    async with load_on(url, stack.authority.server_context()) as load:
+        await load.warm_up(busy)
+        tls_single = await rates.single(load, busy, stack.scaled(3000))
+        tls_batch = await rates.batch(load, busy, stack.scaled(10_000))
+    async with load_on(url) as load:
         await load.backlog(busy, stack.scaled(5000), "/slow")
         _, fair = await load.percentiles(await probes(load, quiet))
-    return Run(single, batch, slow, latency, fair)
+    return Run(single, batch, slow, tls_single, tls_batch, latency, latency_p99, fair)
 
 
 async def email_rates(stack: Stack) -> tuple[float, float]:
@@ -63,7 +71,7 @@ async def compare(stack: Stack) -> list[Figure]:
         single = await rates.single(load, key, stack.scaled(3000))
         batch = await rates.batch(load, key, stack.scaled(10_000))
 
-    units = {"latency": "ms", "fair": "ms"}
+    units = {"latency": "ms", "latency_p99": "ms", "fair": "ms"}
     return [
         *(
             Figure(f"{name}, {side}", getattr(figures, name), units.get(name, "/s"))
@@ -74,11 +82,14 @@ async def compare(stack: Stack) -> list[Figure]:
         Figure("batch, embedded", batch, "/s"),
         Figure("email to a provider", email, "/s"),
         Figure("email over SMTP", smtp, "/s"),
-        Figure("single, of the baseline's", ours.single / base.single, "×", at_least=1.75),
-        Figure("batch, of the baseline's", ours.batch / base.batch, "×", at_least=4.5),
+        Figure("single, of the baseline's", ours.single / base.single, "×", at_least=2.75),
+        Figure("batch, of the baseline's", ours.batch / base.batch, "×", at_least=8),
+        Figure("single over TLS, of the baseline's", ours.tls_single / base.tls_single, "×", at_least=2.75),
+        Figure("batch over TLS, of the baseline's", ours.tls_batch / base.tls_batch, "×", at_least=8),
         Figure("slow, of the baseline's", ours.slow / base.slow, "×", at_least=1.5),
-        Figure("latency p50, of the baseline's", ours.latency / base.latency, "×", at_most=1.25),
-        Figure("fair p99, the baseline's of ours", base.fair / ours.fair, "×", at_least=200),
+        Figure("latency p50, of the baseline's", ours.latency / base.latency, "×", at_most=1.1),
+        Figure("latency p99, of our p50", ours.latency_p99 / ours.latency, "×", at_most=2),
+        Figure("fair p99, the baseline's of ours", base.fair / ours.fair, "×", at_least=400),
         Figure("embedded single, of the baseline's", single / base.single, "×", at_least=1),
         Figure("embedded batch, of the baseline's", batch / base.batch, "×", at_least=3),
         Figure("email to a provider, of our batch", 100 * email / ours.batch, "%", at_least=70),

@@ -3,8 +3,6 @@
 import ssl
 import threading
 
-import trustme
-
 from bench import rates
 from bench.load import EMAIL, Load, load_on
 from bench.registry import Figure, scenario
@@ -13,9 +11,7 @@ from tests.support.nameserver import Nameserver
 from tests.support.ports import free_port
 
 
-async def set_up_signing(load: Load, key: str, authority: trustme.CA, nameserver: Nameserver) -> None:
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(tls)
+async def set_up_signing(load: Load, key: str, tls: ssl.SSLContext, nameserver: Nameserver) -> None:
     server = {"host": "127.0.0.1", "port": await load.receiver.listen_for_smtp(tls), "security": "starttls"}
     await load.call(key, "POST", "providers", {"type": "SMTP", **server, "username": "bench", "password": "benchmark"})
     await load.call(key, "POST", "domains", {"domain": "shop.example"})
@@ -27,14 +23,13 @@ async def set_up_signing(load: Load, key: str, authority: trustme.CA, nameserver
 @scenario()
 async def smtp(stack: Stack) -> list[Figure]:
     """Signed email over STARTTLS beside email to a hosted provider, and SMTP submission beside `single`."""
-    authority, nameserver = trustme.CA(), stack.cleanup.enter_context(Nameserver())
+    nameserver = stack.cleanup.enter_context(Nameserver())
     threading.Thread(target=nameserver.serve_forever, daemon=True).start()
     stack.cleanup.callback(nameserver.shutdown)
     resend_port, smtp_port = free_port(), free_port()
     server = stack.start(
         NOTIFYKIT_RESEND_URL=f"http://127.0.0.1:{resend_port}",
         NOTIFYKIT_SMTP_PORT=str(smtp_port),
-        SSL_CERT_FILE=stack.cleanup.enter_context(authority.cert_pem.tempfile()),
         NOTIFYKIT_DNS_SERVER=nameserver.env["NOTIFYKIT_DNS_SERVER"],
     )
     if stack.production:
@@ -43,7 +38,7 @@ async def smtp(stack: Stack) -> list[Figure]:
     async with load_on(server.url) as load:
         await load.receiver.listen(resend_port)
         await load.call(hosted_key, "POST", "providers", {"type": "RESEND", "apiKey": "re_benchmark_only"})
-        await set_up_signing(load, signing_key, authority, nameserver)
+        await set_up_signing(load, signing_key, stack.authority.server_context(), nameserver)
         await load.warm_up(hosted_key)
         single = await rates.single(load, hosted_key, stack.scaled(3000))
         submitting = load.submit(hosted_key, smtp_port, stack.scaled(3000), connections=rates.CONNECTIONS)

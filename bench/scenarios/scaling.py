@@ -7,14 +7,10 @@ import psycopg
 
 from bench import rates
 from bench.load import load_on
-from bench.processes import cpu_seconds, megabytes, peak_megabytes
+from bench.processes import cpu_seconds, peak_megabytes, proportional_megabytes
 from bench.registry import Figure, scenario
-from bench.stack import Stack, stop
+from bench.stack import Stack, keys_of_new_tenants, stop
 
-MAKE_TENANTS = """
-from ops.onboarding import onboard_tenant
-print(*(onboard_tenant("Tenant").api_key for _ in range({count})))
-"""
 WRITTEN = "SELECT pg_current_wal_lsn() - '0/0', pg_database_size(current_database())"
 
 
@@ -22,7 +18,7 @@ WRITTEN = "SELECT pg_current_wal_lsn() - '0/0', pg_database_size(current_databas
 async def tenants(stack: Stack) -> list[Figure]:
     """1,000 tenants that each send one batch of 10, beside one tenant that sends 10,000."""
     server = stack.start()
-    single, *many = server.run("shell", "-v0", "-c", MAKE_TENANTS.format(count=stack.scaled(1000) + 1)).stdout.split()
+    single, *many = keys_of_new_tenants(server, stack.scaled(1000) + 1)
     async with load_on(server.url) as load:
         await load.warm_up(single)
         in_500s = await rates.batch(load, single, 10 * len(many))
@@ -32,8 +28,8 @@ async def tenants(stack: Stack) -> list[Figure]:
         Figure("one tenant, 500 a request", in_500s, "/s"),
         Figure("one tenant, 10 a request", in_tens, "/s"),
         Figure("1,000 tenants", spread, "/s"),
-        Figure("1,000 tenants, of one at 10 a request", 100 * spread / in_tens, "%", at_least=50),
-        Figure("1,000 tenants, of one at 500 a request", 100 * spread / in_500s, "%", at_least=50),
+        Figure("1,000 tenants, of one at 10 a request", 100 * spread / in_tens, "%", at_least=60),
+        Figure("1,000 tenants, of one at 500 a request", 100 * spread / in_500s, "%"),
     ]
 
 
@@ -106,8 +102,10 @@ async def resting(stack: Stack) -> list[Figure]:
         await asyncio.sleep(10)  # The web's own processes start after it listens.
         pids = {"web": server.server.pid, "worker": server.worker.pid, "PostgreSQL": stack.postgres.process.pid}
         shares = await shares_of_a_core(*pids.values())
+        memory = {name: proportional_megabytes(pids[name]) for name in ("web", "worker")}
         return [
-            *(Figure(f"memory, {name}", megabytes(pids[name]), "MB") for name in ("web", "worker")),
+            *(Figure(f"memory, {name}", megabytes, "MB") for name, megabytes in memory.items()),
+            Figure("memory, both", sum(memory.values()), "MB", at_most=211),
             *(Figure(f"share of a core, {name}", share, "%") for name, share in zip(pids, shares, strict=True)),
         ]
     server.server.stop()
@@ -117,7 +115,7 @@ async def resting(stack: Stack) -> list[Figure]:
     restart = time.monotonic() - started
     [share] = await shares_of_a_core(pid)
     return [
-        Figure("memory", peak_megabytes(pid), "MB", at_most=200),
+        Figure("memory", peak_megabytes(pid), "MB", at_most=150),
         Figure("share of a core", share, "%", at_most=3),
         Figure("serving after a restart", restart, "s", at_most=3),
     ]

@@ -12,7 +12,6 @@ from functools import cache
 from pathlib import Path
 
 import psycopg
-from django.apps import apps
 
 from tests.support.servers import PostgresServer, postgres_program
 
@@ -76,8 +75,8 @@ def cached(build):
 
 
 def digest():
-    """Return a hash of every installed app's migrations, and of the code and the server that apply them."""
-    files = [file for app in apps.get_app_configs() for file in sorted(Path(app.path).glob("migrations/*.py"))]
+    """Return a hash of our migrations, the libraries' versions, and the code and the server that apply them."""
+    files = sorted([*ROOT.glob("*/migrations/*.py"), *ROOT.glob("notifykit/*/migrations/*.py")])
     files += [Path(__file__), Path(__file__).with_name("servers.py"), ROOT / "requirements.txt"]
     found = hashlib.sha256(b"".join(file.name.encode() + file.read_bytes() for file in files))
     if postgres := postgres_program("postgres"):
@@ -98,4 +97,10 @@ def build_postgres(folder):
 
 def migrate(folder, **env):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("NOTIFYKIT_", "DATABASE_"))}
-    subprocess.run([sys.executable, ROOT / "manage.py", "migrate"], cwd=folder, env=inherited | env, check=True)
+    subprocess.run(
+        [sys.executable, ROOT / "manage.py", "migrate"],
+        cwd=folder,
+        env=inherited | env,
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
