@@ -7,6 +7,7 @@ from notifykit_client.sending import Receipt, TriggerReceipt
 from notifykit_client.signatures import verify_webhook
 from notifykit_client.spool import Entry, Spool
 from notifykit_client.steps import Step
+from notifykit_client.subscriber_client import SubscriberClient
 from notifykit_client.triggers import Trigger
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Spool",
     "SpoolError",
     "Step",
+    "SubscriberClient",
     "Trigger",
     "TriggerReceipt",
     "Unreachable",

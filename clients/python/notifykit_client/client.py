@@ -6,6 +6,7 @@ from notifykit_client.errors import ApiError
 from notifykit_client.messages import Event, Message
 from notifykit_client.resources.account import Account
 from notifykit_client.resources.campaigns import Campaigns
+from notifykit_client.resources.configuration import Configuration
 from notifykit_client.resources.devices import Devices
 from notifykit_client.resources.domains import Domains
 from notifykit_client.resources.endpoints import Endpoints
@@ -21,6 +22,7 @@ from notifykit_client.resources.pauses import Pauses
 from notifykit_client.resources.portal import Portal
 from notifykit_client.resources.providers import Providers
 from notifykit_client.resources.runs import Runs, Triggers
+from notifykit_client.resources.service import Service
 from notifykit_client.resources.signing_secret import SigningSecret
 from notifykit_client.resources.subscribers import Subscribers
 from notifykit_client.resources.suppressions import Suppressions
@@ -45,6 +47,7 @@ class NotifyKit:
         self.transport = transport = Transport(url, api_key, timeout=timeout, retries=retries)
         self.account = Account(transport)
         self.campaigns = Campaigns(transport)
+        self.configuration = Configuration(transport)
         self.devices = Devices(transport)
         self.domains = Domains(transport)
         self.endpoints = Endpoints(transport)
@@ -60,6 +63,7 @@ class NotifyKit:
         self.portal = Portal(transport)
         self.providers = Providers(transport)
         self.runs = Runs(transport)
+        self.service = Service(transport)
         self.signing_secret = SigningSecret(transport)
         self.subscribers = Subscribers(transport)
         self.suppressions = Suppressions(transport)

@@ -22,6 +22,7 @@ MAX_RETRY_AFTER = 60  # The rate limit's window. A longer Retry-After is the cal
 class Reply(NamedTuple):
     data: Any
     replayed: bool
+    content: bytes = b""  # The JSON that `data` was read from, with its envelope.
 
 
 def tls_context() -> ssl.SSLContext:
@@ -33,10 +34,13 @@ def tls_context() -> ssl.SSLContext:
 
 
 class Transport:
+    key_pattern = KEY
+    key_problem = "The API key is malformed: it is nh_ or nh_test_, then 64 hex digits"
+
     def __init__(self, url: str, key: str, *, timeout: float, retries: int) -> None:
         self.key, self.timeout, self.retries = key.strip(), timeout, retries
-        if not KEY.fullmatch(self.key):
-            raise ValueError("The API key is malformed: it is nh_ or nh_test_, then 64 hex digits")
+        if not self.key_pattern.fullmatch(self.key):
+            raise ValueError(self.key_problem)
         parts = urlsplit(url.strip())
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
             raise ValueError("The URL must be like https://notify.example.com, with no login or query")
@@ -45,6 +49,9 @@ class Transport:
         self.host, self.port = parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
         self.root = parts.path.rstrip("/").removesuffix("/api/v1") + "/api/v1/"
         self.tls = tls_context() if parts.scheme == "https" else None
+
+    def headers(self) -> dict[str, str]:
+        return {"User-Agent": "notifykit-client", "X-API-Key": self.key}
 
     def call(
         self,
@@ -79,7 +86,7 @@ class Transport:
     ) -> Reply:
         if body and len(body) > MAX_REQUEST_BYTES:
             raise ApiError(413, "too_large", f"The request is larger than {MAX_REQUEST_BYTES // 2**20} MB")
-        headers = {"User-Agent": "notifykit-client", "Content-Type": content_type}
+        headers = self.headers() | {"Content-Type": content_type}
         if idempotency_key:
             headers["Idempotency-Key"] = idempotency_key
         if prefer:
@@ -87,7 +94,7 @@ class Transport:
         with closing(self.connect()) as connection:
             try:
                 with suppress(ConnectionError, ssl.SSLEOFError):  # A refusal can come before the body has all gone.
-                    connection.request(method, self.root + path, body, headers | {"X-API-Key": self.key})
+                    connection.request(method, self.root + path, body, headers)
                 response = connection.getresponse()
                 content = response.read()
             except (OSError, HTTPException) as error:
@@ -112,13 +119,14 @@ class Transport:
             return Reply(content, replayed=False)
         wait = headers.get("Retry-After", "")
         retry_after = float(wait) if wait.isdecimal() else None
+        content = content.replace(self.key.encode(), b"[API key]")
         try:
-            envelope = json.loads(content.replace(self.key.encode(), b"[API key]"))
+            envelope = json.loads(content)
         except ValueError:
             envelope = None
         match envelope:
             case {"success": True, "data": data} if status < 300:
-                return Reply(data, headers.get("Idempotent-Replayed") == "true")
+                return Reply(data, headers.get("Idempotent-Replayed") == "true", content)
             case {"success": False, "code": code, "error": message}:
                 raise ApiError(status, code, message, envelope.get("details", []), retry_after, envelope.get("jobId"))
         what = "a redirect, which is not followed" if 300 <= status < 400 else "not NotifyKit's"

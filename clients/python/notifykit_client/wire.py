@@ -46,7 +46,21 @@ def to_value(name: str, value: Any) -> Any:
     return value.isoformat()
 
 
+class Number(Decimal):
+    """A number that was read from JSON, and is written again as it was spelt."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __str__(self) -> str:
+        return self.text
+
+
 def to_json(fields: Fields) -> bytes:
+    return json_text(fields).encode()
+
+
+def json_text(fields: Fields, *, indent: int | None = None) -> str:
     """Return the fields as JSON, in which a `Decimal` is a number with all its digits."""
     mark = secrets.token_hex(16)  # `json` cannot write such a number, so it writes a marked string to be unquoted.
 
@@ -55,10 +69,11 @@ def to_json(fields: Fields) -> bytes:
             raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
         if not value.is_finite():
             raise ValueError(f"{value} is not a number that JSON can hold")
-        return f"<{mark}{value}{mark}>"
+        return f"<{mark}{value!s}{mark}>"
 
-    text = json.dumps(fields, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=marked)
-    return text.replace(f'"<{mark}', "").replace(f'{mark}>"', "").encode()
+    separators = (",", ": " if indent else ":")
+    text = json.dumps(fields, ensure_ascii=False, allow_nan=False, indent=indent, separators=separators, default=marked)
+    return text.replace(f'"<{mark}', "").replace(f'{mark}>"', "")
 
 
 def segment(text: str) -> str:

@@ -47,6 +47,7 @@ class ProviderFields(TypedDict, total=False):
     auth_token: str
     from_: str
     messaging_service_sid: str
+    messaging_profile_id: str
     service_account: dict[str, Any] | str
     subject: str
     private_key: str
