@@ -1,0 +1,1 @@
+"""Keeps a tenant's layouts, templates, topics, event types and workflows as files."""
