@@ -24,13 +24,18 @@ from tenants.bodies import DEFAULT_LIMIT
 from tenants.models import ApiKey
 
 NO_RECIPIENTS = "must be one CSV or .xlsx file, uploaded as multipart/form-data, unless list is given"
-PROPERTIES = {
+METADATA = {
+    "type": "object",
+    "additionalProperties": {"type": ["string", "null"]},
+    "description": "The `metadata` of each of its jobs.",
+}
+PROPERTIES: dict[str, Fields] = {
     "list": {"type": "string", "description": "The key of a list, in place of a file."},
     **{name: {"type": "string"} for name in ("template", "from", "replyTo", "provider", "fallback")},
     "topic": {"type": "string", "description": "The key of a topic. Those who have turned it off are skipped."},
     "locale": {"type": "string", "description": "For those who have no language of their own."},
     "sendAt": {"type": "string", "format": "date-time"},
-    "metadata": {"type": "string", "description": "A JSON object: the `metadata` of each of its jobs."},
+    "metadata": METADATA,
     "skipInvalid": {"type": "boolean", "description": "Send the good rows even if some are bad."},
     "resend": {"type": "boolean", "description": "Also mail those whose earlier email cannot have arrived."},
     "dryRun": {"type": "boolean", "description": "Only report what would be sent."},
@@ -42,13 +47,17 @@ FORM = {
         "file": {"type": "string", "format": "binary", "description": "CSV or .xlsx, with a column of addresses."},
         **SHEET_PROPERTIES,
         **PROPERTIES,
+        "metadata": {"anyOf": [{"type": "string"}, METADATA], "description": f"{METADATA['description']} As JSON."},
     },
     "examples": [{"file": "email,name\nkim@example.com,Kim\n", "template": "sale"}],
 }
 JSON = {
     "type": "object",
     "required": ["list", "template"],
-    "properties": {**PROPERTIES, "metadata": {"type": "object", "description": "The `metadata` of each of its jobs."}},
+    "properties": {
+        name: field if name in ("list", "template") else {**field, "type": [field["type"], "null"]}
+        for name, field in PROPERTIES.items()
+    },
     "examples": [{"list": "customers", "template": "sale"}],
 }
 RESPONSES = {

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
@@ -80,7 +80,17 @@ class ConfigurationChangesRequest(ConfigurationFields):
 class ConfigurationItemSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
     revision = serializers.CharField(help_text=REVISION)
-    definition = serializers.DictField(help_text=DEFINITION)
+
+
+def item_serializer(kind: Kind) -> type[ConfigurationItemSerializer]:
+    """Return how the API reference shows an item of one kind, so that a typed client can send its definition back."""
+    name = kind.noun.title().replace(" ", "")
+
+    @extend_schema_field({"$ref": f"#/components/schemas/{name}Request"})
+    class Definition(serializers.DictField):
+        pass
+
+    return type(f"{name}Item", (ConfigurationItemSerializer,), {"definition": Definition(help_text=DEFINITION)})
 
 
 class ConfigurationTenantSerializer(serializers.Serializer[Any]):
@@ -97,7 +107,7 @@ class ConfigurationSerializer(serializers.Serializer[Any]):
     next = serializers.CharField(allow_null=True, help_text="Pass it as `after`. Null on the last page.")
 
     def get_fields(self) -> dict[str, Any]:
-        return {kind.field: ConfigurationItemSerializer(many=True) for kind in KINDS} | super().get_fields()
+        return {kind.field: item_serializer(kind)(many=True) for kind in KINDS} | super().get_fields()
 
 
 class ConfigurationChangeSerializer(serializers.Serializer[Any]):

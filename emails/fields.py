@@ -110,9 +110,14 @@ class Headers(serializers.DictField):
         return tuple(headers.items())
 
 
+@extend_schema_field({"type": "string", "contentEncoding": "base64"})
+class Base64Text(TextField):
+    pass
+
+
 class AttachmentFields(Schema):
     filename = SingleLineField()
-    content = TextField(allow_blank=True, help_text="Base64.")
+    content = Base64Text(allow_blank=True, help_text="Base64.")
     contentType = SingleLineField(max_length=200, required=False)
     contentId = SingleLineField(
         max_length=200, required=False, help_text="Shows the file inline, where the HTML has `cid:` and this."

@@ -54,6 +54,18 @@ class ProgressSerializer(serializers.Serializer[Any]):
     total = serializers.IntegerField(allow_null=True, help_text="Null until it has been counted.")
 
 
+class DetailSerializer(serializers.Serializer[Any]):
+    field = serializers.CharField()
+    message = serializers.CharField()
+
+
+class OperationErrorSerializer(serializers.Serializer[Any]):
+    status = serializers.IntegerField()
+    error = serializers.CharField()
+    code = serializers.CharField()
+    details = DetailSerializer(many=True)
+
+
 class OperationSerializer(serializers.Serializer[Any]):
     id = serializers.UUIDField()
     url = serializers.URLField(help_text="Where to read it.")
@@ -61,7 +73,7 @@ class OperationSerializer(serializers.Serializer[Any]):
     status = serializers.ChoiceField(Operation.Status.values)
     progress = ProgressSerializer()
     result = serializers.DictField(allow_null=True, help_text="Once completed: the `data` of the call's usual reply.")
-    error = serializers.DictField(
+    error = OperationErrorSerializer(
         allow_null=True, help_text="Once failed: the call's usual `error`, `code` and `details`, and its HTTP `status`."
     )
     createdAt = AwareDateTimeField()

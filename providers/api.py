@@ -65,7 +65,7 @@ class OptionalFields(Schema):
         for name, field in fields.items():
             if isinstance(field, Schema) and name not in built(SettingFields).fields:  # A setting is replaced whole.
                 fields[name] = optional(type(field))(help_text=field.help_text)
-            fields[name].required = False
+            fields[name].required, fields[name].default = False, serializers.empty
         return fields
 
 
@@ -79,8 +79,10 @@ SCHEMAS = {name: adapter.schema for name, adapter in ADAPTERS.items()}
 NEW_PROVIDER = PolymorphicProxySerializer(
     "AddProvider", schemas_by_type("Provider", SCHEMAS, NameFields, SettingFields), "type"
 )
+# `OptionalFields` comes first, so that it also covers the fields that a schema adds in `get_fields`.
+CHANGES = {name: type(schema.__name__, (OptionalFields, schema), {}) for name, schema in SCHEMAS.items()}
 PROVIDER_CHANGE = PolymorphicProxySerializer(
-    "ChangeProvider", schemas_by_type("Change", SCHEMAS, OptionalFields, NameFields, SettingFields), None
+    "ChangeProvider", schemas_by_type("Change", CHANGES, NameFields, SettingFields), None
 )
 
 
@@ -114,7 +116,7 @@ class ProblemSerializer(serializers.Serializer[Any]):
 
 class ProviderSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
-    channel = serializers.CharField()
+    channel = serializers.ChoiceField(list(CHANNELS))
     type = serializers.ChoiceField(list(ADAPTERS))
     credentials = serializers.DictField(source="masked", help_text="Secrets are masked.")
     status = serializers.SerializerMethodField()

@@ -64,10 +64,10 @@ class WorkflowSerializer(serializers.Serializer[Any]):
     version = serializers.IntegerField(help_text="It rises with each change.")
     description = OptionalText()
     topic = OptionalText()
-    steps = serializers.SerializerMethodField()
+    steps = serializers.SerializerMethodField(help_text="As `PUT` takes them.")
     updatedAt = AwareDateTimeField(source="created_at")
 
-    @extend_schema_field(serializers.ListField(child=serializers.DictField(), help_text="As `PUT` takes them."))
+    @extend_schema_field({"type": "array", "items": {"$ref": "#/components/schemas/Step"}})
     def get_steps(self, workflow: Workflow) -> list[Fields]:
         return list(map(as_given, workflow.steps))
 
@@ -99,7 +99,7 @@ class TriggerSerializer(serializers.Serializer[Any]):
 
 class RunStepSerializer(serializers.Serializer[Any]):
     id = serializers.CharField()
-    type = serializers.CharField()
+    type = serializers.ChoiceField(list(SCHEMAS))
     status = serializers.ChoiceField(SHOWN_STEP_STATUSES, help_text="For a step that sends, it follows the job.")
     reason = OptionalText(help_text="What it waits for, or why it ended as it did.")
     until = AwareDateTimeField(allow_null=True, help_text="When its wait ends, if that is known.")

@@ -85,7 +85,7 @@ class EventSerializer(serializers.Serializer[Any]):
 
 class JobSummarySerializer(serializers.Serializer[Any]):
     id = serializers.UUIDField()
-    type = serializers.CharField(source="channel")
+    type = serializers.ChoiceField(list(CHANNELS), source="channel")
     status = serializers.ChoiceField(list(STATES_BY_STATUS))
     priority = serializers.IntegerField()
     campaign = TextOrNull()

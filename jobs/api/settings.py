@@ -6,7 +6,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
@@ -52,6 +52,11 @@ class ParsedLine(ParsedText, SingleLineField):
     pass
 
 
+@extend_schema_field({"type": "string", "minLength": 1, "contentEncoding": "base64"})
+class LogoField(ParsedText):
+    pass
+
+
 class Settings(Schema):
     contentRetentionDays = StrictIntegerField(min_value=0, max_value=MAX_CONTENT_DAYS, required=False)
     onlyDeliverTo = BoundedListField(
@@ -65,7 +70,7 @@ class Settings(Schema):
         required=False, help_text="Refuse an event whose type is not in the catalogue, once that has any."
     )
     brandColor = ParsedLine(branding.normalize_color, required=False, help_text="In hex. `null` removes it.")
-    logo = ParsedText(
+    logo = LogoField(
         branding.decode_logo,
         required=False,
         help_text=f"A PNG, JPEG, GIF, WebP or SVG image of up to {branding.MAX_LOGO_BYTES // 1024} KB, in base64 or as "

@@ -59,7 +59,7 @@ class AvailableTopicSerializer(serializers.Serializer[Any]):
     key = serializers.CharField()
     name = serializers.CharField()
     description = serializers.CharField(allow_blank=True)
-    default = serializers.CharField(help_text="`on` or `off`.")
+    default = serializers.ChoiceField(["on", "off"])
     required = serializers.BooleanField()  # type: ignore[assignment]
 
 

@@ -110,10 +110,10 @@ class ImportFields(SheetFields):
 
 
 class SuppressionSerializer(serializers.Serializer[Any]):
-    channel = serializers.CharField()
+    channel = serializers.ChoiceField(list(CHANNELS))
     address = serializers.CharField(source="readable_address", allow_null=True, help_text="Null once it is erased.")
     email = serializers.CharField(source="readable_address", allow_null=True, help_text="The same as `address`.")
-    reason = serializers.CharField()
+    reason = serializers.ChoiceField(Reason.values)
     topic = OptionalText(help_text="Of an unsubscribe. Null means all marketing.")
     createdAt = AwareDateTimeField(source="created_at")
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -34,6 +34,7 @@ class TopicSerializer(serializers.Serializer[Any]):
     locales = Locales(child=TopicLocaleSerializer())
     updatedAt = AwareDateTimeField(source="updated_at")
 
+    @extend_schema_field(serializers.ChoiceField(["on", "off"]))
     def default_of(self, topic: Topic) -> str:
         return "on" if topic.on_by_default else "off"
 

@@ -99,11 +99,16 @@ class ChoicesByChannel(serializers.DictField):
     pass
 
 
+class QuietHoursSerializer(serializers.Serializer[Any]):
+    def get_fields(self) -> dict[str, Any]:
+        return {"from": serializers.CharField(), "to": serializers.CharField()}
+
+
 class PreferencesSerializer(serializers.Serializer[Any]):
     channels = ChoicesByChannel()
     marketing = ChoicesByChannel()
     topics = serializers.DictField(child=ChoicesByChannel(), help_text="Only what they have chosen.")
-    quietHours = serializers.DictField(child=serializers.CharField(), allow_null=True)
+    quietHours = QuietHoursSerializer(allow_null=True)
 
 
 def preferences_of(subscriber: Subscriber) -> Fields:

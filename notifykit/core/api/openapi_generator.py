@@ -1,6 +1,7 @@
 """Teach drf-spectacular this API's conventions. Importing it costs 4 MB, so that waits until the document is wanted."""
 
 import inspect
+import json
 import re
 from typing import Any
 
@@ -16,7 +17,41 @@ from notifykit.core.api.parsing import MAX_DEPTH
 
 def build_document() -> Fields:
     document: Fields = ApiGenerator().get_schema(public=True)  # type: ignore[no-untyped-call]
+    spell_out_free_forms(document)
     return document
+
+
+def spell_out_free_forms(node: object) -> None:
+    """Say that an object or an array with no stated content holds anything. Generators take it to hold nothing."""
+    if isinstance(node, list):
+        for item in node:
+            spell_out_free_forms(item)
+    elif isinstance(node, dict):
+        types = node["type"] if isinstance(node.get("type"), list) else [node.get("type")]
+        if "object" in types and "properties" not in node:
+            node.setdefault("additionalProperties", True)
+        if "array" in types:
+            node.setdefault("items", {})
+        for keyword, value in node.items():
+            if keyword not in ("example", "examples"):
+                spell_out_free_forms(list(value.values()) if keyword == "properties" else value)
+
+
+def describe_default(field: Fields) -> None:
+    """Move a field's default into its description. openapi-typescript makes a field with a `default` required."""
+    if "default" in field:
+        default = json.dumps(field.pop("default")).strip('"')
+        field["description"] = f"{field.get('description', '')} By default `{default}`.".strip()
+
+
+def add_query_to_form(operation: Fields) -> None:
+    """List an upload's query parameters among the fields of its form, which takes them too."""
+    if form := operation["requestBody"]["content"].get("multipart/form-data"):
+        query = [parameter for parameter in operation.get("parameters", []) if parameter["in"] == "query"]
+        fields = {each["name"]: {**each["schema"], "description": each.get("description", "")} for each in query}
+        for field in fields.values():
+            describe_default(field)
+        form["schema"] = {**form["schema"], "properties": form["schema"]["properties"] | fields}
 
 
 class ApiGenerator(SchemaGenerator):
@@ -48,6 +83,7 @@ class ApiSchema(AutoSchema):
             body = self.get_request_serializer()
             if (isinstance(body, dict) and body != EMPTY_BODY) or getattr(body, "resource_type_field_name", None):
                 operation["requestBody"]["required"] = True
+            add_query_to_form(operation)
         if operation and self.method == "DELETE" and (schema := getattr(self.view, "delete_schema", None)):
             content = {"application/json": {"schema": self.resolve_serializer(schema, "request").ref}}
             operation["requestBody"] = {"required": True, "content": content}  # The library gives a DELETE none.
@@ -63,6 +99,8 @@ class ApiSchema(AutoSchema):
         if schema := component.schema:
             if isinstance(serializer, Schema):
                 schema["additionalProperties"] = False
+                for described in schema.get("properties", {}).values():
+                    describe_default(described)
             if example := vars(type(serializer)).get("example"):
                 schema["examples"] = [example]
             if "oneOf" in schema and "discriminator" not in schema:  # With no tag, a value may fit several.

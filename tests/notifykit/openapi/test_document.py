@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -5,12 +6,14 @@ from pathlib import Path
 
 import pytest
 import schemathesis
+from django.core.management import call_command
 from django.test import Client
 from drf_spectacular.drainage import GENERATOR_STATS
 from jsonschema_rs import Draft202012Validator
 
 from jobs.api.service import PingView
 from notifykit.core.api.openapi_generator import build_document
+from providers.base import ADAPTERS
 from tests.support.pages import routes
 
 
@@ -70,6 +73,21 @@ def test_a_request_takes_null_for_an_optional_field_and_no_unknown_field(documen
     assert not accepts("EmailRequest", {"to": "ada@example.com", "colour": "red"})
     assert accepts("ChangeProvider", {"apiKey": "new"})
     assert not accepts("AddProvider", {"apiKey": "new"})
+
+
+def test_a_change_to_a_provider_needs_no_field_and_has_no_default(document):
+    schemas = document["components"]["schemas"]
+    changes = [schemas[each["$ref"].rpartition("/")[2]] for each in schemas["ChangeProvider"]["anyOf"]]
+
+    assert [change.get("required") for change in changes] == [None] * len(ADAPTERS)
+    assert "default" not in str(schemas["MailgunChange"]["properties"]["region"])
+    assert schemas["MailgunProvider"]["properties"]["region"]["description"].endswith("By default `us`.")
+
+
+def test_the_command_prints_the_document(document, capsys):
+    call_command("openapi")
+
+    assert json.loads(capsys.readouterr().out) == document
 
 
 def test_a_send_shows_both_ways_to_give_the_key_and_the_idempotency_header(document):
