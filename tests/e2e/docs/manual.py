@@ -1,6 +1,8 @@
 import json
 import re
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[3]
@@ -13,6 +15,18 @@ def blocks_in(page, language):
 
 def prose_of(path):
     return FENCED.sub("", path.read_text())
+
+
+def make_clone(folder):
+    """Make a folder act as the checkout does once `bin/install` has run, and return it."""
+    shutil.copytree(ROOT / "bin", folder / "bin")
+    (folder / "manage.py").symlink_to(ROOT / "manage.py")
+    (python := folder / ".venv/bin/python").parent.mkdir(parents=True)
+    python.write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    for name in "requirements.txt", ".venv/installed-requirements.txt":
+        shutil.copy(ROOT / "requirements.txt", folder / name)
+    return folder
 
 
 def printed_keys(log):

@@ -1,34 +1,18 @@
 """The manual's commands, run by a shell as they are written, but for the addresses and the keys."""
 
-import shutil
-import sys
-
 import pytest
 from standardwebhooks import Webhook
 
-from tests.e2e.docs.manual import ROOT, blocks_in, printed_keys, replies_to
+from tests.e2e.docs.manual import blocks_in, make_clone, printed_keys, replies_to
 
 pytestmark = pytest.mark.only_on("embedded")
 
 
-@pytest.fixture
-def clone(tmp_path):
-    """The checkout, as it is once `bin/install` has run."""
-    shutil.copytree(ROOT / "bin", tmp_path / "bin")
-    (tmp_path / "manage.py").symlink_to(ROOT / "manage.py")
-    (python := tmp_path / ".venv/bin/python").parent.mkdir(parents=True)
-    python.write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
-    python.chmod(0o755)
-    for name in "requirements.txt", ".venv/installed-requirements.txt":
-        shutil.copy(ROOT / "requirements.txt", tmp_path / name)
-    return tmp_path
-
-
-def test_the_readme_and_the_quick_start_work_as_written(clone, deployment, receiver, smtp, wait_until):
+def test_the_readme_and_the_quick_start_work_as_written(tmp_path, deployment, receiver, smtp, wait_until):
     start, *readme = blocks_in("README.md", "sh")
     same_start, *quickstart = blocks_in("docs/quickstart.md", "sh")
     assert start == same_start
-    deployment.program = [clone / start.strip()]
+    deployment.program = [make_clone(tmp_path) / start.strip()]
     server = deployment.spawn("--port", deployment.port)
     server.wait_for_log("is listening on")
     printed = printed_keys(server.log)
