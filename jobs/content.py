@@ -7,6 +7,7 @@ from uuid import UUID, uuid5
 from jobs.channels import CHANNELS, Delivery, Message
 from jobs.models import CapturedMessage, Content, DeliveryLog, IdempotencyKey, Job
 from notifykit.core.api.fields import Fields
+from notifykit.core.db.sql import build
 from notifykit.core.encryption import decrypt, encrypt, register_column
 from tenants.lifecycle import PLATFORM_ID
 
@@ -21,7 +22,8 @@ class Parts(NamedTuple):
 
 
 def seal(job: Job, message: Message) -> Content:
-    return Content(
+    return build(
+        Content,
         job_id=job.id,
         body=seal_part(job, "body", message.body),
         private=seal_part(job, "private", message.private),

@@ -17,7 +17,7 @@ from jobs.models import IdempotencyKey
 from notifykit.core.api.envelope import string_pieces
 from notifykit.core.api.fields import CONTROL, UNSTORABLE
 from notifykit.core.api.parsing import PIECE_BYTES, BatchItem, RawJson
-from notifykit.core.db.sql import insert_if_new, load
+from notifykit.core.db.sql import insert_new, load
 from notifykit.core.errors import Conflict, Invalid
 
 MAX_KEY_LENGTH = 255
@@ -72,7 +72,7 @@ def refuse_replay(caller: Caller, request: RequestKey) -> None:
 
 def take_request_key(caller: Caller, request: RequestKey, receipts: Sequence[Receipt]) -> None:
     """Store the key, or raise as `refuse_replay` does. This waits for any transaction that is inserting it too."""
-    while not insert_if_new(new_row(caller, Kind.HEADER, request.key, receipts, request.request_hash)):
+    while not insert_new([new_row(caller, Kind.HEADER, request.key, receipts, request.request_hash)]):
         refuse_replay(caller, request)
 
 

@@ -1,6 +1,6 @@
 """Validates sending requests and stores them as jobs. Outside a transaction, `enqueue` makes them durable."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db import connection, transaction
+from django.db import connection
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 from rest_framework import serializers
@@ -26,12 +26,14 @@ from notifykit.core.api.fields import Fields, Schema, built, validated
 from notifykit.core.api.large_requests import LARGE_BYTES
 from notifykit.core.api.parsing import BatchItem
 from notifykit.core.db.batches import batches_by_size
-from notifykit.core.db.sql import insert
+from notifykit.core.db.group_commit import GroupCommit
+from notifykit.core.db.sql import build, insert
 from notifykit.core.errors import MAX_PROBLEMS, Conflict, Invalid, Problem, Refusal
 from notifykit.core.ids import new_id, time_of
 from tenants.limits import take_quota
 
 TEST_DESTINATION = INBOX  # Of every test key's job.
+MAX_BYTES_IN_A_GROUP = 128 * 1024
 RECIPIENTS_AT_ONCE = 2000  # A batch can have 50,000, and each object is far larger than its address.
 
 
@@ -62,6 +64,15 @@ class JobRequest:
     @property
     def metadata(self) -> dict[str, str]:
         return self.options.get("metadata") or {}
+
+
+class Order(NamedTuple):
+    """The arguments of one call to `enqueue`."""
+
+    caller: Caller
+    requests: Sequence[JobRequest]
+    request_key: RequestKey | None
+    refuse_repeats: bool
 
 
 class Batch(Schema):
@@ -108,25 +119,45 @@ def enqueue(
     refuse_repeats: bool = False,
 ) -> list[Receipt]:
     """Store all the jobs or none, and return their receipts. Raise `Replay` if `request_key` has been used."""
-    now = timezone.now()
+    return group_commit.commit(Order(caller, requests, request_key, refuse_repeats), key=group_key(caller, requests))
+
+
+def group_key(caller: Caller, requests: Sequence[JobRequest]) -> Hashable | None:
+    """Return what single messages must have in common to share a transaction: whatever decides their locks."""
+    if len(requests) != 1 or len(requests[0].message.body) > MAX_BYTES_IN_A_GROUP:
+        return None
+    channel, options = requests[0].channel, requests[0].options
+    return caller.tenant.id, caller.test, caller.key_id, channel, options.get("campaign"), options.get("orderingKey")
+
+
+def store_orders(orders: Sequence[Order]) -> list[list[Receipt]]:
+    """Take the keys and the quota for one caller's orders, store their jobs, and return each order's receipts."""
+    caller, now = orders[0].caller, timezone.now()
+    requests = [request for order in orders for request in order.requests]
     jobs = [new_job(caller, request, now) for request in requests]
     keys = [request.options.get("idempotencyKey") for request in requests]
-    with transaction.atomic():
-        receipts = take_field_keys(caller, keys, [Receipt(job.id, job.channel) for job in jobs])
-        if request_key:
-            take_request_key(caller, request_key, receipts)
-        if refuse_repeats and (repeat := next((receipt for receipt in receipts if receipt.duplicate), None)):
+    receipts = take_field_keys(caller, keys, [Receipt(job.id, job.channel) for job in jobs])
+    unassigned = iter(receipts)
+    by_order = [list(islice(unassigned, len(order.requests))) for order in orders]
+    keyed = [(order.request_key, own) for order, own in zip(orders, by_order, strict=True) if order.request_key]
+    for request_key, own in sorted(keyed, key=lambda pair: pair[0].key):  # In one order, so no deadlock.
+        take_request_key(caller, request_key, own)
+    for order, own in zip(orders, by_order, strict=True):
+        if order.refuse_repeats and (repeat := next((receipt for receipt in own if receipt.duplicate), None)):
             message = f"was already used for job {repeat.job_id}"
             raise Conflict(message, field="idempotencyKey", code="duplicate", jobId=repeat.job_id)
-        rows = zip(jobs, requests, receipts, strict=True)
-        new = {job: request for job, request, receipt in rows if not receipt.duplicate}
-        store(caller, new)
-        if not caller.test:
-            take_quota(caller.tenant, [request.channel for request in new.values() if request.counted])
-        elif not caller.tenant.is_platform:
-            sizes = {job.id: sandbox.stored_size(request.message, request.metadata) for job, request in new.items()}
-            sandbox.take_room(caller.tenant.id, sizes)
-    return receipts
+    rows = zip(jobs, requests, receipts, strict=True)
+    new = {job: request for job, request, receipt in rows if not receipt.duplicate}
+    store(caller, new)
+    if not caller.test:
+        take_quota(caller.tenant, [request.channel for request in new.values() if request.counted])
+    elif not caller.tenant.is_platform:
+        sizes = {job.id: sandbox.stored_size(request.message, request.metadata) for job, request in new.items()}
+        sandbox.take_room(caller.tenant.id, sizes)
+    return by_order
+
+
+group_commit = GroupCommit(store_orders)
 
 
 def new_job(caller: Caller, request: JobRequest, now: datetime) -> Job:
@@ -135,7 +166,8 @@ def new_job(caller: Caller, request: JobRequest, now: datetime) -> Job:
     due_at = max(now, options.get("sendAt", now))
     destination = TEST_DESTINATION if caller.test else message.destination
     usual_rule = RetryRule.EVERY_TRY if "maxAttempts" in options else RetryRule.OWN_FAULTS
-    return Job(
+    return build(
+        Job,
         id=job_id,
         tenant_id=caller.tenant.id,
         test=caller.test,

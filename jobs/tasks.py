@@ -14,7 +14,6 @@ from uuid import UUID
 from celery import bootsteps, signals
 from celery.exceptions import WorkerShutdown
 from celery.worker.consumer import Consumer
-from django.conf import settings
 from django.core.management import CommandError
 from django.db import connection
 from django.urls import get_resolver
@@ -36,9 +35,7 @@ def offer_lane(*ticket: Any, **ignored: Any) -> None:
     """Pass a ticket's lane to this process's engine. A ticket that is malformed, or has no engine here, is dropped."""
     with suppress(ValueError):
         tenant_id, channel, priority = ticket
-        lane = Lane(UUID(str(tenant_id)), str(channel), Priority(priority).value)
-        if offer := tickets.local_readers.get(lane.queue):
-            offer(lane)
+        tickets.hand_over(Lane(UUID(str(tenant_id)), str(channel), Priority(priority).value))
 
 
 class EngineStep(bootsteps.StartStopStep):
@@ -50,8 +47,6 @@ class EngineStep(bootsteps.StartStopStep):
     def __init__(self, parent: Any, channels: Collection[str] = (), quiet: bool = False, **options: Any) -> None:
         self.queues, self.slots, self.quiet = list(parent.app.amqp.queues.consume_from), parent.concurrency, quiet
         self.engine = Worker(self.slots, self.queues, channels)
-        if not settings.REDIS_URL:
-            parent.app.select_queues([tickets.IN_MEMORY_QUEUE])
         self.started, self.stop_lock = threading.Event(), threading.Lock()
         self.stopping = self.stopped = False
         parent.engine_step = self

@@ -51,7 +51,7 @@ def configuration() -> dict[str, Any]:
         "broker_connection_max_retries": None,
         "broker_connection_retry_on_startup": True,
         "broker_connection_timeout": settings.REDIS_TIMEOUT_SECONDS,
-        "broker_transport_options": redis_options() if redis_url else {"polling_interval": 0.007},
+        "broker_transport_options": redis_options() if redis_url else {},
         "broker_use_ssl": redis_urls.tls_options(redis_url) or False,
         "task_ignore_result": True,
         "task_publish_retry": False,

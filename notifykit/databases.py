@@ -47,7 +47,7 @@ def postgresql(url: str, *, lease_seconds: float) -> dict[str, Any]:
     # JIT compiles any query that looks costly, which takes longer than running any of ours.
     server_options = f"-c jit=off -c idle_in_transaction_session_timeout={idle_ms} {params.pop('options', '')}".strip()
     return {
-        "ENGINE": "django.db.backends.postgresql",
+        "ENGINE": "notifykit.core.db.postgresql",
         "NAME": params.pop("dbname"),
         "USER": params.pop("user", ""),
         "PASSWORD": params.pop("password", ""),

@@ -127,7 +127,6 @@ CACHES: dict[str, dict[str, Any]] = {
         "KEY_FUNCTION": "tenants.sessions.cache_key",
         "OPTIONS": {"MAX_ENTRIES": 1_000_000},
     },
-    "tickets": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"},  # When there is no Redis.
 }
 
 # HTTP

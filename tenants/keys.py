@@ -118,7 +118,7 @@ def digest_of(text: str) -> str:
 
 @ttl_cache(maxsize=10_000, ttl=CACHE_SECONDS)
 def find_key(digest: str) -> ApiKey:
-    keys = load(ApiKey, "SELECT * FROM tenants_apikey WHERE digest = %s AND revoked_at IS NULL", digest)
+    keys = load(ApiKey, "SELECT * FROM tenants_apikey WHERE digest = %s AND revoked_at IS NULL", digest, prepare=True)
     if not keys or not (tenant := read_tenant(keys[0].tenant_id)):
         raise Unauthorized("The API key is unknown or has been revoked")
     key, now = keys[0], timezone.now()

@@ -95,7 +95,7 @@ def platform() -> Tenant:
 
 
 def read_tenant(tenant_id: UUID) -> Tenant | None:
-    found = load(Tenant, "SELECT * FROM tenants_tenant WHERE id = %s AND deleted_at IS NULL", tenant_id)
+    found = load(Tenant, "SELECT * FROM tenants_tenant WHERE id = %s AND deleted_at IS NULL", tenant_id, prepare=True)
     return found[0] if found else None
 
 

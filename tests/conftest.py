@@ -5,7 +5,6 @@ from contextlib import nullcontext
 
 import pytest
 from django.conf import settings as django_settings
-from django.core.cache import caches
 from django.db import connection, transaction
 
 from tests.support import migrated, waiting
@@ -85,7 +84,6 @@ def clean_slate(request, transactional_db, production, settings):
     clear_caches()
     if production:
         request.getfixturevalue("redis_server").flush()
-    caches["tickets"].clear()
 
 
 @pytest.fixture

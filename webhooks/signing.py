@@ -102,7 +102,8 @@ def signing_secrets(tenant: Tenant) -> tuple[str, ...]:
         SELECT sealed FROM webhooks_signingsecret WHERE tenant_id = %s AND (expires_at IS NULL OR expires_at > %s)
         ORDER BY id
     """
-    return tuple(unseal(sealed, owner(tenant)) for (sealed,) in fetch(sql, tenant.id, timezone.now()))
+    rows = fetch(sql, tenant.id, timezone.now(), prepare=True)
+    return tuple(unseal(sealed, owner(tenant)) for (sealed,) in rows)
 
 
 def secret_status(tenant: Tenant) -> SecretStatus:

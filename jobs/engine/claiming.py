@@ -5,13 +5,12 @@ yield nothing it visits the lane's windows instead, so thousands of campaigns be
 A stream does not tell its jobs' consumer or event type, so jobs that are paused by those are parked as they are met.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from math import ceil, inf
 from uuid import UUID, uuid4
 
-from django.db import transaction
 from django.utils import timezone
 
 from jobs.engine import parking, queries, windows
@@ -20,7 +19,7 @@ from jobs.models import Job, Window, destination_in
 from jobs.options import Lane
 from jobs.pauses import any_names_events, is_job_paused, is_paused, pauses_on
 from notifykit.core.db.batches import BATCH_SIZE
-from notifykit.core.db.sql import update
+from notifykit.core.db.sql import prepared_transaction, update
 
 MAX_BYTES = 16 * 2**20
 LARGE_JOB_BYTES = 2**19
@@ -98,20 +97,19 @@ class Turn:
         self.paused_jobs: set[Job] = set()
 
     def take(self) -> "Turn":
+        take_together([self])
+        return self
+
+    def find_claims(self) -> None:
         self.pauses = pauses_on(self.lane.tenant_id)
         if is_paused(self.pauses, self.lane.channel):
-            return self
+            return
         self.pauses_events = any_names_events(self.pauses)
-        with transaction.atomic():
-            self.claim_by_campaign()
-            if self.misses >= MAX_MISSES and not self.has_enough_to_park:
-                self.claim_by_window()
-            if not self.unproven_room and self.any_unproven(self.windows):
-                self.claim_from_answering()
-            if self.claims:
-                queries.lease([claim.job.id for claim in self.claims], self.lease)
-            self.park()
-        return self
+        self.claim_by_campaign()
+        if self.misses >= MAX_MISSES and not self.has_enough_to_park:
+            self.claim_by_window()
+        if not self.unproven_room and self.any_unproven(self.windows):
+            self.claim_from_answering()
 
     @property
     def free(self) -> int:
@@ -249,10 +247,9 @@ class Turn:
                 self.block_until(until if until and until > self.now else self.now + LOCKED_WAIT)
         if not (new := missed - {window.key for window in held}):
             return []
-        windows.create(self.lane.tenant_id, self.lane.channel, new)
-        locked = queries.lock_unheld_windows(self.lane, new, self.now)
-        self.more |= len(locked) < len(new)
-        return locked
+        created = windows.create(self.lane.tenant_id, self.lane.channel, new)
+        self.more |= len(created) < len(new)
+        return created
 
     def block_until(self, until: datetime) -> None:
         self.blocked, self.held_until = True, min(until, self.held_until or until)
@@ -355,6 +352,21 @@ class Turn:
             parked |= parking.park_paused(self.lane, self.paused_campaigns, self.paused_streams)
         if parked:
             self.more = self.cut_short = True
+
+
+def take_together(turns: Sequence[Turn]) -> None:
+    """Take the turns of different tenants in one transaction. They share a lease and a limit on bytes."""
+    lease, claimed_bytes = turns[0].lease, 0
+    with prepared_transaction(sorting=False):
+        in_order = sorted(turns, key=lambda turn: turn.lane)  # As in recording, so that workers cannot deadlock.
+        for turn in in_order:
+            turn.lease, turn.bytes = lease, claimed_bytes
+            turn.find_claims()
+            claimed_bytes = turn.bytes
+        if job_ids := [claim.job.id for turn in turns for claim in turn.claims]:
+            queries.lease(job_ids, lease)
+        for turn in in_order:
+            turn.park()
 
 
 def is_unproven(window: Window) -> bool:

@@ -7,7 +7,6 @@ from copy import copy
 from dataclasses import replace
 from uuid import UUID
 
-from django.db import transaction
 from django.utils import timezone
 
 from jobs import recipients, sandbox
@@ -32,7 +31,7 @@ from jobs.outcomes import (
 from jobs.redaction import without_text
 from notifykit.core.api.fields import storable
 from notifykit.core.db.outages import is_outage
-from notifykit.core.db.sql import insert, update
+from notifykit.core.db.sql import build, insert, prepared_transaction, update
 from tenants.lifecycle import cached_tenant
 
 MAX_EXCERPT_LENGTH = 1000
@@ -64,7 +63,7 @@ def record(results: Sequence[Result]) -> None:
             logger.exception("A job cannot be recorded, so its lease will run out", extra=ids)
 
 
-@transaction.atomic
+@prepared_transaction()
 def record_together(results: Sequence[Result]) -> None:
     ordering.lock(result.claim.job for result in results)
     leases = queries.lock_leases([result.claim.job.id for result in results])
@@ -192,7 +191,8 @@ def log_of(job: Job, call: Call) -> DeliveryLog:
     if isinstance(outcome, Failure) and outcome.maybe_sent:
         reason = f"{outcome.reason.rstrip('.')}. If it did arrive, a later try is a duplicate."
         outcome = replace(outcome, reason=reason)
-    log = DeliveryLog(
+    log = build(
+        DeliveryLog,
         job_id=job.id,
         attempt=job.attempts + 1,
         accepted=isinstance(outcome, Accepted),

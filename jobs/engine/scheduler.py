@@ -5,6 +5,8 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from heapq import nsmallest
 from itertools import takewhile
 from math import ceil, inf
 from typing import TypeVar
@@ -28,6 +30,7 @@ FEW_UNPROVEN = 8
 TRICKLE_SECONDS = 2
 HANGING_SECONDS = 0.5
 SLOW_SECONDS = 2
+MAX_TURNS_TOGETHER = 12
 
 Key = TypeVar("Key")
 
@@ -41,6 +44,7 @@ class LaneState:
     rest_until: float = -inf  # A ticket that comes earlier waits until then.
     blocked: bool = False  # It is due again as soon as a send of its tenant and channel ends.
     skip_reserve: bool = False  # Nothing has changed since a turn looked at all of its streams.
+    has_failed: bool = False  # Its last turn raised an error, so the next must not take others with it.
     rotation: Rotation = field(default_factory=Rotation)
     in_flight: Counter[str] = field(default_factory=Counter)  # By window.
 
@@ -70,6 +74,7 @@ class Slots:
     def __init__(self, count: int) -> None:
         self.reserve = count // 4
         self.shared = count - self.reserve
+        self.least = ceil(self.shared / 12)  # For a turn, which costs the same for one job as for several.
         self.changed = threading.Condition()
         self.lanes: dict[Lane, LaneState] = {}
         self.claims: dict[Claim, float] = {}  # When each was made.
@@ -101,40 +106,62 @@ class Slots:
             self.lanes = {lane: state for lane, state in self.lanes.items() if not state.is_idle}
             self.changed.notify()
 
-    def next_grant(self, timeout: float) -> Grant | None:
+    def next_grants(self, timeout: float) -> list[Grant]:
+        """Return the turns to take together now. If there are none, first wait until there may be."""
         with self.changed:
             now = time.monotonic()
-            if grant := self.choose(now):
+            grants = self.choose(now)
+            for grant in grants:
                 state = self.lanes[grant.lane]
                 state.due = inf
                 # Set before the turn, so that a ticket or a release during it is not lost.
                 state.blocked = state.skip_reserve = True
-                return grant
-            self.changed.wait(min([timeout, *(state.due - now for state in self.lanes.values() if state.due > now)]))
-            return None
+            if not grants:
+                waits = (state.due - now for state in self.lanes.values() if state.due > now)
+                self.changed.wait(min([timeout, *waits]))
+            return grants
 
-    def choose(self, now: float) -> Grant | None:
-        free = self.shared - (len(self.claims) - len(self.reserved))
-        slow_tenants = self.slow_tenants(now) if free <= 0 else set()
-        due = [lane for lane, state in self.lanes.items() if state.due <= now]
-        if free <= 0:
-            due = [
-                lane for lane in due if not self.lanes[lane].skip_reserve and self.reserve_for(lane, slow_tenants) > 0
-            ]
+    @property
+    def free(self) -> int:
+        return self.shared - (len(self.claims) - len(self.reserved))
+
+    def choose(self, now: float) -> list[Grant]:
+        due = [(lane, state) for lane, state in self.lanes.items() if state.due <= now]
+        if self.free <= 0:
+            return self.choose_for_reserve(due, now)
         if not due:
-            return None
-        lane = min(due, key=lambda lane: self.rank(lane, now))
-        state = self.lanes[lane]
-        if free <= 0:
-            avoid = () if waits_for_others(lane, slow_tenants) else self.busy_destinations(lane)
-            limits = self.limits_for(lane, now, avoid)
-            return Grant(lane, self.reserve_for(lane, slow_tenants), state.rotation, limits, reserved=True)
-        rivals = sum(other.priority <= lane.priority for other in due)
-        fair_share = ceil(self.shared / rivals) - self.by_tenant[lane.tenant_id]
-        least = ceil(self.shared / 12)  # A turn costs the same for one job as for several.
-        outranked = any(other.priority < lane.priority for other in due)
-        slots = 1 if outranked else min(free, max(fair_share, least))
-        return Grant(lane, slots, state.rotation, self.limits_for(lane, now))
+            return []
+        (lane, state), *next_best = nsmallest(MAX_TURNS_TOGETHER, due, key=partial(self.rank, now))
+        priorities = Counter(other.priority for other, _ in due)
+        if min(priorities) < lane.priority:  # It is starving.
+            return [Grant(lane, 1, state.rotation, self.limits_for(lane, now))]
+        fair_share = ceil(self.shared / priorities[lane.priority]) - self.by_tenant[lane.tenant_id]
+        grant = Grant(lane, min(self.free, max(fair_share, self.least)), state.rotation, self.limits_for(lane, now))
+        is_crowd = priorities[lane.priority] >= MAX_TURNS_TOGETHER
+        return self.with_companions(grant, next_best, now) if is_crowd and not state.has_failed else [grant]
+
+    def with_companions(self, first: Grant, next_best: Iterable[tuple[Lane, LaneState]], now: float) -> list[Grant]:
+        """Add the lanes that would come next whatever the first claims: those of tenants with nothing in flight."""
+        grants = {first.lane.tenant_id: first}
+        for lane, state in next_best:
+            has_room = sum(grant.slots for grant in grants.values()) + self.least <= self.free
+            if not has_room or lane.priority != first.lane.priority or self.by_tenant[lane.tenant_id]:
+                break
+            if lane.tenant_id not in grants and not state.has_failed:
+                grants[lane.tenant_id] = Grant(lane, self.least, state.rotation, self.limits_for(lane, now))
+        return list(grants.values())
+
+    def choose_for_reserve(self, due: Iterable[tuple[Lane, LaneState]], now: float) -> list[Grant]:
+        slow_tenants = self.slow_tenants(now)
+        due = [
+            (lane, state) for lane, state in due if not state.skip_reserve and self.reserve_for(lane, slow_tenants) > 0
+        ]
+        if not due:
+            return []
+        lane, state = min(due, key=partial(self.rank, now))
+        avoid = () if waits_for_others(lane, slow_tenants) else self.busy_destinations(lane)
+        limits = self.limits_for(lane, now, avoid)
+        return [Grant(lane, self.reserve_for(lane, slow_tenants), state.rotation, limits, reserved=True)]
 
     def limits_for(self, lane: Lane, now: float, avoid: Collection[str] = ()) -> Limits:
         owner = lane.tenant_id, lane.channel
@@ -175,11 +202,12 @@ class Slots:
         slow = [claim.job.tenant_id for claim in self.older_than(SLOW_SECONDS, now)]
         return set(slow) if 2 * len(slow) >= self.shared else set()
 
-    def rank(self, lane: Lane, now: float) -> tuple[float, ...]:
-        state = self.lanes[lane]
+    def rank(self, now: float, candidate: tuple[Lane, LaneState]) -> tuple[float, ...]:
+        lane, state = candidate
         if now - state.unserved_since > STARVING_SECONDS:
             return (0, state.unserved_since)
-        return (lane.priority, self.by_tenant[lane.tenant_id], state.in_flight.total(), state.unserved_since)
+        of_tenant = self.by_tenant.get(lane.tenant_id, 0)
+        return (lane.priority, of_tenant, of_tenant and state.in_flight.total(), state.unserved_since)
 
     def reserve_for(self, lane: Lane, slow_tenants: Collection[UUID]) -> int:
         """Return how many reserved slots a lane may take: a few, or half if other tenants' slow sends fill the rest."""
@@ -199,7 +227,7 @@ class Slots:
             state.rest_until = now + min(REST_SECONDS_PER_JOB * len(turn.claims), MAX_REST_SECONDS)
             if turn.claims or not grant.reserved:
                 state.unserved_since = now
-            state.blocked = turn.blocked
+            state.blocked, state.has_failed = turn.blocked, False
             state.skip_reserve &= not turn.cut_short
             if turn.more:
                 state.due = now
@@ -215,7 +243,7 @@ class Slots:
     def after_failed_turn(self, grant: Grant) -> None:
         with self.changed:
             state = self.lanes[grant.lane]
-            state.due, state.skip_reserve = time.monotonic() + RECHECK_SECONDS, False
+            state.due, state.skip_reserve, state.has_failed = time.monotonic() + RECHECK_SECONDS, False, True
 
     def release(self, claims: Collection[Claim]) -> None:
         """Free the slots of recorded claims, and wake the lanes that may have been waiting for their windows."""

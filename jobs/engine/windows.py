@@ -16,6 +16,7 @@ from jobs.models import INBOX_WINDOW, PATH_MARK, Job, Window
 from jobs.outcomes import RATE_LIMITED, AtLimit, Failure
 from notifykit.core.api.fields import storable
 from notifykit.core.db.batches import delete_in_batches
+from notifykit.core.db.sql import insert_new
 from notifykit.core.rates import Rate, SlidingWindow
 
 FIRST_SIZE = 4
@@ -37,8 +38,9 @@ PACED_FOR = timedelta(seconds=1)  # Between one paced send falling due and its t
 NO_LIMIT = {"asked_until": None, "rate": None, "refused_rate": None}
 
 
-def create(tenant_id: UUID, channel: str, keys: Collection[str]) -> None:
-    Window.objects.bulk_create([new(tenant_id, channel, key) for key in sorted(keys)], ignore_conflicts=True)
+def create(tenant_id: UUID, channel: str, keys: Collection[str]) -> list[Window]:
+    """Create and return those of the windows that do not exist. Until the commit, they are as good as locked."""
+    return insert_new([new(tenant_id, channel, key) for key in sorted(keys)])
 
 
 def new(tenant_id: UUID, channel: str, key: str) -> Window:

@@ -18,7 +18,7 @@ from django.utils import timezone
 from jobs import chores, listeners
 from jobs.channels import CHANNELS
 from jobs.engine import leases, sweeper
-from jobs.engine.claiming import Claim, Turn
+from jobs.engine.claiming import Claim, Turn, take_together
 from jobs.engine.recording import record
 from jobs.engine.scheduler import Slots
 from jobs.engine.sending import Prepared, Result, prepare, send
@@ -55,7 +55,7 @@ class Worker:
         self.writing_since = self.last_write = self.last_turn = time.monotonic()
 
         tick = max(0.05, min(1, settings.RETRY_BASE_SECONDS, settings.LEASE_SECONDS / 5))
-        self.turns = Loop("turns", self.take_turn)
+        self.turns = Loop("turns", self.take_turns)
         self.recorder = Loop("record", self.record_results)
         self.renewer = Loop("leases", self.keep_leases, pause=min(2, settings.LEASE_SECONDS / 5))
         self.chores = Loop("chores", self.start_chores, pause=1)
@@ -101,22 +101,26 @@ class Worker:
         if self.serves(lane):
             self.slots.offer(lane)
 
-    def take_turn(self) -> None:
+    def take_turns(self) -> None:
         self.last_turn = time.monotonic()
-        if not (grant := self.slots.next_grant(timeout=1)):
+        if not (grants := self.slots.next_grants(timeout=1)):
             return
         try:
-            clear_pending(grant.lane)
-            turn = Turn(grant.lane, grant.slots, grant.rotation, grant.limits).take()
+            clear_pending([grant.lane for grant in grants])
+            turns = [Turn(grant.lane, grant.slots, grant.rotation, grant.limits) for grant in grants]
+            take_together(turns)
         except Exception:
-            self.slots.after_failed_turn(grant)
+            for grant in grants:
+                self.slots.after_failed_turn(grant)
             raise
-        self.slots.after_turn(grant, turn)
-        if turn.claims:
-            self.dispatch(turn.claims)
+        for grant, turn in zip(grants, turns, strict=True):
+            self.slots.after_turn(grant, turn)
+        self.results.expect(sum(len(turn.claims) for turn in turns))
+        for turn in turns:
+            if turn.claims:
+                self.dispatch(turn.claims)
 
     def dispatch(self, claims: Sequence[Claim]) -> None:
-        self.results.expect(len(claims))
         prepared = retry_during_outage(partial(prepare, claims))
         # If we were frozen or cut off since the turn began, another worker may have sent these by now.
         stalled = time.monotonic() - self.last_turn > settings.LEASE_SECONDS / 2

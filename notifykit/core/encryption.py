@@ -5,7 +5,6 @@ copied into another tenant's row, or into a row of another kind, cannot be decry
 """
 
 import hashlib
-import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from django.db.models import BinaryField, QuerySet
 from django.db.models.functions import Substr
 
 from notifykit.core.db.batches import batches_of_rows
+from notifykit.core.ids import random_bytes
 from notifykit.core.models import EncryptionKey
 
 FINGERPRINT_BYTES = 8
@@ -62,7 +62,7 @@ def newest_key() -> str:
 
 def encrypt(secret: bytes, *, owner: str) -> bytes:
     """Encrypt with the newest key. `owner` names the tenant and the purpose, as in `f"{tenant_id}/signing-secret"`."""
-    key, nonce = settings.ENCRYPTION_KEYS[0], os.urandom(NONCE_BYTES)
+    key, nonce = settings.ENCRYPTION_KEYS[0], random_bytes(NONCE_BYTES)
     return fingerprint(key) + nonce + cipher(key).encrypt(nonce, secret, owner.encode())
 
 

@@ -1,6 +1,6 @@
 """UUIDs that sort by time (version 7), so that an index on them grows at one end and doubles as a time index."""
 
-import secrets
+import ssl
 import time
 from datetime import UTC, datetime
 from uuid import UUID
@@ -8,10 +8,15 @@ from uuid import UUID
 VERSION_AND_VARIANT = 0x7 << 76 | 0b10 << 62
 
 
+def random_bytes(count: int) -> bytes:
+    """Return secure random bytes. `os.urandom` would give up the GIL, which a busy process is slow to give back."""
+    return ssl.RAND_bytes(count)
+
+
 def new_id() -> UUID:
     milliseconds, nanoseconds = divmod(time.time_ns(), 1_000_000)
     fraction = nanoseconds * 4096 // 1_000_000
-    return UUID(int=milliseconds << 80 | fraction << 64 | secrets.randbits(62) | VERSION_AND_VARIANT)
+    return UUID(int=milliseconds << 80 | fraction << 64 | int.from_bytes(random_bytes(8)) >> 2 | VERSION_AND_VARIANT)
 
 
 def first_id_at(moment: datetime) -> UUID:

@@ -3,7 +3,6 @@
 import json
 import logging
 import re
-import secrets
 import time
 import traceback
 from collections.abc import Callable, Mapping
@@ -13,6 +12,8 @@ from uuid import UUID
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponseBase
+
+from notifykit.core.ids import random_bytes
 
 VALID_REQUEST_ID = re.compile(r"[\w.-]{8,64}", re.ASCII)
 REQUEST_ID, TENANT_ID = "notifykit.request_id", "notifykit.tenant_id"
@@ -32,7 +33,7 @@ def assign_request_id(get_response: Handler) -> Handler:
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
         incoming = request.META.get("HTTP_X_REQUEST_ID", "")
-        request.META[REQUEST_ID] = incoming if VALID_REQUEST_ID.fullmatch(incoming) else secrets.token_hex(12)
+        request.META[REQUEST_ID] = incoming if VALID_REQUEST_ID.fullmatch(incoming) else random_bytes(12).hex()
         token, started = current.set(request), time.monotonic()
         try:
             response = get_response(request)

@@ -15,7 +15,7 @@ from jobs.options import Lane
 pytestmark = pytest.mark.both_setups
 
 # Not the hot path's own: transactions, and the key and tenant, which are read at most once a second.
-UNCOUNTED = ("BEGIN", "COMMIT", "tenants_apikey", "SELECT * FROM tenants_tenant")
+UNCOUNTED = ("BEGIN", "COMMIT", "set_config", "tenants_apikey", "deleted_at IS NULL")
 
 
 @contextmanager

@@ -1,22 +1,29 @@
 """What a turn costs, in queries, beside work that cannot go."""
 
 from collections import Counter
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from django.utils import timezone
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from jobs.engine import parking, sweeper, windows
-from jobs.engine.claiming import Limits, Rotation, Turn
+from jobs.engine.claiming import MAX_BYTES, Limits, Rotation, Turn
+from jobs.engine.recording import record
+from jobs.engine.sending import Result
+from jobs.engine.worker import Worker
 from jobs.models import Campaign, Job, PastPause, Pause, Window
+from jobs.monitoring.backlog import all_queues
 from jobs.options import Lane
+from jobs.outcomes import Accepted, AttemptResult
 from jobs.pauses import resume, unpaused_lanes
 from jobs.retention import purge_leftovers
 from notifykit.core.db.sql import insert
 from notifykit.core.ids import new_id
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.both_setups
 
@@ -372,3 +379,74 @@ def add_block(tenant, number, campaigns, destinations, hold, shared, first_pause
     if first_paused:
         Pause.objects.create(tenant=tenant, campaign=f"{prefix}0")
     return streams if hold == "none" else []
+
+
+@pytest.mark.only_on("production")
+@pytest.mark.parametrize("other_tenants", [0, 30])
+def test_plans_that_were_kept_from_quiet_times_do_not_read_a_backlog(tenant, make_tenant, other_tenants):
+    def rows_read():
+        sql = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'jobs_job'"
+        return connection.cursor().execute(sql).fetchone()[0]
+
+    def deliver_one():
+        with transaction.atomic():
+            before = rows_read()
+            [claim] = Turn(Lane(tenant.id, "webhook", 5), 1, Rotation()).take().claims
+            record([Result(claim, AttemptResult(Accepted()))])
+            return rows_read() - before
+
+    for owner in [tenant] * 12 + [make_tenant(f"Tenant {number}") for number in range(other_tenants)]:
+        add_jobs(owner, [("", "https://a.example:443")])
+    connection.cursor().execute("VACUUM ANALYZE jobs_job")
+    for _ in range(12):
+        deliver_one()
+    add_jobs(tenant, [("", "https://a.example:443")] * 3000)
+
+    assert deliver_one() < 20
+    assert connection.cursor().execute("SELECT MAX(generic_plans) FROM pg_prepared_statements").fetchone()[0] > 5
+
+
+def a_crowd(make_tenant):
+    """Return a worker, not started, that has been offered one lane of each of 30 tenants."""
+    worker = Worker(160, all_queues())
+    for number in range(30):
+        add_jobs(tenant := make_tenant(f"Tenant {number}"), [("", "https://a.example:443")] * 3)
+        worker.offer(Lane(tenant.id, "webhook", 5))
+    return worker
+
+
+def test_many_small_tenants_take_their_turns_together_in_the_order_in_which_they_came(make_tenant):
+    worker = a_crowd(make_tenant)
+
+    worker.take_turns()
+
+    sending = Job.objects.filter(state="sending")
+    assert Counter(sending.values_list("tenant__name", flat=True)) == {f"Tenant {number}": 3 for number in range(12)}
+    assert len(set(sending.values_list("lease", flat=True))) == 1
+
+
+def test_turns_that_are_taken_together_share_one_limit_on_bytes(make_tenant):
+    worker = a_crowd(make_tenant)
+    Job.objects.update(size=MAX_BYTES // 4)
+
+    worker.take_turns()
+
+    assert states()["sending"] == 4
+
+
+def test_a_lane_whose_turn_always_fails_holds_up_none_that_went_with_it(make_tenant):
+    worker = a_crowd(make_tenant)
+    broken = Job.objects.filter(tenant__name="Tenant 0").first().tenant_id
+
+    def fail_for_that_tenant(execute, sql, params, *arguments):
+        if "jobs_window" in sql and (broken in params or broken.hex in params):
+            raise ValueError("broken")
+        return execute(sql, params, *arguments)
+
+    def others_are_claimed():
+        with suppress(ValueError):
+            worker.take_turns()
+        return states()["sending"] == 29 * 3
+
+    with connection.execute_wrapper(fail_for_that_tenant):
+        wait_until(others_are_claimed, describe=states)

@@ -1,49 +1,92 @@
 """Runs the few queries that every job needs as plain SQL. Building one with the ORM costs more than running it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime
 from functools import cache
 from itertools import chain
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any, TypeVar
 from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.db.backends.utils import CursorWrapper
 from django.db.models import AutoField, JSONField, Model
 
 Row = TypeVar("Row", bound=Model)
 
 MAX_ROWS_PER_INSERT = 100
-MIN_ROWS_FOR_COPY = 4
+MIN_ROWS_FOR_COPY = 17
+ALL_COLUMNS = re.compile(r"(SELECT|RETURNING) \*")
+# A kept plan must suit any tenant and any backlog, whatever the statistics said when it was made.
+PLAN_BY_INDEX = """
+    SELECT set_config('plan_cache_mode', 'force_generic_plan', TRUE), set_config('enable_seqscan', 'off', TRUE),
+        set_config('enable_sort', %s, TRUE)
+"""
+
+keeping_plans = ContextVar("keeping_plans", default=False)
 
 
-def fetch(sql: str, *params: object) -> list[tuple[Any, ...]]:
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        cursor.execute(sql, adapted(params))
+def fetch(sql: str, *params: object, prepare: bool = False) -> list[tuple[Any, ...]]:
+    with run(sql, params, prepare=prepare) as cursor:
         return list(cursor.fetchall())
 
 
 def execute(sql: str, *params: object) -> None:
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        cursor.execute(sql, adapted(params))
+    run(sql, params).close()
 
 
-def load(model: type[Row], sql: str, *params: object) -> list[Row]:
+def run(sql: str, params: Sequence[Any], *, prepare: bool = False) -> CursorWrapper:
+    """Run a statement, and return its cursor. `prepare` is for an insert, or a look-up in a table that grows slowly."""
+    database: Any = connections[DEFAULT_DB_ALIAS]
+    if database.vendor == "postgresql":
+        cursor: CursorWrapper = database.preparing_cursor() if prepare or keeping_plans.get() else database.cursor()
+        cursor.execute(sql, params)
+        return cursor
+    # SQLite stores UUIDs and times as text.
+    adapters: dict[type, Any] = {UUID: attrgetter("hex"), datetime: database.ops.adapt_datetimefield_value}
+    cursor = database.cursor()
+    cursor.execute(sql, [adapters[type(param)](param) if type(param) in adapters else param for param in params])
+    return cursor
+
+
+@contextmanager
+def prepared_transaction(*, sorting: bool = True) -> Iterator[None]:
+    """Run a transaction in which PostgreSQL keeps the plans of this module's statements, and reads only by index.
+
+    Planning such a statement takes longer than running it. Without `sorting`, an ORDER BY picks the index to read.
+    """
+    token = keeping_plans.set(True)
+    try:
+        with transaction.atomic():
+            if connections[DEFAULT_DB_ALIAS].vendor == "postgresql":
+                execute(PLAN_BY_INDEX, "on" if sorting else "off")
+            yield
+            keeping_plans.set(False)  # For the callbacks that follow the commit.
+    finally:
+        keeping_plans.reset(token)
+
+
+def load(model: type[Row], sql: str, *params: object, prepare: bool = False) -> list[Row]:
     """Return the instances that a SELECT * from the model's table finds."""
-    database = connections[DEFAULT_DB_ALIAS]
-    with database.cursor() as cursor:
-        cursor.execute(sql, adapted(params))
-        if not (rows := cursor.fetchall()):
-            return []
-        in_field_order, converters = load_plan(model, tuple(column[0] for column in cursor.description))
-    loaded = []
-    for values in map(list, map(in_field_order, rows)):
+    columns, converters = load_plan(model)
+    rows = fetch(ALL_COLUMNS.sub(rf"\1 {columns}", sql, count=1), *params, prepare=prepare)
+    database, loaded = connections[DEFAULT_DB_ALIAS], []
+    for values in map(list, rows):
         for index, column, convert in converters:
             values[index] = convert(values[index], column, database)
         loaded.append(model.from_db(DEFAULT_DB_ALIAS, (), values))
     return loaded
+
+
+def build(model: type[Row], **values: object) -> Row:
+    """Return `model(**values)`, in under half the time. Name a foreign key by its column, as in `tenant_id`."""
+    fixed, computed = defaults_of(model)
+    complete = fixed | {name: default() for name, default in computed.items() if name not in values} | values
+    return model(*complete.values())
 
 
 def insert(rows: Sequence[Model]) -> None:
@@ -53,13 +96,13 @@ def insert(rows: Sequence[Model]) -> None:
         insert_values(type(rows[0]), [get_values(row) for row in rows])
 
 
-def insert_if_new(row: Model) -> bool:
-    """Insert an instance and return True, unless a unique constraint finds another in its place."""
-    into, get_values, one_row = insert_plan(type(row))
-    values = [as_json(value) if isinstance(value, list | dict) else value for value in get_values(row)]
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        cursor.execute(f"INSERT INTO {into} VALUES {one_row} ON CONFLICT DO NOTHING", adapted(values))
-        return bool(cursor.rowcount)
+def insert_new(rows: Sequence[Row]) -> list[Row]:
+    """Insert the instances that no unique constraint finds another in place of, and return them as they are stored."""
+    model = type(rows[0])
+    into, get_values, one_row = insert_plan(model)
+    values = [as_json(value) if isinstance(value, list | dict) else value for row in rows for value in get_values(row)]
+    sql = f"INSERT INTO {into} VALUES {', '.join([one_row] * len(rows))} ON CONFLICT DO NOTHING RETURNING *"
+    return load(model, sql, *values, prepare=True)
 
 
 def insert_values(model: type[Model], rows: Sequence[Sequence[object]]) -> None:
@@ -73,8 +116,7 @@ def insert_values(model: type[Model], rows: Sequence[Sequence[object]]) -> None:
         return
     for start in range(0, len(rows), MAX_ROWS_PER_INSERT):
         batch = rows[start : start + MAX_ROWS_PER_INSERT]
-        sql = f"INSERT INTO {into} VALUES {', '.join([one_row] * len(batch))}"
-        execute(sql, *(value for row in batch for value in row))
+        run(f"INSERT INTO {into} VALUES {', '.join([one_row] * len(batch))}", [*chain(*batch)], prepare=True).close()
 
 
 def update(model: type[Model], ids: Collection[object], **values: object) -> None:
@@ -132,25 +174,24 @@ def preferring_indexes() -> Iterator[None]:
         yield
 
 
-def adapted(params: Sequence[object]) -> Sequence[Any]:
-    """Return the parameters as the database takes them. SQLite stores UUIDs and times as text."""
-    database = connections[DEFAULT_DB_ALIAS]
-    if database.features.has_native_uuid_field:
-        return params
-    adapters: dict[type, Any] = {UUID: attrgetter("hex"), datetime: database.ops.adapt_datetimefield_value}
-    return [adapters[type(param)](param) if type(param) in adapters else param for param in params]
-
-
 @cache
-def load_plan(model: type[Model], names: tuple[str, ...]) -> tuple[Callable[..., Any], list[tuple[int, Any, Any]]]:
-    """Return a function that puts these columns in the model's order, and Django's converters for them."""
+def load_plan(model: type[Model]) -> tuple[str, list[tuple[int, Any, Any]]]:
+    """Return the model's columns, and Django's converters for them."""
     database, fields = connections[DEFAULT_DB_ALIAS], model._meta.fields
     converters = [
         (index, column, convert)
         for index, column in enumerate(field.get_col(model._meta.db_table) for field in fields)
         for convert in database.ops.get_db_converters(column) + column.get_db_converters(database)
     ]
-    return itemgetter(*(names.index(field.column) for field in fields)), converters
+    return ", ".join(f'"{field.column}"' for field in fields), converters
+
+
+@cache
+def defaults_of(model: type[Model]) -> tuple[dict[str, object], dict[str, Callable[[], object]]]:
+    """Return a default for each of the model's fields, in order, and the functions of those that are computed."""
+    fields = model._meta.fields
+    computed = {field.attname: field.get_default for field in fields if field.has_default() and callable(field.default)}
+    return {field.attname: field.get_default() for field in fields}, computed
 
 
 @cache

@@ -4,6 +4,7 @@ import re
 import socket
 import string
 from contextlib import suppress
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import NamedTuple
 from urllib.parse import quote
@@ -142,6 +143,7 @@ def parse_url(url: str) -> Target:
     )
 
 
+@lru_cache(maxsize=1024)
 def ascii_host(text: str) -> str:
     """Return the host's canonical spelling, so that two spellings do not make two destinations."""
     try:

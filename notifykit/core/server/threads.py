@@ -11,8 +11,8 @@ from typing import TypeVar
 
 from django.db import connections
 
-# A few threads are fastest, because they share the GIL. One more is started for each that is stuck, say on a login.
-THREADS = 4
+# Enough to fill a group commit. More would only compete for the GIL, so one is added only for each that is stuck.
+THREADS = 8
 MAX_THREADS = 32
 STUCK_SECONDS = 0.5
 

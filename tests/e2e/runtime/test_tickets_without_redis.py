@@ -1,5 +1,4 @@
 import pytest
-from celery import current_app
 
 from jobs import tickets
 from jobs.models import Job
@@ -7,15 +6,11 @@ from jobs.models import Job
 pytestmark = pytest.mark.only_on("embedded")
 
 
-@pytest.mark.parametrize("has_worker", [False, True])
-def test_a_ticket_is_published_only_if_this_process_reads_it(api, receiver, monkeypatch, has_worker):
+def test_a_ticket_goes_straight_to_the_worker_in_this_process_that_reads_its_queue(api, receiver, monkeypatch):
+    offered = []
+    monkeypatch.setattr(tickets, "local_readers", {"webhook.normal": offered.append})
+
+    api.send_webhook(url=receiver.url, priority="low")
     api.send_webhook(url=receiver.url)
-    lane = Job.objects.get().lane
-    monkeypatch.setattr(tickets, "local_readers", {lane.queue: print} if has_worker else {})
-    tickets.clear_pending(lane)
 
-    with current_app.connection_for_read() as broker, broker.SimpleQueue(tickets.IN_MEMORY_QUEUE) as queue:
-        queue.clear()
-        tickets.send_ticket(lane)
-
-        assert queue.clear() == has_worker
+    assert offered == [Job.objects.get(priority=5).lane]
