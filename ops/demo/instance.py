@@ -7,7 +7,7 @@ from django.core.management import CommandError, call_command
 
 from jobs.tasks import embedded_worker
 from notifykit.core.server.process import catch_stop_signals
-from notifykit.core.server.runner import Server, listen, local_url
+from notifykit.core.server.runner import listen, load_site, local_url, serve_in_process
 from ops.demo.fakes import HOST, Fakes
 from ops.demo.partners import PARTNER
 from ops.demo.shop import Shop
@@ -45,7 +45,7 @@ def serve(port: int, fakes: Fakes) -> None:
     shop, closing = Shop(first.new_tenant.tenant, fakes), Event()
     trade = Thread(target=shop.trade, args=[closing])
 
-    server = Server(listener)
+    load_site()
     with embedded_worker():
         shop.open()
         trade.start()
@@ -54,7 +54,7 @@ def serve(port: int, fakes: Fakes) -> None:
         storefront = start_storefront(shop, local_url(listener))
         try:
             print(WELCOME.format(url=local_url(listener), portal=portal, storefront=storefront, **login), flush=True)
-            server.serve(until=should_stop)
+            serve_in_process(listener, until=should_stop)
         finally:
             closing.set()
             trade.join()

@@ -1,71 +1,70 @@
-"""Runs uvicorn: in this process, or in several on one port. A child imports this module before Django is set up."""
+"""Runs uvicorn: in this process, or in several on one port. A spawned child imports this before Django is set up."""
 
 import errno
 import math
-import os
-import signal
 import socket
-import threading
 from argparse import ArgumentParser
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
+from importlib import import_module
 from ipaddress import ip_address
 from typing import Any
 
 import django
 import uvicorn
+from django.apps import apps
 from django.conf import settings
 from django.core.management import CommandError
-from django.db import connections
 from django.urls import get_resolver
 from django.utils.module_loading import import_string
-from uvicorn.supervisors import Multiprocess
 
 from notifykit.core.server.clients import IDLE_SECONDS, Connection
 from notifykit.core.server.site import Site
+from notifykit.core.server.supervisor import Supervisor
 from notifykit.environment import MAX_PORT, host_of
 
-HUNG_SECONDS = 15  # A child that does not answer its parent for this long is replaced. It must start within it too.
-# A child reads the settings again. The parent has completed the first two, and checked the keys against the database.
+# A spawned child reads the settings again. The parent has completed the first two, and checked the keys.
 INHERITED_SETTINGS = "PUBLIC_URL", "ALLOWED_HOSTS", "SECRET_KEY", "ENCRYPTION_KEYS"
 UNSENT_BYTES = 64 * 1024
 
 
-class Server:
-    """Serves in this process, on its main thread."""
-
-    def __init__(self, listener: socket.socket) -> None:
-        get_resolver().check()  # Imports the views now, before the command says that it is listening.
-        self.listener = listener
-
-    def serve(self, *, until: Callable[[], bool]) -> None:
-        uvicorn.Server(configure(partial(Site, until))).run([self.listener])
+def load_site() -> None:
+    """Import what serving needs now, so that no request waits for it and forked children share it."""
+    get_resolver().check()
+    for name in settings.MIDDLEWARE:
+        import_string(name)
+    import_module("uvloop")
 
 
-class MultiprocessServer:
-    """Serves in `count` processes, until SIGTERM or Ctrl-C. `beside` names a context manager that each one enters."""
+def serve_in_process(
+    listener: socket.socket,
+    *,
+    until: Callable[[], bool],
+    beside: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> None:
+    """Serve in this process, on its main thread."""
+    uvicorn.Server(configure(partial(Site, until, beside))).run([listener])
 
-    def __init__(self, listener: socket.socket, count: int, *, beside: str) -> None:
-        self.listener = listener
-        inherited = {name: getattr(settings, name) for name in INHERITED_SETTINGS}
-        make_site = partial(start_child, os.getpid(), inherited, beside)
-        # uvicorn would take these as commands, and closing the terminal would restart the children, not end them.
-        numbers = signal.SIGHUP, signal.SIGQUIT, signal.SIGTTIN, signal.SIGTTOU
-        handlers = {number: signal.getsignal(number) for number in numbers}
-        self.supervisor = Multiprocess(configure(make_site, count), [listener])
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
 
-    def serve(self) -> None:
-        connections.close_all()
-        threading.Thread(target=self._free_the_port, daemon=True).start()
-        self.supervisor.run()
+def serve_in_children(listener: socket.socket, count: int, *, until: Callable[[], bool], beside: str) -> None:
+    """Serve in `count` processes. `beside` names a context manager that each one enters."""
+    inherited = {name: getattr(settings, name) for name in INHERITED_SETTINGS}
+    supervisor = Supervisor(partial(serve_as_child, listener, inherited, beside), count)
+    try:
+        supervisor.run(until=until)
+    finally:
+        listener.close()  # While the children finish their requests, a new client must be refused and not left waiting.
+        supervisor.stop()
 
-    def _free_the_port(self) -> None:
-        """While the children finish their requests, a new client must be refused and not left waiting."""
-        self.supervisor.should_exit.wait()
-        self.listener.close()
+
+def serve_as_child(listener: socket.socket, inherited: dict[str, Any], beside: str, until: Callable[[], bool]) -> None:
+    if not apps.ready:  # It was spawned, not forked.
+        for name, value in inherited.items():
+            setattr(settings, name, value)
+        django.setup(set_prefix=False)
+        load_site()
+    serve_in_process(listener, until=until, beside=import_string(beside))
 
 
 def add_host_argument(parser: ArgumentParser) -> None:
@@ -113,30 +112,21 @@ def local_url(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def configure(make_site: Callable[[], Any], workers: int = 1) -> uvicorn.Config:
+def configure(make_site: Callable[[], Any]) -> uvicorn.Config:
     return uvicorn.Config(
         make_site,
         factory=True,
         interface="asgi3",
         lifespan="on",
-        workers=workers,
+        workers=1,  # Or it would read WEB_CONCURRENCY.
         loop="uvloop",
         http=Connection,
         ws="none",
         timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=math.ceil(settings.SEND_TIMEOUT_SECONDS),
-        timeout_worker_healthcheck=HUNG_SECONDS,
         proxy_headers=False,  # `apply_proxy_headers` checks them.
         headers=[("server", "NotifyKit")],
         log_config=None,
         log_level="error",  # Its warnings are one line for each malformed request.
         access_log=False,
     )
-
-
-def start_child(parent: int, inherited: dict[str, Any], beside: str) -> Site:
-    for name, value in inherited.items():
-        setattr(settings, name, value)
-    django.setup(set_prefix=False)
-    get_resolver().check()
-    return Site(lambda: os.getppid() != parent, import_string(beside))

@@ -10,7 +10,7 @@ from jobs.monitoring.health import watching
 from jobs.tasks import embedded_worker
 from notifykit.core import startup
 from notifykit.core.server.process import catch_stop_signals, raise_file_limit
-from notifykit.core.server.runner import Server, add_address_arguments, listen, local_url
+from notifykit.core.server.runner import add_address_arguments, listen, load_site, local_url, serve_in_process
 from ops.address import record_public_url
 from ops.backups import describe_pause
 from ops.onboarding import describe_first_start, onboard_operator
@@ -41,14 +41,14 @@ class Command(BaseCommand):
             self.say(line)
         connections.close_all()
 
-        server = Server(listener)
+        load_site()
         with embedded_worker() as worker, watching(), submission.serving() if submission else nullcontext():
             public = "" if url == settings.PUBLIC_URL else f" for {settings.PUBLIC_URL}"
             self.say(f"Data folder: {settings.DATA_DIR}")
             if submission:
                 self.say(submission.describe())
             self.say(f"NotifyKit is listening on {url}{public} (Ctrl-C stops it)")
-            server.serve(until=lambda: should_stop() or worker.stopping)
+            serve_in_process(listener, until=lambda: should_stop() or worker.stopping)
             self.say("Stopping, once the sends in flight have finished.")
 
     def say(self, text: str) -> None:

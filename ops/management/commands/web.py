@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 
-from notifykit.core.server.process import raise_file_limit
-from notifykit.core.server.runner import MultiprocessServer, add_address_arguments, listen, local_url
+from notifykit.core.server.process import catch_stop_signals, raise_file_limit
+from notifykit.core.server.runner import add_address_arguments, listen, load_site, local_url, serve_in_children
 from notifykit.core.startup import check_ready
 from ops.address import record_public_url
 
@@ -23,7 +23,8 @@ class Command(BaseCommand):
         check_ready()
         listener = listen(host, port)
         record_public_url()
-        children = MultiprocessServer(listener, workers, beside="jobs.monitoring.health.watching")
+        load_site()
+        should_stop = catch_stop_signals()
         self.stdout.write(f"NotifyKit is listening on {local_url(listener)}")
         self.stdout.flush()
-        children.serve()
+        serve_in_children(listener, workers, until=should_stop, beside="jobs.monitoring.health.watching")

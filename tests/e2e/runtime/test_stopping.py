@@ -2,12 +2,25 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 
 import pytest
 
 from tests.support.client import Api
+from tests.support.deployment import Deployment
+from tests.support.migrated import ROOT
 from tests.support.ports import free_port
 from tests.support.servers import children_of
+
+# The `notifykit` command, starting its children as it does on macOS.
+SPAWNING = f"""
+import multiprocessing, sys
+sys.path.insert(0, {str(ROOT)!r})
+from notifykit.__main__ import main
+from notifykit.core.server import supervisor
+supervisor.CONTEXT = multiprocessing.get_context("spawn")
+main()
+"""
 
 
 def is_listening(port, host="127.0.0.1"):
@@ -16,12 +29,12 @@ def is_listening(port, host="127.0.0.1"):
 
 
 def servers_of(web):
-    """Returns its children, without the helper that Python's multiprocessing starts."""
+    """Returns its children, without the helper that Python's multiprocessing starts if it spawns them."""
     commands = {
         pid: subprocess.run(["ps", "-ww", "-o", "args=", "-p", str(pid)], capture_output=True, text=True).stdout
         for pid in children_of(web.pid)
     }
-    return [pid for pid, command in commands.items() if "spawn_main" in command]
+    return [pid for pid, command in commands.items() if "resource_tracker" not in command]
 
 
 @pytest.mark.both_setups
@@ -74,6 +87,38 @@ def test_web_replaces_a_dead_child_and_its_children_do_not_outlive_it(first_star
 
     web.kill()
     wait_until(lambda: not is_listening(port))
+
+
+@pytest.mark.only_on("embedded")
+def test_web_replaces_a_frozen_child_and_no_other(first_start, wait_until):
+    port = free_port()
+    web = first_start.add_web("--workers", 2, port=port)
+    wait_until(lambda: len(servers_of(web)) == 2)
+    frozen, healthy = servers_of(web)
+
+    os.kill(frozen, signal.SIGSTOP)
+
+    web.wait_for_log("A web process ended with status -9")
+    wait_until(lambda: len(servers_of(web)) == 2)
+    assert {frozen, healthy} & set(servers_of(web)) == {healthy}
+    os.kill(healthy, signal.SIGKILL)  # So that the answer comes from a child that started later.
+    assert Api(None, url=f"http://127.0.0.1:{port}").get("/health").status_code == 200
+    assert web.stop() == 0
+
+
+@pytest.mark.only_on("embedded")
+def test_a_child_that_is_spawned_serves_at_its_parents_address(first_start, tmp_path, request):
+    spawning = Deployment(tmp_path, **first_start.env, NOTIFYKIT_DATA_DIR=first_start.data_dir)
+    spawning.program = [sys.executable, "-c", SPAWNING]
+    request.addfinalizer(spawning.close)
+
+    web = spawning.add_web("--host", "127.0.0.2")
+
+    api = Api(first_start.create_tenant().key, url=f"http://127.0.0.2:{spawning.port}")
+    assert api.get("/notifications/jobs").status_code == 200
+    assert len(children_of(web.pid)) == len(servers_of(web)) + 1
+    assert web.stop() == 0
+    assert "Traceback" not in web.log
 
 
 @pytest.mark.only_on("embedded")
