@@ -4,8 +4,10 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 from uuid import UUID, uuid5
 
+from django.db.models import Case, Value, When
+
 from jobs.channels import CHANNELS, Delivery, Message
-from jobs.models import CapturedMessage, Content, DeliveryLog, IdempotencyKey, Job
+from jobs.models import CapturedMessage, Content, DeliveryLog, IdempotencyKey, Job, RetryRule
 from notifykit.core.api.fields import Fields
 from notifykit.core.db.sql import build
 from notifykit.core.encryption import decrypt, encrypt, register_column
@@ -102,10 +104,11 @@ def titles_of(jobs: Collection[Job]) -> dict[UUID, str]:
 
 
 def erase(job_ids: Collection[UUID]) -> None:
-    """Delete these jobs' content, and the replies that may echo it."""
+    """Delete these jobs' content, the replies that may echo it, and what only another try would need."""
     Content.objects.filter(job_id__in=job_ids).delete()
     DeliveryLog.objects.filter(job_id__in=job_ids).exclude(sealed_excerpt=b"").update(sealed_excerpt=b"")
-    Job.objects.filter(id__in=job_ids, erasable=True).update(erasable=False)
+    shown_rule = Case(When(retry_rule=RetryRule.TIME, then="retry_rule"), default=Value(""))  # Its page names this one.
+    Job.objects.filter(id__in=job_ids, erasable=True).update(erasable=False, window_key="", retry_rule=shown_rule)
 
 
 def register_encrypted_columns() -> None:

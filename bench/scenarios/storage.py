@@ -21,11 +21,12 @@ print(models.Content.objects.count())
 
 
 def compacted_bytes(server: Deployment) -> int:
-    """Return the database's size without the free space that later jobs would fill."""
+    """Return the size of the tables and indexes, without the free space that later jobs would fill."""
     if url := server.env.get("DATABASE_URL"):
         with psycopg.connect(url, autocommit=True) as postgres:
             postgres.execute("VACUUM FULL")
-            [(size,)] = postgres.execute("SELECT pg_database_size(current_database())")
+            # Not `pg_database_size`, which counts other files too, and so varies from one run to the next.
+            [(size,)] = postgres.execute("SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables")
     else:
         with closing(sqlite3.connect(server.data_dir / "notifykit.sqlite3", timeout=60)) as sqlite:
             sqlite.execute("VACUUM")

@@ -5,7 +5,7 @@ import pytest
 from django.utils import timezone
 
 from jobs import retention
-from jobs.models import IdempotencyKey, Job, State
+from jobs.models import IdempotencyKey, Job, RetryRule, State
 from notifykit.core.ids import first_id_at
 from tests.support.receiver import Reply
 
@@ -29,6 +29,19 @@ def test_content_is_erased_a_week_after_a_job_completes_or_is_cancelled(api, rec
 
     assert [api.job(one)["payload"] is None for one in (done, cancelled, failed, recent)] == [True, True, False, False]
     assert [(log["status"], log["response"]) for log in api.job(done)["deliveryLogs"]] == [("success", None)]
+
+
+def test_an_erased_job_keeps_nothing_that_only_another_try_would_need(api, receiver, worker):
+    plain, by_time = (api.send_webhook(url=receiver.url)["jobId"] for _ in range(2))
+    worker.drain()
+    Job.objects.filter(id=by_time).update(retry_rule=RetryRule.TIME)
+    Job.objects.update(finished_at=days_ago(7.1))
+    shown = api.job(plain)
+
+    list(retention.erase_old_content())
+
+    assert list(Job.objects.order_by("id").values_list("window_key", "retry_rule")) == [("", ""), ("", "time")]
+    assert api.job(plain) == shown | {"payload": None}
 
 
 def test_a_tenant_can_have_content_erased_at_once_and_its_idempotency_keys_outlive_that(api, receiver, worker):
