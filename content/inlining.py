@@ -11,8 +11,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from css_inline import CSSInliner, InlineError
-
 from content.plaintext import TOKEN
 from notifykit.core.budget import spend
 from notifykit.core.errors import Invalid
@@ -121,6 +119,8 @@ def parse_unless_too_deep(html: str) -> str:
 
 
 def apply(css: str, html: str) -> str:
+    from css_inline import CSSInliner, InlineError  # Late, so that a process which inlines nothing never pays for it.
+
     inliner = CSSInliner(
         extra_css=css.replace("\\", BACKSLASH).replace("&", AMPERSAND),
         inline_style_tags=False,

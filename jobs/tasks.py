@@ -16,7 +16,6 @@ from celery.exceptions import WorkerShutdown
 from celery.worker.consumer import Consumer
 from django.core.management import CommandError
 from django.db import connection
-from django.urls import get_resolver
 
 from jobs import tickets
 from jobs.engine.worker import Worker
@@ -153,7 +152,6 @@ def prepare_celery_command(options: dict[str, Any], **kwargs: Any) -> None:
     except CommandError as error:
         sys.exit(str(error))
     connection.close()
-    get_resolver().check()  # Imports the views now, as a management command does, and not in a sending thread.
     app.select_queues(queues)  # Celery narrows them by --queues and --exclude-queues.
 
 

@@ -9,8 +9,6 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
-from redis.connection import parse_url
-
 from notifykit.environment import MAX_SECONDS, require_ascii_host, split_url
 
 Checks = dict[str, Callable[[Any], object]]
@@ -105,4 +103,6 @@ def check_option(scheme: str, name: str, text: str) -> None:
 
 def parse(url: str) -> dict[str, Any]:
     """Return the connection's arguments as redis-py reads them."""
+    from redis.connection import parse_url  # Late, so that the embedded set-up never pays for it.
+
     return dict(parse_url(url))  # type: ignore[no-untyped-call]

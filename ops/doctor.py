@@ -12,7 +12,6 @@ from django.conf import settings
 from django.db import DatabaseError, connection
 from django.db.migrations.loader import MigrationLoader
 from django.urls import reverse
-from redis import AuthenticationError, RedisError
 
 from emails.platform import missing_for_platform_mail, pauses_on_platform_mail
 from jobs.monitoring import health
@@ -94,6 +93,8 @@ def check_broker() -> Iterator[Finding]:
     if not settings.REDIS_URL:
         yield ok("In memory, as REDIS_URL is not set.")
         return
+    from redis import AuthenticationError, RedisError  # Late, as in `notifykit.core.redis`.
+
     try:
         redis.client().ping()  # Not `health.is_broker_up`, because the fix depends on the error.
     except AuthenticationError:

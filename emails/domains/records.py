@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
+from typing import TYPE_CHECKING
 
-import dns.exception
-import dns.resolver
 from django.conf import settings
-from dns.rdata import Rdata
-from dns.rdtypes.txtbase import TXTBase
 
 from emails.adapters.base import DnsRecord, RemoteDomain
 from emails.message import CHANNEL
 from emails.models import Domain, Registration
 from notifykit.core.api.fields import Fields, storable
 from providers.models import Provider
+
+if TYPE_CHECKING:
+    from dns.rdata import Rdata
 
 TIMEOUT_SECONDS = 2
 MAX_NAME = 253
@@ -107,6 +107,9 @@ def has_dmarc(name: str) -> bool | None:
 
 def look_up(name: str, record_type: str) -> list[str] | None:
     """Return a name's records of one type, or None if the DNS does not answer."""
+    import dns.exception  # Late, so that a process which checks no domain never pays for it.
+    import dns.resolver
+
     try:
         resolver = dns.resolver.Resolver(configure=settings.DNS_SERVER is None)
         if settings.DNS_SERVER:
@@ -120,7 +123,9 @@ def look_up(name: str, record_type: str) -> list[str] | None:
     return sorted(value_of(record) for record in answer)
 
 
-def value_of(record: Rdata) -> str:
+def value_of(record: "Rdata") -> str:
+    from dns.rdtypes.txtbase import TXTBase
+
     if isinstance(record, TXTBase):
         return b"".join(record.strings).decode(errors="replace")  # A long value comes in pieces.
     return str(getattr(record, "exchange", record)).removesuffix(".")

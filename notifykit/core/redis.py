@@ -1,20 +1,22 @@
-"""The Redis client. Redis holds nothing that must survive, so callers carry on without it when it fails."""
+"""The Redis client. Redis holds nothing that must survive, so callers carry on without it when it fails.
+
+redis-py is imported late, so that the embedded set-up never pays for it.
+"""
 
 import logging
 import time
 from collections.abc import Callable
 from functools import cache
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from cachetools.func import ttl_cache
 from django.conf import settings
 from kombu.exceptions import KombuError
-from redis import Redis, RedisError
-from redis.backoff import NoBackoff
-from redis.exceptions import NoPermissionError
-from redis.retry import Retry
 
 from notifykit.redis_urls import tls_options
+
+if TYPE_CHECKING:
+    from redis import Redis
 
 SKIP_SECONDS = 2
 
@@ -24,14 +26,18 @@ failed_at = float("-inf")
 
 
 @cache
-def connect(url: str) -> Redis:
+def connect(url: str) -> "Redis":
+    from redis import Redis
+    from redis.backoff import NoBackoff
+    from redis.retry import Retry
+
     timeout = settings.REDIS_TIMEOUT_SECONDS
     return Redis.from_url(
         url, socket_timeout=timeout, socket_connect_timeout=timeout, retry=Retry(NoBackoff(), 0), **tls_options(url)
     )
 
 
-def client() -> Redis:
+def client() -> "Redis":
     return connect(settings.REDIS_URL)
 
 
@@ -42,7 +48,11 @@ def attempt(call: Callable[[], Result]) -> Result | None:
         return None
     try:
         return call()
-    except (RedisError, KombuError, OSError) as error:
+    except Exception as error:
+        from redis import RedisError
+
+        if not isinstance(error, RedisError | KombuError | OSError):
+            raise
         failed_at = time.monotonic()
         log_failure(type(error).__name__)
         return None
@@ -52,6 +62,8 @@ def may_subscribe() -> bool:
     """Return False if there is no Redis, or its user may not use channels, which is the default for a new user."""
     if not settings.REDIS_URL:
         return False
+    from redis.exceptions import NoPermissionError, RedisError
+
     try:
         with client().pubsub() as subscriber:
             subscriber.psubscribe(f"{settings.REDIS_PREFIX}probe")

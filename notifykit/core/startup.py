@@ -6,6 +6,7 @@ Each error is one line that says what to do.
 import base64
 import fcntl
 import os
+import pkgutil
 import secrets
 import tempfile
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError
 from django.db import DatabaseError, connection
-from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
 
 from notifykit import environment
 from notifykit.core import encryption
@@ -61,8 +62,14 @@ def prepare_to_migrate() -> bool:
 
 
 def has_pending_migrations() -> bool:
-    executor = MigrationExecutor(connection)
-    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+    """Return whether any migration has not been applied. It goes by their names, as importing them would cost 2 MB."""
+    applied = MigrationRecorder(connection).applied_migrations()
+    return any(
+        (app.label, module.name) not in applied
+        for app in apps.get_app_configs()
+        for module in pkgutil.iter_modules([str(Path(app.path, "migrations"))])
+        if module.name[0].isdigit()
+    )
 
 
 def belongs_to_another_site(tables: set[str]) -> bool:

@@ -37,6 +37,7 @@ def queues_for(channels: Collection[str], priorities: Collection[int]) -> list[s
 
 class Command(BaseCommand):
     help = "Deliver jobs. Run as many as you need."
+    requires_system_checks = ()  # They import every view, which a worker needs only to put a link in a notice.
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--channels", type=partial(subset_of, CHANNELS), help="Only these, as in email,webhook.")
