@@ -17,7 +17,7 @@ from notifykit.core.api.fields import BoundedListField, KeywordField, Schema, va
 from notifykit.core.api.openapi import EMPTY_BODY
 from notifykit.core.api.pagination import CursorQuery, PageQuery, newest_first, serialized_page
 from notifykit.core.api.parsing import MAX_BATCH
-from notifykit.core.db.sql import preferring_indexes
+from notifykit.core.db.planning import preferring_indexes
 from recipients.keys import KeyField, SubscriberIdField
 from tenants.api import SendingAPIView, TenantAPIView
 from tenants.models import ApiKey

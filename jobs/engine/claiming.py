@@ -19,7 +19,8 @@ from jobs.models import Job, Window, destination_in
 from jobs.options import Lane
 from jobs.pauses import any_names_events, is_job_paused, is_paused, pauses_on
 from notifykit.core.db.batches import BATCH_SIZE
-from notifykit.core.db.sql import prepared_transaction, update
+from notifykit.core.db.planning import prepared_transaction
+from notifykit.core.db.sql import update
 
 MAX_BYTES = 16 * 2**20
 LARGE_JOB_BYTES = 2**19

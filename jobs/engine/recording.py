@@ -31,7 +31,8 @@ from jobs.outcomes import (
 from jobs.redaction import without_text
 from notifykit.core.api.fields import storable
 from notifykit.core.db.outages import is_outage
-from notifykit.core.db.sql import build, insert, prepared_transaction, update
+from notifykit.core.db.planning import prepared_transaction
+from notifykit.core.db.sql import build, insert, update
 from tenants.lifecycle import cached_tenant
 
 MAX_EXCERPT_LENGTH = 1000

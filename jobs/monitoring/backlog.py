@@ -23,6 +23,7 @@ from jobs.models import IS_A_FAILURE, Job, Pause, State, Window, destination_in
 from jobs.monitoring.waiting import Place, reached_limits
 from jobs.options import PLATFORM_QUEUE, Lane, Priority, queue_for
 from jobs.pauses import Pauses, PauseScope, any_names_events, is_paused
+from notifykit.core.db.planning import reading_in_index_order
 
 # Each stream is counted up to FULL_COUNT jobs until BUDGET have been counted in all, and then up to BRIEF_COUNT.
 FULL_COUNT = 10_000
@@ -165,7 +166,8 @@ def pauses_by_tenant() -> dict[UUID | None, Pauses]:
 def ready_streams() -> Iterator[Counted]:
     """Yield each stream's oldest job, the count of its jobs, and whether there may be more."""
     before = 0
-    jobs: list[Any] = list(Job.objects.raw(walk_sql()))
+    with reading_in_index_order():
+        jobs: list[Any] = list(Job.objects.raw(walk_sql()))
     for job in jobs:
         count, limit = job.counted - before, FULL_COUNT if before < BUDGET else BRIEF_COUNT
         yield job, count, count == limit or job.seen >= MAX_STREAMS

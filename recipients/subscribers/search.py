@@ -9,7 +9,8 @@ from django.db.models import F, QuerySet
 
 from jobs.channels import CHANNELS
 from notifykit.core.api.pagination import Span
-from notifykit.core.db.sql import load, placeholders, preferring_indexes
+from notifykit.core.db.planning import preferring_indexes
+from notifykit.core.db.sql import load, placeholders
 from notifykit.core.errors import NotFound
 from recipients.models import Subscriber
 from tenants.models import Tenant

@@ -16,12 +16,14 @@ from jobs.engine.recording import record
 from jobs.engine.sending import Result
 from jobs.engine.worker import Worker
 from jobs.models import Campaign, Job, PastPause, Pause, Window
-from jobs.monitoring.backlog import all_queues
+from jobs.monitoring.backlog import all_queues, backlog_by_lane
 from jobs.options import Lane
 from jobs.outcomes import Accepted, AttemptResult
 from jobs.pauses import resume, unpaused_lanes
 from jobs.retention import purge_leftovers
-from notifykit.core.db.sql import insert
+from notifykit.core.db import planning
+from notifykit.core.db.planning import prepared_transaction
+from notifykit.core.db.sql import fetch, insert, placeholders
 from notifykit.core.ids import new_id
 from tests.support.waiting import wait_until
 
@@ -381,13 +383,25 @@ def add_block(tenant, number, campaigns, destinations, hold, shared, first_pause
     return streams if hold == "none" else []
 
 
-@pytest.mark.only_on("production")
-@pytest.mark.parametrize("other_tenants", [0, 30])
-def test_plans_that_were_kept_from_quiet_times_do_not_read_a_backlog(tenant, make_tenant, other_tenants):
-    def rows_read():
-        sql = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'jobs_job'"
-        return connection.cursor().execute(sql).fetchone()[0]
+def rows_read():
+    sql = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'jobs_job'"
+    return connection.cursor().execute(sql).fetchone()[0]
 
+
+@pytest.mark.only_on("production")
+def test_a_backlog_that_has_not_been_analysed_is_counted_in_one_pass(make_tenant):
+    connection.cursor().execute("TRUNCATE jobs_job CASCADE")
+    for number in range(50):
+        add_jobs(make_tenant(f"Tenant {number}"), [("", "https://a.example:443")] * 40)
+
+    with transaction.atomic():
+        before = rows_read()
+        assert [backlog.waiting for backlog in backlog_by_lane().values()] == [40] * 50
+        assert rows_read() - before < 3 * 2000
+
+
+@pytest.mark.only_on("production")
+def test_plans_that_were_kept_from_quiet_times_do_not_read_a_backlog(tenant):
     def deliver_one():
         with transaction.atomic():
             before = rows_read()
@@ -395,8 +409,7 @@ def test_plans_that_were_kept_from_quiet_times_do_not_read_a_backlog(tenant, mak
             record([Result(claim, AttemptResult(Accepted()))])
             return rows_read() - before
 
-    for owner in [tenant] * 12 + [make_tenant(f"Tenant {number}") for number in range(other_tenants)]:
-        add_jobs(owner, [("", "https://a.example:443")])
+    add_jobs(tenant, [("", "https://a.example:443")] * 12)
     connection.cursor().execute("VACUUM ANALYZE jobs_job")
     for _ in range(12):
         deliver_one()
@@ -404,6 +417,31 @@ def test_plans_that_were_kept_from_quiet_times_do_not_read_a_backlog(tenant, mak
 
     assert deliver_one() < 20
     assert connection.cursor().execute("SELECT MAX(generic_plans) FROM pg_prepared_statements").fetchone()[0] > 5
+
+
+@pytest.mark.only_on("production")
+def test_a_plan_that_its_table_has_outgrown_is_made_again(tenant, monkeypatch):
+    monkeypatch.setattr(planning, "REPLAN_AFTER_SECONDS", 3600)
+
+    def read_some(seqscan):
+        with prepared_transaction():
+            connection.cursor().execute(f"SET LOCAL enable_seqscan = {seqscan}")
+            before, ids = rows_read(), [new_id() for _ in range(100)]
+            fetch(f"SELECT size FROM jobs_job WHERE id IN {placeholders(ids)} ORDER BY id", *ids)
+            return rows_read() - before
+
+    connection.close()
+    connection.cursor().execute("TRUNCATE jobs_job CASCADE")
+    add_jobs(tenant, [("", "https://a.example:443")] * 5)
+    connection.cursor().execute("ANALYZE jobs_job")
+    for _ in range(5):
+        read_some("on")  # So that it keeps a plan that reads everything.
+    add_jobs(tenant, [("", "https://a.example:443")] * 1000)
+    assert read_some("off") == 1005
+
+    monkeypatch.setattr(planning, "REPLAN_AFTER_SECONDS", 0)
+
+    assert read_some("off") == 0
 
 
 def a_crowd(make_tenant):

@@ -2,9 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from itertools import chain
@@ -12,7 +10,7 @@ from operator import attrgetter
 from typing import Any, TypeVar
 from uuid import UUID
 
-from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.utils import CursorWrapper
 from django.db.models import AutoField, JSONField, Model
 
@@ -21,13 +19,6 @@ Row = TypeVar("Row", bound=Model)
 MAX_ROWS_PER_INSERT = 100
 MIN_ROWS_FOR_COPY = 17
 ALL_COLUMNS = re.compile(r"(SELECT|RETURNING) \*")
-# A kept plan must suit any tenant and any backlog, whatever the statistics said when it was made.
-PLAN_BY_INDEX = """
-    SELECT set_config('plan_cache_mode', 'force_generic_plan', TRUE), set_config('enable_seqscan', 'off', TRUE),
-        set_config('enable_sort', %s, TRUE)
-"""
-
-keeping_plans = ContextVar("keeping_plans", default=False)
 
 
 def fetch(sql: str, *params: object, prepare: bool = False) -> list[tuple[Any, ...]]:
@@ -43,7 +34,7 @@ def run(sql: str, params: Sequence[Any], *, prepare: bool = False) -> CursorWrap
     """Run a statement, and return its cursor. `prepare` is for an insert, or a look-up in a table that grows slowly."""
     database: Any = connections[DEFAULT_DB_ALIAS]
     if database.vendor == "postgresql":
-        cursor: CursorWrapper = database.preparing_cursor() if prepare or keeping_plans.get() else database.cursor()
+        cursor: CursorWrapper = database.preparing_cursor() if prepare or database.keeps_plans else database.cursor()
         cursor.execute(sql, params)
         return cursor
     # SQLite stores UUIDs and times as text.
@@ -51,23 +42,6 @@ def run(sql: str, params: Sequence[Any], *, prepare: bool = False) -> CursorWrap
     cursor = database.cursor()
     cursor.execute(sql, [adapters[type(param)](param) if type(param) in adapters else param for param in params])
     return cursor
-
-
-@contextmanager
-def prepared_transaction(*, sorting: bool = True) -> Iterator[None]:
-    """Run a transaction in which PostgreSQL keeps the plans of this module's statements, and reads only by index.
-
-    Planning such a statement takes longer than running it. Without `sorting`, an ORDER BY picks the index to read.
-    """
-    token = keeping_plans.set(True)
-    try:
-        with transaction.atomic():
-            if connections[DEFAULT_DB_ALIAS].vendor == "postgresql":
-                execute(PLAN_BY_INDEX, "on" if sorting else "off")
-            yield
-            keeping_plans.set(False)  # For the callbacks that follow the commit.
-    finally:
-        keeping_plans.reset(token)
 
 
 def load(model: type[Row], sql: str, *params: object, prepare: bool = False) -> list[Row]:
@@ -158,20 +132,6 @@ def placeholders(values: Collection[object]) -> str:
 def locking(clause: str) -> str:
     """Return the locking clause, or nothing on SQLite, where a transaction is the only writer."""
     return clause if connections[DEFAULT_DB_ALIAS].features.has_select_for_update else ""
-
-
-@contextmanager
-def preferring_indexes() -> Iterator[None]:
-    """Have PostgreSQL read a long range of an index that can answer alone, in place of its larger table.
-
-    By default it prices a page of an index at four pages of a table, as on a spinning disk.
-    """
-    if connections[DEFAULT_DB_ALIAS].vendor != "postgresql":
-        yield
-        return
-    with transaction.atomic():
-        execute("SET LOCAL random_page_cost = 1")
-        yield
 
 
 @cache

@@ -40,6 +40,9 @@ class DatabaseOperations(operations.DatabaseOperations):
 class DatabaseWrapper(base.DatabaseWrapper):
     ops_class = DatabaseOperations
     wants_preparing = False
+    # For `planning.prepared_transaction`.
+    keeps_plans = False
+    seconds_on_kept_plans = 0.0
 
     def preparing_cursor(self) -> CursorWrapper:
         self.wants_preparing = True
