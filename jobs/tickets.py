@@ -1,4 +1,4 @@
-"""Publishes tickets: Celery messages that say "look at this lane". Losing, repeating or delaying one harms nothing."""
+"""Sends tickets: messages that say "look at this lane". Losing, repeating or delaying one harms nothing."""
 
 from collections.abc import Callable, Iterable
 from functools import partial

@@ -1,11 +1,15 @@
 """UUIDs that sort by time (version 7), so that an index on them grows at one end and doubles as a time index."""
 
+import os
 import ssl
 import time
 from datetime import UTC, datetime
 from uuid import UUID
 
 VERSION_AND_VARIANT = 0x7 << 76 | 0b10 << 62
+
+# Two children with one state would repeat each other's nonces. Not every build of OpenSSL notices a fork.
+os.register_at_fork(after_in_child=lambda: ssl.RAND_add(os.urandom(32), 32))
 
 
 def random_bytes(count: int) -> bytes:

@@ -1,9 +1,12 @@
 import os
+import subprocess
+import sys
 
 import pytest
 from cryptography.exceptions import InvalidTag
 
 from notifykit.core.encryption import WrongKey, decrypt, encrypt
+from tests.support.migrated import ROOT
 
 
 def test_a_secret_opens_only_for_its_owner():
@@ -28,3 +31,16 @@ def test_the_first_key_encrypts_and_all_decrypt(settings):
     assert decrypt(after, owner="acme") == b"after"
     with pytest.raises(WrongKey):
         decrypt(before, owner="acme")
+
+
+def test_forked_processes_do_not_repeat_each_others_nonces():
+    forking = """
+import os
+from notifykit.core.ids import random_bytes
+random_bytes(12)
+os.fork(), os.fork()
+os.write(1, random_bytes(12).hex().encode() + b" ")
+"""
+    printed = subprocess.run([sys.executable, "-c", forking], cwd=ROOT, capture_output=True, check=True).stdout
+
+    assert len(set(printed.split())) == 4

@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 
+import psycopg
 import pytest
 from django.db import DatabaseError, OperationalError, connection
 from django.db.backends.signals import connection_created
@@ -141,3 +142,14 @@ def test_postgresql_errors_are_told_apart(own_session, statements, outage):
         run(*statements)
 
     assert is_outage(raised.value) is outage
+
+
+@pytest.mark.only_on("production")
+def test_the_check_before_a_request_finds_a_connection_that_the_server_has_closed(own_session, postgres_server):
+    run("SELECT 1")
+    assert connection.is_usable()
+
+    with psycopg.connect(postgres_server.url()) as admin:
+        admin.execute("SELECT pg_terminate_backend(%s, 5000)", [connection.connection.info.backend_pid])
+
+    assert not connection.is_usable()
