@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import is_dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -76,8 +76,13 @@ def json_text(fields: Fields, *, indent: int | None = None) -> str:
     return text.replace(f'"<{mark}', "").replace(f'{mark}>"', "")
 
 
-def segment(text: str) -> str:
-    if text in ("", ".", ".."):
+def segment(text: str, *, reserved: Collection[str] = (), allow_slash: bool = False) -> str:
+    """Return a name or an id as a part of a path, or raise `ValueError` if it could lead to another call.
+
+    `reserved` has the calls that sit beside it. The server decodes a path before it routes it, so without the check
+    for a slash, removing the domain "a.example/dkim" would stop DKIM instead.
+    """
+    if text in (None, "", ".", "..", *reserved) or ("/" in str(text) and not allow_slash):
         raise ValueError(f"{text!r} is not a name or an id")
     return quote(str(text), safe="")
 

@@ -10,7 +10,7 @@ from dataclasses import is_dataclass
 from datetime import UTC, datetime
 from types import UnionType
 from typing import Any, Literal, Union, Unpack, get_args, get_origin, get_type_hints, is_typeddict
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 
@@ -82,15 +82,57 @@ def fields_of(schema, document):
     return set(schema.get("properties", ())).union(*(fields_of(choice, document) for choice in choices))
 
 
-def test_every_operation_and_parameter_can_be_sent(receiver):
-    document = build_document()
-    receiver.reply_with(400)
-    client = NotifyKit(receiver.url, "nh_" + "0" * 64, retries=0)
+def methods_of(client, url):
     groups = [each for each in vars(client).values() if isinstance(each, Resource)]
-    for group in client, SubscriberClient(receiver.url, "t" * 64, retries=0), *groups:
-        for name, method in inspect.getmembers(group, inspect.ismethod):
-            if not name.startswith("_"):
-                call_in_every_way(method)
+    for group in client, SubscriberClient(url, "t" * 64, retries=0), *groups:
+        yield from (method for name, method in inspect.getmembers(group, inspect.ismethod) if not name.startswith("_"))
+
+
+@pytest.fixture(scope="module")
+def document():
+    return build_document()
+
+
+@pytest.fixture
+def client(receiver):
+    receiver.reply_with(400)
+    return NotifyKit(receiver.url, "nh_" + "0" * 64, retries=0)
+
+
+def test_no_id_leads_to_another_call(document, client, receiver, monkeypatch):
+    patterns = {path: re.compile(re.sub("{.*?}", "[^/]+", path)) for path in document["paths"]}
+    words = {
+        path.rpartition("/")[2] for path in patterns if sum(bool(p.fullmatch(path)) for p in patterns.values()) > 1
+    }
+    assert "export" in words
+
+    def calls_made(method, text):
+        """Return the routes that the server would take, when each of the method's strings is this one."""
+        monkeypatch.setitem(SIMPLE, str, text)
+        before = len(receiver.received)
+        with suppress(ValueError):
+            call_in_every_way(method)
+        paths = {unquote(urlsplit(each.target).path).removeprefix("/api/v1") for each in receiver.received[before:]}
+        return {route for route, pattern in patterns.items() for path in paths if pattern.fullmatch(path)}
+
+    for method in methods_of(client, receiver.url):
+        own = calls_made(method, "x")
+        if any("{" in route for route in own):
+            for text in *words, "x/dkim", "x/preferences", "x/members", "x/versions":
+                assert calls_made(method, text) <= own, (method, text)
+
+
+@pytest.mark.parametrize("subscriber_id", [None, "", ".", "..", "../keys/7", "ada/devices", "export"])
+def test_what_cannot_be_an_id_is_refused_before_any_call(client, receiver, subscriber_id):
+    with pytest.raises(ValueError, match="is not a name or an id"):
+        client.subscribers.delete(subscriber_id)
+
+    assert not receiver.received
+
+
+def test_every_operation_and_parameter_can_be_sent(document, client, receiver):
+    for method in methods_of(client, receiver.url):
+        call_in_every_way(method)
     for kind in Email, Sms, Push, Chat, Feed:
         with suppress(ApiError):
             client.send(sample(kind))

@@ -34,4 +34,4 @@ class EventTypes(Resource):
 
 
 def path_of(type: str) -> str:
-    return f"event-types/{segment(type)}"
+    return f"event-types/{segment(type, allow_slash=True)}"

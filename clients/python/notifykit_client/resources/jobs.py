@@ -107,7 +107,7 @@ class Jobs(Resource):
         return self._each(JobSummary, "notifications/jobs", **filters)
 
     def get(self, job_id: str) -> Job:
-        return load(Job, self._call("GET", f"notifications/jobs/{segment(job_id)}"))
+        return load(Job, self._call("GET", f"notifications/jobs/{segment(job_id, reserved=['retry'])}"))
 
     def retry(self, job_id: str) -> None:
         self._call("POST", f"notifications/jobs/{segment(job_id)}/retry")

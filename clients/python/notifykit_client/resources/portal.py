@@ -22,4 +22,4 @@ class Portal(Resource):
 
 
 def path_of(consumer: str) -> str:
-    return f"consumers/{segment(consumer)}/portal"
+    return f"consumers/{segment(consumer, allow_slash=True)}/portal"

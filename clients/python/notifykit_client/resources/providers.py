@@ -103,4 +103,4 @@ def with_oauth_renamed(fields: ProviderFields) -> Fields:
 
 
 def path_of(name: str | None, type: str | None) -> str:
-    return f"providers/{segment(exactly_one(name=name, type=type))}"
+    return f"providers/{segment(exactly_one(name=name, type=type), reserved=['order'])}"

@@ -198,7 +198,7 @@ class Subscribers(Resource):
 
 
 def path_of(subscriber_id: str) -> str:
-    return f"subscribers/{segment(subscriber_id)}"
+    return f"subscribers/{segment(subscriber_id, reserved=('batch', 'import', 'export'))}"
 
 
 def with_nulls(values: Mapping[str, Any]) -> Fields:

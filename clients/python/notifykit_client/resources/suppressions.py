@@ -65,7 +65,8 @@ class Suppressions(Resource):
 
         An unsubscribe goes only if there is no block, or if `reason` names it.
         """
-        path = f"suppressions/{segment(exactly_one(address=address, email=email))}"
+        address = exactly_one(address=address, email=email)
+        path = f"suppressions/{segment(address, reserved=('import', 'export'), allow_slash=True)}"
         query = urlencode(to_fields({"channel": channel, "reason": reason, "topic": topic}))
         return tuple(self._call("DELETE", f"{path}?{query}" if query else path).get("remaining", ()))
 
