@@ -150,7 +150,7 @@ def page(items: Json, *, by_cursor: bool) -> Json:
     numbers: Json = dict.fromkeys(("page", "limit", "total", "totalPages"), COUNT)
     if by_cursor:
         uncounted = {"type": ["integer", "null"], "description": "Null when `cursor` is given."}
-        cursor = {"type": ["string", "null"], "format": "uuid", "description": "Null on the last page."}
+        cursor = {"type": ["string", "null"], "description": "Null on the last page."}
         numbers |= {"page": uncounted, "total": uncounted, "totalPages": uncounted, "nextCursor": cursor}
     return json_object({"data": items, "pagination": json_object(numbers)})
 

@@ -1,8 +1,12 @@
 """The API's calls on suppressions, and on erasing a person."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from django.db.models import Q
 from django.http import HttpRequest, QueryDict, StreamingHttpResponse
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
@@ -21,13 +25,13 @@ from notifykit.core.api.fields import (
     SingleLineField,
     validated,
 )
-from notifykit.core.api.pagination import PageQuery, serialized_page
+from notifykit.core.api.pagination import PageQuery, found_page
 from notifykit.core.errors import Invalid
 from notifykit.core.spreadsheets.sheets import SheetFields
 from operations.api import ASYNC_HEADERS, ASYNC_RESPONSE, respond
 from recipients.channel import personal_channels
 from recipients.keys import KeyField
-from recipients.models import DEFAULT_CHANNEL
+from recipients.models import DEFAULT_CHANNEL, Suppression
 from recipients.preferences.choices import Source
 from recipients.subscribers.erasing import ERASURE, erasure_run
 from recipients.suppressions.files import FILE_REASONS, export_suppressions, import_suppressions, read_upload
@@ -44,6 +48,8 @@ SHEET_PROPERTIES = {
 FORM = {"type": "object", "properties": {"file": BINARY, **SHEET_PROPERTIES}, "required": ["file"]}
 UPLOAD = {"text/csv": CSV, XLSX: BINARY, "multipart/form-data": FORM}
 ADDRESS = OpenApiParameter("address", {"type": "string", "examples": ["ada@example.com"]}, "path")
+EPOCH, MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+CURSOR = re.compile(r"(-?[0-9]{1,18})_([0-9]{1,18})")
 
 
 class ChannelFields(Schema):
@@ -54,6 +60,21 @@ class SuppressionQuery(PageQuery, ChannelFields):
     address = SingleLineField(max_length=2048, required=False, help_text="One whole address.")
     q = SingleLineField(max_length=320, default="", allow_blank=True, help_text="An address, or any part of one.")
     reason = KeywordField(Reason.values, required=False)
+    cursor = SingleLineField(max_length=50, required=False, help_text="The `nextCursor` of the page before.")
+
+
+def cursor_of(entry: Suppression) -> str:
+    """Return an entry's position in the list. Its id alone would not do, because an import can bring older times."""
+    return f"{(entry.created_at - EPOCH) // MICROSECOND}_{entry.pk}"
+
+
+def older_than(cursor: str) -> Q:
+    """Return the condition for the entries that follow a cursor, even if its own entry has been removed."""
+    if found := CURSOR.fullmatch(cursor):
+        with suppress(OverflowError):
+            created_at = EPOCH + int(found[1]) * MICROSECOND
+            return Q(created_at__lt=created_at) | Q(created_at=created_at, id__lt=int(found[2]))
+    raise Invalid("must be the nextCursor of an earlier page", field="cursor")
 
 
 class AddressFields(ChannelFields):
@@ -159,7 +180,12 @@ class SuppressionsView(TenantAPIView):
         if "address" in query:
             wanted = validated(AddressFields, {"channel": query["channel"], "address": query["address"]})
             found &= entries_for(self.tenant.id, **wanted)
-        return serialized_page(found, query, SuppressionSerializer)
+        rest = found.filter(older_than(query["cursor"])) if "cursor" in query else found
+        skip = 0 if "cursor" in query else (query["page"] - 1) * query["limit"]
+        entries = list(rest[skip : skip + query["limit"] + 1])  # One more shows that there is another page.
+        return found_page(
+            entries, query, lambda page: SuppressionSerializer(page, many=True).data, found.count, cursor_of
+        )
 
     @extend_schema(summary="Suppress an address", request=SuppressionFields, responses={201: SuppressionSerializer})
     def post(self, request: Request) -> Response:

@@ -31,18 +31,18 @@ export class Pages<Reply extends Page> implements AsyncIterable<Reply["data"][nu
 
   async *[Symbol.asyncIterator](): AsyncGenerator<Reply["data"][number], void, undefined> {
     // Larger pages make fewer calls, but would change which items a page number names.
-    let query = (this.#query as { page?: number }).page ? this.#query : { limit: MAX_LIMIT, ...this.#query };
-    for (;;) {
-      const { data, pagination } = await this.#fetchPage(query);
+    const query = (this.#query as { page?: number }).page ? this.#query : { limit: MAX_LIMIT, ...this.#query };
+    let { data, pagination } = await this.#fetchPage(query);
+    const items = [...data];
+    // Numbered pages shift when the list changes, so they are all read before the caller can change it.
+    while (pagination.nextCursor === undefined && pagination.page && pagination.page < (pagination.totalPages ?? 0)) {
+      ({ data, pagination } = await this.#fetchPage({ ...query, page: pagination.page + 1 }));
+      items.push(...data);
+    }
+    yield* items as Awaited<Reply["data"][number]>[];
+    while (pagination.nextCursor) {
+      ({ data, pagination } = await this.#fetchPage({ ...query, page: undefined, cursor: pagination.nextCursor }));
       yield* data as Awaited<Reply["data"][number]>[];
-      const { page, totalPages, nextCursor } = pagination;
-      if (nextCursor) {
-        query = { ...query, page: undefined, cursor: nextCursor };
-      } else if (nextCursor === undefined && page && totalPages && page < totalPages) {
-        query = { ...query, page: page + 1 };
-      } else {
-        return;
-      }
     }
   }
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from math import ceil
+from operator import attrgetter
 from typing import Any, NamedTuple, Self, TypeVar
 from uuid import UUID
 
@@ -80,7 +81,11 @@ def newest_first(
 
 
 def found_page(
-    found: Sequence[Row], query: Fields, show: Callable[[Sequence[Row]], Any], count: Callable[[], int]
+    found: Sequence[Row],
+    query: Fields,
+    show: Callable[[Sequence[Row]], Any],
+    count: Callable[[], int],
+    cursor_of: Callable[[Row], object] = attrgetter("pk"),
 ) -> Response:
     """Return the page whose `Span` has been found. `count` returns the total, and is not called for a cursor."""
     page, limit = query["page"], query["limit"]
@@ -93,5 +98,5 @@ def found_page(
         if pagination["page"] and page > 1:
             raise Invalid("is too much work to show whole. Follow nextCursor instead", field="page", code="over_budget")
         pagination = dict.fromkeys(pagination) | {"limit": limit}
-    next_cursor = found[len(shown) - 1].pk if len(found) > len(shown) else None
+    next_cursor = cursor_of(found[len(shown) - 1]) if len(found) > len(shown) else None
     return Response({"data": shown, "pagination": {**pagination, "nextCursor": next_cursor}})

@@ -24,13 +24,25 @@ def test_paused_jobs_can_be_cancelled_and_failed_ones_retried(live, receiver, ca
     wait_until(lambda: live.jobs.get(failed).status == "completed")
 
 
-def test_a_list_without_a_cursor_goes_on_by_page(live):
-    emails = {f"kim+{number}/a@mail.example" for number in range(102)}
-    for email in emails:
-        live.suppressions.add(email)
-    live.suppressions.remove(emails.pop())
+def test_a_loop_that_deletes_from_a_list_without_a_cursor_misses_nothing(server):
+    client = NotifyKit(server.url, server.create_tenant().key)
+    client.configuration.apply(event_types=[{"name": f"shop/{number}", "definition": {}} for number in range(102)])
 
-    assert sorted(entry.email for entry in live.suppressions.list(q="kim+")) == sorted(emails)
+    for event_type in client.event_types.list():
+        client.event_types.delete(event_type.type)
+
+    assert list(client.event_types.list()) == []
+
+
+def test_a_list_with_a_cursor_is_fetched_as_the_loop_goes_and_misses_nothing(live, proxy, account):
+    emails = [f"kim+{number}/a@mail.example" for number in range(102)]
+    live.suppressions.import_csv("\n".join(["email", "ada@mail.example", *emails]).encode(), reason="manual")
+    entries = NotifyKit(proxy.url, account["apiKey"]).suppressions.list(q="kim+")
+
+    live.suppressions.remove(first := next(entries).email)
+
+    assert len(proxy.received) == 1
+    assert sorted([first, *(entry.email for entry in entries)]) == sorted(emails)
 
 
 def test_a_provider_a_domain_and_a_sender_are_enough_to_send(live, make_smtp, wait_until):

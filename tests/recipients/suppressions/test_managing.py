@@ -1,7 +1,9 @@
+from datetime import UTC, datetime
 from urllib.parse import quote
 
 import pytest
 
+from recipients.models import Suppression
 from tests.support.suppressions import entries, listed
 
 pytestmark = pytest.mark.both_setups
@@ -72,12 +74,28 @@ def test_the_list_is_searched_filtered_and_paged_newest_first(api):
     assert ([row["email"] for row in last["data"]], last["pagination"]["total"]) == (["ann@mail.example"], 3)
 
 
+def test_a_cursor_keeps_its_place_among_equal_times_when_its_entry_is_removed(api):
+    for name, year in ("b", 2020), ("a", 2024), ("e", 1969), ("d", 1969), ("c", 1969):
+        api.post("/suppressions", {"email": f"{name}@mail.example"})
+        Suppression.objects.filter(address=f"{name}@mail.example").update(created_at=datetime(year, 1, 1, tzinfo=UTC))
+
+    seen, cursor = "", ""
+    for _ in range(5):
+        page = api.get(f"/suppressions?limit=1{cursor and f'&cursor={cursor}'}").data
+        seen, cursor = seen + page["data"][0]["email"][0], page["pagination"]["nextCursor"]
+        api.delete(f"/suppressions/{page['data'][0]['email']}")
+
+    assert (seen, cursor) == ("abcde", None)
+
+
 @pytest.mark.parametrize(
     ("method", "path", "body", "field"),
     [
         ("POST", "", {"email": "kim"}, "email"),
         ("POST", "", {"email": "kim@mail.example", "reason": "spite"}, "reason"),
         ("GET", "?q=%00", None, "q"),
+        ("GET", "?cursor=7", None, "cursor"),
+        ("GET", f"?cursor={'9' * 18}_7", None, "cursor"),
         ("GET", "?reason=spite", None, "reason"),
         ("DELETE", "/kim%00@mail.example", None, "email"),
         ("DELETE", "/kim@mail.example?reason=spite", None, "reason"),

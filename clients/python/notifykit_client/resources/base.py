@@ -1,5 +1,5 @@
 from collections.abc import Iterable, Iterator
-from itertools import count, islice
+from itertools import islice
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -23,17 +23,22 @@ class Resource:
         return (load(kind, row) for row in self._rows(path, **filters))
 
     def _rows(self, path: str, /, **filters: Any) -> Iterator[Fields]:
-        position: dict[str, Any] = {}
-        for page in count(1):
-            reply = self._call("GET", f"{path}?{urlencode(flattened(to_fields(filters)) | position | {'limit': 100})}")
+        """Yield a list's rows. The caller may add or delete some as it goes, and still gets each of the others once."""
+
+        def get_page(**position: object) -> Any:
+            return self._call("GET", f"{path}?{urlencode(flattened(to_fields(filters)) | position | {'limit': 100})}")
+
+        reply = get_page()
+        rows, page = reply["data"], 1
+        # Numbered pages shift when the list changes, so they are all read before the caller can change it.
+        while "nextCursor" not in reply["pagination"] and page < reply["pagination"]["totalPages"]:
+            page += 1
+            reply = get_page(page=page)
+            rows += reply["data"]
+        yield from rows
+        while cursor := reply["pagination"].get("nextCursor"):
+            reply = get_page(cursor=cursor)
             yield from reply["data"]
-            pagination = reply["pagination"]
-            if cursor := pagination.get("nextCursor"):
-                position = {"cursor": cursor}
-            elif "nextCursor" not in pagination and page < pagination["totalPages"]:
-                position = {"page": page + 1}
-            else:
-                return
 
 
 def batches_of(items: Iterable[Item]) -> Iterator[list[Item]]:

@@ -21,21 +21,35 @@ describe("lists", { concurrency: true }, () => {
     assert.deepEqual(await live.lists.removeMembers(key, ids), { removed: 1001 });
   });
 
-  test("numbered pages keep the filter, and are fetched only as they are needed", async (t) => {
-    const { client, url, received } = await listen(t, forward);
+  test("numbered pages keep the filter, and a loop that deletes from them misses nothing", async (t) => {
+    const { url } = await listen(t, answer(200));
     const consumer = unique();
     for (const each of [consumer, consumer, consumer, unique()]) {
       await live.endpoints.add({ url, eventTypes: ["*"], consumer: each });
     }
 
-    for await (const _ of client.endpoints.list({ consumer, limit: 2 })) {
-      break;
-    }
-
-    assert.equal(received.length, 1);
     assert.equal((await live.endpoints.list({ consumer, limit: 2 }).all()).length, 3);
     const { data, pagination } = await live.endpoints.list({ consumer, limit: 2, page: 2 }).page();
     assert.deepEqual([data.length, pagination.total], [1, 3]);
+
+    for await (const { id } of live.endpoints.list({ consumer, limit: 2 })) {
+      await live.endpoints.remove(id);
+    }
+    assert.deepEqual(await live.endpoints.list({ consumer }).all(), []);
+  });
+
+  test("pages with a cursor are fetched only as they are needed", async (t) => {
+    const { client, received } = await listen(t, forward);
+    const q = unique();
+    await Promise.all(["a", "b", "c"].map((name) => live.suppressions.add({ email: `${name}${q}@example.com` })));
+
+    const fetched = [];
+    for await (const { address } of client.suppressions.list({ q, limit: 2 })) {
+      fetched.push(received.length);
+      await live.suppressions.remove(address!);
+    }
+
+    assert.deepEqual(fetched, [1, 1, 2]);
   });
 
   test("a configuration is read whole, and can be sent back", async (t) => {
