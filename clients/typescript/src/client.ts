@@ -47,13 +47,14 @@ export class NotifyKit extends BaseClient {
 
   /** Sends one message, on the channel that its `type` names. */
   async send(message: Message, options?: SendOptions): Promise<Receipt> {
-    const { type, ...fields } = message;
+    const { type, idempotencyKey, ...content } = message;
     const id = SENDS.get(type);
     if (!id) {
       throw new TypeError(`A message's type must be one of ${[...SENDS.keys()].join(", ")}`);
     }
+    // The caller's key goes in the body, where batches have it too, and in the header, which detects changed content.
+    const fields = { ...content, idempotencyKey: idempotencyKey ?? options?.idempotencyKey ?? undefined };
     try {
-      // The caller's key goes in the body, where batches have it too, and in the header, which detects changed content.
       const { data, replayed } = await this.#post<Output<"Receipt">>(id, [], fields, fields.idempotencyKey, options);
       return { jobId: data.jobId, duplicate: replayed };
     } catch (error) {

@@ -54,6 +54,8 @@ describe("sending", { concurrency: true }, () => {
       again,
       first.map(({ jobId }) => ({ jobId, duplicate: true })),
     );
+    assert.deepEqual(await sandbox.send({ ...single, ...EMAIL }), again[0]);
+    assert.deepEqual(await sandbox.sendBatch([{ ...EMAIL, ...single }]), [again[0]]);
   });
 
   test("an event and a trigger take a key too", async (t) => {
