@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from configuration.applying import apply_changes
 from configuration.kinds import KINDS, WORKFLOWS, Kind
 from configuration.planning import ACTIONS, Change
-from configuration.reading import applied_revisions, read_page
+from configuration.reading import applied_revisions, read_page, unedited_starter
 from notifykit.core.api.fields import BatchField, Fields, Schema, StrictBooleanField, TextField, validated
 from notifykit.core.api.parsing import MAX_BATCH, Layout
 from notifykit.core.errors import Invalid, Problem, TooLarge
@@ -104,6 +104,9 @@ class ConfigurationSerializer(serializers.Serializer[Any]):
         child=serializers.DictField(child=serializers.CharField()),
         help_text="By kind and name, the revision that the last `POST` to name the item left it with.",
     )
+    starterLayout = serializers.CharField(
+        allow_null=True, help_text="The name of the layout that the tenant started with. Null once it is edited."
+    )
     next = serializers.CharField(allow_null=True, help_text="Pass it as `after`. Null on the last page.")
 
     def get_fields(self) -> dict[str, Any]:
@@ -157,7 +160,8 @@ class ConfigurationView(TenantAPIView):
         """Returns every layout, template, topic, event type and workflow, in pages of about 2 MB."""
         page = read_page(self.tenant, validated(ConfigurationQuery, request.query_params).get("after", ""))
         tenant = {"id": self.tenant.id, "name": self.tenant.name}
-        return Response(page | {"tenant": tenant, "applied": applied_revisions(self.tenant)})
+        applied, starter = applied_revisions(self.tenant), unedited_starter(self.tenant)
+        return Response(page | {"tenant": tenant, "applied": applied, "starterLayout": starter})
 
     @extend_schema(
         summary="Apply a configuration",

@@ -1,8 +1,9 @@
 """Reads a tenant's configuration, a page at a time."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
-from configuration.kinds import KINDS, LAYOUTS, Kind, revision_of
+from configuration.kinds import KINDS, Kind, revision_of
 from configuration.models import Applied
 from content.models import Layout
 from content.starter import STARTER_NAME, starter_parts
@@ -12,6 +13,7 @@ from notifykit.core.errors import Invalid
 from tenants.models import Tenant
 
 PAGE_BYTES = 2 * 2**20  # A page ends with the item that passes this.
+SETUP_TIME = timedelta(minutes=1)
 
 Revisions = dict[str, dict[str, str]]  # By kind, and then by name.
 
@@ -39,10 +41,20 @@ def items_after(tenant: Tenant, after: str) -> Iterator[tuple[Kind, str, Fields]
 
 
 def applied_revisions(tenant: Tenant) -> Revisions:
-    """Return the revisions that were last applied. The layout that a tenant starts with counts, until it is edited."""
     stored = Applied.objects.filter(tenant=tenant).values_list("revisions", flat=True).first() or {}
-    applied = {kind.field: stored.get(kind.field, {}) for kind in KINDS}
-    starter = Layout(**starter_parts(tenant))
-    if LAYOUTS.rows(tenant).filter(name=STARTER_NAME, html=starter.html, text=starter.text).exists():
-        applied[LAYOUTS.field].setdefault(STARTER_NAME, revision_of(LAYOUTS.definition_of(starter)))
-    return applied
+    return {kind.field: stored.get(kind.field, {}) for kind in KINDS}
+
+
+def unedited_starter(tenant: Tenant) -> str | None:
+    """Return the name of the layout that the tenant started with, unless that has been edited or deleted.
+
+    Its header has the name that the tenant had then, which is not recorded, so any name is accepted there.
+    """
+    first = Layout.objects.filter(tenant=tenant, name=STARTER_NAME).order_by("created_at").first()
+    # Old versions are purged, so the oldest row is not always the one that was made with the tenant.
+    if first is None or first.retired_at or first.created_at > tenant.created_at + SETUP_TIME:
+        return None
+    starter = starter_parts(Tenant(name="\0"))
+    before, _, after = starter["html"].partition("\0")
+    is_same = first.html.startswith(before) and first.html.endswith(after) and first.text == starter["text"]
+    return STARTER_NAME if is_same and not first.locales else None

@@ -2,12 +2,16 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 from django.db import connection, connections
 from django.test.utils import CaptureQueriesContext
 
 from configuration import applying
+from content.models import Layout
+from tenants.lifecycle import rename_tenant
+from tenants.models import Tenant
 from tests.support.people import add_subscriber, put
 from tests.support.workflows import BELL, COMMENT, MAIL, add_workflow, trigger
 from workflows.runner import take_round
@@ -206,15 +210,27 @@ def test_a_save_during_the_checks_is_not_held_up_and_is_not_overwritten(api, mon
 
 
 def test_applied_revisions_tell_an_edit_made_in_another_way(api):
-    fresh = api.get("/configuration").data
     kept = {"name": "kept"}
     put(api, "/topics/kept", {})
     made = api.post("/configuration", {"topics": [{"name": "news", "definition": {}}, kept]}).data["topics"]
     put(api, "/topics/news", {"name": "Edited"})
     api.delete("/topics/kept")
 
-    assert fresh["applied"]["layouts"] == {"default": fresh["layouts"][0]["revision"]}
     assert api.get("/configuration").data["applied"]["topics"] == {each["name"]: each["revision"] for each in made}
+
+
+def test_the_starter_layout_is_known_after_a_rename_and_not_after_an_edit_of_its_header(api):
+    tenant = Tenant.objects.get(id=api.get("/configuration").data["tenant"]["id"])
+    old_name, layout = tenant.name, api.get("/layouts/default").data
+    rename_tenant(tenant, "Shop staging")
+    assert api.get("/configuration").data["starterLayout"] == "default"
+
+    put(api, "/layouts/default", {"html": layout["html"].replace(f">{old_name}<", ">Ours<"), "text": layout["text"]})
+    assert api.get("/configuration").data["starterLayout"] is None
+
+    Layout.objects.exclude(retired_at=None).delete()  # As the purge does.
+    Layout.objects.update(created_at=tenant.created_at + timedelta(hours=1))
+    assert api.get("/configuration").data["starterLayout"] is None
 
 
 @pytest.mark.both_setups

@@ -152,6 +152,20 @@ def test_everything_moves_to_a_new_tenant_unchanged_whatever_its_name(server, ap
     } < contents(first).keys()
 
 
+def test_a_tenants_name_in_its_starter_layout_reaches_no_other_tenant(server, tmp_path):
+    staging, production = server.create_tenant("Shop staging"), server.create_tenant("Shop")
+    put(staging, "/templates/welcome", WELCOME | {"layout": "default"})
+
+    assert "skipped layouts/default" in run(staging, "pull", tmp_path)
+    run(production, "push", tmp_path, "--yes", "--delete")
+    assert ">Shop<" in production.post("/templates/welcome/preview", {"variables": {"data": {}}}).data["html"]
+
+    write(tmp_path, {"layouts/default/body.html": "<main>{{ content }}</main>"})
+    assert "kept    layouts/default" in run(production, "pull", tmp_path)
+    run(production, "push", tmp_path, "--yes")
+    assert production.get("/layouts/default").data["html"] == "<main>{{ content }}</main>"
+
+
 def test_text_with_other_line_ends_on_the_server_is_no_difference(api, tmp_path):
     put(api, "/templates/windows", {"subject": "Hi", "text": "\ufeffOne\r\nTwo\r"})
     run(api, "pull", tmp_path)

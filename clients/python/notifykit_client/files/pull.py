@@ -10,14 +10,21 @@ from notifykit_client.files.record import Record, Synced, read_record, write_rec
 from notifykit_client.resources.configuration import Item, Snapshot
 
 
-def items_of(snapshot: Snapshot) -> dict[Key, Item]:
-    return {Key(kind, name): item for kind, items in snapshot.items.items() for name, item in items.items()}
+def is_starter(snapshot: Snapshot, key: Key) -> bool:
+    return key == ("layouts", snapshot.starter_layout)
+
+
+def items_of(snapshot: Snapshot, folder: Folder) -> dict[Key, Item]:
+    """Return the server's items. An unedited starter layout has its tenant's name, so it stays out of the folder."""
+    items = {Key(kind, name): item for kind, items in snapshot.items.items() for name, item in items.items()}
+    return {key: item for key, item in items.items() if key in folder.items or not is_starter(snapshot, key)}
 
 
 def pull(client: NotifyKit, root: Path, *, force: bool) -> Exit:
     snapshot = client.configuration.get()
     say(f"Pulling from {snapshot.tenant_name} at {client.transport.host}.")
-    folder, remote = Folder(root), items_of(snapshot)
+    folder = Folder(root)
+    remote = items_of(snapshot, folder)
     if folder.problems:
         warn(*folder.problems, "Nothing was changed. Fix or remove these, and pull again.")
         return Exit.FAILED
@@ -38,6 +45,8 @@ def pull(client: NotifyKit, root: Path, *, force: bool) -> Exit:
     write_record(root, snapshot.tenant_id, synced | {key: record[key] for key in kept if key in record})
     for key in kept:
         say(f"kept    {folder.path_of(key)}: {'edited here' if key in remote else 'is not on the server'}")
+    if snapshot.starter_layout and Key("layouts", snapshot.starter_layout) not in remote:
+        say(f"skipped layouts/{snapshot.starter_layout}: until it is edited, each tenant has its own")
     say(f"Pulled {counted(changes, 'change')}." if changes else "Nothing to pull.")
     return Exit.DONE
 
@@ -52,7 +61,7 @@ def find_local_edits(folder: Folder, snapshot: Snapshot, record: Record) -> tupl
             continue
         if item is None and (synced or key.name in snapshot.applied[key.kind]):
             conflicts[key] = "was deleted on the server, and may have edits here"
-        elif item is None or (synced and item.revision == synced.revision):
+        elif item is None or is_starter(snapshot, key) or (synced and item.revision == synced.revision):
             kept.append(key)
         elif synced:
             conflicts[key] = "was changed both here and on the server"

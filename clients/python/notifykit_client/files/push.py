@@ -10,7 +10,7 @@ from notifykit_client.errors import ApiError, NoReply
 from notifykit_client.files.folder import FOLDERS, Folder, Key, joined
 from notifykit_client.files.formats import Files, digest_of, locate, to_files
 from notifykit_client.files.output import Exit, counted, say, show_diff, warn
-from notifykit_client.files.pull import items_of
+from notifykit_client.files.pull import is_starter, items_of
 from notifykit_client.files.record import Record, Synced, read_record, write_record
 from notifykit_client.resources.configuration import KINDS, Change, Entries, Entry, Snapshot
 from notifykit_client.wire import Fields, snake
@@ -80,7 +80,7 @@ class Push:
     def __init__(self, client: NotifyKit, folder: Folder, *, delete: bool) -> None:
         self.client, self.folder = client, folder
         self.snapshot = client.configuration.get()
-        self.remote = items_of(self.snapshot)
+        self.remote = items_of(self.snapshot, folder)
         record = read_record(folder.root, self.snapshot.tenant_id)
         self.since = "the last push" if record is None else "this folder's last pull or push"
         self.record = last_pushed(self.snapshot) if record is None else record
@@ -173,7 +173,7 @@ class Push:
         lines = []
         for key in self.changed:
             path, synced = self.folder.path_of(key), self.record.get(key)
-            if synced is None and key in self.remote:
+            if synced is None and key in self.remote and not is_starter(self.snapshot, key):
                 lines.append(f"{path}: was made on the server, and did not come from this folder")
             elif synced and synced.revision != self.revision_of(key):
                 what = "changed" if key in self.remote else "deleted"

@@ -44,6 +44,7 @@ class Snapshot:
     tenant_name: str
     items: dict[str, dict[str, Item]]
     applied: dict[str, dict[str, str]]
+    starter_layout: str | None
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Configuration(Resource):
                 items[kind] |= {item["name"]: load(Item, item) for item in page[camel(kind)]}
             if page["next"] is None:
                 applied = {snake(kind): revisions for kind, revisions in page["applied"].items()}
-                return Snapshot(page["tenant"]["id"], page["tenant"]["name"], items, applied)
+                return Snapshot(page["tenant"]["id"], page["tenant"]["name"], items, applied, page["starterLayout"])
             query = urlencode({"after": page["next"]})
 
     def apply(self, *, dry_run: bool = False, **entries: Unpack[Entries]) -> dict[str, list[Change]]:
