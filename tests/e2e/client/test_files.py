@@ -334,6 +334,29 @@ def test_pull_replaces_an_edit_that_clashes_only_by_force(api, folder, is_fresh_
     assert contents(folder)[SUBJECT] == b"Theirs\n"
 
 
+@pytest.mark.parametrize("is_fresh_checkout", [False, True])
+def test_pull_leaves_files_as_a_person_spelt_them_until_the_server_changes_them(api, folder, is_fresh_checkout):
+    write(folder, {"topics/tips.json": "{}", "templates/welcome/pt_br/subject.txt": "Oi"})
+    write(folder, {"workflows/wait.json": '{"steps": [{"seconds": 60, "type": "delay", "id": "wait"}]}'})
+    run(api, "push", folder, "--yes")
+    folder = checkout(folder) if is_fresh_checkout else folder
+    before = contents(folder)
+
+    assert "Nothing to pull" in run(api, "pull", folder)
+    assert contents(folder) == before
+
+    put(api, "/topics/tips", {"name": "Theirs"})
+    assert "Pulled 1 change" in run(api, "pull", folder)
+
+
+def test_an_invalid_file_is_the_only_conflict_in_a_fresh_checkout(api, folder):
+    write(folder := checkout(folder), {"topics/news.json": json.dumps(SHOP["/topics/news"]), SUBJECT: "{{ a"})
+
+    printed = run(api, "pull", folder, status=CONFLICT)
+
+    assert ("templates/welcome: differs" in printed, "topics/news.json" in printed) == (True, False)
+
+
 @pytest.mark.parametrize("link", ["topics", "templates/welcome", SUBJECT, ".notifykit"])
 def test_a_link_is_not_followed(api, folder, tmp_path, link):
     (folder / link).rename(tmp_path / "outside")
