@@ -34,11 +34,6 @@ class EntryFields(Schema):
     definition: Any = serializers.DictField(required=False)
     delete = StrictBooleanField(default=False)
 
-    def validate_name(self, name: str) -> str:
-        if name != name.strip():
-            raise ValidationError("must not start or end with a blank")
-        return name
-
     def validate(self, attrs: Fields) -> Fields:
         if attrs["delete"] and "definition" in attrs:
             raise ValidationError({"delete": "cannot be given with definition"})

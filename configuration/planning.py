@@ -165,6 +165,8 @@ def check_change(plan: Plan, change: Change) -> None:
 
 def check_definition(plan: Plan, change: Change) -> None:
     try:
+        if change.name != change.name.strip():
+            raise Invalid("must not start or end with a blank", field="name")
         change.kind.check_name(change.name)
     except Invalid as refusal:
         plan.problems.append(Problem(f"{change.field}.name", refusal.problems[0].message))

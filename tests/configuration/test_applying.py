@@ -105,7 +105,7 @@ def test_every_problem_is_reported_once_and_nothing_is_saved(api):
             "lost": {"subject": "Hi", "text": "Hi", "layout": "nowhere"},
             "a b": {"sms": {"text": "Hi"}},
         },
-        topics={"news": {"defualt": "on"}},
+        topics={"news": {"defualt": "on"}, "tips ": {}},
         eventTypes={"endpoint.test": {}},
         workflows={"blameless": {"topic": "news", "steps": [MAIL]}, "bad": {"steps": [MAIL | {"template": "none"}]}},
     )
@@ -117,6 +117,7 @@ def test_every_problem_is_reported_once_and_nothing_is_saved(api):
         "templates.1.definition.layout",
         "templates.2.name",
         "topics.0.definition.defualt",
+        "topics.1.name",
         "eventTypes.0.name",
         "workflows.1.definition.steps.0.template",
     ]
@@ -255,7 +256,7 @@ def test_limits_hold_in_a_dry_run_too(api):
 
 
 def test_malformed_entries_are_named(api):
-    topics = [{"name": "a"}, {"name": "a"}, {"name": "b", "delete": True, "definition": {}}, 7, {"name": " c"}]
+    topics = [{"name": "a"}, {"name": "a"}, {"name": "b", "delete": True, "definition": {}}, 7, {"name": ""}]
 
     details = api.post("/configuration", {"topics": topics}).body["details"]
 

@@ -223,6 +223,9 @@ def test_every_problem_is_named_by_its_file_and_nothing_changes(api, folder):
         "topics/typo.json": ('{"requierd": true}', "requierd: is not a known field; did you mean required?"),
         "topics/comma.json": ('{\n"name": "A",\n}', "is not valid JSON"),
         "topics/a b.json": ("{}", "name: must be 1 to 100"),
+        "topics/blank .json": ("{}", "name: must not start or end with a blank"),
+        "event-types/long.json": (json.dumps({"example": ["x" * 70_000]}), "example: is larger than 64 KB"),
+        "event-types/deep.json": ('{"example": ' + "[" * 70 + "]" * 70 + "}", "is nested more than 64 levels"),
         "topics/tips.yaml": ("name: Tips", "is not a known file"),
         "topics/%6Eews.json": ("{}", None),
         "event-types/big.json": ('{"example": [1e99999999999999999999]}', "has a number that is too large"),
@@ -242,6 +245,12 @@ def test_every_problem_is_named_by_its_file_and_nothing_changes(api, folder):
     assert "workflow: is not a known folder. Did you mean workflows?" in lines
     assert lines[-1] == f"Nothing was changed, because of {len(problems) + 1} problems."
     assert state(api) == before
+
+
+def test_past_a_hundred_problems_it_says_that_there_may_be_more(api, folder):
+    write(folder, {f"templates/t{number}/sms.text.txt": "{{ a" for number in range(101)})
+
+    assert "because of 100 problems. There may be more" in run(api, "push", folder, "--yes", status=FAILED)
 
 
 def test_files_as_editors_and_windows_save_them_are_no_difference(api, folder):

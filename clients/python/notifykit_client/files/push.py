@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import cast
 
@@ -31,7 +32,8 @@ def push(client: NotifyKit, root: Path, *, yes: bool, dry_run: bool, delete: boo
         problems = folder.problems + plan.check()
         plan.show()
         if problems:
-            warn(*problems, f"Nothing was changed, because of {counted(len(problems), 'problem')}.")
+            more = " There may be more, which show once these are fixed." if plan.has_more_problems else ""
+            warn(*problems, f"Nothing was changed, because of {counted(len(problems), 'problem')}.{more}")
             return Exit.FAILED
         if conflicts := plan.conflicts():
             warn(*conflicts)
@@ -48,7 +50,8 @@ def push(client: NotifyKit, root: Path, *, yes: bool, dry_run: bool, delete: boo
     except ApiError as error:
         if error.status != 409:
             raise
-        warn(*plan.problems_in(error), "Nothing was changed, because the server changed meanwhile. Push again.")
+        warn(*(line for _, line in plan.problems_in(error)))
+        warn("Nothing was changed, because the server changed meanwhile. Push again.")
         return Exit.CONFLICT
     say(f"Pushed {changes}." if plan.changed else "Nothing to push.")
     return Exit.DONE
@@ -84,12 +87,11 @@ class Push:
         record = read_record(folder.root, self.snapshot.tenant_id)
         self.since = "the last push" if record is None else "this folder's last pull or push"
         self.record = last_pushed(self.snapshot) if record is None else record
+        self.has_more_problems = False
         self.entries: dict[Key, Entry] = {}
         for key, local in folder.items.items():
             self.entries[key] = {"name": key.name, "revision": self.revision_of(key)}
-            if not local.is_readable:
-                self.entries[key]["definition"] = {}  # The server then does not blame the items that name it.
-            elif self.differs(key, local.definition):
+            if local.is_readable and self.differs(key, local.definition):
                 self.entries[key]["definition"] = local.definition
         for key in sorted(self.remote.keys() - folder.items.keys()) if delete else ():
             self.entries[key] = {"name": key.name, "revision": self.revision_of(key), "delete": True}
@@ -104,57 +106,66 @@ class Push:
         remote = self.remote.get(key)
         return remote is None or digest_of(key.kind, definition) != digest_of(key.kind, remote.definition)
 
-    def is_readable(self, key: Key) -> bool:
-        return key not in self.folder.items or self.folder.items[key].is_readable
-
     @property
     def changed(self) -> list[Key]:
-        keys = (key for key, entry in self.entries.items() if "definition" in entry or "delete" in entry)
-        return [key for key in keys if self.is_readable(key)]
+        return [key for key, entry in self.entries.items() if "definition" in entry or "delete" in entry]
 
     def keys_of(self, kind: str) -> list[Key]:
         return [key for key in self.entries if key.kind == kind]
 
-    def send(self, *, dry_run: bool) -> dict[Key, Change]:
-        entries = cast(Entries, {kind: [self.entries[key] for key in self.keys_of(kind)] for kind in KINDS})
+    def send(self, *, dry_run: bool, emptied: Collection[Key] = ()) -> dict[Key, Change]:
+        """Send every entry, those in `emptied` with an empty definition. The server blames no item that names one."""
+        sent = self.entries | {key: {**self.entries[key], "definition": {}} for key in emptied}
+        entries = cast(Entries, {kind: [sent[key] for key in self.keys_of(kind)] for kind in KINDS})
         reply = self.client.configuration.apply(dry_run=dry_run, **entries)
         return {key: change for kind in KINDS for key, change in zip(self.keys_of(kind), reply[kind], strict=True)}
 
     def check(self) -> list[str]:
-        """Return the server's problems. If it has none, take its spelling of each definition, for a true diff."""
-        try:
-            changes = self.send(dry_run=True)
-        except ApiError as error:
-            if error.status not in (400, 413):
-                raise
-            return self.problems_in(error)
+        """Return the server's problems. If it has none, take its spelling of each definition, for a true diff.
+
+        A definition that the server cannot parse hides the problems of the others, so it is asked again without that.
+        """
+        problems: list[str] = []
+        emptied = {key for key, local in self.folder.items.items() if not local.is_readable}
+        while True:
+            try:
+                changes = self.send(dry_run=True, emptied=emptied)
+            except ApiError as error:
+                if error.status not in (400, 413):
+                    raise
+                found = list(self.problems_in(error, ignoring=emptied))
+                problems += [line for _, line in found if line not in problems]
+                self.has_more_problems = len(error.details) == MAX_DETAILS
+                if not (faulty := {key for key, _ in found if key and "definition" in self.entries[key]}):
+                    return problems
+                emptied |= faulty
+            else:
+                self.respell({key: change for key, change in changes.items() if key not in emptied})
+                return problems
+
+    def respell(self, changes: dict[Key, Change]) -> None:
         for key, change in changes.items():
-            if change.definition is None or not self.is_readable(key):
+            if change.definition is None:
                 continue
             if self.differs(key, change.definition):
                 self.entries[key]["definition"] = change.definition
             else:
                 del self.entries[key]["definition"]
-        return []
 
-    def problems_in(self, error: ApiError) -> list[str]:
-        """Return a line for each problem in the server's reply, which starts with the path of its file."""
-        lines = []
+    def problems_in(self, error: ApiError, ignoring: Collection[Key] = ()) -> Iterator[tuple[Key | None, str]]:
+        """Yield each problem in the server's reply: its item, if it has one, and a line that starts with its file."""
+        if not error.details:
+            yield None, error.message
         for detail in error.details:
             if not (found := ENTRY_FIELD.fullmatch(detail["field"])):
-                lines.append(f"{FOLDERS.get(snake(detail['field']), detail['field'])}: {detail['message']}")
+                yield None, f"{FOLDERS.get(snake(detail['field']), detail['field'])}: {detail['message']}"
                 continue
-            key = self.keys_of(snake(found[1]))[int(found[2])]
-            if self.is_readable(key):
-                local = self.folder.items.get(key)
-                is_about_content = local and ".definition" in detail["field"]
-                file, field = locate(key.kind, local.files, found[3]) if local and is_about_content else ("", found[3])
-                lines.append(
-                    ": ".join(filter(None, [joined(self.folder.path_of(key), file), field, detail["message"]]))
-                )
-        if len(error.details) == MAX_DETAILS:
-            lines.append(f"There may be more: the server reports {MAX_DETAILS} problems at a time.")
-        return lines if error.details else [error.message]
+            if (key := self.keys_of(snake(found[1]))[int(found[2])]) in ignoring:
+                continue
+            local = self.folder.items.get(key)
+            is_about_content = local and ".definition" in detail["field"]
+            file, field = locate(key.kind, local.files, found[3]) if local and is_about_content else ("", found[3])
+            yield key, ": ".join(filter(None, [joined(self.folder.path_of(key), file), field, detail["message"]]))
 
     def show(self) -> None:
         actions = {}
