@@ -23,18 +23,19 @@ def shell(script, folder, **env):
     return ran.stdout
 
 
-def has_node():
-    if not (shutil.which("node") and shutil.which("npm")):
-        return False
-    return tuple(map(int, re.findall(r"\d+", shell("node --version", ROOT)))) >= OLDEST_NODE
+def problem_with_node():
+    if missing := [name for name in ("node", "npm") if not shutil.which(name)]:
+        return f"{missing[0]} is missing"
+    version = shell("node --version", ROOT).strip()
+    return f"node is {version}" if tuple(map(int, re.findall(r"\d+", version))) < OLDEST_NODE else None
 
 
 @pytest.fixture(scope="package")
 def source(tmp_path_factory):
     """The client's folder in a new clone, once it is built and packed."""
-    if not has_node():
+    if problem := problem_with_node():
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("Node.js 20.3 or later, with npm, is missing, so the TypeScript client cannot be tested.")
+        stop(f"The TypeScript client cannot be tested: it needs Node.js 20.3 or later with npm, and {problem}.")
     clone = make_clone(tmp_path_factory.mktemp("clone"))
     built = shutil.ignore_patterns("node_modules", "dist", "generated", "*.tgz")
     folder = shutil.copytree(ROOT / "clients/typescript", clone / "clients/typescript", ignore=built)
