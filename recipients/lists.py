@@ -9,6 +9,7 @@ from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from notifykit.core.api.pagination import Span
+from notifykit.core.db.sql import insert_values
 from notifykit.core.errors import Conflict, Invalid, NotFound, Outdated, Problem
 from recipients.models import Membership, Subscriber, SubscriberList
 from recipients.subscribers.search import subscribers_with
@@ -94,7 +95,8 @@ def add_locked(group: SubscriberList, subscriber_ids: Collection[UUID]) -> int:
     lock_list(group)
     present = group.memberships.filter(subscriber__in=subscriber_ids).values_list("subscriber", flat=True)
     new = sorted(set(subscriber_ids) - set(present))
-    Membership.objects.bulk_create(Membership(list=group, subscriber_id=subscriber_id) for subscriber_id in new)
+    now = timezone.now()
+    insert_values(Membership, [(group.id, subscriber_id, now) for subscriber_id in new])
     resize(group, len(new))
     return len(new)
 

@@ -7,11 +7,14 @@ from notifykit.core.api.fields import Fields
 from notifykit.core.api.parsing import RawJson
 
 MAX_DATA_BYTES = 32 * 1024
+# With an option, `json.dumps` and `json.loads` would make these again for every value.
+ENCODER = json.JSONEncoder(ensure_ascii=False)
+DECODER = json.JSONDecoder(parse_int=RawJson, parse_float=RawJson)
 
 
 def read_data(text: str) -> Fields:
     """Return the object, with each number as a `RawJson`."""
-    data: Fields = json.loads(text or "{}", parse_int=RawJson, parse_float=RawJson)
+    data: Fields = DECODER.decode(text or "{}")
     return data
 
 
@@ -25,7 +28,7 @@ def write_data(value: object) -> str:
         case list():
             return "[" + ",".join(map(write_data, value)) + "]"
         case _:
-            return json.dumps(value, ensure_ascii=False)
+            return ENCODER.encode(value)
 
 
 def merged(current: Any, patch: Any) -> Any:

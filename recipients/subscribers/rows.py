@@ -12,17 +12,16 @@ from itertools import islice
 from notifykit.core.api.fields import Fields, validated
 from notifykit.core.api.parsing import CONTAINER, MAX_DEPTH, RawJson
 from notifykit.core.db.batches import BATCH_SIZE
-from notifykit.core.errors import Invalid, Refusal, TooLarge
+from notifykit.core.errors import Invalid, TooLarge
 from notifykit.core.locales import LOCALE
 from notifykit.core.spreadsheets.cells import Unreadable
 from notifykit.core.spreadsheets.sheets import Row
 from recipients.keys import SubscriberIdField
-from recipients.models import Subscriber
 from recipients.subscribers.columns import DATA_JSON, DATA_PREFIX, NAME_PARTS, OPT_OUTS, columns_of, open_people
-from recipients.subscribers.data import MAX_DATA_BYTES, write_data
+from recipients.subscribers.data import MAX_DATA_BYTES, read_data, write_data
 from recipients.subscribers.fields import SubscriberFields
 from recipients.subscribers.opt_outs import OptOuts, opt_outs_in, status_columns
-from recipients.subscribers.saving import Change, apply
+from recipients.subscribers.saving import Change, changed_data
 from recipients.subscribers.search import subscribers_of
 from recipients.suppressions.files import MAX_ROWS
 from tenants.models import Tenant
@@ -203,15 +202,19 @@ def match_by_address(tenant: Tenant, rows: Sequence[PersonRow]) -> None:
 def match_by_id(tenant: Tenant, rows: Sequence[PersonRow]) -> None:
     """Note which rows are of stored subscribers, and which would make a subscriber's data too large."""
     found = subscribers_of(tenant).filter(external_id__in=[row.external_id for row in rows])
-    stored = {subscriber.external_id: subscriber for subscriber in found}
-    copies: dict[str, Subscriber] = dict(stored)
+    texts = {subscriber.external_id: subscriber.data for subscriber in found.only("external_id", "sealed_data")}
+    stored = set(texts)
     for row in rows:
         row.is_new = row.external_id not in stored
-        if not row.cells and "data" not in row.fields:
-            continue
-        if row.external_id not in copies:
-            copies[row.external_id] = Subscriber(tenant=tenant, external_id=row.external_id)
         try:
-            apply(copies[row.external_id], row.changes)
-        except Refusal:
+            texts[row.external_id] = data_after(texts.get(row.external_id, ""), row)
+        except TooLarge:
             row.problem = f"would give its subscriber more than {MAX_DATA_BYTES // 1024} KB of data"
+
+
+def data_after(text: str, row: PersonRow) -> str:
+    """Return a subscriber's data as the row would leave it, or raise `TooLarge`."""
+    for change in row.changes:
+        if "data" in change.fields:
+            _, text = changed_data(read_data(text), change)
+    return text

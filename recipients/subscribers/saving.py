@@ -141,17 +141,24 @@ def apply(subscriber: Subscriber, changes: Sequence[Change]) -> None:
             subscriber.chat_url = fields["chatUrl"] or ""
             subscriber.chat_room = normalize_room(fields["chatUrl"]) if fields["chatUrl"] else ""
         if "data" in fields:
-            apply_data(subscriber, fields["data"], change)
+            apply_data(subscriber, change)
     subscriber.search_text = search_text_of(subscriber)
 
 
-def apply_data(subscriber: Subscriber, given: Fields | None, change: Change) -> None:
+def apply_data(subscriber: Subscriber, change: Change) -> None:
     before = read_data(subscriber.data)
+    data, text = changed_data(before, change)
+    cells = {name for name in subscriber.cell_names if name in data and data[name] == before[name]}
+    if change.from_cells:
+        cells |= {name for name in change.fields["data"] if isinstance(data.get(name), str)}
+    subscriber.data, subscriber.cell_names = text, sorted(cells)
+
+
+def changed_data(before: Fields, change: Change) -> tuple[Fields, str]:
+    """Return the data after a change that sets or clears it, and its JSON. Raise `TooLarge` if it cannot be stored."""
+    given = change.fields.get("data")
     data = (given or {}) if given is None or change.replace else merged(before, given)
     text = write_data(data) if data else ""
     if len(text.encode()) > MAX_DATA_BYTES:
-        raise TooLarge(f"would be over {MAX_DATA_BYTES // 1024} KB for {subscriber.external_id}", field="data")
-    cells = {name for name in subscriber.cell_names if name in data and data[name] == before[name]}
-    if change.from_cells:
-        cells |= {name for name in given or () if isinstance(data.get(name), str)}
-    subscriber.data, subscriber.cell_names = text, sorted(cells)
+        raise TooLarge(f"would be over {MAX_DATA_BYTES // 1024} KB for {change.external_id}", field="data")
+    return data, text

@@ -56,6 +56,19 @@ def test_data_that_the_api_would_refuse_is_a_bad_row(api, data):
     assert "row 2: data_json" in upload(api, f'id,data_json\n1,"{data}"').body["error"]
 
 
+def test_a_row_is_bad_if_it_makes_the_data_too_large_with_what_is_stored_or_in_earlier_rows(api):
+    half = "x" * 20_000
+    upload(api, f"id,a\nstored,{half}")
+    rows = [f"stored,,{half}", f"new,{half},", f"new,,{half}", "new,,small", f"stored,small,{half}"]
+
+    report = upload(api, "\n".join(["id,a,b", *rows]), "?skipInvalid=true").data
+
+    problem = "would give its subscriber more than 32 KB of data"
+    assert report["errors"] == [{"row": 2, "message": problem}, {"row": 4, "message": problem}]
+    assert person(api, "new")["data"] == {"a": half, "b": "small"}
+    assert person(api, "stored")["data"] == {"a": "small", "b": half}
+
+
 def test_rows_without_ids_are_matched_by_address_and_blank_cells_change_nothing(api):
     add_subscriber(api, name="Ada", data={"plan": "pro"})
 
