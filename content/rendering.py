@@ -153,8 +153,8 @@ def lacks_unsubscribe_link(previewed: Rendered) -> bool:
 
 def load_parts(version: Version, locale: str) -> dict[str, Parsed]:
     """Return the parts for a locale, parsed. Locales that fall back to the same parts are read, and charged, once."""
-    sources, key = sources_for(version, locale), (version.id, *origins(version, locale).values())
-    return load_once(key, partial(parse_parts, sources), partial(cost_of_parsing, sources))
+    key, sources = (version.id, *origins(version, locale).values()), partial(sources_for, version, locale)
+    return load_once(key, lambda: parse_parts(sources()), lambda: cost_of_parsing(sources()))
 
 
 def parse_parts(sources: dict[str, str]) -> dict[str, Parsed]:

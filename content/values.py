@@ -14,6 +14,7 @@ from liquid.exceptions import FilterArgumentError
 
 from notifykit.core.api.parsing import RawJson
 from notifykit.core.spreadsheets.cells import Numeral
+from recipients.subscribers.data import write_data
 
 
 class Dialect(StrEnum):
@@ -138,7 +139,7 @@ def encode_cells(cells: Mapping[str, str]) -> RawJson:
 
     def encoded(text: str) -> str:
         is_decimal = isinstance(text, Numeral) and JSON_DECIMAL.fullmatch(text)
-        return text if is_decimal else json.dumps(text, ensure_ascii=False)
+        return text if is_decimal else write_data(text)
 
     members = ", ".join(f"{encoded(name)}: {encoded(cell)}" for name, cell in cells.items())
     return RawJson(f"{{{members}}}")

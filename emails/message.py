@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from email.utils import quote
 from functools import lru_cache
 from io import BytesIO
@@ -31,6 +32,7 @@ PLAIN_LOCAL = re.compile(r"[\w+-]+(\.[\w+-]+)*", re.ASCII)
 SPECIAL = re.compile(r'[][\\()<>@,:;".]')
 CID = re.compile(r"""\bcid:([^\s"'()<>]+)""", re.IGNORECASE)
 SEVERAL = "must be one address; give several as a list, and put a name that has @, < or > in double quotes"
+LARGE_FIELDS = ("html", "text", "attachments", "mime")
 ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 # The library's way to allow .test, .local and the like, which staging and in-house mail servers use.
@@ -218,10 +220,14 @@ class Email(OutgoingMessage):
             job_id=UUID(self.unsubscribe.job_id) if self.unsubscribe else None,  # Its link names its job.
         )
 
-    def for_new_job(self, rendered_size: int) -> Message:
-        """Return the message for a job that is made later than the email was. A job's id is the time of its making."""
+    def for_new_job(self, rendered_size: int, send_at: datetime | None = None) -> Message:
+        """Return the message for a job that is made later than the email was, and so may be sent at another time."""
+        draft = self.draft
+        if draft and send_at and send_at > datetime.fromisoformat(draft.now):
+            draft = draft._replace(now=send_at.astimezone(UTC).isoformat())
+        # A job's id is the time of its making.
         unsubscribe = self.unsubscribe and self.unsubscribe._replace(job_id=str(new_id()))
-        return replace(self, unsubscribe=unsubscribe).for_job(rendered_size)
+        return replace(self, draft=draft, unsubscribe=unsubscribe).for_job(rendered_size)
 
     def to_bytes(self) -> bytes:
         stored = BytesIO()
@@ -230,12 +236,12 @@ class Email(OutgoingMessage):
 
     def stored_pieces(self) -> Iterator[bytes]:
         """Yield its JSON in pieces, because one emoji would make the whole text take four bytes a character."""
-        before = "{"
-        for name, value in vars(self).items():
-            if value:
-                yield f'{before}"{name}": '.encode()
-                yield from (piece.encode() for piece in json_pieces(value))
-                before = ", "
+        fields = {name: value for name, value in vars(self).items() if value}
+        large = {name: fields.pop(name) for name in LARGE_FIELDS if name in fields}
+        yield ENCODER.encode(fields).removesuffix("}").encode()
+        for name, value in large.items():
+            yield f', "{name}": '.encode()
+            yield from (piece.encode() for piece in json_pieces(value))
         yield b"}"
 
     @classmethod

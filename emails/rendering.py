@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from content.library import template_called
 from content.models import Layout, Template
-from content.rendering import reads, render, variables_as_text
+from content.rendering import Rendered, reads, render, variables_as_text
 from content.subscribers import SUBSCRIBER, encode_subscriber
 from content.values import Dialect
 from emails.message import CID, Draft, Email, Unsubscribe
@@ -26,7 +26,7 @@ from notifykit.core.budget import Budget
 from notifykit.core.errors import Forbidden, Invalid
 from notifykit.core.ids import new_id
 from recipients.suppressions.lists import ensure_hash_key
-from recipients.unsubscribe import Link, link_key_of, make_token
+from recipients.unsubscribe import Link, link_key_of, make_token, token_length
 
 UNSUBSCRIBE_HEADERS = ("list-unsubscribe", "list-unsubscribe-post")
 LINK_PLACEHOLDER = re.compile(r"\{\{\s*+unsubscribe_url\s*+\}\}", re.ASCII)
@@ -68,31 +68,36 @@ class Completer:
         if (email.unsubscribe and email.unsubscribe.in_bodies) or (email.topic and not (url or email.mime)):
             html = LINK_PLACEHOLDER.sub(lambda _: escape(url), email.html)
             email = replace(email, html=html, text=LINK_PLACEHOLDER.sub(lambda _: url, email.text))
-        if draft := email.draft:
-            version, layout = self.versions[draft.version], self.layouts[draft.layout] if draft.layout else None
-            mail = render(
-                version,
-                draft.variables,
-                datetime.fromisoformat(draft.now),
-                url,
-                layout,
-                draft.locale,
-                dialect=Dialect(draft.dialect),
-                typed=draft.typed,
-                subscriber=draft.subscriber,
-                time_zone=draft.time_zone,
-            )
+        if email.draft:
+            mail = self.render(email.draft, url)
             email = replace(email, subject=mail.subject, html=mail.html, text=mail.text)
         return email
+
+    def render(self, draft: Draft, link: str) -> Rendered:
+        return render(
+            self.versions[draft.version],
+            draft.variables,
+            datetime.fromisoformat(draft.now),
+            link,
+            self.layouts[draft.layout] if draft.layout else None,
+            draft.locale,
+            dialect=Dialect(draft.dialect),
+            typed=draft.typed,
+            subscriber=draft.subscriber,
+            time_zone=draft.time_zone,
+        )
 
     def link(self, email: Email) -> str:
         """Return an email's unsubscribe link, or an empty string if it has none."""
         if (stored := email.unsubscribe) is None:
             return ""
-        link = Link(UUID(stored.tenant_id), UUID(stored.job_id), stored.test, email.topic)
-        token = make_token(self.keys[stored.tenant_id], link, email.recipients[0].key)
-        if not (self.sending or stored.test):
-            token = "x" * len(token)  # As long, so that what passes a limit at intake passes it when it is sent.
+        address = email.recipients[0].key
+        if self.sending or stored.test:
+            link = Link(UUID(stored.tenant_id), UUID(stored.job_id), stored.test, email.topic)
+            token = make_token(self.keys[stored.tenant_id], link, address)
+        else:
+            # As long as the real one, so that what passes a limit at intake passes it when it is sent.
+            token = "x" * token_length(address, email.topic)
         return f"{stored.site}/u/{token}"
 
 
@@ -109,13 +114,14 @@ class Drafter:
         self.layouts: dict[str, Layout | None] = {}
 
     def drafted(self, email: Email, fields: Fields) -> tuple[Email, int]:
-        """Return the email to store, and its size once it is complete."""
+        """Return the email to store, and its size once it is complete. With a template, it has no bodies of its own."""
         if "template" not in fields:
             return email, email.size + self.size_of_links(email)
         with self.budget.next_item():
-            email = replace(email, draft=self.draft(fields))
-            whole = self.completer.complete(email)
-        return replace(email, subject=whole.subject), whole.size
+            draft = self.draft(fields)
+            mail = self.completer.render(draft, self.completer.link(email))
+        size = email.size + len(mail.html.encode()) + len(mail.text.encode())
+        return replace(email, draft=draft, subject=mail.subject), size
 
     def size_of_links(self, email: Email) -> int:
         """Return the bytes that filling in the unsubscribe link adds. It is not done yet, as it could be huge."""

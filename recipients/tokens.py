@@ -6,6 +6,7 @@ always makes the same token.
 
 import hashlib
 import hmac
+import math
 import struct
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -40,6 +41,11 @@ def key_for(tenant_id: UUID, purpose: bytes) -> bytes | None:
 
 def seal(key: bytes, tenant_id: UUID, payload: bytes) -> str:
     return urlsafe_base64_encode(tenant_id.bytes + AESSIV(key).encrypt(payload, None))
+
+
+def sealed_length(payload_bytes: int) -> int:
+    """Return the length of a token: unpadded base64 of the tenant's id, AES-SIV's tag and the payload."""
+    return math.ceil((16 + 16 + payload_bytes) * 4 / 3)
 
 
 def unseal(token: str, purpose: bytes) -> tuple[UUID, bytes] | None:

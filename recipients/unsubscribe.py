@@ -1,5 +1,6 @@
 """Unsubscribe links. A link's token carries the address, encrypted, so it needs no row and outlives its job."""
 
+import struct
 from typing import NamedTuple
 from uuid import UUID
 
@@ -11,10 +12,11 @@ from jobs.outcomes import Event
 from notifykit.core.ids import new_id
 from recipients.models import DEFAULT_CHANNEL
 from recipients.suppressions.lists import Entry, Listing, Reason, entries_among, suppress_reported
-from recipients.tokens import key_for, seal, unseal
+from recipients.tokens import key_for, seal, sealed_length, unseal
 
 PURPOSE = b"unsubscribe links"
 EVENT_KEY = "unsubscribed/link"
+HEAD = struct.Struct("16s?")  # The job's id, and whether a test key made it.
 
 
 class Link(NamedTuple):
@@ -29,16 +31,25 @@ def link_key_of(tenant_id: UUID) -> bytes | None:
 
 
 def make_token(key: bytes, link: Link, address: str) -> str:
-    text = f"{address}\n{link.topic}" if link.topic else address
-    return seal(key, link.tenant_id, link.job_id.bytes + bytes([link.test]) + text.encode())
+    return seal(key, link.tenant_id, HEAD.pack(link.job_id.bytes, link.test) + tail_of(address, link.topic))
+
+
+def token_length(address: str, topic: str) -> int:
+    """Return the length of what `make_token` would return, without the work of encrypting."""
+    return sealed_length(HEAD.size + len(tail_of(address, topic)))
+
+
+def tail_of(address: str, topic: str) -> bytes:
+    return (f"{address}\n{topic}" if topic else address).encode()
 
 
 def read_token(token: str) -> tuple[Link, str] | None:
     if (found := unseal(token, PURPOSE)) is None:
         return None
     tenant_id, plain = found
-    address, _, topic = plain[17:].decode().partition("\n")
-    return Link(tenant_id, UUID(bytes=plain[:16]), bool(plain[16]), topic), address
+    job_id, test = HEAD.unpack_from(plain)
+    address, _, topic = plain[HEAD.size :].decode().partition("\n")
+    return Link(tenant_id, UUID(bytes=job_id), test, topic), address
 
 
 @transaction.atomic

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from tests.support.people import add_topic
 from tests.support.vendors import connect
 
 LINK = re.compile(r"<https://notify\.example\.com/u/[\w-]+>")
@@ -51,6 +52,17 @@ def test_every_attempt_has_the_same_bytes_and_the_template_has_the_headers_link(
     assert api.job(job_id)["payload"]["text"] == sent.text.replace(token, "x" * len(token))
     refused = api.post("/notifications/email", EMAIL | {"template": "offer", "marketing": False})
     assert refused.body["error"].startswith("marketing: must be true, because the template uses unsubscribe_url")
+
+
+@pytest.mark.parametrize("topic", [{}, {"topic": "news"}], ids=["no topic", "topic"])
+def test_the_link_that_is_checked_and_shown_is_as_long_as_the_one_that_is_sent(api, resend, deliver, topic):
+    connect(api, resend)
+    add_topic(api, "news")
+
+    # Base64 ends in one of three ways.
+    jobs = [deliver(to=f"{name}@example.com", text="{{ unsubscribe_url }}", **topic) for name in ("a", "ab", "abc")]
+
+    assert [len(job["payload"]["text"]) for job in jobs] == [len(sent.text) for sent in resend.received]
 
 
 def test_it_fails_over_like_other_mail(api, sendgrid, resend, deliver):
