@@ -19,7 +19,7 @@ from django.utils import timezone
 
 from campaigns.erasing import forget_erased
 from campaigns.mailed import mailed_since
-from campaigns.members import Member, MemberReader, blank_email, good_rows
+from campaigns.members import Member, MemberReader, encode_blank, good_rows
 from campaigns.models import MemberBatch, Upload, seal_report
 from campaigns.queuing import ABANDONED, EXPIRED, close, discard, has_operation, lock_accepted, lock_campaign, make_jobs
 from campaigns.reading import UploadFields, pin_template, pinned_template, screen_for, stage
@@ -59,7 +59,7 @@ def list_to_mail(run: Run) -> SubscriberList:
 def stage_list(run: Run) -> Upload:
     """Store an upload for the run's list and pinned template, or raise for what would stop all its emails."""
     fields, template, group = validated(UploadFields, run.fields), pinned_template(run), list_to_mail(run)
-    report = {"fields": run.fields, "blank": blank_email(run.tenant, fields), "summary": {}}
+    report = {"fields": run.fields, "blank": encode_blank(run.tenant, fields), "summary": {}}
     upload = Upload(tenant=run.tenant, campaign=fields["campaign"], list_key=group.key, template=template)
     upload.layout, upload.sealed_report = template.layout, seal_report(upload.id, report)
     if user := run.checkpoint.get("user"):
@@ -155,7 +155,7 @@ def dry_run(run: Run, *, batches: int | None = None) -> Steps[Fields]:
     """Report on the list, or on its first batches, and store nothing. One that is interrupted starts over."""
     fields, group, summary = validated(UploadFields, run.fields), list_to_mail(run), UploadSummary()
     template, screen = pinned_template(run), screen_for(run.tenant, fields)
-    reader = reader_for(run, blank_email(run.tenant, fields))
+    reader = reader_for(run, encode_blank(run.tenant, fields))
     run.stage, run.done, run.total = "checking", 0, group.size
     taken: set[str] = set()
     ids = ids_after(group, None)
@@ -212,7 +212,7 @@ def queue_batch(batch: MemberBatch, members: Sequence[Member], topic: str) -> bo
     campaign = lock_campaign(upload)
     taken = mailed_since(campaign, {row.to.key for row in rows}, upload.accepted_at or timezone.now())
     mailable = Screen(upload.tenant_id, campaign, topic, upload.resend).mailable(rows, summary, taken)
-    make_jobs(upload, campaign, {row.to.key: (row.message.body, row.message.rendered_size) for row in mailable})
+    make_jobs(upload, campaign, {row.to.key: (row.body, row.rendered_size) for row in mailable})
     upload.sealed_report = seal_report(upload.id, report | {"summary": vars(summary)})
     upload.save(update_fields=["sealed_report"])
     return True

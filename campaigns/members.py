@@ -1,4 +1,4 @@
-"""From a member of a list to a message."""
+"""From a member of a list to an email."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,13 +7,13 @@ from functools import lru_cache
 from typing import NamedTuple
 from uuid import UUID
 
-from campaigns.rows import BadRow, GoodRow, UploadSummary
+from campaigns.rows import BadRow, GoodRow, UploadSummary, blank_email
 from content.models import Template
 from content.rendering import variables_of
 from content.subscribers import SUBSCRIBER, data_of, fields_of
 from content.values import Dialect
 from emails.intake import Intake, mailbox_of
-from emails.message import Email, Mailbox
+from emails.message import Email
 from emails.rendering import Drafter
 from jobs.channels import Caller
 from notifykit.core.api.fields import Fields
@@ -26,7 +26,6 @@ from recipients.models import Subscriber
 from recipients.subscribers.data import write_data
 from tenants.models import Tenant
 
-NOBODY = Mailbox("", "nobody@notifykit.example")
 SMALLER_TEMPLATE = "Make the template smaller or its loops shorter"
 
 heading_of = lru_cache(maxsize=2000)(normalize_heading)
@@ -41,13 +40,9 @@ class Member(NamedTuple):
     problem: str = ""
 
 
-def blank_email(tenant: Tenant, fields: Fields) -> str:
-    """Return what all the emails to a list share, or raise for its topic, its sender or its provider.
-
-    It is made once, so that a later change to any of those cannot stop the list half way.
-    """
-    shared = {name: value for name, value in fields.items() if name != "template"}
-    return Intake(Caller(tenant)).message({**shared, "to": NOBODY, "marketing": True}).body.decode()
+def encode_blank(tenant: Tenant, fields: Fields) -> str:
+    """Return a list's blank email as JSON to keep, so that a change to its sender cannot stop the list half way."""
+    return blank_email(Intake(Caller(tenant)), fields).to_bytes().decode()
 
 
 class MemberReader:
@@ -59,7 +54,6 @@ class MemberReader:
         self.drafter = Drafter(Caller(template.tenant), self.budget)
         self.drafter.templates[template.name] = template  # It may no longer be the current one.
         self.drafter.dialect, self.drafter.now = Dialect.CELLS, now.replace(microsecond=0)
-        self.drafter.completer.load_key(str(template.tenant_id))
         self.names = sorted(variables_of(template, only_email=True) - {SUBSCRIBER})
 
     def read_batch(self, first: int, ids: Sequence[UUID], *, within_budget: bool = False) -> Steps[list[Member]]:
@@ -83,7 +77,7 @@ class MemberReader:
             email, size = self.drafter.drafted(email, fields | self.variables_for(subscriber))
         except (BadRow, Invalid) as error:
             return Member(number, subscriber, problem=f"{to.address} {explained(error)}")
-        return Member(number, subscriber, GoodRow(number, to, email.for_job(size), subscriber=subscriber))
+        return Member(number, subscriber, GoodRow(number, to, email.to_bytes(), size, subscriber=subscriber))
 
     def variables_for(self, subscriber: Subscriber) -> Fields:
         """Return the member's `variables`, and as `typed` the names of those that are not a spreadsheet's cells."""

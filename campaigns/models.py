@@ -5,7 +5,7 @@ from django.db import models
 from django.utils import timezone
 
 from content.models import Layout, Template
-from jobs.models import DESTINATION_LENGTH, Campaign
+from jobs.models import Campaign
 from notifykit.core.api.fields import Fields
 from notifykit.core.encryption import decrypt, encrypt
 from notifykit.core.ids import new_id
@@ -22,6 +22,10 @@ def seal_report(upload_id: UUID, report: Fields) -> bytes:
 
 def seal_row(upload_id: UUID, body: bytes) -> bytes:
     return encrypt(body, owner=owner(upload_id, "row"))
+
+
+def open_row(upload_id: UUID, sealed: bytes | memoryview) -> bytes:
+    return decrypt(sealed, owner=owner(upload_id, "row"))
 
 
 class Upload(models.Model):
@@ -79,7 +83,6 @@ class StagedRow(models.Model):
     upload = models.ForeignKey(Upload, models.CASCADE, related_name="rows", db_index=False)
     number = models.IntegerField()
     email = models.CharField(max_length=320)
-    destination = models.CharField(max_length=DESTINATION_LENGTH)
     sealed_body = models.BinaryField(help_text="Encrypted.")
     rendered_size = models.IntegerField(db_default=0, help_text="As in `Message`. 0 if it is not known.")
     unreceived = models.BooleanField(db_default=False, help_text="It is sent only if its upload is to `resend`.")
@@ -92,7 +95,7 @@ class StagedRow(models.Model):
 
     @property
     def body(self) -> bytes:
-        return decrypt(self.sealed_body, owner=owner(self.upload_id, "row"))
+        return open_row(self.upload_id, self.sealed_body)
 
 
 class MemberBatch(models.Model):

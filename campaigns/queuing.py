@@ -4,8 +4,7 @@ Whoever locks an upload's row may queue its next batch.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import repeat
 from uuid import UUID
 
@@ -14,7 +13,7 @@ from django.db.models import Exists, F, Max, Min, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from campaigns.mailed import mark_mailed, unmailed_among
-from campaigns.models import MemberBatch, StagedRow, Upload, seal_report
+from campaigns.models import MemberBatch, StagedRow, Upload, open_row, seal_report
 from emails.message import CHANNEL, Email
 from jobs.channels import Caller
 from jobs.intake import JobRequest, new_job, store
@@ -74,8 +73,13 @@ def queue_batch(upload_id: UUID, first: int) -> bool:
     if (upload := lock_accepted(upload_id)) is None:
         return False
     waiting = upload.rows.filter(number__gte=first, number__lt=first + BATCH_SIZE)
-    if rows := list(waiting.order_by("number").select_for_update()):
-        emails = {row.email: (row.body, row.rendered_size) for row in rows if upload.resend or not row.unreceived}
+    locked = waiting.order_by("number").select_for_update()
+    if rows := list(locked.values_list("email", "sealed_body", "rendered_size", "unreceived")):
+        emails = {
+            address: (open_row(upload.id, sealed), size)
+            for address, sealed, size, unreceived in rows
+            if upload.resend or not unreceived
+        }
         make_jobs(upload, lock_campaign(upload), emails)
         waiting.delete()
     return True
@@ -95,21 +99,17 @@ def make_jobs(upload: Upload, campaign: Campaign, emails: Mapping[str, tuple[byt
     """Make a job for each address that the locked campaign has not mailed, from its body and its rendered size."""
     unmailed = unmailed_among(campaign, emails, resend=upload.resend)
     caller, now = Caller(upload.tenant), timezone.now()
-    requests = {digest: request_for(upload, *emails[address]) for address, digest in unmailed.items()}
+    options = {"campaign": upload.campaign, "priority": Priority.LOW, "metadata": dict(upload.metadata or ())}
+    options |= {"sendAt": upload.send_at} if upload.send_at else {}
+    requests = {}
+    for address, digest in unmailed.items():
+        body, rendered_size = emails[address]
+        message = Email.from_bytes(body).for_new_job(rendered_size, upload.send_at)
+        requests[digest] = JobRequest(CHANNEL, message, options)
     jobs = {digest: new_job(caller, request, now) for digest, request in requests.items()}
     store(caller, {jobs[digest]: request for digest, request in requests.items()})
     mark_mailed(campaign, {digest: job.id for digest, job in jobs.items()})
     Upload.objects.filter(id=upload.id).update(queued=F("queued") + len(requests), touched_at=now)
-
-
-def request_for(upload: Upload, body: bytes, rendered_size: int) -> JobRequest:
-    options = {"campaign": upload.campaign, "priority": Priority.LOW, "metadata": dict(upload.metadata or ())}
-    email = Email.from_bytes(body)
-    draft = email.draft  # The time to send may have been chosen since the row was read.
-    if draft and upload.send_at and upload.send_at > datetime.fromisoformat(draft.now):
-        draft = draft._replace(now=upload.send_at.astimezone(UTC).isoformat())
-    message = replace(email, draft=draft).for_new_job(rendered_size)
-    return JobRequest(CHANNEL, message, options | ({"sendAt": upload.send_at} if upload.send_at else {}))
 
 
 @transaction.atomic

@@ -258,8 +258,7 @@ def stage(upload_id: str, rows: Sequence[GoodRow]) -> None:
         raise Conflict(EXPIRED)
     upload = UUID(upload_id)
     staged = [
-        (upload, number, to.key, message.destination, seal_row(upload, message.body), message.rendered_size, unreceived)
-        for number, to, message, unreceived, _ in rows
+        (upload, row.number, row.to.key, seal_row(upload, row.body), row.rendered_size, row.unreceived) for row in rows
     ]
     insert_values(StagedRow, staged)
 

@@ -1,6 +1,7 @@
-"""From a row of a spreadsheet to a message."""
+"""From a row of a spreadsheet to an email."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, cast
 
 from rest_framework.exceptions import ValidationError
@@ -12,7 +13,7 @@ from content.values import Dialect, encode_cells
 from emails.fields import MailboxField
 from emails.intake import Intake
 from emails.message import Draft, Email, Mailbox
-from jobs.channels import Caller, Message
+from jobs.channels import Caller
 from notifykit.core.api.fields import Fields
 from notifykit.core.api.parsing import MAX_RAW_BYTES, RawJson
 from notifykit.core.budget import STEPS_PER_ITEM, Budget
@@ -23,6 +24,7 @@ from recipients.models import Subscriber
 from tenants.models import Tenant
 
 MAILBOX = MailboxField()
+NOBODY = Mailbox("", "nobody@notifykit.example")
 MAX_LISTED = 100
 STEPS_A_ROW = 3_000  # Less than for an email of a batch: a file has far more rows, and they hold no lists.
 SMALLER_FILES = "Make the template smaller or its loops shorter, or upload at most {fitting:,} rows at a time"
@@ -35,16 +37,22 @@ class BadRow(Exception):
 class GoodRow(NamedTuple):
     number: int
     to: Mailbox
-    message: Message
+    body: bytes  # Its email, as a job stores it.
+    rendered_size: int
     unreceived: bool = False  # The campaign has had a job for it, which cannot have arrived.
     subscriber: Subscriber | None = None
+
+
+def blank_email(intake: Intake, fields: Fields) -> Email:
+    """Return what all the emails of an upload share, or raise for its topic, its sender or its provider."""
+    return intake.email_for({**fields, "to": NOBODY, "marketing": True})
 
 
 class RowReader:
     """A variable takes the column that the user chose, or the one with its name but for case and punctuation."""
 
     def __init__(self, tenant: Tenant, template: Template, fields: Fields, sheet: Sheet) -> None:
-        self.template, self.sheet, self.fields = template, sheet, {**fields, "marketing": True}
+        self.template, self.sheet, self.fields = template, sheet, fields
         steps = STEPS_PER_ITEM if template.layout else STEPS_A_ROW  # Inlining reads all of each row's HTML.
         self.budget = Budget(item="row", field="file", advice=SMALLER_FILES, steps_per_item=steps)
         self.intake = Intake(Caller(tenant), self.budget)
@@ -55,6 +63,10 @@ class RowReader:
         self.used = sorted({sheet.key, *self.columns.values()})
         self.language = LanguageColumn(sheet, template)
 
+    @cached_property
+    def blank(self) -> Email:
+        return blank_email(self.intake, self.fields)
+
     def column_of(self, variable: str) -> str | None:
         if normalize_heading(variable) == "email":
             return self.sheet.key
@@ -63,18 +75,18 @@ class RowReader:
         return self.sheet.column_for(variable)
 
     def read(self, row: Row) -> GoodRow:
-        """Return the row with its message. Raise `BadRow` if the row is at fault, or a `Refusal` if the upload is."""
+        """Return the row with its email. Raise `BadRow` if the row is at fault, or a `Refusal` if the upload is."""
         if problem := self.sheet.problem_in(row, self.used):
             raise BadRow(problem)
         to = self.recipient(row.cells[self.sheet.key])
         variables = self.variables({**row.cells, self.sheet.key: to.address})
-        own = {"to": to, "variables": encode_cells(variables)}
         locale = self.language.locale_in(row) or self.fields.get("locale", "")
+        fields = {**self.fields, "variables": encode_cells(variables), "locale": locale}
         try:
-            message = self.intake.message({**self.fields, **own, "locale": locale})
+            email, size = self.intake.drafted(replace(self.blank, to=(to,)), fields)
         except Refusal as refusal:
             raise self.explained(refusal, variables) from None
-        return GoodRow(row.number, to, message)
+        return GoodRow(row.number, to, email.to_bytes(), size)
 
     def variables(self, cells: dict[str, str]) -> dict[str, str]:
         """Return a row's variables. A template can spell one column in many ways, and each makes a copy of the cell."""
@@ -107,7 +119,7 @@ class RowReader:
 
 
 def preview_of(template: Template, row: GoodRow) -> Fields:
-    email = Email.from_bytes(row.message.body)
+    email = Email.from_bytes(row.body)
     draft = cast(Draft, email.draft)
     mail = preview(
         template,

@@ -44,11 +44,11 @@ class Screen:
             return
         emails = {row.to.key for row in rows}
         fates = fates_among(self.campaign, digests_of(self.tenant_id, emails)) if self.campaign else {}
-        sends = [Send(row.to.key, True, self.topic, row.message.subscriber_id) for row in rows]
+        sends = [Send(row.to.key, True, self.topic, row.subscriber.id if row.subscriber else None) for row in rows]
         stopped = reasons_to_stop(self.tenant_id, CHANNEL, sends)
         for row, send in zip(rows, sends, strict=True):
             fate = None if send.address in taken else fates.get(send.address)
-            reason = in_words(stopped.get(send, ""))
+            reason = in_words(stopped[send]) if send in stopped else ""
             can_resend = fate in UNRECEIVED and not reason
             summary.unreceived += can_resend
             if fate is not None and not (can_resend and self.resend):

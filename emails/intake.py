@@ -108,10 +108,15 @@ class Intake:
     def message(self, fields: Fields) -> Message:
         if "template" in fields:
             self.budget.check()  # Before any other work on this email.
-        pinned = self.routes.choose(self.caller, fields, shared=self.shared)
-        topic, subscriber = self.audience.topic(fields), self.audience.subscriber(fields)
-        if subscriber:
+        if subscriber := self.audience.subscriber(fields):
             fields = {"locale": subscriber.locale, **fields, "to": mailbox_of(subscriber), "subscriber": subscriber}
+        email, size = self.drafted(self.email_for(fields), fields)
+        return email.for_job(size)
+
+    def email_for(self, fields: Fields) -> Email:
+        """Return the email without its template. In `fields`, `subscriber` is a `Subscriber`."""
+        pinned = self.routes.choose(self.caller, fields, shared=self.shared)
+        topic = self.audience.topic(fields)
         seen: set[str] = set()
         email = Email(
             sender=self.sender_for(fields, pinned),
@@ -129,17 +134,21 @@ class Intake:
             pinned=pinned,
             shared=self.shared,
             as_strings=tuple(name for name in ("to", "cc", "bcc", "replyTo") if isinstance(fields.get(name), Mailbox)),
-            **audience_of(fields, topic, subscriber),
+            **audience_of(fields, topic, fields.get("subscriber")),
         )
         if len(seen) > MAX_RECIPIENTS:
             raise Invalid(f"an email takes at most {MAX_RECIPIENTS} recipients, with cc and bcc", field="to")
         if email.marketing or (topic and not topic.required):
             email = self.drafter.with_link(email)
+        return email
+
+    def drafted(self, email: Email, fields: Fields) -> tuple[Email, int]:
+        """Return the email to store, with any template in `fields`, and its whole size. Raise if it is too large."""
         email, size = self.drafter.drafted(email, fields)
         if size > MAX_EMAIL_BYTES:
             field = "attachments" if email.attachments else "body" if email.html else "text"
             raise TooLarge(f"the email is larger than {MAX_EMAIL_BYTES // 2**20} MB", field=field)
-        return email.for_job(size)
+        return email, size
 
     def sender_for(self, fields: Fields, pinned: tuple[str, ...]) -> Mailbox:
         if self.caller.test:
