@@ -91,9 +91,10 @@ def lock_ready(lane: Lane, campaign: str, key: str, now: datetime, count: int, *
 def lock_any_ready(lane: Lane, count: int, **among: Collection[str]) -> list[Job]:
     """Lock and return some ready jobs whose columns have values `among` these. The ORDER BY only picks the index."""
     conditions = " ".join(f"AND {column} IN {placeholders(values)}" for column, values in among.items())
+    order = order_in(INDEX if "campaign" in among else INDEX_BY_WINDOW, len(lane))
     sql = f"""
         SELECT * FROM jobs_job WHERE {READY_IN_LANE} {conditions}
-        ORDER BY {", ".join(among)} LIMIT %s {locking(SKIP_LOCKED)}
+        ORDER BY {order} LIMIT %s {locking(SKIP_LOCKED)}
     """
     return load(Job, sql, *lane, *(value for values in among.values() for value in values), count)
 
@@ -211,16 +212,21 @@ def hop(index: tuple[str, ...], prefix: list[Any], after: Any) -> list[Any]:
     return [value for (value,) in fetch(hop_sql(index, len(prefix), after is None), *start, *prefix)]
 
 
+def order_in(index: tuple[str, ...], depth: int) -> str:
+    """Return the index's order from a column on. With less of it, PostgreSQL would filter the smaller index instead."""
+    return ", ".join([*index[depth:], "due_at"] if index == INDEX else index[depth:])
+
+
 @cache
 def hop_sql(index: tuple[str, ...], depth: int, from_the_start: bool) -> str:
-    column = index[depth]
+    column, order = index[depth], order_in(index, depth)
     fixed = "".join(f" AND {name} = %s" for name in index[:depth])
     select = f"SELECT {column} FROM jobs_job WHERE state = 'ready'{fixed}"
     return f"""
         WITH RECURSIVE found(value) AS (
-            SELECT ({select} {"" if from_the_start else f"AND {column} > %s"} ORDER BY {column} LIMIT 1)
+            SELECT ({select} {"" if from_the_start else f"AND {column} > %s"} ORDER BY {order} LIMIT 1)
             UNION ALL
-            SELECT ({select} AND {column} > found.value ORDER BY {column} LIMIT 1) FROM found WHERE value IS NOT NULL
+            SELECT ({select} AND {column} > found.value ORDER BY {order} LIMIT 1) FROM found WHERE value IS NOT NULL
         )
         SELECT value FROM found WHERE value IS NOT NULL LIMIT {PAGE}
     """

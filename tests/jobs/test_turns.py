@@ -10,7 +10,7 @@ from django.utils import timezone
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from jobs.engine import parking, sweeper, windows
+from jobs.engine import parking, queries, sweeper, windows
 from jobs.engine.claiming import MAX_BYTES, Limits, Rotation, Turn
 from jobs.engine.recording import record
 from jobs.engine.sending import Result
@@ -442,6 +442,23 @@ def test_a_plan_that_its_table_has_outgrown_is_made_again(tenant, monkeypatch):
     monkeypatch.setattr(planning, "REPLAN_AFTER_SECONDS", 0)
 
     assert read_some("off") == 0
+
+
+@pytest.mark.only_on("production")
+def test_a_small_campaign_is_found_and_parked_without_passing_a_large_one(tenant):
+    def pages_read(step):
+        sql = "SELECT SUM(pg_stat_get_xact_blocks_fetched(oid)) FROM pg_class WHERE relname LIKE 'job_ready%'"
+        with prepared_transaction(sorting=False):
+            [before] = connection.cursor().execute(sql).fetchone()
+            assert len(step()) == 1
+            return connection.cursor().execute(sql).fetchone()[0] - before
+
+    add_jobs(tenant, [("large", f"https://{number}.example:443/{'a' * 200}") for number in range(2000)])
+    add_jobs(tenant, [("small", "https://z.example:443")])
+    lane = Lane(tenant.id, "webhook", 5)
+
+    assert pages_read(lambda: next(queries.ready_windows(lane, "small", after=None))) < 15
+    assert pages_read(lambda: queries.lock_any_ready(lane, 5, campaign=["small"])) < 15
 
 
 def a_crowd(make_tenant):
