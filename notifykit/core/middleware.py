@@ -11,12 +11,13 @@ from django.template.response import SimpleTemplateResponse
 from django.urls import resolve
 
 from notifykit.core.api.envelope import error_response
-from notifykit.core.errors import Invalid
+from notifykit.core.errors import Invalid, NotFound
 from notifykit.environment import LOCAL_NAMES
 
 Handler = Callable[[HttpRequest], HttpResponseBase]
 
 METRICS_PATH = "/metrics"
+ESCAPED_SLASHES = "notifykit.escaped_slashes"
 # Load balancers and Prometheus ask for these by address, over plain HTTP.
 ANY_HOST_PATHS = {"/api/v1/health", "/api/v1/health/simple", METRICS_PATH}
 SUBSCRIBER_CALLS = "/api/v1/me/"
@@ -115,6 +116,9 @@ def serve_api_directly(get_response: Handler) -> Handler:
         if is_page(request):
             return get_response(request)
         match = request.resolver_match = resolve(request.path_info)
+        # Routes see the decoded path, where an id such as `shop.example%2Fdkim` would lead to another call.
+        if request.META.get(ESCAPED_SLASHES, 0) > sum(str(value).count("/") for value in match.kwargs.values()):
+            return error_response(NotFound("An id in this path cannot contain a slash."))
         response: HttpResponseBase = match.func(request, *match.args, **match.kwargs)
         return response.render() if isinstance(response, SimpleTemplateResponse) else response
 

@@ -18,6 +18,7 @@ from django.http import HttpResponseBase
 
 from notifykit.core.api.envelope import error_response
 from notifykit.core.errors import Invalid, RateLimited, Refusal, TooLarge, Unavailable
+from notifykit.core.middleware import ESCAPED_SLASHES
 from notifykit.core.server.clients import Connection
 from notifykit.core.server.streams import Headers, OpenResponse, Stream, Streams, send_stream
 from notifykit.core.server.threads import ThreadPool
@@ -196,6 +197,7 @@ def wsgi_environ(scope: Message) -> dict[str, Any]:
         "REMOTE_ADDR": scope["client"][0] if scope["client"] else "",
         "wsgi.url_scheme": "http",
         "wsgi.errors": sys.stderr,
+        ESCAPED_SLASHES: scope["raw_path"].lower().count(b"%2f"),
     }
     for raw_name, raw_value in scope["headers"]:
         if b"_" in raw_name:  # X_Forwarded_For would pass a proxy untouched, and be read as X-Forwarded-For.

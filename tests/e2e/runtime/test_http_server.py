@@ -133,6 +133,14 @@ def test_logins_that_hang_at_an_smtp_server_delay_nobody(api):
         assert not any(check.done() for check in checks)
 
 
+def test_an_escaped_slash_stays_in_its_id_and_leads_to_no_other_call(api):
+    assert api.put("/subscribers/kim", {}).status_code in (200, 201)
+
+    assert api.get("/subscribers/kim/preferences").status_code == 200
+    assert api.get("/subscribers/kim%2fpreferences").status_code == 404
+    assert api.put("/event-types/order%2Fpaid", {}).data["type"] == "order/paid"
+
+
 def test_on_loopback_a_strange_host_name_is_refused(api):
     assert api.get("/ping", headers={"Host": "rebound.example.com"}).status_code == 400
 
