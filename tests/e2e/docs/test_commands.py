@@ -26,7 +26,7 @@ def test_the_readme_and_the_quick_start_work_as_written(tmp_path, deployment, re
     }
 
     first, _ = replies_to("".join(readme), substitutes)
-    second, _, webhook, _, email, listing = replies_to("".join(quickstart), substitutes)
+    second, _, webhook, _, _, email, listing = replies_to("".join(quickstart), substitutes)
 
     for receipt in first, second:
         deployment.api(printed["Test API key"]).wait_for(receipt["jobId"])
