@@ -26,6 +26,8 @@ READY_IN_LANE = "state = 'ready' AND tenant_id = %s AND channel = %s AND priorit
 
 INDEX = ("channel", "priority", "tenant_id", "campaign", "window_key")
 INDEX_BY_WINDOW = ("channel", "priority", "tenant_id", "window_key", "campaign")
+# Only the first index has this order. Given `window_key` alone, PostgreSQL would filter the second, which is smaller.
+BY_CAMPAIGN_ONLY = "window_key, due_at"
 PAGE = 50
 
 
@@ -91,7 +93,7 @@ def lock_ready(lane: Lane, campaign: str, key: str, now: datetime, count: int, *
 def lock_any_ready(lane: Lane, count: int, **among: Collection[str]) -> list[Job]:
     """Lock and return some ready jobs whose columns have values `among` these. The ORDER BY only picks the index."""
     conditions = " ".join(f"AND {column} IN {placeholders(values)}" for column, values in among.items())
-    order = order_in(INDEX if "campaign" in among else INDEX_BY_WINDOW, len(lane))
+    order = f"campaign, {BY_CAMPAIGN_ONLY}" if "campaign" in among else "window_key"
     sql = f"""
         SELECT * FROM jobs_job WHERE {READY_IN_LANE} {conditions}
         ORDER BY {order} LIMIT %s {locking(SKIP_LOCKED)}
@@ -212,14 +214,10 @@ def hop(index: tuple[str, ...], prefix: list[Any], after: Any) -> list[Any]:
     return [value for (value,) in fetch(hop_sql(index, len(prefix), after is None), *start, *prefix)]
 
 
-def order_in(index: tuple[str, ...], depth: int) -> str:
-    """Return the index's order from a column on. With less of it, PostgreSQL would filter the smaller index instead."""
-    return ", ".join([*index[depth:], "due_at"] if index == INDEX else index[depth:])
-
-
 @cache
 def hop_sql(index: tuple[str, ...], depth: int, from_the_start: bool) -> str:
-    column, order = index[depth], order_in(index, depth)
+    column = index[depth]
+    order = BY_CAMPAIGN_ONLY if index == INDEX and column == "window_key" else column
     fixed = "".join(f" AND {name} = %s" for name in index[:depth])
     select = f"SELECT {column} FROM jobs_job WHERE state = 'ready'{fixed}"
     return f"""
