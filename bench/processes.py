@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -22,8 +23,10 @@ def proportional_megabytes(pid: int) -> float:
 
 def cpu_seconds(pid: int) -> float:
     """Return the CPU time of a process and its children, living and dead."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children(pid)))
+    while True:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        with suppress(FileNotFoundError, ProcessLookupError):  # A child has just ended, so its time has moved to this.
+            return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children(pid)))
 
 
 def children(pid: int) -> list[int]:

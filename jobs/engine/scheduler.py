@@ -27,6 +27,7 @@ RECHECKS_PER_SECOND = 50
 TENANT_BYTES = 32 * 2**20
 TOTAL_BYTES = 96 * 2**20
 FEW_UNPROVEN = 8
+FEW_IN_FLIGHT = 4
 TRICKLE_SECONDS = 2
 HANGING_SECONDS = 0.5
 SLOW_SECONDS = 2
@@ -79,6 +80,7 @@ class Slots:
         self.lanes: dict[Lane, LaneState] = {}
         self.claims: dict[Claim, float] = {}  # When each was made.
         self.reserved: set[Claim] = set()
+        self.ended: set[Claim] = set()  # Only those of tenants with few in flight.
         self.by_tenant: Counter[UUID] = Counter()
         self.reserved_by_channel: Counter[tuple[UUID, str]] = Counter()
         self.bytes_by_tenant: Counter[UUID] = Counter()
@@ -216,8 +218,23 @@ class Slots:
 
     def busy_destinations(self, lane: Lane) -> set[str]:
         """Return the windows with sends in flight, which get no reserved slots. A hang affects every priority."""
-        lanes = (self.lanes.get(lane._replace(priority=priority)) for priority in PRIORITIES)
-        return {destination for state in lanes if state for destination in state.in_flight}
+        owner = lane.tenant_id, lane.channel
+        in_flight = sum((state.in_flight for state in self.states_of(owner)), Counter[str]())
+        return set(in_flight - Counter(claim.job.window_key for claim in self.ended if owner_of(claim) == owner))
+
+    def states_of(self, owner: tuple[UUID, str]) -> list[LaneState]:
+        return [state for priority in PRIORITIES if (state := self.lanes.get(Lane(*owner, priority)))]
+
+    def note_ended(self, claim: Claim) -> None:
+        """Let a quiet tenant's next job for this destination take a reserved slot before this one is recorded."""
+        if self.by_tenant.get(claim.job.tenant_id, 0) > FEW_IN_FLIGHT:
+            return
+        with self.changed:
+            self.ended.add(claim)
+            for state in self.states_of(owner_of(claim)):
+                if state.skip_reserve and state.due < inf and self.free <= 0:
+                    self.changed.notify()
+                state.skip_reserve = False
 
     def after_turn(self, grant: Grant, turn: Turn) -> None:
         with self.changed:
@@ -250,9 +267,10 @@ class Slots:
         with self.changed:
             for claim in claims:
                 self.count(claim, -1, reserved=claim in self.reserved)
-            now, sharing = time.monotonic(), set(map(owner_of, claims))
-            for lane in (Lane(*owner, priority) for owner in sharing for priority in PRIORITIES):
-                if state := self.lanes.get(lane):
+            self.ended.difference_update(claims)
+            now = time.monotonic()
+            for owner in set(map(owner_of, claims)):
+                for state in self.states_of(owner):
                     state.skip_reserve = False
                     if state.blocked:
                         state.due = min(state.due, now)

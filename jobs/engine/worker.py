@@ -140,8 +140,9 @@ class Worker:
             logger.warning("A send must wait for a thread: %s", error, extra={"job_id": prepared.claim.job.id})
 
     def send(self, prepared: Prepared) -> None:
-        # A reserved slot's tenant gets no other for that destination until this is recorded.
-        self.results.put(send(prepared), urgent=prepared.claim in self.slots.reserved)
+        result = send(prepared)
+        self.slots.note_ended(prepared.claim)
+        self.results.put(result)
 
     def record_results(self) -> None:
         if results := self.results.take():
@@ -191,26 +192,25 @@ class ResultBuffer:
         self.changed = threading.Condition()
         self.results: list[Result] = []
         self.expected = 0
-        self.closed = self.urgent = False
+        self.closed = False
 
     def expect(self, count: int) -> None:
         with self.changed:
             self.expected += count
 
-    def put(self, result: Result, *, urgent: bool = False) -> None:
+    def put(self, result: Result) -> None:
         with self.changed:
             self.results.append(result)
             self.expected -= 1
-            self.urgent |= urgent
-            if len(self.results) == 1 or urgent or not self.expected:
+            if len(self.results) == 1 or not self.expected:
                 self.changed.notify()
 
     def take(self) -> list[Result]:
         """Return the results so far, after a short wait for sends in flight. It is empty only once closed."""
         with self.changed:
             self.changed.wait_for(lambda: self.results or self.closed)
-            self.changed.wait_for(lambda: self.urgent or not self.expected, GATHER_SECONDS)
-            results, self.results, self.urgent = self.results, [], False
+            self.changed.wait_for(lambda: not self.expected, GATHER_SECONDS)
+            results, self.results = self.results, []
             return results
 
     def close(self) -> None:
