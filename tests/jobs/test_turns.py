@@ -352,8 +352,8 @@ def test_the_queries_of_a_turn_are_bounded_by_what_it_claims(make_tenant):
 
             turns = take_turns(tenant)
 
-            for claims, queries in turns:
-                assert queries <= 80 + 6 * len(claims), blocks
+            for claims, count in turns:
+                assert count <= 80 + 6 * len(claims), blocks
             jobs = [claim.job for claims, _ in turns for claim in claims]
             assert len({job.id for job in jobs}) == len(jobs)
             assert Counter(job.destination for job in jobs) == {to: min(count, 4) for to, count in waiting.items()}
