@@ -19,7 +19,7 @@ from jobs.channels import Caller
 from notifykit.core.api.fields import Fields
 from notifykit.core.api.parsing import MAX_RAW_BYTES, RawJson
 from notifykit.core.budget import Budget
-from notifykit.core.errors import Invalid
+from notifykit.core.errors import Invalid, TooLarge
 from notifykit.core.spreadsheets.headers import normalize_heading
 from operations.kinds import Steps
 from recipients.models import Subscriber
@@ -75,7 +75,7 @@ class MemberReader:
         fields = {"template": self.template.name, "subscriber": subscriber, "locale": subscriber.locale or self.locale}
         try:
             email, size = self.drafter.drafted(email, fields | self.variables_for(subscriber))
-        except (BadRow, Invalid) as error:
+        except (BadRow, Invalid, TooLarge) as error:
             return Member(number, subscriber, problem=f"{to.address} {explained(error)}")
         return Member(number, subscriber, GoodRow(number, to, email.to_bytes(), size, subscriber=subscriber))
 
@@ -108,7 +108,7 @@ class MemberReader:
         return {"variables": RawJson(f"{{{','.join(written)}}}"), "typed": typed}
 
 
-def explained(error: BadRow | Invalid) -> str:
+def explained(error: BadRow | Invalid | TooLarge) -> str:
     if isinstance(error, BadRow):
         return str(error)
     if error.code == "missing_variable":

@@ -83,7 +83,7 @@ class RowReader:
         locale = self.language.locale_in(row) or self.fields.get("locale", "")
         fields = {**self.fields, "variables": encode_cells(variables), "locale": locale}
         try:
-            email, size = self.intake.drafted(replace(self.blank, to=(to,)), fields)
+            email, size = self.intake.drafter.drafted(replace(self.blank, to=(to,)), fields)
         except Refusal as refusal:
             raise self.explained(refusal, variables) from None
         return GoodRow(row.number, to, email.to_bytes(), size)

@@ -26,7 +26,7 @@ from emails.senders import usual_sender
 from jobs.channels import Caller, Message
 from notifykit.core.api.fields import BoundedListField, Fields, SingleLineField, TextField
 from notifykit.core.budget import Budget
-from notifykit.core.errors import Forbidden, Invalid, TooLarge
+from notifykit.core.errors import Forbidden, Invalid
 from notifykit.core.locales import LocaleField
 from providers.base import SENDER_REFUSED
 from providers.routing import ProviderOptions
@@ -35,7 +35,6 @@ from recipients.models import Subscriber
 from tenants.lifecycle import PLATFORM_ID
 from tenants.models import Tenant
 
-MAX_EMAIL_BYTES = 10 * 2**20
 TEST_SENDER = Mailbox("", "noreply@notifykit.example")
 # They name another sender, or they tell a provider what to do, which can be to send copies to anyone.
 NOT_THROUGH_THE_PLATFORM = re.compile(r"sender|resent-.*|x-smtpapi|x-msys-api|x-(mailgun|mc|pm|ses)-.*", re.IGNORECASE)
@@ -110,7 +109,7 @@ class Intake:
             self.budget.check()  # Before any other work on this email.
         if subscriber := self.audience.subscriber(fields):
             fields = {"locale": subscriber.locale, **fields, "to": mailbox_of(subscriber), "subscriber": subscriber}
-        email, size = self.drafted(self.email_for(fields), fields)
+        email, size = self.drafter.drafted(self.email_for(fields), fields)
         return email.for_job(size)
 
     def email_for(self, fields: Fields) -> Email:
@@ -141,14 +140,6 @@ class Intake:
         if email.marketing or (topic and not topic.required):
             email = self.drafter.with_link(email)
         return email
-
-    def drafted(self, email: Email, fields: Fields) -> tuple[Email, int]:
-        """Return the email to store, with any template in `fields`, and its whole size. Raise if it is too large."""
-        email, size = self.drafter.drafted(email, fields)
-        if size > MAX_EMAIL_BYTES:
-            field = "attachments" if email.attachments else "body" if email.html else "text"
-            raise TooLarge(f"the email is larger than {MAX_EMAIL_BYTES // 2**20} MB", field=field)
-        return email, size
 
     def sender_for(self, fields: Fields, pinned: tuple[str, ...]) -> Mailbox:
         if self.caller.test:

@@ -23,13 +23,14 @@ from emails.mime.reading import with_attachments
 from jobs.channels import Caller
 from notifykit.core.api.fields import Fields
 from notifykit.core.budget import Budget
-from notifykit.core.errors import Forbidden, Invalid
+from notifykit.core.errors import Forbidden, Invalid, TooLarge
 from notifykit.core.ids import new_id
 from recipients.suppressions.lists import ensure_hash_key
 from recipients.unsubscribe import Link, link_key_of, make_token, token_length
 
 UNSUBSCRIBE_HEADERS = ("list-unsubscribe", "list-unsubscribe-post")
 LINK_PLACEHOLDER = re.compile(r"\{\{\s*+unsubscribe_url\s*+\}\}", re.ASCII)
+MAX_EMAIL_BYTES = 10 * 2**20
 MAX_INLINED = 20_000_000  # An email can name one large image thousands of times.
 QUICK_HTML = 1000  # Making a text part of no more takes less time than waiting for a lock.
 
@@ -114,14 +115,22 @@ class Drafter:
         self.layouts: dict[str, Layout | None] = {}
 
     def drafted(self, email: Email, fields: Fields) -> tuple[Email, int]:
-        """Return the email to store, and its size once it is complete. With a template, it has no bodies of its own."""
-        if "template" not in fields:
-            return email, email.size + self.size_of_links(email)
-        with self.budget.next_item():
-            draft = self.draft(fields)
-            mail = self.completer.render(draft, self.completer.link(email))
-        size = email.size + len(mail.html.encode()) + len(mail.text.encode())
-        return replace(email, draft=draft, subject=mail.subject), size
+        """Return the email to store, and its size once it is complete, or raise `TooLarge`.
+
+        With a template, the email has no bodies of its own.
+        """
+        if "template" in fields:
+            with self.budget.next_item():
+                draft = self.draft(fields)
+                mail = self.completer.render(draft, self.completer.link(email))
+            size = email.size + len(mail.html.encode()) + len(mail.text.encode())
+            email, source = replace(email, draft=draft, subject=mail.subject), "template"
+        else:
+            size, source = email.size + self.size_of_links(email), "body" if email.html else "text"
+        if size > MAX_EMAIL_BYTES:
+            field = "attachments" if email.attachments else source
+            raise TooLarge(f"the email is larger than {MAX_EMAIL_BYTES // 2**20} MB", field=field)
+        return email, size
 
     def size_of_links(self, email: Email) -> int:
         """Return the bytes that filling in the unsubscribe link adds. It is not done yet, as it could be huge."""

@@ -108,6 +108,19 @@ def test_what_would_stop_every_email_refuses_the_request(api, members, send, upl
     assert counts(send(skipInvalid=True, dryRun=0).data) == {"queued": 1, "invalid": 2}
 
 
+def test_an_email_that_is_too_large_is_left_out_of_a_list_as_of_a_file(api, members, send, upload):
+    # Inlining parses the HTML, which repeats a link that is left open in each paragraph.
+    html = '<p><a href="{% for n in (1..100) %}{{ first_name }}{% endfor %}">' + "<p>Hi" * 150
+    api.put("/layouts/plain", {"html": "<style>p { color: red }</style>{{ content }}"})
+    assert api.put("/templates/sale", {"subject": "Hi", "html": html, "layout": "plain"}).status_code == 200
+    members("a", "b", b={"data": {"First name": "b" * 1000}})
+    file = f"email,First name\nc@example.com,C\nd@example.com,{'d' * 1000}\n"
+
+    for reply in send(skipInvalid=True), upload(file, skipInvalid="true"):
+        assert (reply.status_code, reply.data["queued"], reply.data["invalid"]) == (202, 1, 1)
+        assert "larger than 10 MB" in reply.data["errors"][0]["message"]
+
+
 def test_a_template_for_a_file_reads_cells_as_cells_and_json_as_json(api, tenant, members, send, subjects):
     subject = (
         "{{ Name }} {{ email }} {{ code }} {{ price | times: 2 }}{% if tier == 1 %} one{% endif %}"
