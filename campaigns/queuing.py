@@ -16,8 +16,10 @@ from campaigns.mailed import mark_mailed, unmailed_among
 from campaigns.models import MemberBatch, StagedRow, Upload, open_row, seal_report
 from emails.message import CHANNEL, Email
 from jobs.channels import Caller
+from jobs.idempotency import Receipt
 from jobs.intake import JobRequest, new_job, store
 from jobs.models import Campaign
+from jobs.monitoring.logging import log_accepted
 from jobs.options import Priority
 from notifykit.core.api.fields import Fields
 from notifykit.core.db.batches import BATCH_SIZE, batches_of_ids, delete_in_batches
@@ -108,6 +110,7 @@ def make_jobs(upload: Upload, campaign: Campaign, emails: Mapping[str, tuple[byt
         requests[digest] = JobRequest(CHANNEL, message, options)
     jobs = {digest: new_job(caller, request, now) for digest, request in requests.items()}
     store(caller, {jobs[digest]: request for digest, request in requests.items()})
+    log_accepted(upload.tenant_id, (Receipt(job.id, CHANNEL) for job in jobs.values()))
     mark_mailed(campaign, {digest: job.id for digest, job in jobs.items()})
     Upload.objects.filter(id=upload.id).update(queued=F("queued") + len(requests), touched_at=now)
 

@@ -23,7 +23,6 @@ class JobsConfig(AppConfig):
         from jobs.monitoring import counters, health, logging, samples
 
         content.register_encrypted_columns()
-        listeners.on_accepted.append(logging.log_accepted)
         listeners.on_results.append(logging.log_results)
         listeners.on_flush.append(MemoryWatch().check)
         listeners.on_accepted.append(counters.count_accepted)

@@ -20,6 +20,7 @@ from jobs.content import seal
 from jobs.engine import ordering
 from jobs.idempotency import Receipt, RequestKey, take_field_keys, take_request_key
 from jobs.models import INBOX, PATH_LENGTH, Campaign, Content, Job, Recipient, RetryRule, State
+from jobs.monitoring.logging import log_accepted
 from jobs.options import DEFAULT_ATTEMPTS, Options, Priority
 from jobs.tickets import wake_workers
 from notifykit.core.api.fields import Fields, Schema, built, validated
@@ -119,7 +120,10 @@ def enqueue(
     refuse_repeats: bool = False,
 ) -> list[Receipt]:
     """Store all the jobs or none, and return their receipts. Raise `Replay` if `request_key` has been used."""
-    return group_commit.commit(Order(caller, requests, request_key, refuse_repeats), key=group_key(caller, requests))
+    order = Order(caller, requests, request_key, refuse_repeats)
+    receipts = group_commit.commit(order, key=group_key(caller, requests))
+    log_accepted(caller.tenant.id, receipts)
+    return receipts
 
 
 def group_key(caller: Caller, requests: Sequence[JobRequest]) -> Hashable | None:

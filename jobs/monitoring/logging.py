@@ -1,20 +1,25 @@
 """Logs what happens to jobs, once it is committed. It logs error codes only: a reason may quote a message."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
+from uuid import UUID
 
 from django.db import transaction
 
+from jobs.idempotency import Receipt
 from jobs.models import Job, State
 from jobs.outcomes import STOPPED, Call, Failure
 
 logger = logging.getLogger("jobs.journal")  # Operators filter their logs by this name.
 
 
-def log_accepted(jobs: Sequence[Job]) -> None:
-    for job in jobs:
-        log(logging.DEBUG, "Job accepted", job)
+def log_accepted(tenant_id: UUID, receipts: Iterable[Receipt]) -> None:
+    """Log new jobs. Call it on their request's thread, whose id the lines carry. A listener may run on another's."""
+    if logger.isEnabledFor(logging.DEBUG):
+        for job_id, channel, duplicate in receipts:
+            if not duplicate:
+                log(logging.DEBUG, "Job accepted", Job(id=job_id, tenant_id=tenant_id, channel=channel))
 
 
 def log_results(ended: Sequence[Job], calls: Sequence[tuple[Job, Call]]) -> None:

@@ -1,5 +1,7 @@
 """Single sends that arrive together share a transaction, and each still gets its own answer."""
 
+import json
+import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +11,7 @@ from django.db import OperationalError, connection, transaction
 from jobs import intake, listeners
 from jobs.models import Job
 from notifykit.core.db import group_commit
+from notifykit.core.logging import Json
 from tenants.models import Usage
 from tenants.plans import INDIE
 from tests.support.waiting import wait_until
@@ -77,6 +80,16 @@ def test_each_gets_its_own_job_and_keeps_its_own_key(api, crowd):
     assert [job["payload"]["payload"]["number"] for job in jobs] == [0, 1, 2, 3, 4]
     assert [crowd.send(api, **request).result().data["jobId"] for request in requests] == job_ids
     assert not intake.group_commit.newest
+
+
+def test_each_job_is_logged_with_its_own_request(api, crowd, caplog):
+    caplog.set_level(logging.DEBUG, "jobs.journal")
+    caplog.handler.setFormatter(Json())
+
+    replies = crowd.replies_to(api, [{}] * 3)
+
+    logged = {line.get("job_id"): line["request_id"] for line in map(json.loads, caplog.text.splitlines())}
+    assert [logged[reply.data["jobId"]] for reply in replies] == [reply.headers["X-Request-Id"] for reply in replies]
 
 
 @pytest.mark.parametrize(
