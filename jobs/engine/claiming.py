@@ -113,8 +113,13 @@ class Turn:
             self.claim_from_answering()
 
     @property
+    def is_out_of_bytes(self) -> bool:
+        """Whether this turn and those before it in its transaction have claimed all the bytes that they may."""
+        return self.bytes >= MAX_BYTES
+
+    @property
     def free(self) -> int:
-        return self.slots - len(self.claims) if self.bytes < MAX_BYTES else 0
+        return 0 if self.is_out_of_bytes else self.slots - len(self.claims)
 
     @property
     def has_enough_to_park(self) -> bool:

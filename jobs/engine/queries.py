@@ -8,10 +8,12 @@ import json
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cache
+from itertools import chain
 from typing import Any
 from uuid import UUID
 
 from django.conf import settings
+from django.db import connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -92,13 +94,18 @@ def lock_ready(lane: Lane, campaign: str, key: str, now: datetime, count: int, *
 
 def lock_any_ready(lane: Lane, count: int, **among: Collection[str]) -> list[Job]:
     """Lock and return some ready jobs whose columns have values `among` these. The ORDER BY only picks the index."""
-    conditions = " ".join(f"AND {column} IN {placeholders(values)}" for column, values in among.items())
+    ready = f"SELECT * FROM jobs_job WHERE {READY_IN_LANE}"
     order = f"campaign, {BY_CAMPAIGN_ONLY}" if "campaign" in among else "window_key"
+    if connection.vendor != "postgresql":
+        conditions = " ".join(f"AND {column} IN {placeholders(values)}" for column, values in among.items())
+        return load(Job, f"{ready} {conditions} ORDER BY {order} LIMIT %s", *lane, *chain(*among.values()), count)
+    # Each value is looked up alone. To keep the order, PostgreSQL would test an IN against the lane's whole backlog.
+    wanted = ", ".join(f"unnest(%s::text[]) AS wanted_{column}" for column in among)
+    conditions = " ".join(f"AND {column} = wanted_{column}" for column in among)
     sql = f"""
-        SELECT * FROM jobs_job WHERE {READY_IN_LANE} {conditions}
-        ORDER BY {order} LIMIT %s {locking(SKIP_LOCKED)}
+        SELECT * FROM {wanted}, LATERAL ({ready} {conditions} ORDER BY {order} LIMIT %s {SKIP_LOCKED}) AS job LIMIT %s
     """
-    return load(Job, sql, *lane, *(value for values in among.values() for value in values), count)
+    return load(Job, sql, *map(sorted, among.values()), *lane, count, count)
 
 
 def divert(job_ids: Collection[UUID]) -> None:

@@ -242,7 +242,7 @@ class Slots:
             for claim in turn.claims:
                 self.count(claim, +1, reserved=grant.reserved)
             state.rest_until = now + min(REST_SECONDS_PER_JOB * len(turn.claims), MAX_REST_SECONDS)
-            if turn.claims or not grant.reserved:
+            if turn.claims or not (grant.reserved or turn.is_out_of_bytes):  # Otherwise it keeps its place in line.
                 state.unserved_since = now
             state.blocked, state.has_failed = turn.blocked, False
             state.skip_reserve &= not turn.cut_short

@@ -14,8 +14,8 @@ from jobs.options import Lane
 
 pytestmark = pytest.mark.both_setups
 
-# Not the hot path's own: transactions, and the key and tenant, which are read at most once a second.
-UNCOUNTED = ("BEGIN", "COMMIT", "set_config", "tenants_apikey", "deleted_at IS NULL")
+# Not the hot path's own: transactions, their plans, and the key and tenant, which are read at most once a second.
+UNCOUNTED = ("BEGIN", "COMMIT", "set_config", "DISCARD PLANS", "tenants_apikey", "deleted_at IS NULL")
 
 
 @contextmanager

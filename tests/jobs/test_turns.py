@@ -54,7 +54,8 @@ def counted(step):
     queries = []
 
     def count(execute, sql, *arguments):
-        queries.append(sql)
+        if sql != "DISCARD PLANS":  # It comes with time, in whichever test is running.
+            queries.append(sql)
         return execute(sql, *arguments)
 
     with connection.execute_wrapper(count):
@@ -461,6 +462,28 @@ def test_a_small_campaign_is_found_and_parked_without_passing_a_large_one(tenant
     assert pages_read(lambda: queries.lock_any_ready(lane, 5, campaign=["small"])) < 15
 
 
+@pytest.mark.only_on("production")
+@pytest.mark.parametrize("is_analysed", [False, True])
+@pytest.mark.parametrize(
+    ("among", "count"),
+    [
+        ({"campaign": ["small", "tiny"]}, 2),
+        ({"window_key": ["y", "z"]}, 4),
+        ({"campaign": ["large"], "window_key": ["y", "z"]}, 2),
+    ],
+)
+def test_several_small_streams_are_parked_without_passing_a_backlog(tenant, among, count, is_analysed):
+    connection.cursor().execute("TRUNCATE jobs_job CASCADE")
+    add_jobs(tenant, [("large", "a")] * 2000 + [("large", "y"), ("large", "z"), ("small", "y"), ("tiny", "z")])
+    if is_analysed:
+        connection.cursor().execute("ANALYZE jobs_job")
+
+    with prepared_transaction(sorting=False):
+        before = rows_read()
+        assert len(queries.lock_any_ready(Lane(tenant.id, "webhook", 5), parking.BATCH, **among)) == count
+        assert rows_read() - before < 20
+
+
 def a_crowd(make_tenant):
     """Return a worker, not started, that has been offered one lane of each of 30 tenants."""
     worker = Worker(160, all_queues())
@@ -487,6 +510,17 @@ def test_turns_that_are_taken_together_share_one_limit_on_bytes(make_tenant):
     worker.take_turns()
 
     assert states()["sending"] == 4
+
+
+def test_a_lane_keeps_its_place_when_the_turns_beside_it_take_all_the_bytes(make_tenant):
+    worker = a_crowd(make_tenant)
+    first = Job.objects.filter(tenant__name__in=[f"Tenant {number}" for number in range(12)])
+    first.filter(tenant=min(first.values_list("tenant", flat=True))).update(size=MAX_BYTES // 2)
+
+    worker.take_turns()
+    worker.take_turns()
+
+    assert first.filter(state="sending").values("tenant").distinct().count() == 12
 
 
 def test_a_lane_whose_turn_always_fails_holds_up_none_that_went_with_it(make_tenant):
