@@ -3,8 +3,11 @@ from collections import Counter
 import pytest
 
 from jobs.engine import scheduler
+from jobs.models import Job, Window
 
 pytestmark = pytest.mark.both_setups
+
+WIDE_OPEN = {"size": 128, "answering": True}
 
 
 def targets(requests):
@@ -85,6 +88,26 @@ def test_slots_are_kept_for_others_when_a_healthy_destination_starts_to_hang(
     for client in api, make_api():
         client.wait_for(client.send_webhook(url=healthy.url, priority=10)["jobId"])
     assert len(hanging.received) <= 60 + 13
+
+
+def test_a_quiet_tenants_next_job_does_not_wait_until_its_last_is_recorded(
+    api, make_api, make_receiver, send_batch, worker, monkeypatch
+):
+    hanging, healthy, quiet = make_receiver(), make_receiver(), make_api()
+    hanging.hang()
+    send_batch(api, [{"url": hanging.url}] * 72)
+    Window.objects.create(tenant=api.tenant, channel="webhook", key=Job.objects.first().destination, **WIDE_OPEN)
+    monkeypatch.setattr(scheduler, "SLOW_SECONDS", 3600)
+    monkeypatch.setattr("jobs.engine.worker.GATHER_SECONDS", 3600)  # Nothing is recorded while any send hangs.
+    worker.start(slots=96)
+    hanging.wait_for(72)
+
+    for count in 1, 2:
+        quiet.send_webhook(url=healthy.url)
+        healthy.wait_for(count)
+
+    assert not Job.objects.filter(state="completed").exists()
+    hanging.release()
 
 
 def test_a_worker_takes_only_its_channels_and_priorities(test_api, worker):
