@@ -53,7 +53,7 @@ async def imports(stack: Stack) -> list[Figure]:
         p50, p99 = await load.percentiles(marks)
     return [
         Figure("a tenth of the rows", seconds[0], "s"),
-        Figure("all the rows", seconds[1], "s", at_most=60),
+        Figure("all the rows", seconds[1], "s", at_most=15),
         Figure("ten times the rows take", seconds[1] / seconds[0], "times", at_most=13),
         Figure("memory of the serving process before", sizes[0], "MB"),
         Figure("its greatest memory meanwhile", max(sizes), "MB", at_most=200),
