@@ -21,7 +21,7 @@ def seed(tenant_id: str, sizes: list[int]) -> None:
     """Make a list of each size, with the size as its key. Runs inside NotifyKit."""
     from django.db import transaction
 
-    from notifykit.core.db.sql import as_json, insert_plan, insert_values
+    from notifykit.core.db.sql import as_param, insert_plan, insert_values
     from recipients.models import Membership, Subscriber, SubscriberList
 
     _, values_of, _ = insert_plan(Subscriber)
@@ -37,7 +37,7 @@ def seed(tenant_id: str, sizes: list[int]) -> None:
                 )
                 person.data = f'{{"points":{number}}}'
                 people.append(person)
-            rows = [[as_json(v) if isinstance(v, list | dict) else v for v in values_of(person)] for person in people]
+            rows = [list(map(as_param, values_of(person))) for person in people]
             with transaction.atomic():
                 insert_values(Subscriber, rows)
                 insert_values(Membership, [(group.id, person.id, person.created_at) for person in people])

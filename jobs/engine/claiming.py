@@ -80,7 +80,7 @@ class Turn:
 
     def __init__(self, lane: Lane, slots: int, rotation: Rotation, limits: Limits = NO_LIMITS) -> None:
         self.lane, self.slots, self.rotation, self.limits = lane, slots, rotation, limits
-        self.now, self.lease = timezone.now(), uuid4()
+        self.now = timezone.now()
         self.claims: list[Claim] = []
         self.more = self.cut_short = self.blocked = False
         self.held_until: datetime | None = None
@@ -101,7 +101,9 @@ class Turn:
         take_together([self])
         return self
 
-    def find_claims(self) -> None:
+    def find_claims(self, lease: UUID, claimed_bytes: int) -> None:
+        """Lock jobs for this lease. `claimed_bytes` is what the turns before it in its transaction have claimed."""
+        self.lease, self.bytes = lease, claimed_bytes
         self.pauses = pauses_on(self.lane.tenant_id)
         if is_paused(self.pauses, self.lane.channel):
             return
@@ -362,12 +364,11 @@ class Turn:
 
 def take_together(turns: Sequence[Turn]) -> None:
     """Take the turns of different tenants in one transaction. They share a lease and a limit on bytes."""
-    lease, claimed_bytes = turns[0].lease, 0
+    lease, claimed_bytes = uuid4(), 0
     with prepared_transaction(sorting=False):
         in_order = sorted(turns, key=lambda turn: turn.lane)  # As in recording, so that workers cannot deadlock.
         for turn in in_order:
-            turn.lease, turn.bytes = lease, claimed_bytes
-            turn.find_claims()
+            turn.find_claims(lease, claimed_bytes)
             claimed_bytes = turn.bytes
         if job_ids := [claim.job.id for turn in turns for claim in turn.claims]:
             queries.lease(job_ids, lease)

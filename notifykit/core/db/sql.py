@@ -74,7 +74,7 @@ def insert_new(rows: Sequence[Row]) -> list[Row]:
     """Insert the instances that no unique constraint finds another in place of, and return them as they are stored."""
     model = type(rows[0])
     into, get_values, one_row = insert_plan(model)
-    values = [as_json(value) if isinstance(value, list | dict) else value for row in rows for value in get_values(row)]
+    values = [as_param(value) for row in rows for value in get_values(row)]
     sql = f"INSERT INTO {into} VALUES {', '.join([one_row] * len(rows))} ON CONFLICT DO NOTHING RETURNING *"
     return load(model, sql, *values, prepare=True)
 
@@ -96,7 +96,7 @@ def insert_values(model: type[Model], rows: Sequence[Sequence[object]]) -> None:
 def update(model: type[Model], ids: Collection[object], **values: object) -> None:
     """Do `filter(id__in=ids).update(**values)`, for plain values and for the lists and dicts of JSON fields."""
     changes = ", ".join(f'"{name}" = %s' for name in values)
-    params = [as_json(value) if isinstance(value, list | dict) else value for value in values.values()]
+    params = map(as_param, values.values())
     execute(f"UPDATE {model._meta.db_table} SET {changes} WHERE id IN {placeholders(ids)}", *params, *ids)
 
 
@@ -115,13 +115,15 @@ def update_each(model: type[Model], changes: Mapping[UUID, Mapping[str, object]]
                     f'"{name}" = ' + ("%s" if is_shared else f"CASE id{' WHEN %s THEN %s' * len(ids)} END")
                 )
                 params += column[:1] if is_shared else chain(*zip(ids, column, strict=True))
-            params = [as_json(value) if isinstance(value, list | dict) else value for value in params]
             sql = f"UPDATE {model._meta.db_table} SET {', '.join(assignments)} WHERE id IN {placeholders(ids)}"
-            execute(sql, *params, *ids)
+            execute(sql, *map(as_param, params), *ids)
 
 
-def as_json(value: object) -> object:
-    return JSONField().get_db_prep_value(value, connections[DEFAULT_DB_ALIAS])
+def as_param(value: object) -> object:
+    """Return a list or a dict as a JSON field stores it, and any other value as it is."""
+    if isinstance(value, list | dict):
+        return JSONField().get_db_prep_value(value, connections[DEFAULT_DB_ALIAS])
+    return value
 
 
 def placeholders(values: Collection[object]) -> str:
