@@ -79,8 +79,8 @@ def json_text(fields: Fields, *, indent: int | None = None) -> str:
 def segment(text: str, *, reserved: Collection[str] = (), allow_slash: bool = False) -> str:
     """Return a name or an id as a part of a path, or raise `ValueError` if it could lead to another call.
 
-    `reserved` has the calls that sit beside it. The server decodes a path before it routes it, so without the check
-    for a slash, removing the domain "a.example/dkim" would stop DKIM instead.
+    `reserved` has the calls that sit beside it. A server of release 0.1.0, or a proxy that decodes paths, would take
+    an escaped slash for a real one.
     """
     if text in (None, "", ".", "..", *reserved) or ("/" in str(text) and not allow_slash):
         raise ValueError(f"{text!r} is not a name or an id")

@@ -60,7 +60,7 @@ function pathOf(route: Route, parameters: unknown[]): string {
     }
     return encodeURIComponent(value);
   });
-  // The server decodes a path before it routes it, so removing the domain "a.example/dkim" would stop DKIM instead.
+  // An id can spell another call's path: getting the subscriber "export" would download them all.
   const decoded = decodeURIComponent(path);
   const other = PATTERNS.find((each) => each.path !== route.path && each.pattern.test(decoded));
   if (other && parameters.length > 0) {
