@@ -16,7 +16,7 @@ Snapshot = dict[str, dict[str, object]]  # By kind and name: a value that differ
 
 
 def apply_changes(tenant: Tenant, changes: Sequence[Change], *, dry_run: bool) -> None:
-    """Check and make the changes, which are in the order of `KINDS`.
+    """Check and make the changes.
 
     The checks are slow, so they come before the transaction, which only confirms that nothing has changed since.
     """
@@ -28,12 +28,12 @@ def apply_changes(tenant: Tenant, changes: Sequence[Change], *, dry_run: bool) -
         lock_tenant(tenant)
         if snapshot(tenant) != before:
             raise Outdated("The configuration changed while these changes were checked, so none was made")
-        for change in changes:
-            if change.action in (CREATE, UPDATE):
-                change.kind.store(change.row)
-        for change in reversed(changes):
-            if change.action == DELETE:
-                change.kind.delete(tenant, change.name)
+        for kind in KINDS:
+            of_kind = [change for change in changes if change.kind is kind]
+            if rows := [change.row for change in of_kind if change.action in (CREATE, UPDATE)]:
+                kind.store(tenant, rows)
+            if names := [change.name for change in of_kind if change.action == DELETE]:
+                kind.delete(tenant, names)
         record_revisions(tenant, changes, before)
 
 

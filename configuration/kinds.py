@@ -1,7 +1,7 @@
 """The kinds of item in a configuration, each in terms of the functions that its own API calls use."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -38,8 +38,8 @@ class Kind:
     check_name: Callable[[str], object]
     build: Callable[[workflows.References, str, object], Any]
     definition_of: Callable[[Any], Fields]
-    store: Callable[[Any], object]
-    delete: Callable[[Tenant, str], None]
+    store: Callable[[Tenant, Sequence[Any]], object]  # This and `delete` check nothing, and need the tenant locked.
+    delete: Callable[[Tenant, Collection[str]], object]
     name_column: str = "name"
     change_column: str = "id"  # It differs after every save.
 
@@ -72,7 +72,7 @@ def build_template(references: workflows.References, name: str, body: object) ->
 
 
 def build_topic(references: workflows.References, key: str, body: object) -> Topic:
-    return Topic(tenant=references.tenant, key=key, **topics.columns_of(key, validated(topics.TopicFields, body)))
+    return topics.build_topic(references.tenant, key, validated(topics.TopicFields, body))
 
 
 def build_event_type(references: workflows.References, name: str, body: object) -> EventType:
@@ -112,8 +112,8 @@ LAYOUTS = Kind(
     check_name=checked_name,
     build=build_layout,
     definition_of=version_definition,
-    store=library.store,
-    delete=partial(library.delete, Layout),
+    store=partial(library.store_versions, Layout),
+    delete=partial(library.retire, Layout),
 )
 TEMPLATES = Kind(
     field="templates",
@@ -124,8 +124,8 @@ TEMPLATES = Kind(
     check_name=checked_name,
     build=build_template,
     definition_of=version_definition,
-    store=library.store,
-    delete=partial(library.delete, Template),
+    store=partial(library.store_versions, Template),
+    delete=partial(library.retire, Template),
 )
 TOPICS = Kind(
     field="topics",
@@ -136,8 +136,8 @@ TOPICS = Kind(
     check_name=checked_key,
     build=build_topic,
     definition_of=topic_definition,
-    store=lambda topic: topics.save_topic(topic.tenant, topic.key, topic_definition(topic)),
-    delete=topics.delete_topic,
+    store=lambda _, rows: topics.store_topics(rows),
+    delete=topics.retire_topics,
     name_column="key",
     change_column="updated_at",
 )
@@ -150,8 +150,8 @@ EVENT_TYPES = Kind(
     check_name=catalogue.check_name,
     build=build_event_type,
     definition_of=event_type_definition,
-    store=lambda row: catalogue.save_event_type(row.tenant, row.name, **event_type_definition(row)),
-    delete=catalogue.delete_event_type,
+    store=lambda _, rows: catalogue.store_event_types(rows),
+    delete=lambda tenant, names: catalogue.catalogue_of(tenant).filter(name__in=names).delete(),
     change_column="updated_at",
 )
 WORKFLOWS = Kind(
@@ -163,7 +163,7 @@ WORKFLOWS = Kind(
     check_name=checked_key,
     build=workflows.checked_workflow,
     definition_of=workflow_definition,
-    store=workflows.store_workflow,
-    delete=workflows.delete_workflow,
+    store=workflows.store_workflows,
+    delete=workflows.retire_workflows,
 )
 KINDS = (LAYOUTS, TEMPLATES, TOPICS, EVENT_TYPES, WORKFLOWS)  # Each can name only those before it.

@@ -1,13 +1,14 @@
 """A tenant's templates and layouts. Saving or deleting one only retires its version, which accepted mail still uses."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, Window
+from django.db.models.functions import RowNumber
 from django.utils import timezone
 
 from content.fields import TEMPLATE_NAME
@@ -85,11 +86,6 @@ def save_template(tenant: Tenant, name: str, **fields: Any) -> Template:
 def save(new: Kind, *, sample: str | None = None, replacing: str | None = None) -> Kind:
     """Make `new` the current version. Raise `Outdated` if that would undo a change since the revision `replacing`."""
     check(new)
-    return store(new, sample=sample, replacing=replacing)
-
-
-def store(new: Kind, *, sample: str | None = None, replacing: str | None = None) -> Kind:
-    """Save a version whose Liquid has been checked."""
     named = current(type(new), new.tenant)
     with transaction.atomic():
         lock_tenant(new.tenant)
@@ -104,11 +100,22 @@ def store(new: Kind, *, sample: str | None = None, replacing: str | None = None)
             new.layout = new.find_layout()  # Under the lock, so that it cannot be deleted meanwhile.
         if old and is_unchanged:
             new = old
-        elif old:
-            retire(old, keep_listed=VERSIONS_LISTED)
-        new.sample = sample if sample is not None else old.sample if old else ""
-        new.save()
+        else:
+            store_versions(type(new), new.tenant, [new])
+        if sample is not None:
+            new.sample = sample
+            new.save(update_fields=["sealed_sample"])
     return new
+
+
+def store_versions(kind: type[Kind], tenant: Tenant, versions: Sequence[Kind]) -> None:
+    """Make checked versions current, with the samples of those that they replace. Call it with the tenant locked."""
+    names = [version.name for version in versions]
+    samples = dict(current(kind, tenant).filter(name__in=names).values_list("name", "sealed_sample"))
+    for version in versions:
+        version.sealed_sample = samples.get(version.name, b"")
+    retire(kind, tenant, samples.keys(), keep_listed=VERSIONS_LISTED)
+    kind._default_manager.bulk_create(versions)
 
 
 @transaction.atomic
@@ -120,15 +127,16 @@ def delete(kind: type[Version], tenant: Tenant, name: str, *, revision: str | No
     if kind is Layout and (users := list(templates_using(version).values_list("name", flat=True))):
         listed = ", ".join(users[:5]) + (f" and {len(users) - 5} more" if len(users) > 5 else "")
         raise Conflict(f"This layout cannot be deleted while templates use it: {listed}", code="layout_in_use")
-    retire(version, keep_listed=0)
+    retire(kind, tenant, [name])
 
 
-def retire(version: Version, *, keep_listed: int) -> None:
-    """Retire the current version, and leave only the newest `keep_listed` of its name to be restored."""
-    now, rows = timezone.now(), type(version)._default_manager
-    rows.filter(id=version.id).update(retired_at=now, listed_until=now + LISTED_FOR, sealed_sample=b"")
-    too_old = list(earlier_versions(version).values_list("id", flat=True))[keep_listed:]
-    rows.filter(id__in=too_old).update(listed_until=None)
+def retire(kind: type[Version], tenant: Tenant, names: Collection[str], *, keep_listed: int = 0) -> None:
+    """Retire these names' current versions, and leave only the newest `keep_listed` of each to be restored."""
+    now, rows = timezone.now(), kind._default_manager.filter(tenant=tenant, name__in=names)
+    rows.filter(retired_at=None).update(retired_at=now, listed_until=now + LISTED_FOR, sealed_sample=b"")
+    age = Window(RowNumber(), partition_by="name", order_by=("-retired_at", "-id"))
+    too_old = rows.filter(listed_until__gt=now).annotate(age=age).filter(age__gt=keep_listed)
+    kind._default_manager.filter(id__in=too_old.values("id")).update(listed_until=None)
 
 
 def purge_versions() -> Iterator[None]:

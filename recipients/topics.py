@@ -1,5 +1,6 @@
 """A tenant's topics. People's choices name a topic by its key, so they outlast it."""
 
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from django.db import transaction
@@ -67,19 +68,28 @@ def save_topic(
         raise Outdated("This topic has been changed or deleted since you opened it")
     if current is None and topics_of(tenant).count() >= MAX_TOPICS:
         raise Conflict(f"A tenant can have at most {MAX_TOPICS} topics", code="limit_reached")
-    values = columns_of(key, fields) | {"updated_at": timezone.now(), "deleted_at": None}
-    return Topic.objects.update_or_create(tenant=tenant, key=key, defaults=values)[0]
+    topic = build_topic(tenant, key, fields)
+    store_topics([topic])
+    return topic
 
 
-def columns_of(key: str, fields: Fields) -> Fields:
-    """Return what a topic's row holds, given its validated `TopicFields`."""
-    return {
-        "name": fields.get("name") or key,
-        "description": fields.get("description", ""),
-        "locales": fields.get("locales", {}),
-        "on_by_default": fields["default"] == "on",
-        "required": fields["required"],
-    }
+def build_topic(tenant: Tenant, key: str, fields: Fields) -> Topic:
+    """Return an unsaved topic, given its validated `TopicFields`."""
+    return Topic(
+        tenant=tenant,
+        key=key,
+        name=fields.get("name") or key,
+        description=fields.get("description", ""),
+        locales=fields.get("locales", {}),
+        on_by_default=fields["default"] == "on",
+        required=fields["required"],
+    )
+
+
+def store_topics(topics: Sequence[Topic]) -> None:
+    """Save topics over any with their keys, even deleted ones. Call it with their tenant locked."""
+    columns = ["name", "description", "locales", "on_by_default", "required", "updated_at", "deleted_at"]
+    Topic.objects.bulk_create(topics, update_conflicts=True, unique_fields=["tenant", "key"], update_fields=columns)
 
 
 @transaction.atomic
@@ -87,8 +97,13 @@ def delete_topic(tenant: Tenant, key: str, *, seen: datetime | None = None) -> N
     lock_tenant(tenant)
     if seen and find_topic(tenant, key).updated_at != seen:
         raise Outdated("This topic has been changed since you opened it, so it was not deleted")
-    if not topics_of(tenant).filter(key=key).update(deleted_at=timezone.now()):
+    if not retire_topics(tenant, [key]):
         raise NotFound(f"There is no topic called {key}")
+
+
+def retire_topics(tenant: Tenant, keys: Collection[str]) -> int:
+    """Mark topics as deleted, and return how many there were."""
+    return topics_of(tenant).filter(key__in=keys).update(deleted_at=timezone.now())
 
 
 def translated(topic: Topic, part: str, locale: str) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 import heapq
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from itertools import pairwise
@@ -90,7 +90,7 @@ def save_event_type(
     """Make or replace a type. Raise `Outdated` if that would undo a change made since the revision `replacing`."""
     check_name(name)
     lock_tenant(tenant)
-    old, now = catalogue_of(tenant).filter(name=name).first(), timezone.now()
+    old = catalogue_of(tenant).filter(name=name).first()
     new = EventType(tenant=tenant, name=name, description=description, example=example.text if example else "")
     if old and revision_of(old) == revision_of(new):
         return old
@@ -98,10 +98,15 @@ def save_event_type(
         raise Outdated("This event type was changed or deleted after you opened it, so nothing was saved")
     if old is None and catalogue_of(tenant).count() >= MAX_TYPES:
         raise Invalid(f"A tenant has at most {MAX_TYPES:,} event types. Delete one first.")
-    new.pk, new.created_at = (old.pk, old.created_at) if old else (None, now)
-    new.updated_at = now
-    new.save()
+    new.created_at = old.created_at if old else new.updated_at
+    store_event_types([new])
     return new
+
+
+def store_event_types(types: Sequence[EventType]) -> None:
+    """Save checked types over any with their names. Call it with their tenant locked."""
+    columns = ["description", "example", "updated_at"]
+    EventType.objects.bulk_create(types, update_conflicts=True, unique_fields=["tenant", "name"], update_fields=columns)
 
 
 @transaction.atomic

@@ -1,7 +1,7 @@
 """A tenant's workflows. Each is checked when it is saved, and its earlier versions stay for the runs that use them."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from django.db import transaction
 from django.db.models import Max, QuerySet
@@ -118,7 +118,16 @@ def save_workflow(tenant: Tenant, name: str, body: object, *, replacing: int | N
     """
     name = validated(NameFields, {"name": name})["name"]
     lock_tenant(tenant)
-    return store_workflow(checked_workflow(References(tenant), name, body), replacing=replacing)
+    new = checked_workflow(References(tenant), name, body)
+    old = workflows_of(tenant).filter(name=name).first()
+    if old and (old.description, old.topic, old.steps) == (new.description, new.topic, new.steps):
+        return old
+    if replacing not in (None, old.version if old else 0):
+        raise Outdated("This workflow was changed or deleted after you opened it, so nothing was saved")
+    if old is None and workflows_of(tenant).count() >= MAX_WORKFLOWS:
+        raise Conflict(f"A tenant can have at most {MAX_WORKFLOWS:,} workflows", code="limit_reached")
+    store_workflows(tenant, [new])
+    return new
 
 
 def checked_workflow(references: References, name: str, body: object) -> Workflow:
@@ -131,22 +140,20 @@ def checked_workflow(references: References, name: str, body: object) -> Workflo
     return Workflow(tenant=references.tenant, name=name, description=description, topic=topic, steps=steps)
 
 
-def store_workflow(new: Workflow, *, replacing: int | None = None) -> Workflow:
-    """Make a checked workflow the current version. Call it with the tenant locked."""
-    tenant, name = new.tenant, new.name
-    old = workflows_of(tenant).filter(name=name).first()
-    if old and (old.description, old.topic, old.steps) == (new.description, new.topic, new.steps):
-        return old
-    if replacing not in (None, old.version if old else 0):
-        raise Outdated("This workflow was changed or deleted after you opened it, so nothing was saved")
-    if old is None and workflows_of(tenant).count() >= MAX_WORKFLOWS:
-        raise Conflict(f"A tenant can have at most {MAX_WORKFLOWS:,} workflows", code="limit_reached")
-    versions = Workflow.objects.filter(tenant=tenant, name=name)
-    new.version = versions.aggregate(last=Max("version", default=0))["last"] + 1
-    versions.filter(retired_at=None).update(retired_at=timezone.now())
-    new.save(force_insert=True)
+def store_workflows(tenant: Tenant, workflows: Sequence[Workflow]) -> None:
+    """Make checked workflows the current versions. Call it with the tenant locked."""
+    names = [workflow.name for workflow in workflows]
+    earlier = Workflow.objects.filter(tenant=tenant, name__in=names)
+    last_versions = dict(earlier.values_list("name").annotate(last=Max("version")))
+    for workflow in workflows:
+        workflow.version = last_versions.get(workflow.name, 0) + 1
+    retire_workflows(tenant, names)
+    Workflow.objects.bulk_create(workflows)
     RunQueue.objects.get_or_create(tenant=tenant)
-    return new
+
+
+def retire_workflows(tenant: Tenant, names: Collection[str]) -> None:
+    workflows_of(tenant).filter(name__in=names).update(retired_at=timezone.now())
 
 
 @transaction.atomic
@@ -156,7 +163,7 @@ def delete_workflow(tenant: Tenant, name: str, *, version: int | None = None) ->
     workflow = find_workflow(tenant, name)
     if version not in (None, workflow.version):
         raise Outdated("This workflow was changed after you opened it, so it was not deleted")
-    Workflow.objects.filter(id=workflow.id).update(retired_at=timezone.now())
+    retire_workflows(tenant, [name])
 
 
 def checked_steps(references: References, given: Sequence[object], topic: str) -> list[Fields]:

@@ -9,7 +9,8 @@ from django.db import connection, connections
 from django.test.utils import CaptureQueriesContext
 
 from configuration import applying
-from content.models import Layout
+from content import library
+from content.models import Layout, Template
 from tenants.lifecycle import rename_tenant
 from tenants.models import Tenant
 from tests.support.people import add_subscriber, put
@@ -83,6 +84,40 @@ def test_a_dry_run_replies_as_the_real_call_does_and_neither_writes_nor_locks(ap
     assert statements
     assert not [sql for sql in statements if sql.startswith(("BEGIN", "INSERT", "UPDATE")) or "KEY UPDATE" in sql]
     assert dry.data == apply(api, **SHOP)
+
+
+def test_the_statements_under_the_lock_do_not_grow_with_the_changes(api):
+    def statements(count, text):
+        bodies = {
+            "layouts": {"html": f"{text} {{{{ content }}}}"},
+            "templates": {"subject": text, "text": "Hello"},
+            "topics": {"name": text},
+            "eventTypes": {"description": text},
+            "workflows": {"description": text, "steps": [PUBLISH]},
+        }
+        with CaptureQueriesContext(connection) as queries:
+            apply(api, **{kind: {f"n{count}-{n}": text and bodies[kind] for n in range(count)} for kind in KINDS})
+        run = [query["sql"] for query in queries]
+        return len(run) - run.index(next(sql for sql in run if sql.startswith("BEGIN")))
+
+    statements(2, "The tenant's first")
+    for text in "Made", "Changed", None:
+        assert statements(1, text) == statements(20, text)
+
+
+def test_a_change_keeps_samples_earlier_versions_and_version_numbers_of_each_item(api):
+    tenant = Tenant.objects.get()
+    library.save(Template(tenant=tenant, name="a", subject="First", text="Hi"), sample='{"name": "Ada"}')
+    for number in range(library.VERSIONS_LISTED + 1):
+        names = ["a", "b"] if number < 3 else ["a"]
+        workflows = {name: {"description": str(number), "steps": [PUBLISH]} for name in names}
+        apply(api, templates={name: {"subject": str(number), "text": "Hi"} for name in names}, workflows=workflows)
+
+    a, b = library.current_templates(tenant)
+    assert (a.sample, b.sample) == ('{"name": "Ada"}', "")
+    assert [each.subject for each in library.earlier_versions(a)] == [str(number) for number in range(19, -1, -1)]
+    assert [each.subject for each in library.earlier_versions(b)] == ["1", "0"]
+    assert [api.get(f"/workflows/{name}").data["version"] for name in "ab"] == [21, 3]
 
 
 def test_raw_json_keeps_its_digits_and_order(api):
