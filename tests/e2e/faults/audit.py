@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 
+totals = Counter()  # Of every audit that has passed.
+
 
 def audit(ledger, *, in_doubt=()):
     """Check that each job reached each of its recipients exactly once, and return the ids of those that came twice.
@@ -34,8 +36,29 @@ def audit(ledger, *, in_doubt=()):
     for job_id in duplicates:
         assert copies[job_id] == 2
         assert story_of(ledger, job_id) == [("worker_lost", True), (None, False)]
-    print(f"{len(ledger.accepted)} accepted, {len(in_doubt)} in doubt, {len(duplicates)} sent twice")
+    for batch in ledger.batches:  # One that got no 202 may have been stored, but not in part.
+        assert len({bool(ids[entry.name]) for entry in batch if not entry.at_most_once}) <= 1, batch
+    failed = [entry for entry in ledger.accepted if jobs[entry.job_id]["status"] == "failed"]
+    report(ledger, len(ledger.accepted), in_doubt, duplicates, failed)
     return duplicates
+
+
+def report(ledger, count, in_doubt, duplicates, failed=()):
+    """Print an audit's counts, and add them to the totals."""
+    counts = {
+        "audits": 1,
+        "jobs": count,
+        "in flight when a process was lost": len(in_doubt),
+        "sent twice": len(duplicates),
+        "failed as unknown_outcome": len(failed),
+        "messages that got no 202": len(ledger.entries) - len(ledger.accepted),
+    }
+    totals.update(counts)
+    print(in_words(counts))
+
+
+def in_words(counts):
+    return "; ".join(f"{name}: {count:,}" for name, count in counts.items())
 
 
 def audit_attempts(ledger):

@@ -4,6 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.e2e.faults.audit", "tests.e2e.faults.site", "tests.e2e.faults.triggers")
 
+from tests.e2e.faults.audit import in_words, totals  # noqa: E402
 from tests.e2e.faults.ledger import Ledger  # noqa: E402
 from tests.e2e.faults.receivers import WebhookReceiver  # noqa: E402
 from tests.e2e.faults.site import NewLines, Site, authority  # noqa: E402
@@ -31,6 +32,11 @@ def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         first = option(metafunc.config, "seed")
         metafunc.parametrize("seed", range(first, first + option(metafunc.config, "rounds")), ids="seed{}".format)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if totals:
+        terminalreporter.write_line(f"Under faults, {in_words(totals)}")
 
 
 @pytest.fixture(scope="package")

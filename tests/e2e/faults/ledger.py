@@ -5,6 +5,7 @@ import random
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from uuid import uuid4
 
@@ -13,8 +14,11 @@ from urllib3.exceptions import HTTPError
 from tests.support.waiting import wait_until
 
 CLIENTS = 3
-KEYS_PER_CLIENT = 2
 PATIENCE = 60
+BATCH_SHARE = 0.1  # Of the requests.
+LARGEST_BATCH = 200
+MOST_A_SECOND = 500
+FAR_AHEAD = 500
 
 
 @dataclass
@@ -23,7 +27,7 @@ class Entry:
     recipients: list[str]
     ordering_key: str | None
     at_most_once: bool
-    began: float
+    began: float = 0
     seconds: float = 0
     status: int | None = None  # None if no reply came.
     job_id: str | None = None
@@ -39,6 +43,8 @@ class Ledger:
         self.api, self.receiver, self.seed, self.stride = api, receiver, seed, jobs
         self.campaign = uuid4().hex  # Tells these jobs from those of other tests.
         self.entries = []
+        self.batches = []  # The entries of each.
+        self.patience = PATIENCE + jobs / 10
         self.stopping = threading.Event()
         self.clients = [threading.Thread(target=self._keep_sending, args=[number]) for number in range(CLIENTS)]
 
@@ -53,32 +59,54 @@ class Ledger:
 
     def _keep_sending(self, client):
         dice = random.Random(f"{self.seed}/{client}")
+        seconds_a_job = CLIENTS / min(2 * self.stride, MOST_A_SECOND)
         for number in itertools.count():
-            if self.stopping.wait(dice.uniform(0, 3 / self.stride)):
+            if self.is_far_ahead():
+                self.stopping.wait(1)  # Or on a busy machine the clients would outrun the worker for ever.
+            sent = self.send_next(client, f"{client}/{number}", dice)
+            if self.stopping.wait(dice.uniform(0, 2 * sent * seconds_a_job)):
                 return
-            self.send_next(client, f"{client}/{number}", dice)
+
+    def is_far_ahead(self):
+        return len(self.accepted) - len(self.receiver.received) > max(FAR_AHEAD, self.stride)
 
     def send_next(self, client, name, dice):
-        key = f"{self.campaign}/{client}/{dice.randrange(KEYS_PER_CLIENT)}" if dice.random() < 0.3 else None
-        self.send(name, ordering_key=key, at_most_once=dice.random() < 0.2)
+        """Send one job or a batch, and return how many jobs that was."""
+
+        def options():
+            key = f"{self.campaign}/{client}/{dice.randrange(max(2, self.stride // 50))}"
+            return {"ordering_key": key if dice.random() < 0.3 else None, "at_most_once": dice.random() < 0.2}
+
+        if dice.random() >= BATCH_SHARE:
+            self.send(name, **options())
+            return 1
+        size = dice.randint(2, min(LARGEST_BATCH, 2 + self.stride // 10))
+        entries, items = zip(*(self.compose(f"{name}/{index}", **options()) for index in range(size)), strict=True)
+        self.batches.append(entries)
+        batch = {"notifications": [{"type": self.receiver.channel, **item} for item in items]}
+        self.post(entries, "/notifications/batch", batch, lambda data: [job["jobId"] for job in data["jobs"]])
+        return size
 
     def send(self, name, *, ordering_key=None, at_most_once=False):
-        fields, recipients = self.receiver.compose(name, random.Random(f"{self.seed}/{name}"))
-        entry = Entry(name, recipients, ordering_key, at_most_once, began=time.monotonic())
-        options = {"campaign": self.campaign, "orderingKey": ordering_key, "atMostOnce": at_most_once}
-        return self.post(entry, f"/notifications/{self.receiver.channel}", fields | options, "jobId")
-
-    def post(self, entry, path, fields, id_field):
-        try:
-            reply = self.api.post(path, fields)
-        except HTTPError:
-            pass
-        else:
-            entry.status = reply.status_code
-            entry.job_id = reply.data[id_field] if reply.status_code == 202 else None
-        entry.seconds = time.monotonic() - entry.began
-        self.entries.append(entry)
+        entry, fields = self.compose(name, ordering_key=ordering_key, at_most_once=at_most_once)
+        self.post([entry], f"/notifications/{self.receiver.channel}", fields, lambda data: [data["jobId"]])
         return entry
+
+    def compose(self, name, *, ordering_key, at_most_once):
+        fields, recipients = self.receiver.compose(name, random.Random(f"{self.seed}/{name}"))
+        options = {"campaign": self.campaign, "orderingKey": ordering_key, "atMostOnce": at_most_once}
+        return Entry(name, recipients, ordering_key, at_most_once), fields | options
+
+    def post(self, entries, path, fields, ids_in):
+        """Make one request, and enter its reply for each of the entries."""
+        began, status, ids = time.monotonic(), None, [None] * len(entries)
+        with suppress(HTTPError):
+            reply = self.api.post(path, fields)
+            status = reply.status_code
+            ids = ids_in(reply.data) if status == 202 else ids
+        for entry, job_id in zip(entries, ids, strict=True):
+            entry.began, entry.seconds, entry.status, entry.job_id = began, time.monotonic() - began, status, job_id
+        self.entries += entries
 
     @property
     def accepted(self):
@@ -107,7 +135,8 @@ class Ledger:
         def arrived():
             return len({entry.job_id for entry in self.since(now)} & {one.job_id for one in self.receiver.arrivals})
 
-        wait_until(lambda: arrived() >= self.stride, timeout=PATIENCE, describe=arrived)
+        wait_until(lambda: len(self.since(now)) >= self.stride, timeout=self.patience)  # Far cheaper to ask.
+        wait_until(lambda: arrived() >= self.stride, timeout=self.patience, describe=arrived)
 
     def jobs(self, status=None):
         query = f"/notifications/jobs?campaign={self.campaign}&limit=100" + (f"&status={status}" if status else "")
@@ -121,9 +150,13 @@ class Ledger:
     def settle(self, *, but=()):
         """Stop the load, and wait for every job to end."""
 
-        def unfinished():
+        def unfinished(status=None):
             time.sleep(0.1)  # Listing is work for the deployment too.
-            return [job for job in self.jobs().values() if not job["completedAt"] and job["id"] not in but]
+            return [job for job in self.jobs(status).values() if not job["completedAt"] and job["id"] not in but]
 
         self.stop()
-        wait_until(lambda: not unfinished(), timeout=PATIENCE, describe=lambda: unfinished()[:3])
+        wait_until(
+            lambda: not (unfinished("pending") or unfinished()),
+            timeout=self.patience,
+            describe=lambda: unfinished()[:3],
+        )

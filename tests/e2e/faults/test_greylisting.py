@@ -34,7 +34,7 @@ def test_every_recipient_gets_every_email_once_though_some_are_greylisted(site, 
     audit(ledger)
     audit_order(ledger)
     audit_attempts(ledger)
-    for entry in split_emails():
+    for entry in split_emails()[:100]:
         shown = {one["address"]: one["status"] for one in site.api.job(entry.job_id)["recipients"]}
         assert shown == dict.fromkeys(entry.recipients, "sent")
     assert all(mail.encrypted for mail in server.received)

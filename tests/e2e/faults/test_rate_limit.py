@@ -6,6 +6,8 @@ from tests.e2e.faults.site import NewLines, Site
 
 pytestmark = pytest.mark.both_setups
 
+HIGHEST_RATE = 100  # Any machine can send faster.
+
 
 @pytest.fixture(scope="module")
 def shared_site(request, tmp_path_factory):
@@ -15,7 +17,7 @@ def shared_site(request, tmp_path_factory):
 
 @pytest.mark.parametrize("headers", [{"Retry-After": "1"}, {}], ids=["retry_after", "bare"])
 def test_a_rate_limit_fails_no_job_spends_no_attempt_and_is_seldom_hit(site, ledger, headers):
-    log, limit = NewLines(site.deployment.worker), RateLimit(ledger.stride, headers)
+    log, limit = NewLines(site.deployment.worker), RateLimit(min(ledger.stride, HIGHEST_RATE), headers)
 
     # With a backlog, the limit is reached however slowly this machine makes the load.
     ledger.receiver.hang()

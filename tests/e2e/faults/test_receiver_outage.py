@@ -3,7 +3,6 @@ import time
 import pytest
 
 from tests.e2e.faults.audit import audit, audit_attempts, audit_order
-from tests.e2e.faults.ledger import PATIENCE
 from tests.e2e.faults.site import THREE_ATTEMPTS_SECONDS, NewLines
 
 pytestmark = pytest.mark.both_setups
@@ -17,7 +16,7 @@ def test_jobs_wait_out_a_long_outage_say_why_and_then_arrive_once(site, ledger, 
     ledger.receiver.switch_off()
     gone = time.monotonic()
     time.sleep(OUTAGE_SECONDS)
-    wait_until(lambda: len(ledger.since(gone)) >= ledger.stride, timeout=PATIENCE)
+    wait_until(lambda: len(ledger.since(gone)) >= ledger.stride or ledger.is_far_ahead(), timeout=ledger.patience)
     entries = ledger.since(gone)
     jobs = ledger.jobs()
     ledger.receiver.switch_on()

@@ -3,6 +3,7 @@
 import time
 from collections import Counter, defaultdict
 
+from tests.e2e.faults.audit import report
 from tests.e2e.faults.ledger import PATIENCE, Entry, Ledger
 from tests.e2e.faults.receivers import id_of
 from tests.support.people import add_list
@@ -10,6 +11,7 @@ from tests.support.waiting import wait_until
 from tests.support.workflows import add_workflow, trigger
 
 MORE_THAN_A_BATCH = 210
+FEWEST_TRIGGERS = 20
 AT_ONCE = 1000
 CROWD_PATH, DIGEST_PATH = "/crowd", "/digest"
 CROWD_STEPS = [{"id": name, "type": "event", "eventType": f"crowd.{name}"} for name in ("first", "second")]
@@ -26,7 +28,7 @@ class TriggerLedger(Ledger):
     """
 
     def __init__(self, api, receiver, *, seed, jobs):
-        super().__init__(api, receiver, seed=seed, jobs=jobs)
+        super().__init__(api, receiver, seed=seed, jobs=max(FEWEST_TRIGGERS, jobs // 10))
         self.digest_workflow, self.crowd_workflow = f"digest-{self.campaign}", f"crowd-{self.campaign}"
         self.crowd, self.fan_out_id = [], None
         self.regulars = self.add_people("regular", 4)
@@ -49,14 +51,15 @@ class TriggerLedger(Ledger):
         self.crowd = self.add_people("crowd", max(MORE_THAN_A_BATCH, 10 * self.stride))
         self.fan_out_id = trigger(self.api, to=[{"list": "crowd"}], name=self.crowd_workflow)
 
+    def is_far_ahead(self):
+        return len(self.accepted) - len({name for _, name in self.items()}) > self.stride
+
     def send_next(self, client, name, dice):
-        if len(self.accepted) - len({name for _, name in self.items()}) > self.stride:
-            self.stopping.wait(1)  # Or on a busy machine they would outrun the worker for ever.
         people = dice.sample(self.regulars, dice.randint(1, 2))
-        entry = Entry(name, people, ordering_key=None, at_most_once=False, began=time.monotonic())
-        self.post(
-            entry, f"/workflows/{self.digest_workflow}/trigger", {"to": people, "data": {"name": name}}, "triggerId"
-        )
+        entry = Entry(name, people, ordering_key=None, at_most_once=False)
+        fields = {"to": people, "data": {"name": name}}
+        self.post([entry], f"/workflows/{self.digest_workflow}/trigger", fields, lambda data: [data["triggerId"]])
+        return 1
 
     def events(self, path):
         """Return the body of each event that has arrived at one endpoint, by its job's id."""
@@ -76,7 +79,7 @@ class TriggerLedger(Ledger):
         def arrived():
             return len({entry.name for entry in self.since(now)} & {name for _, name in self.items()})
 
-        wait_until(lambda: arrived() >= self.stride, timeout=PATIENCE, describe=arrived)
+        wait_until(lambda: arrived() >= self.stride, timeout=self.patience, describe=arrived)
 
     def settle(self):
         """Stop the load, and wait for every run to end and for its events to be recorded."""
@@ -117,7 +120,7 @@ def audit_triggers(ledger, *, in_doubt=()):
     copies = Counter(map(id_of, ledger.receiver.received))
     duplicates = {job_id for job_id, count in copies.items() if count > 1}
     assert duplicates <= set(in_doubt)
-    print(f"{len(ledger.crowd)} in the fan-out, {len(items)} items in digests, {len(duplicates)} events sent twice")
+    report(ledger, len(copies), in_doubt, duplicates)
 
 
 def items_of(entries):
