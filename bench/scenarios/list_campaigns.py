@@ -70,7 +70,7 @@ async def send_list(load: Load, key: str, quiet: str, pid: int, size: int) -> tu
     return first - started, queued_after, max(sizes), marks
 
 
-@scenario(only="embedded")
+@scenario()
 async def list_campaign(stack: Stack) -> list[Figure]:
     """Mail a 9 KB template to lists of 10,000 and 100,000, while another tenant sends a webhook every 30 ms."""
     port, count = free_port(), stack.scaled(100_000)
@@ -82,8 +82,9 @@ async def list_campaign(stack: Stack) -> list[Figure]:
         await load.call(mailer.key, "POST", "providers", {"type": "RESEND", "apiKey": "re_benchmark_only"})
         await load.call(mailer.key, "PUT", "templates/sale", TEMPLATE)
         await load.warm_up(quiet)
-        _, tenth_queued, tenth_memory, _ = await send_list(load, mailer.key, quiet, server.server.pid, tenth)
-        first, queued, memory, marks = await send_list(load, mailer.key, quiet, server.server.pid, count)
+        _, tenth_queued, tenth_memory, _ = await send_list(load, mailer.key, quiet, server.worker.pid, tenth)
+        first, queued, memory, marks = await send_list(load, mailer.key, quiet, server.worker.pid, count)
+        marks = marks or await load.send(quiet, 10, "/fast", pause=0.03)  # A short list is queued in its request.
         sent = sum(mark.startswith(f"{count}-") for mark in load.receiver.arrived)
         p50, p99 = await load.percentiles(marks)
     return [

@@ -10,11 +10,12 @@ from bench.load import load_on
 from bench.processes import cpu_seconds, peak_megabytes, proportional_megabytes
 from bench.registry import Figure, scenario
 from bench.stack import Stack, keys_of_new_tenants, stop
+from tests.support.deployment import Deployment
 
 WRITTEN = "SELECT pg_current_wal_lsn() - '0/0', pg_database_size(current_database())"
 
 
-@scenario(only="production")
+@scenario()
 async def tenants(stack: Stack) -> list[Figure]:
     """1,000 tenants that each send one batch of 10, beside one tenant that sends 10,000."""
     server = stack.start()
@@ -33,30 +34,35 @@ async def tenants(stack: Stack) -> list[Figure]:
     ]
 
 
+def spent(stack: Stack, server: Deployment) -> dict[tuple[str, str], float]:
+    """Return what an installation has used so far, by name and unit."""
+    if not stack.production:
+        return {("CPU a job", "µs"): 1e6 * cpu_seconds(server.server.pid)}
+    pids = {"web": server.server.pid, "worker": server.worker.pid, "PostgreSQL": stack.postgres.process.pid}
+    with psycopg.connect(server.env["DATABASE_URL"]) as database:
+        [(log, tables)] = database.execute(WRITTEN)
+    return {
+        **{(f"CPU a job, {name}", "µs"): 1e6 * cpu_seconds(pid) for name, pid in pids.items()},
+        ("write-ahead log a job", "B"): float(log),
+        ("tables and indexes a job", "B"): tables,
+    }
+
+
 async def batch_and_its_costs(stack: Stack, count: int) -> tuple[float, float, list[Figure]]:
     server = stack.start()
     key = server.create_tenant().key
-    pids = {"web": server.server.pid, "worker": server.worker.pid, "PostgreSQL": stack.postgres.process.pid}
     async with load_on(server.url) as load:
         await load.warm_up(key)
-        with psycopg.connect(server.env["DATABASE_URL"], autocommit=True) as database:
-            cpu, [before] = {name: cpu_seconds(pid) for name, pid in pids.items()}, database.execute(WRITTEN)
-            rate = await rates.batch(load, key, count)
-            [after] = database.execute(WRITTEN)
-            costs = [
-                *(
-                    Figure(f"CPU a job, {name}", 1e6 * (cpu_seconds(pids[name]) - cpu[name]) / count, "µs")
-                    for name in cpu
-                ),
-                Figure("write-ahead log a job", float(after[0] - before[0]) / count, "B"),
-                Figure("tables and indexes a job", (after[1] - before[1]) / count, "B"),
-            ]
+        before = spent(stack, server)
+        rate = await rates.batch(load, key, count)
+        after = spent(stack, server)
+    costs = [Figure(name, (after[name, unit] - before[name, unit]) / count, unit) for name, unit in before]
     memory = peak_megabytes(server.worker.pid)
     stop(server)
     return rate, memory, costs
 
 
-@scenario(only="production")
+@scenario()
 async def tenfold(stack: Stack) -> list[Figure]:
     """Batches of 10,000 and of 100,000 webhooks, each on a new installation, and the costs of a job in the second."""
     rate, memory, _ = await batch_and_its_costs(stack, stack.scaled(10_000))

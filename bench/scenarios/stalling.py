@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from bench.load import Load, load_on
-from bench.processes import peak_megabytes
+from bench.processes import children, peak_megabytes
 from bench.registry import Broken, Figure, scenario
 from bench.scenarios.waits import probes
 from bench.stack import Stack
@@ -44,7 +44,7 @@ async def milliseconds_until_healthy(load: Load) -> float:
     raise Broken("Health was refused for 10 s")
 
 
-@scenario(only="embedded")
+@scenario()
 async def stalling(stack: Stack) -> list[Figure]:
     """Health and a tenant's webhooks, beside idle connections, stalled uploads and clients that do not read."""
     raise_file_limit()
@@ -52,9 +52,10 @@ async def stalling(stack: Stack) -> list[Figure]:
     key = server.create_tenant().key
     server.server.stop()
     server.program = ["sh", "-c", f'ulimit -n {FILES} && exec "$@"', "sh", *server.program]
-    pid = server.start().pid
+    server.server = server.add_web() if stack.production else server.start()
     async with load_on(server.url) as load:
         await load.warm_up(key)
+        [pid] = children(server.server.pid) if stack.production else [server.server.pid]
         _, alone = await load.percentiles(await probes(load, key, 100))
         figures = [Figure("alone, webhook p99", alone, "ms")]
         for name, (count, data) in CROWDS.items():
