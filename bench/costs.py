@@ -11,13 +11,14 @@ from django.db.models import Model
 from django.utils import timezone
 
 from jobs.channels import Caller
-from jobs.engine.claiming import Rotation, Turn
+from jobs.engine.claiming import Rotation
 from jobs.intake import enqueue, validate
 from jobs.models import Job, State, Window
 from jobs.pauses import pause
 from notifykit.core.api.parsing import RawJson
 from notifykit.core.ids import first_id_at
 from tenants.models import Tenant
+from tests.support.turns import take_turn
 
 READY = 1000
 SLOTS = 32
@@ -63,7 +64,7 @@ def claim_milliseconds(job: Job) -> float:
     seconds, rotation = [], Rotation()
     for _ in range(SAMPLES):
         started = time.perf_counter()
-        claims = Turn(job.lane, SLOTS, rotation).take().claims
+        claims = take_turn(job.lane, SLOTS, rotation).claims
         seconds.append(time.perf_counter() - started)
         if [claim.job.campaign for claim in claims] != [job.campaign] * SLOTS:
             raise RuntimeError(f"A turn should claim {SLOTS} of the ready jobs, but claimed {claims}")

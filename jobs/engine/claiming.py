@@ -72,7 +72,7 @@ NO_LIMITS = Limits()
 
 
 class Turn:
-    """Claims jobs from one lane. After `take`, these attributes tell the scheduler when to take the next turn.
+    """Claims jobs from one lane. Once it is taken, these attributes tell the scheduler when to take the next.
 
     `more`: another turn would do more now. `blocked`: it would once a send ends. `held_until`: when the first skipped
     window reopens. `cut_short`: this turn did not look at every stream.
@@ -96,10 +96,6 @@ class Turn:
         self.paused_campaigns: set[str] = set()
         self.paused_streams: set[tuple[str, str]] = set()
         self.paused_jobs: set[Job] = set()
-
-    def take(self) -> "Turn":
-        take_together([self])
-        return self
 
     def find_claims(self, lease: UUID, claimed_bytes: int) -> None:
         """Lock jobs for this lease. `claimed_bytes` is what the turns before it in its transaction have claimed."""

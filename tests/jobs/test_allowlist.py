@@ -8,13 +8,13 @@ from django.test.utils import CaptureQueriesContext
 
 from jobs import destinations, sandbox
 from jobs.allowlist import reroute_waiting_jobs
-from jobs.engine.claiming import Rotation, Turn
 from jobs.engine.recording import record
 from jobs.engine.sending import prepare, send
 from jobs.models import CapturedMessage, Job, Window
 from notifykit.core.db import batches
 from tenants.lifecycle import cached_tenant, platform
 from tenants.models import Tenant
+from tests.support.turns import take_turn
 from webhooks.channel import WebhookChannel
 
 URL = "https://partner.example"
@@ -35,7 +35,7 @@ def inbox(api):
 
 
 def claim_all():
-    return Turn(Job.objects.first().lane, 96, Rotation()).take().claims
+    return take_turn(Job.objects.first().lane).claims
 
 
 def test_null_switches_it_off_and_leaving_it_out_keeps_it(api, make_api):
@@ -250,7 +250,7 @@ def test_the_oldest_copies_make_room_and_their_jobs_stay(api, test_api, make_api
 
     def deliver(client):
         job = Job.objects.get(id=client.send_webhook(url=URL, payload=["x" * 20_000])["jobId"])
-        record([send(each) for each in prepare(Turn(job.lane, 96, Rotation()).take().claims)])
+        record([send(each) for each in prepare(take_turn(job.lane).claims)])
         return str(job.id)
 
     ids = [deliver(client) for client in (other, test_api, *[api] * 5)]

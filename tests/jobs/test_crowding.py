@@ -9,13 +9,13 @@ import pytest
 
 from jobs.channels import CHANNELS
 from jobs.engine import scheduler
-from jobs.engine.claiming import Rotation, Turn
 from jobs.engine.recording import record
 from jobs.engine.sending import prepare, send
 from jobs.models import Job, Window
 from notifykit.core.net import http
 from notifykit.core.net.guard import parse_url
 from providers.models import Provider
+from tests.support.turns import take_turn
 from tests.support.vendors import connect
 
 pytestmark = pytest.mark.both_setups
@@ -120,7 +120,7 @@ def test_running_out_of_open_files_spends_no_attempt_and_blames_nobody(api, rece
     else:
         url = receiver.url if kind == "address" else f"http://localhost:{receiver.port}"
         job_id = api.send_webhook(url=url, maxAttempts=1)["jobId"]
-    [prepared] = prepare(Turn(Job.objects.get().lane, 1, Rotation()).take().claims)
+    [prepared] = prepare(take_turn(Job.objects.get().lane, 1).claims)
     while sock := http.idle.take((parse_url(sendgrid.url).origin, False, True)):
         sock.close()
 

@@ -6,11 +6,11 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from jobs.engine.claiming import Rotation, Turn
 from jobs.engine.recording import record
 from jobs.engine.sending import prepare, send
 from jobs.models import Job, Window
 from jobs.options import Lane
+from tests.support.turns import take_turn
 
 pytestmark = pytest.mark.both_setups
 
@@ -32,7 +32,7 @@ def queries_to_deliver(api, notifications):
     job = Job.objects.first()
     Window.objects.create(tenant=api.tenant, channel=job.channel, key=job.destination, size=128, answering=True)
     with counting(counts, "turn"):
-        claims = Turn(Lane(api.tenant.id, job.channel, job.priority), 96, Rotation()).take().claims
+        claims = take_turn(Lane(api.tenant.id, job.channel, job.priority)).claims
     with counting(counts, "prepare"):
         prepared = prepare(claims)
     with counting(counts, "send"):

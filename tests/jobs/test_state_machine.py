@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from jobs.engine import leases, sweeper
-from jobs.engine.claiming import Rotation, Turn
 from jobs.engine.recording import record
 from jobs.engine.sending import Result
 from jobs.models import Job, Pause, Window
 from jobs.options import Lane
 from jobs.outcomes import Accepted, AttemptResult, Rejected, Throttled, TryLater, Unknown
 from tests.support.dates import LATER
+from tests.support.turns import take_turn
 
 pytestmark = pytest.mark.both_setups
 
@@ -60,7 +60,7 @@ class Engine(RuleBasedStateMachine):
     def claim(self):
         Window.objects.all().delete()
         Window.objects.create(tenant=self.api.tenant, channel="webhook", key="https://hooks.example:443", size=99)
-        claims = Turn(Lane(self.api.tenant.id, "webhook", 5), 99, Rotation()).take().claims
+        claims = take_turn(Lane(self.api.tenant.id, "webhook", 5), 99).claims
 
         heads = {job.key or job_id: (job_id, job) for job_id, job in reversed(self.unfinished().items())}
         ready = {job_id for job_id, job in heads.values() if job.status == "pending" and job.due and not self.pause}

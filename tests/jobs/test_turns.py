@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from jobs.engine import parking, queries, sweeper, windows
-from jobs.engine.claiming import MAX_BYTES, Limits, Rotation, Turn
+from jobs.engine.claiming import MAX_BYTES, Limits, Rotation
 from jobs.engine.recording import record
 from jobs.engine.sending import Result
 from jobs.engine.worker import Worker
@@ -25,6 +25,7 @@ from notifykit.core.db import planning
 from notifykit.core.db.planning import prepared_transaction
 from notifykit.core.db.sql import fetch, insert, placeholders
 from notifykit.core.ids import new_id
+from tests.support.turns import take_turn
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.both_setups
@@ -66,7 +67,7 @@ def take_turns(tenant, rotation=None, limits=None):
     """Take turns for as long as a worker would at once. Return each one's claims and its count of queries."""
     lane, rotation, turns = Lane(tenant.id, "webhook", 5), rotation or Rotation(), []
     while True:
-        turn, queries = counted(Turn(lane, 96, rotation, limits or Limits()).take)
+        turn, queries = counted(lambda: take_turn(lane, 96, rotation, limits or Limits()))
         turns.append((turn.claims, queries))
         if not turn.more:
             return turns
@@ -128,7 +129,7 @@ def test_a_backlog_of_a_paused_event_type_is_parked_in_batches_and_delays_no_oth
     pause = Pause.objects.create(tenant=tenant, event_type="paused")
     assert unpaused_lanes(KINDS)
 
-    first = Turn(Lane(tenant.id, "webhook", 5), 96, Rotation()).take()
+    first = take_turn(Lane(tenant.id, "webhook", 5))
 
     assert ([claim.job.event_type for claim in first.claims], first.more) == (["other"] * 2, True)
     assert 0 < states()["paused"] < parking.BATCH * 1.2
@@ -313,7 +314,7 @@ def test_sends_of_one_channel_take_no_room_in_the_window_of_another(test_api, se
     send_batch(test_api, [{"url": "https://hooks.example"}] * windows.FIRST_SIZE)
     test_api.send_email()
 
-    turns = [Turn(Lane(test_api.tenant.id, channel, 5), 96, Rotation()).take() for channel in ("webhook", "email")]
+    turns = [take_turn(Lane(test_api.tenant.id, channel, 5)) for channel in ("webhook", "email")]
 
     assert [len(turn.claims) for turn in turns] == [windows.FIRST_SIZE, 1]
 
@@ -406,7 +407,7 @@ def test_plans_that_were_kept_from_quiet_times_do_not_read_a_backlog(tenant):
     def deliver_one():
         with transaction.atomic():
             before = rows_read()
-            [claim] = Turn(Lane(tenant.id, "webhook", 5), 1, Rotation()).take().claims
+            [claim] = take_turn(Lane(tenant.id, "webhook", 5), 1).claims
             record([Result(claim, AttemptResult(Accepted()))])
             return rows_read() - before
 

@@ -3,9 +3,9 @@ import threading
 import pytest
 
 from jobs.engine import windows
-from jobs.engine.claiming import Rotation, Turn
 from jobs.models import Job
 from tests.support.receiver import Reply
+from tests.support.turns import take_turn
 
 pytestmark = pytest.mark.both_setups
 
@@ -19,7 +19,7 @@ def test_the_probe_is_an_untried_job_and_only_one_runs_at_a_time(api, receiver, 
     probes = []
     for _ in range(2):
         simulation.skip(minutes=1)
-        probes += Turn(lane, 96, Rotation()).take().claims
+        probes += take_turn(lane).claims
 
     assert [str(claim.job.id) for claim in probes] == [job_ids[-1]]
 

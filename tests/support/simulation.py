@@ -69,18 +69,18 @@ class Simulation:
     def take_turns(self):
         """Send all that is ready. Return whether there was anything to do, and when the holds on the rest end."""
         from jobs.channels import CHANNELS
-        from jobs.engine.claiming import Turn
         from jobs.engine.queries import ready_lanes
         from jobs.engine.recording import record
         from jobs.engine.sending import Prepared, prepare, send
         from jobs.options import Priority
+        from tests.support.turns import take_turn
         from workflows.runner import take_round
 
         was_busy = False
         while True:
             turns, batches = [], list(take_round())
             for lane in [lane for rank in Priority.values for name in CHANNELS for lane in ready_lanes(name, rank)]:
-                turn = Turn(lane, 96, self.rotations[lane]).take()
+                turn = take_turn(lane, 96, self.rotations[lane])
                 turns.append(turn)
                 if turn.claims:
                     record([send(item) if isinstance(item, Prepared) else item for item in prepare(turn.claims)])

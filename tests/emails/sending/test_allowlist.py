@@ -5,7 +5,6 @@ from django.core.mail import send_mail
 
 from emails.message import Email, Mailbox
 from jobs.channels import Caller
-from jobs.engine.claiming import Rotation, Turn
 from jobs.engine.sending import prepare, send
 from jobs.intake import JobRequest, enqueue
 from jobs.models import Job, Window
@@ -13,6 +12,7 @@ from providers.models import Provider
 from tenants.lifecycle import platform
 from tests.support.campaigns import people
 from tests.support.leaks import tables_with
+from tests.support.turns import take_turn
 from tests.support.vendors import connect
 
 KIM, LEE, ADA = "kim@team.example", "lee@team.example", "ada@example.com"
@@ -133,7 +133,7 @@ def test_an_event_does_not_stand_for_a_capture_that_a_dead_worker_never_recorded
     connect(api, sendgrid)
     api.patch("/providers/sendgrid", sendgrid.event_fields)
     job = Job.objects.get(id=api.send_email(to=[ADA, KIM], **FROM)["jobId"])
-    send(prepare(Turn(job.lane, 1, Rotation()).take().claims)[0])
+    send(prepare(take_turn(job.lane, 1).claims)[0])
     Job.objects.update(state="ready", lease=None, lease_until=None)  # As when its lease is taken back.
 
     report_delivery(api, sendgrid)

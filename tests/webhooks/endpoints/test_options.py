@@ -4,11 +4,11 @@ import pytest
 from django.db import connection
 
 from jobs.engine import leases, sweeper
-from jobs.engine.claiming import Rotation, Turn
 from jobs.engine.sending import prepare, send
 from jobs.engine.windows import forget_idle_windows
 from jobs.models import Job
 from tests.support.receiver import Reply
+from tests.support.turns import take_turn
 from webhooks.models import Endpoint
 
 MASK = "********"
@@ -150,7 +150,7 @@ def test_a_new_limit_does_not_end_a_wait_that_the_receiver_asked_for(add, change
 def test_the_requests_of_a_lost_worker_count_against_the_limit(add, emit, receiver, simulation):
     add(rateLimit={"count": 2, "seconds": 3600})
     emit(), emit()
-    for prepared in prepare(Turn(Job.objects.first().lane, 10, Rotation()).take().claims):
+    for prepared in prepare(take_turn(Job.objects.first().lane, 10).claims):
         send(prepared)
     simulation.skip(minutes=10)
 
