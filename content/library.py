@@ -111,9 +111,10 @@ def save(new: Kind, *, sample: str | None = None, replacing: str | None = None) 
 def store_versions(kind: type[Kind], tenant: Tenant, versions: Sequence[Kind]) -> None:
     """Make checked versions current, with the samples of those that they replace. Call it with the tenant locked."""
     names = [version.name for version in versions]
-    samples = dict(current(kind, tenant).filter(name__in=names).values_list("name", "sealed_sample"))
+    replaced = current(kind, tenant).filter(name__in=names).only("tenant", "name", "sealed_sample")
+    samples = {old.name: old.sample for old in replaced}
     for version in versions:
-        version.sealed_sample = samples.get(version.name, b"")
+        version.sample = samples.get(version.name, "")  # Encrypted again, because its key may be on its way out.
     retire(kind, tenant, samples.keys(), keep_listed=VERSIONS_LISTED)
     kind._default_manager.bulk_create(versions)
 

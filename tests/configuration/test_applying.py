@@ -1,5 +1,6 @@
 """`GET` and `POST /configuration`."""
 
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -86,7 +87,8 @@ def test_a_dry_run_replies_as_the_real_call_does_and_neither_writes_nor_locks(ap
     assert dry.data == apply(api, **SHOP)
 
 
-def test_the_statements_under_the_lock_do_not_grow_with_the_changes(api):
+@pytest.mark.both_setups
+def test_the_statements_under_the_lock_are_as_few_for_twenty_changes_as_for_one(api):
     def statements(count, text):
         bodies = {
             "layouts": {"html": f"{text} {{{{ content }}}}"},
@@ -105,6 +107,7 @@ def test_the_statements_under_the_lock_do_not_grow_with_the_changes(api):
         assert statements(1, text) == statements(20, text)
 
 
+@pytest.mark.both_setups
 def test_a_change_keeps_samples_earlier_versions_and_version_numbers_of_each_item(api):
     tenant = Tenant.objects.get()
     library.save(Template(tenant=tenant, name="a", subject="First", text="Hi"), sample='{"name": "Ada"}')
@@ -118,6 +121,18 @@ def test_a_change_keeps_samples_earlier_versions_and_version_numbers_of_each_ite
     assert [each.subject for each in library.earlier_versions(a)] == [str(number) for number in range(19, -1, -1)]
     assert [each.subject for each in library.earlier_versions(b)] == ["1", "0"]
     assert [api.get(f"/workflows/{name}").data["version"] for name in "ab"] == [21, 3]
+
+
+def test_a_new_versions_sample_is_under_the_newest_key(api, settings):
+    """A rotation that runs meanwhile cannot see the new version."""
+    tenant, newest = Tenant.objects.get(), os.urandom(32)
+    library.save(Template(tenant=tenant, name="a", subject="First", text="Hi"), sample='{"name": "Ada"}')
+    settings.ENCRYPTION_KEYS = [newest, *settings.ENCRYPTION_KEYS]
+
+    apply(api, templates={"a": {"subject": "Second", "text": "Hi"}})
+
+    settings.ENCRYPTION_KEYS = [newest]
+    assert library.find_template(tenant, "a").sample == '{"name": "Ada"}'
 
 
 def test_raw_json_keeps_its_digits_and_order(api):
