@@ -84,7 +84,8 @@ async def list_campaign(stack: Stack) -> list[Figure]:
         await load.warm_up(quiet)
         _, tenth_queued, tenth_memory, _ = await send_list(load, mailer.key, quiet, server.worker.pid, tenth)
         first, queued, memory, marks = await send_list(load, mailer.key, quiet, server.worker.pid, count)
-        marks = marks or await load.send(quiet, 10, "/fast", pause=0.03)  # A short list is queued in its request.
+        if not marks:
+            raise Broken("The list was queued within its request, so nothing was timed. Use a larger --scale")
         sent = sum(mark.startswith(f"{count}-") for mark in load.receiver.arrived)
         p50, p99 = await load.percentiles(marks)
     return [
