@@ -36,8 +36,6 @@ def audit(ledger, *, in_doubt=()):
     for job_id in duplicates:
         assert copies[job_id] == 2
         assert story_of(ledger, job_id) == [("worker_lost", True), (None, False)]
-    for batch in ledger.batches:  # One that got no 202 may have been stored, but not in part.
-        assert len({bool(ids[entry.name]) for entry in batch if not entry.at_most_once}) <= 1, batch
     failed = [entry for entry in ledger.accepted if jobs[entry.job_id]["status"] == "failed"]
     report(ledger, len(ledger.accepted), in_doubt, duplicates, failed)
     return duplicates

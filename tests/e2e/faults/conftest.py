@@ -69,15 +69,26 @@ def far_side():
 
 
 @pytest.fixture
-def ledger(site, far_side, seed, pytestconfig, caplog):
-    """The load is on, and jobs are arriving."""
-    yield from under_load(Ledger(site.api, far_side, seed=seed, jobs=option(pytestconfig, "jobs")), caplog)
+def jobs(pytestconfig):
+    return option(pytestconfig, "jobs")
 
 
 @pytest.fixture
-def triggers(site, far_side, seed, pytestconfig, caplog):
+def fewer_jobs(pytestconfig):
+    """For triggers and email, which cost several times as much as a webhook."""
+    return max(SHORT_RUN["jobs"], option(pytestconfig, "jobs") // 10)
+
+
+@pytest.fixture
+def ledger(site, far_side, seed, jobs, caplog):
+    """The load is on, and jobs are arriving."""
+    yield from under_load(Ledger(site.api, far_side, seed=seed, jobs=jobs), caplog)
+
+
+@pytest.fixture
+def triggers(site, far_side, seed, fewer_jobs, caplog):
     """A ledger of triggers. The load is on, and digests are arriving."""
-    ledger = TriggerLedger(site.api, far_side, seed=seed, jobs=option(pytestconfig, "jobs"))
+    ledger = TriggerLedger(site.api, far_side, seed=seed, jobs=fewer_jobs)
     yield from under_load(ledger, caplog)
     for endpoint_id in ledger.endpoints:
         site.api.delete(f"/endpoints/{endpoint_id}")

@@ -17,7 +17,7 @@ CLIENTS = 3
 PATIENCE = 60
 BATCH_SHARE = 0.1  # Of the requests.
 LARGEST_BATCH = 200
-MOST_A_SECOND = 500
+MOST_A_SECOND = 1000
 FAR_AHEAD = 500
 
 
@@ -43,7 +43,6 @@ class Ledger:
         self.api, self.receiver, self.seed, self.stride = api, receiver, seed, jobs
         self.campaign = uuid4().hex  # Tells these jobs from those of other tests.
         self.entries = []
-        self.batches = []  # The entries of each.
         self.patience = PATIENCE + jobs / 10
         self.stopping = threading.Event()
         self.clients = [threading.Thread(target=self._keep_sending, args=[number]) for number in range(CLIENTS)]
@@ -81,18 +80,23 @@ class Ledger:
             self.send(name, **options())
             return 1
         size = dice.randint(2, min(LARGEST_BATCH, 2 + self.stride // 10))
-        entries, items = zip(*(self.compose(f"{name}/{index}", **options()) for index in range(size)), strict=True)
-        self.batches.append(entries)
-        batch = {"notifications": [{"type": self.receiver.channel, **item} for item in items]}
-        self.post(entries, "/notifications/batch", batch, lambda data: [job["jobId"] for job in data["jobs"]])
+        self.send_batch(name, [options() for _ in range(size)])
         return size
 
-    def send(self, name, *, ordering_key=None, at_most_once=False):
-        entry, fields = self.compose(name, ordering_key=ordering_key, at_most_once=at_most_once)
+    def send_batch(self, name, options):
+        """Send a job with each of these options, and return their entries."""
+        composed = [self.compose(f"{name}/{index}", **each) for index, each in enumerate(options)]
+        entries = [entry for entry, _ in composed]
+        batch = {"notifications": [{"type": self.receiver.channel, **fields} for _, fields in composed]}
+        self.post(entries, "/notifications/batch", batch, lambda data: [job["jobId"] for job in data["jobs"]])
+        return entries
+
+    def send(self, name, **options):
+        entry, fields = self.compose(name, **options)
         self.post([entry], f"/notifications/{self.receiver.channel}", fields, lambda data: [data["jobId"]])
         return entry
 
-    def compose(self, name, *, ordering_key, at_most_once):
+    def compose(self, name, *, ordering_key=None, at_most_once=False):
         fields, recipients = self.receiver.compose(name, random.Random(f"{self.seed}/{name}"))
         options = {"campaign": self.campaign, "orderingKey": ordering_key, "atMostOnce": at_most_once}
         return Entry(name, recipients, ordering_key, at_most_once), fields | options
@@ -119,12 +123,21 @@ class Ledger:
     def since(self, moment):
         return [entry for entry in self.entries if entry.began > moment]
 
+    def requests_since(self, moment):
+        """Return one entry of each request."""
+        return list({entry.began: entry for entry in self.since(moment)}.values())
+
+    def wait_for_jobs(self, count):
+        """Wait until requests that begin from now on have carried this many jobs."""
+        now = time.monotonic()
+        wait_until(lambda: len(self.since(now)) >= count, timeout=self.patience)
+
     def wait_for_replies(self, status, count=10):
         """Wait until requests that begin from now on have had this reply."""
         now = time.monotonic()
 
         def replies():
-            return Counter(entry.status for entry in self.since(now))
+            return Counter(entry.status for entry in self.requests_since(now))
 
         wait_until(lambda: replies()[status] >= count, timeout=PATIENCE, describe=replies)
 
@@ -135,7 +148,7 @@ class Ledger:
         def arrived():
             return len({entry.job_id for entry in self.since(now)} & {one.job_id for one in self.receiver.arrivals})
 
-        wait_until(lambda: len(self.since(now)) >= self.stride, timeout=self.patience)  # Far cheaper to ask.
+        self.wait_for_jobs(self.stride)  # Far cheaper to ask.
         wait_until(lambda: arrived() >= self.stride, timeout=self.patience, describe=arrived)
 
     def jobs(self, status=None):

@@ -1,6 +1,8 @@
 """A deployment with servers of its own, which tests may harm."""
 
+import os
 import re
+import signal
 import sqlite3
 from contextlib import closing
 from functools import cache
@@ -11,6 +13,7 @@ import trustme
 
 from tests.e2e.faults.ledger import PATIENCE
 from tests.support.deployment import new_deployment
+from tests.support.servers import children_of
 from tests.support.setups import TEST_SETTINGS
 from tests.support.waiting import wait_until
 
@@ -40,6 +43,13 @@ class Site:
             return psycopg.connect(url, autocommit=True)
         uri = f"file:{self.deployment.data_dir}/notifykit.sqlite3?mode={mode}"
         return sqlite3.connect(uri, uri=True, timeout=PATIENCE, isolation_level=None)
+
+    def kill_server(self):
+        """Kill the web process or the embedded one, with its children, which would otherwise finish their requests."""
+        server = self.deployment.server
+        for pid in server.pid, *children_of(server.pid):
+            os.kill(pid, signal.SIGKILL)
+        server.wait()
 
     def in_flight(self):
         """Asks the database, because the API may be dead."""

@@ -1,4 +1,4 @@
-"""Holds a batch of runs inside its transaction, so that a fault is sure to strike in the middle of it."""
+"""Holds a batch of runs or of jobs inside its transaction, so that a fault is sure to strike in the middle of it."""
 
 import sqlite3
 from contextlib import closing, contextmanager
@@ -17,13 +17,22 @@ WAIT_FOR_THE_TEST = """
 COUNT_FOR_EVER = f"SELECT COUNT(*) FROM {', '.join(f'django_migrations m{number}' for number in range(10))}"
 
 
+def stalling_runs(site, workflow, step, status):
+    """Hold a batch that gives a step this status, once another has."""
+    return stalling(site, WHEN.format(workflow, step, status))
+
+
+def stalling_jobs(site, ordering_key):
+    """Hold a batch once it has inserted a job with this key."""
+    return stalling(site, f"AFTER INSERT ON jobs_job FOR EACH ROW WHEN (NEW.ordering_key = '{ordering_key}')")
+
+
 @contextmanager
-def stalling(site, workflow, step, status):
-    """Hold a batch that gives a step this status, once another has, and yield a function that waits for it.
+def stalling(site, when):
+    """Hold a transaction in a database trigger, and yield a function that waits for it.
 
     PostgreSQL lets the batch go on at the end of the block. On SQLite it never does, so the block must kill it.
     """
-    when = WHEN.format(workflow, step, status)
     try:
         with closing(site.connect("rw")) as database:
             if isinstance(database, sqlite3.Connection):

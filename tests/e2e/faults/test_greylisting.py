@@ -19,6 +19,11 @@ def far_side(site):
         assert site.api.delete("/providers/smtp").status_code == 200
 
 
+@pytest.fixture
+def jobs(fewer_jobs):
+    return fewer_jobs
+
+
 def test_every_recipient_gets_every_email_once_though_some_are_greylisted(site, ledger, wait_until):
     log, server = NewLines(site.deployment.worker), ledger.receiver
 
@@ -34,7 +39,7 @@ def test_every_recipient_gets_every_email_once_though_some_are_greylisted(site, 
     audit(ledger)
     audit_order(ledger)
     audit_attempts(ledger)
-    for entry in split_emails()[:100]:
+    for entry in split_emails():
         shown = {one["address"]: one["status"] for one in site.api.job(entry.job_id)["recipients"]}
         assert shown == dict.fromkeys(entry.recipients, "sent")
     assert all(mail.encrypted for mail in server.received)

@@ -1,6 +1,7 @@
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -8,6 +9,7 @@ from tests.e2e.faults.audit import audit, audit_order, story_of
 from tests.e2e.faults.ledger import PATIENCE
 from tests.e2e.faults.receivers import id_of
 from tests.e2e.faults.site import LEASE_SECONDS, hold_sends
+from tests.e2e.faults.stall import stalling_jobs
 
 pytestmark = pytest.mark.both_setups
 
@@ -33,7 +35,7 @@ def test_killing_the_process_that_sends_loses_nothing_and_repeats_only_what_was_
 
 @pytest.mark.only_on("production")
 def test_killing_the_web_process_loses_nothing_that_got_a_202(site, ledger):
-    site.deployment.server.kill()
+    site.kill_server()
     ledger.wait_for_replies(None)
     site.deployment.server = site.deployment.add_web()
     ledger.flow()
@@ -41,6 +43,22 @@ def test_killing_the_web_process_loses_nothing_that_got_a_202(site, ledger):
     audit(ledger)
     audit_order(ledger)
     assert ledger.statuses == {202, None}
+
+
+def test_a_batch_that_a_kill_cuts_off_leaves_none_of_its_jobs(site, ledger, production):
+    deployment, key = site.deployment, f"{ledger.campaign}/last"
+    with ThreadPoolExecutor() as pool, stalling_jobs(site, key) as wait_for_the_batch:
+        sending = pool.submit(ledger.send_batch, "cut", [{}] * 150 + [{"ordering_key": key}])
+        wait_for_the_batch()
+        site.kill_server()
+    in_doubt = () if production else site.in_flight()
+    deployment.server = deployment.add_web() if production else deployment.start()
+    ledger.flow()
+
+    audit(ledger, in_doubt=in_doubt)
+    assert {entry.status for entry in sending.result()} == {None}
+    assert key not in {job["orderingKey"] for job in ledger.jobs().values()}
+    assert [arrival for arrival in ledger.receiver.arrivals if arrival.name.startswith("cut")] == []
 
 
 @pytest.mark.only_on("production")

@@ -21,10 +21,10 @@ def test_a_rate_limit_fails_no_job_spends_no_attempt_and_is_seldom_hit(site, led
 
     # With a backlog, the limit is reached however slowly this machine makes the load.
     ledger.receiver.hang()
-    ledger.wait_for_replies(202, count=2 * limit.rate)
+    ledger.wait_for_jobs(2 * limit.rate)
     ledger.receiver.respond = limit
     ledger.receiver.release()
-    ledger.wait_for_replies(202, count=2 * limit.rate)
+    ledger.wait_for_jobs(2 * limit.rate)
 
     audit(ledger)
     audit_order(ledger)

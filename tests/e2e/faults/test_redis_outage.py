@@ -30,7 +30,7 @@ def test_jobs_are_accepted_and_delivered_without_redis_and_the_operator_hears_on
     try:
         ledger.flow()
         wait_until(lambda: f"jobs.alerts: {alert}" in str(log), timeout=PATIENCE)
-        waits = [entry.seconds for entry in ledger.since(struck)]
+        waits = [entry.seconds for entry in ledger.requests_since(struck)]
     finally:
         repair(site.redis)
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.e2e.faults.ledger import PATIENCE
 from tests.e2e.faults.site import NewLines
-from tests.e2e.faults.stall import stalling
+from tests.e2e.faults.stall import stalling_runs
 from tests.e2e.faults.triggers import audit_triggers
 from tests.support.waiting import wait_until
 
@@ -20,7 +20,7 @@ def stored_runs(site, workflow, status=None):
 @contextmanager
 def in_the_middle_of_a_fan_out(site, triggers):
     """Inside the block, some of the crowd have runs, and a batch has made the jobs of others but not committed."""
-    with stalling(site, triggers.crowd_workflow, "first", "queued") as wait_for_the_batch:
+    with stalling_runs(site, triggers.crowd_workflow, "first", "queued") as wait_for_the_batch:
         triggers.fan_out()
         wait_until(lambda: stored_runs(site, triggers.crowd_workflow), timeout=PATIENCE)
         wait_for_the_batch()
@@ -47,7 +47,7 @@ def test_after_a_kill_during_a_fan_out_each_person_has_each_step_once(site, trig
 
 
 def test_after_a_kill_as_a_digest_closes_each_item_is_in_exactly_one(site, triggers, production):
-    with stalling(site, triggers.digest_workflow, "gather", "completed") as wait_for_the_batch:
+    with stalling_runs(site, triggers.digest_workflow, "gather", "completed") as wait_for_the_batch:
         wait_for_the_batch()
         site.deployment.worker.kill()
     assert stored_runs(site, triggers.digest_workflow, "waiting")

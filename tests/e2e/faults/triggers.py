@@ -11,7 +11,6 @@ from tests.support.waiting import wait_until
 from tests.support.workflows import add_workflow, trigger
 
 MORE_THAN_A_BATCH = 210
-FEWEST_TRIGGERS = 20
 AT_ONCE = 1000
 CROWD_PATH, DIGEST_PATH = "/crowd", "/digest"
 CROWD_STEPS = [{"id": name, "type": "event", "eventType": f"crowd.{name}"} for name in ("first", "second")]
@@ -28,7 +27,7 @@ class TriggerLedger(Ledger):
     """
 
     def __init__(self, api, receiver, *, seed, jobs):
-        super().__init__(api, receiver, seed=seed, jobs=max(FEWEST_TRIGGERS, jobs // 10))
+        super().__init__(api, receiver, seed=seed, jobs=jobs)
         self.digest_workflow, self.crowd_workflow = f"digest-{self.campaign}", f"crowd-{self.campaign}"
         self.crowd, self.fan_out_id = [], None
         self.regulars = self.add_people("regular", 4)
