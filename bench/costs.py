@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from jobs.channels import Caller
 from jobs.engine.claiming import Rotation
+from jobs.engine.parking import BATCH
 from jobs.intake import enqueue, validate
 from jobs.models import Job, State, Window
 from jobs.pauses import pause
@@ -46,6 +47,9 @@ def main(tenant_id: str, kind: str, count: int) -> None:
     measure("stale")
     execute("ANALYZE")
     measure("fresh")
+    if kind == "paused":  # Until it is parked, a paused campaign's backlog is ready, and each turn parks a batch.
+        copy(job, {"campaign": "paused"}, first_id_at(job.created_at - timedelta(hours=1)).hex[:20], SAMPLES * BATCH)
+        costs["claim"]["parking"] = claim_milliseconds(job)
     print(json.dumps(costs))
 
 
@@ -79,7 +83,7 @@ def fill(job: Job, kind: str, count: int) -> None:
     changes_by_kind: dict[str, dict[str, object]] = {
         "completed": {"state": State.COMPLETED.value, "due_at": yesterday, "finished_at": yesterday, "erasable": True},
         "scheduled": {"state": State.SCHEDULED.value, "due_at": tomorrow, "send_at": tomorrow},
-        "paused": {"campaign": "paused", "due_at": yesterday},
+        "paused": {"state": State.PAUSED.value, "campaign": "paused", "due_at": yesterday},
     }
     prefix = first_id_at(yesterday).hex[:20]
     with transaction.atomic():

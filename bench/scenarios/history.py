@@ -21,6 +21,8 @@ async def million(stack: Stack) -> list[Figure]:
         for step, costs in json.loads(process.log.splitlines()[-1]).items():
             without = costs.pop("without")
             figures.append(Figure(f"{step} without the {kind}", without, "ms"))
+            if parking := costs.pop("parking", None):
+                figures.append(Figure("a turn that also parks a batch of them", parking, "ms"))
             for statistics, cost in costs.items():
                 figures.append(Figure(f"{step} with them, {statistics} statistics", cost / without, "×", at_most=1.5))
     return figures
