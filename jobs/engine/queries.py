@@ -20,7 +20,7 @@ from django.utils import timezone
 from jobs.channels import Allowlist
 from jobs.models import PATH_MARK, Content, Job, Window
 from jobs.options import Lane
-from notifykit.core.db.sql import execute, fetch, load, locking, placeholders
+from notifykit.core.db.sql import execute, fetch, load, locking, placeholders, rows_with
 
 SKIP_LOCKED = "FOR UPDATE SKIP LOCKED"
 UNHELD = "off_since IS NULL AND (held_until IS NULL OR held_until <= %s)"
@@ -47,8 +47,10 @@ def lock_windows(tenant_id: UUID, channel: str, keys: Collection[str]) -> list[W
 
 
 def windows_of(tenant_id: UUID, channel: str, keys: Collection[str], more: str = "", *params: object) -> list[Window]:
-    sql = f"SELECT * FROM jobs_window WHERE tenant_id = %s AND channel = %s AND key IN {placeholders(keys)} {more}"
-    return load(Window, sql, tenant_id, channel, *keys, *params)
+    rows, values = rows_with("jobs_window", "key", keys, tenant_id=tenant_id, channel=channel)
+    ids = f"SELECT id FROM {rows}"  # They are read again, so that they can be locked in the order of their ids.
+    wanted = f"id = ANY(ARRAY({ids}))" if connection.vendor == "postgresql" else f"id IN ({ids})"
+    return load(Window, f"SELECT * FROM jobs_window WHERE {wanted} {more}", *values, *params)
 
 
 def lock_free_windows(lane: Lane, keys: Collection[str]) -> list[Window]:

@@ -18,7 +18,7 @@ from django.utils import timezone
 
 from jobs.channels import CHANNELS
 from jobs.redaction import erased_among
-from notifykit.core.db.sql import fetch, load, placeholders
+from notifykit.core.db.sql import fetch, load, rows_with
 from notifykit.core.encryption import decrypt, encrypt
 from notifykit.core.errors import NotFound
 from notifykit.core.ids import new_id
@@ -63,14 +63,12 @@ def entries_among(tenant_id: UUID, channel: str, addresses: Collection[str]) -> 
     if not addresses:
         return {}
     by_hash = {hashed: address for address, hashed in hashes_of(tenant_id, addresses).items()}
-    wanted = [*addresses, *by_hash]
     # In SQL, because every turn asks.
-    sql = f"""
-        SELECT address, reason, topic FROM recipients_suppression
-        WHERE tenant_id = %s AND channel = %s AND address IN {placeholders(wanted)} ORDER BY created_at, id
-    """
+    table = Suppression._meta.db_table
+    rows, values = rows_with(table, "address", [*addresses, *by_hash], tenant_id=tenant_id, channel=channel)
+    sql = f"SELECT address, reason, topic FROM {rows} ORDER BY created_at, id"
     entries: dict[str, list[Listing]] = {}
-    for listed, reason, topic in fetch(sql, tenant_id, channel, *wanted):
+    for listed, reason, topic in fetch(sql, *values):
         entries.setdefault(by_hash.get(listed, listed), []).append(Listing(reason, topic))
     return entries
 

@@ -25,6 +25,8 @@ from notifykit.core.db import planning
 from notifykit.core.db.planning import prepared_transaction
 from notifykit.core.db.sql import fetch, insert, placeholders
 from notifykit.core.ids import new_id
+from recipients.models import Suppression
+from recipients.suppressions.lists import entries_among
 from tests.support.turns import take_turn
 from tests.support.waiting import wait_until
 
@@ -385,9 +387,9 @@ def add_block(tenant, number, campaigns, destinations, hold, shared, first_pause
     return streams if hold == "none" else []
 
 
-def rows_read():
-    sql = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'jobs_job'"
-    return connection.cursor().execute(sql).fetchone()[0]
+def rows_read(table="jobs_job"):
+    sql = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = %s"
+    return connection.cursor().execute(sql, [table]).fetchone()[0]
 
 
 @pytest.mark.only_on("production")
@@ -483,6 +485,48 @@ def test_several_small_streams_are_parked_without_passing_a_backlog(tenant, amon
         before = rows_read()
         assert len(queries.lock_any_ready(Lane(tenant.id, "webhook", 5), parking.BATCH, **among)) == count
         assert rows_read() - before < 20
+
+
+def grown_since_analysed(model, tenant, make_tenant, row):
+    """Give the tenant 3,000 rows, of which PostgreSQL's statistics know nothing."""
+    table = model._meta.db_table
+    connection.cursor().execute(f"TRUNCATE {table} CASCADE")
+    model.objects.bulk_create(row(make_tenant(f"Tenant {number}"), "only") for number in range(3))
+    connection.cursor().execute(f"ANALYZE {table}")
+    model.objects.bulk_create(row(tenant, str(number)) for number in range(3000))
+
+
+@pytest.mark.only_on("production")
+@pytest.mark.parametrize(
+    "find",
+    [
+        lambda lane, keys: queries.lock_unheld_windows(lane, keys, timezone.now()),
+        lambda lane, keys: queries.lock_windows(lane.tenant_id, lane.channel, keys),
+        queries.lock_free_windows,
+    ],
+)
+def test_some_windows_are_found_without_reading_all_of_their_tenants(tenant, make_tenant, find):
+    grown_since_analysed(Window, tenant, make_tenant, lambda owner, key: windows.new(owner.id, "webhook", key))
+    keys = {str(number) for number in range(queries.PAGE)}
+
+    with prepared_transaction():
+        before = rows_read("jobs_window")
+        assert {window.key for window in find(Lane(tenant.id, "webhook", 5), keys)} == keys
+        assert rows_read("jobs_window") - before <= 2 * len(keys)
+
+
+@pytest.mark.only_on("production")
+def test_a_turns_recipients_are_checked_without_reading_all_of_their_tenants_suppressions(tenant, make_tenant):
+    def row(owner, address):
+        return Suppression(tenant=owner, channel="email", address=address, reason="manual")
+
+    grown_since_analysed(Suppression, tenant, make_tenant, row)
+    addresses = {str(number) for number in range(96)}
+
+    with transaction.atomic():
+        before = rows_read("recipients_suppression")
+        assert entries_among(tenant.id, "email", addresses).keys() == addresses
+        assert rows_read("recipients_suppression") - before <= 2 * len(addresses)
 
 
 def a_crowd(make_tenant):

@@ -131,6 +131,19 @@ def placeholders(values: Collection[object]) -> str:
     return f"({', '.join(['%s'] * len(values))})"
 
 
+def rows_with(table: str, column: str, texts: Collection[str], **equal: object) -> tuple[str, list[object]]:
+    """Return a source for FROM, and its parameters: the rows that have the `equal` values and one of these texts.
+
+    It is for an index in which `column` follows the others. Given an IN, PostgreSQL would read every row that has the
+    `equal` values whenever its statistics say that those are few.
+    """
+    same = f"SELECT * FROM {table} WHERE " + " AND ".join(f"{name} = %s" for name in equal)
+    if connections[DEFAULT_DB_ALIAS].vendor != "postgresql":
+        return f"({same} AND {column} IN {placeholders(texts)}) AS found", [*equal.values(), *texts]
+    each = f"{same} AND {column} = wanted OFFSET 0"  # The OFFSET stops PostgreSQL from making a join of it.
+    return f"unnest(%s::text[]) AS wanted, LATERAL ({each}) AS found", [list(set(texts)), *equal.values()]
+
+
 def locking(clause: str) -> str:
     """Return the locking clause, or nothing on SQLite, where a transaction is the only writer."""
     return clause if connections[DEFAULT_DB_ALIAS].features.has_select_for_update else ""
