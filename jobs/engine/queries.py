@@ -20,10 +20,11 @@ from django.utils import timezone
 from jobs.channels import Allowlist
 from jobs.models import PATH_MARK, Content, Job, Window
 from jobs.options import Lane
-from notifykit.core.db.sql import execute, fetch, load, locking, placeholders, rows_with
+from notifykit.core.db.sql import execute, fetch, load, locking, placeholders, select_among
 
 SKIP_LOCKED = "FOR UPDATE SKIP LOCKED"
 UNHELD = "off_since IS NULL AND (held_until IS NULL OR held_until <= %s)"
+IN_CHANNEL = "tenant_id = %s AND channel = %s"
 READY_IN_LANE = "state = 'ready' AND tenant_id = %s AND channel = %s AND priority = %s"
 
 INDEX = ("channel", "priority", "tenant_id", "campaign", "window_key")
@@ -43,14 +44,17 @@ def lock_unheld_windows(lane: Lane, keys: Collection[str], now: datetime) -> lis
 
 
 def lock_windows(tenant_id: UUID, channel: str, keys: Collection[str]) -> list[Window]:
-    return windows_of(tenant_id, channel, keys, f"ORDER BY id {locking('FOR UPDATE')}")
+    """Lock and return the windows. It waits for them in the order of their ids, so that two callers cannot deadlock."""
+    if connection.vendor != "postgresql":
+        return windows_of(tenant_id, channel, keys)
+    rows, values = select_among("jobs_window", "key", keys, IN_CHANNEL, tenant_id, channel)
+    sql = f"SELECT * FROM jobs_window WHERE id = ANY(ARRAY(SELECT id FROM ({rows}) AS known)) ORDER BY id FOR UPDATE"
+    return load(Window, sql, *values)
 
 
 def windows_of(tenant_id: UUID, channel: str, keys: Collection[str], more: str = "", *params: object) -> list[Window]:
-    rows, values = rows_with("jobs_window", "key", keys, tenant_id=tenant_id, channel=channel)
-    ids = f"SELECT id FROM {rows}"  # They are read again, so that they can be locked in the order of their ids.
-    wanted = f"id = ANY(ARRAY({ids}))" if connection.vendor == "postgresql" else f"id IN ({ids})"
-    return load(Window, f"SELECT * FROM jobs_window WHERE {wanted} {more}", *values, *params)
+    sql, values = select_among("jobs_window", "key", keys, f"{IN_CHANNEL} {more}", tenant_id, channel, *params)
+    return load(Window, sql, *values)
 
 
 def lock_free_windows(lane: Lane, keys: Collection[str]) -> list[Window]:

@@ -18,7 +18,7 @@ from django.utils import timezone
 
 from jobs.channels import CHANNELS
 from jobs.redaction import erased_among
-from notifykit.core.db.sql import fetch, load, rows_with
+from notifykit.core.db.sql import fetch, load, select_among
 from notifykit.core.encryption import decrypt, encrypt
 from notifykit.core.errors import NotFound
 from notifykit.core.ids import new_id
@@ -64,9 +64,9 @@ def entries_among(tenant_id: UUID, channel: str, addresses: Collection[str]) -> 
         return {}
     by_hash = {hashed: address for address, hashed in hashes_of(tenant_id, addresses).items()}
     # In SQL, because every turn asks.
-    table = Suppression._meta.db_table
-    rows, values = rows_with(table, "address", [*addresses, *by_hash], tenant_id=tenant_id, channel=channel)
-    sql = f"SELECT address, reason, topic FROM {rows} ORDER BY created_at, id"
+    table, wanted = Suppression._meta.db_table, [*addresses, *by_hash]
+    rows, values = select_among(table, "address", wanted, "tenant_id = %s AND channel = %s", tenant_id, channel)
+    sql = f"SELECT address, reason, topic FROM ({rows}) AS listed ORDER BY created_at, id"
     entries: dict[str, list[Listing]] = {}
     for listed, reason, topic in fetch(sql, *values):
         entries.setdefault(by_hash.get(listed, listed), []).append(Listing(reason, topic))

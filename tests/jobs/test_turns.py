@@ -498,21 +498,21 @@ def grown_since_analysed(model, tenant, make_tenant, row):
 
 @pytest.mark.only_on("production")
 @pytest.mark.parametrize(
-    "find",
+    ("find", "reads"),
     [
-        lambda lane, keys: queries.lock_unheld_windows(lane, keys, timezone.now()),
-        lambda lane, keys: queries.lock_windows(lane.tenant_id, lane.channel, keys),
-        queries.lock_free_windows,
+        (lambda lane, keys: queries.lock_unheld_windows(lane, keys, timezone.now()), 1),
+        (lambda lane, keys: queries.lock_windows(lane.tenant_id, lane.channel, keys), 2),
+        (queries.lock_free_windows, 1),
     ],
 )
-def test_some_windows_are_found_without_reading_all_of_their_tenants(tenant, make_tenant, find):
+def test_some_windows_are_found_without_reading_all_of_their_tenants(tenant, make_tenant, find, reads):
     grown_since_analysed(Window, tenant, make_tenant, lambda owner, key: windows.new(owner.id, "webhook", key))
     keys = {str(number) for number in range(queries.PAGE)}
 
     with prepared_transaction():
         before = rows_read("jobs_window")
         assert {window.key for window in find(Lane(tenant.id, "webhook", 5), keys)} == keys
-        assert rows_read("jobs_window") - before <= 2 * len(keys)
+        assert rows_read("jobs_window") - before == reads * len(keys)
 
 
 @pytest.mark.only_on("production")

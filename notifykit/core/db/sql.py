@@ -131,17 +131,17 @@ def placeholders(values: Collection[object]) -> str:
     return f"({', '.join(['%s'] * len(values))})"
 
 
-def rows_with(table: str, column: str, texts: Collection[str], **equal: object) -> tuple[str, list[object]]:
-    """Return a source for FROM, and its parameters: the rows that have the `equal` values and one of these texts.
+def select_among(table: str, column: str, texts: Collection[str], rest: str, *params: object) -> tuple[str, list[Any]]:
+    """Return a SELECT, and its parameters, of the rows whose `column` is one of these texts.
 
-    It is for an index in which `column` follows the others. Given an IN, PostgreSQL would read every row that has the
-    `equal` values whenever its statistics say that those are few.
+    `rest` is the other conditions, and any locking clause. It is for an index in which `column` follows their columns.
+    Given an IN, PostgreSQL would read every row that meets them whenever its statistics say that those are few.
     """
-    same = f"SELECT * FROM {table} WHERE " + " AND ".join(f"{name} = %s" for name in equal)
     if connections[DEFAULT_DB_ALIAS].vendor != "postgresql":
-        return f"({same} AND {column} IN {placeholders(texts)}) AS found", [*equal.values(), *texts]
-    each = f"{same} AND {column} = wanted OFFSET 0"  # The OFFSET stops PostgreSQL from making a join of it.
-    return f"unnest(%s::text[]) AS wanted, LATERAL ({each}) AS found", [list(set(texts)), *equal.values()]
+        return f"SELECT * FROM {table} WHERE {column} IN {placeholders(texts)} AND {rest}", [*texts, *params]
+    # The OFFSET stops PostgreSQL from making a join of it.
+    each = f"SELECT * FROM {table} WHERE {column} = wanted AND {rest} OFFSET 0"
+    return f"SELECT found.* FROM unnest(%s::text[]) AS wanted, LATERAL ({each}) AS found", [list(set(texts)), *params]
 
 
 def locking(clause: str) -> str:
