@@ -44,10 +44,11 @@ def lock_unheld_windows(lane: Lane, keys: Collection[str], now: datetime) -> lis
 
 
 def lock_windows(tenant_id: UUID, channel: str, keys: Collection[str]) -> list[Window]:
-    """Lock and return the windows. It waits for them in the order of their ids, so that two callers cannot deadlock."""
-    if connection.vendor != "postgresql":
-        return windows_of(tenant_id, channel, keys)
+    """Lock and return the windows in the order of their ids, so that two callers cannot deadlock."""
     rows, values = select_among("jobs_window", "key", keys, IN_CHANNEL, tenant_id, channel)
+    if connection.vendor != "postgresql":
+        return load(Window, f"{rows} ORDER BY id", *values)
+    # They are read twice, because locks inside the look-up would be taken in the order of the keys.
     sql = f"SELECT * FROM jobs_window WHERE id = ANY(ARRAY(SELECT id FROM ({rows}) AS known)) ORDER BY id FOR UPDATE"
     return load(Window, sql, *values)
 

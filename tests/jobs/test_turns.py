@@ -27,6 +27,7 @@ from notifykit.core.db.sql import fetch, insert, placeholders
 from notifykit.core.ids import new_id
 from recipients.models import Suppression
 from recipients.suppressions.lists import entries_among
+from tests.support.threads import at_once
 from tests.support.turns import take_turn
 from tests.support.waiting import wait_until
 
@@ -504,8 +505,9 @@ def grown_since_analysed(model, tenant, make_tenant, row):
         (lambda lane, keys: queries.lock_windows(lane.tenant_id, lane.channel, keys), 2),
         (queries.lock_free_windows, 1),
     ],
+    ids=["unheld", "in order", "free"],
 )
-def test_some_windows_are_found_without_reading_all_of_their_tenants(tenant, make_tenant, find, reads):
+def test_windows_are_found_without_reading_the_tenants_others(tenant, make_tenant, find, reads):
     grown_since_analysed(Window, tenant, make_tenant, lambda owner, key: windows.new(owner.id, "webhook", key))
     keys = {str(number) for number in range(queries.PAGE)}
 
@@ -515,8 +517,29 @@ def test_some_windows_are_found_without_reading_all_of_their_tenants(tenant, mak
         assert rows_read("jobs_window") - before == reads * len(keys)
 
 
+def test_windows_are_locked_in_the_order_of_their_ids(tenant):
+    for key in "cab":
+        windows.new(tenant.id, "webhook", key).save()
+
+    with transaction.atomic():
+        assert [window.key for window in queries.lock_windows(tenant.id, "webhook", ["a", "b", "c"])] == list("cab")
+
+
 @pytest.mark.only_on("production")
-def test_a_turns_recipients_are_checked_without_reading_all_of_their_tenants_suppressions(tenant, make_tenant):
+def test_a_turn_locks_no_held_window_and_skips_those_that_another_has_locked(tenant):
+    lane, keys = Lane(tenant.id, "webhook", 5), ["held", "open"]
+    Window.objects.bulk_create(windows.new(tenant.id, "webhook", key) for key in keys)
+    Window.objects.filter(key="held").update(held_until=timezone.now() + timedelta(hours=1))
+
+    with transaction.atomic():
+        assert [window.key for window in queries.lock_unheld_windows(lane, keys, timezone.now())] == ["open"]
+        (free,) = at_once(1, lambda _: queries.lock_free_windows(lane, keys))
+
+    assert [window.key for window in free] == ["held"]
+
+
+@pytest.mark.only_on("production")
+def test_a_turns_recipients_are_checked_without_reading_the_tenants_other_suppressions(tenant, make_tenant):
     def row(owner, address):
         return Suppression(tenant=owner, channel="email", address=address, reason="manual")
 

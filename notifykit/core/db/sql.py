@@ -131,17 +131,18 @@ def placeholders(values: Collection[object]) -> str:
     return f"({', '.join(['%s'] * len(values))})"
 
 
-def select_among(table: str, column: str, texts: Collection[str], rest: str, *params: object) -> tuple[str, list[Any]]:
-    """Return a SELECT, and its parameters, of the rows whose `column` is one of these texts.
+def select_among(table: str, column: str, texts: Collection[str], where: str, *params: object) -> tuple[str, list[Any]]:
+    """Return a SELECT, and its parameters, for the rows whose `column` is one of `texts`, in no set order.
 
-    `rest` is the other conditions, and any locking clause. It is for an index in which `column` follows their columns.
-    Given an IN, PostgreSQL would read every row that meets them whenever its statistics say that those are few.
+    PostgreSQL looks each text up alone. Given an IN, it would read every row that meets `where` whenever its statistics
+    say that those are few. `where` may end in a locking clause that does not wait.
     """
     if connections[DEFAULT_DB_ALIAS].vendor != "postgresql":
-        return f"SELECT * FROM {table} WHERE {column} IN {placeholders(texts)} AND {rest}", [*texts, *params]
+        return f"SELECT * FROM {table} WHERE {column} IN {placeholders(texts)} AND {where}", [*texts, *params]
     # The OFFSET stops PostgreSQL from making a join of it.
-    each = f"SELECT * FROM {table} WHERE {column} = wanted AND {rest} OFFSET 0"
-    return f"SELECT found.* FROM unnest(%s::text[]) AS wanted, LATERAL ({each}) AS found", [list(set(texts)), *params]
+    each = f"SELECT * FROM {table} WHERE {column} = wanted AND {where} OFFSET 0"
+    sql = f"SELECT found.* FROM unnest(%s::text[]) AS wanted, LATERAL ({each}) AS found"
+    return sql, [sorted(set(texts)), *params]
 
 
 def locking(clause: str) -> str:
