@@ -124,7 +124,11 @@ def test_a_child_that_is_spawned_serves_at_its_parents_address(first_start, tmp_
 @pytest.mark.only_on("embedded")
 def test_a_child_of_web_knows_its_address_and_ends_when_the_terminal_closes(first_start, wait_until):
     port = free_port()
-    web = first_start.add_web("--host", "127.0.0.2", port=port)
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup it is ignored, which `web` would inherit.
+    try:
+        web = first_start.add_web("--host", "127.0.0.2", port=port)
+    finally:
+        signal.signal(signal.SIGHUP, before)
     api = Api(None, url=f"http://127.0.0.2:{port}")
     assert api.get("/ping").status_code == 200
 
